@@ -1,0 +1,1 @@
+"""Uncertainty in learned CT reconstruction."""

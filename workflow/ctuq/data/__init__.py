@@ -1,0 +1,1 @@
+"""Scans: finding, reading, generating and splitting them."""

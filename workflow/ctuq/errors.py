@@ -1,0 +1,5 @@
+"""The one kind of error that is shown without a traceback."""
+
+
+class InputError(ValueError):
+    """Something that the user can put right. The message names the cause and the cure."""

@@ -1,0 +1,1 @@
+"""Networks, their losses, and the protocol that makes one a sampler."""

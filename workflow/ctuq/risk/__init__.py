@@ -1,0 +1,1 @@
+"""Intervals with a guarantee: bounds, the search for λ, and the procedures built on them."""

@@ -1,0 +1,1 @@
+"""The measurement: projector, noise and the shifts applied to it."""
