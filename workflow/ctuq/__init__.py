@@ -1,1 +1,32 @@
 """Uncertainty in learned CT reconstruction."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ctuq.metrics.calibration import calibration_metrics
+    from ctuq.metrics.similarity import ssim
+    from ctuq.metrics.variance import decompose
+    from ctuq.risk.bounds import upper_bound
+    from ctuq.risk.rcps import calibrate_rcps
+
+__all__ = ["calibrate_rcps", "calibration_metrics", "decompose", "ssim", "upper_bound"]
+
+# Loaded on first use, so that the command line and the Snakefile start without numpy.
+_MODULES = {
+    "calibrate_rcps": "ctuq.risk.rcps",
+    "calibration_metrics": "ctuq.metrics.calibration",
+    "decompose": "ctuq.metrics.variance",
+    "ssim": "ctuq.metrics.similarity",
+    "upper_bound": "ctuq.risk.bounds",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'ctuq' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,80 @@
+"""One slice as a DICOM CT Image object, for phantoms and for results."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
+from pydicom.valuerep import DSfloat
+
+# The standard requires these attributes, but lets them be empty.
+_EMPTY = [
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "AccessionNumber",
+    "ReferringPhysicianName",
+    "PatientPosition",
+    "PositionReferenceIndicator",
+    "SeriesNumber",
+    "AcquisitionNumber",
+    "SliceThickness",
+    "KVP",
+]
+
+
+def derive_uid(*identity: str | int) -> uid.UID:
+    """A UID that depends on `identity` alone, under the root 2.25 that needs no registration."""
+    digest = hashlib.sha256(json.dumps(identity).encode()).digest()
+    return uid.UID(f"2.25.{int.from_bytes(digest[:16])}")
+
+
+def ct_image(
+    hu: np.ndarray,
+    *,
+    origin: np.ndarray,
+    direction: np.ndarray,
+    pixel_mm: float,
+    patient: str,
+    study_uid: str,
+    frame_of_reference_uid: str,
+    series_uid: str,
+    number: int,
+    step_hu: float = 1.0,
+) -> Dataset:
+    """Slice `number` of a series, with `hu` stored in 16 bits as multiples of `step_hu`."""
+    stored = np.rint(hu / step_hu)
+    if not np.abs(stored).max() <= 32767:
+        raise ValueError(f"Values up to {np.abs(hu).max()} HU do not fit 16 bits in steps of {step_hu} HU.")
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    image.update(dict.fromkeys(_EMPTY))
+    image.SpecificCharacterSet = "ISO_IR 192"
+    image.SOPClassUID = uid.CTImageStorage
+    image.SOPInstanceUID = derive_uid(series_uid, number)
+    image.Modality = "CT"
+    image.Manufacturer = "ctuq"
+    image.ImageType = ["DERIVED", "SECONDARY", "AXIAL"]
+    image.PatientID = patient
+    image.StudyInstanceUID = study_uid
+    image.FrameOfReferenceUID = frame_of_reference_uid
+    image.SeriesInstanceUID = series_uid
+    image.InstanceNumber = number
+    image.ImagePositionPatient = _decimals(origin)
+    image.ImageOrientationPatient = _decimals(np.ravel(direction))
+    image.PixelSpacing = _decimals([pixel_mm, pixel_mm])
+    image.RescaleSlope, image.RescaleIntercept = _decimals([step_hu, 0])
+    image.RescaleType = "HU"
+    image.set_pixel_data(stored.astype("<i2"), "MONOCHROME2", 16, generate_instance_uid=False)
+    return image
+
+
+def _decimals(values: Iterable[float]) -> list[DSfloat]:
+    # DICOM allows a decimal 16 characters.
+    return [DSfloat(round(float(value), 9) + 0.0, auto_format=True) for value in values]

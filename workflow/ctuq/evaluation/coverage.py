@@ -1,0 +1,152 @@
+"""Misses and widths of fitted rules on the test patients, and the tables made of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.evaluation.procedures import Prediction, Rule
+from ctuq.evaluation.records import mean_share
+from ctuq.metrics.regions import OUTSIDE, TISSUES, block_labels
+from ctuq.risk.bounds import BOUNDS
+from ctuq.risk.search import LossCurves
+from ctuq.risk.stretch import cut, missed, stretch
+from ctuq.units import HU_PER_UNIT
+
+_WIDTHS = ("mean_width_hu", "body_width_hu", "uncut_width_hu")
+_SUMMARY = (
+    *("procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"),
+    *("test_risk_before", "test_risk", "mean_width_hu", "status", "chosen", "n_needed"),
+    *(f"miss_{tissue}" for tissue in TISSUES),
+    *("miss_worst_block", "body_width_hu", "uncut_width_hu", "mean_width_before_hu"),
+)
+
+
+class _Counts:
+    """For one rule: each patient's misses by block and tissue, and sums of the _WIDTHS."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        self.misses = np.zeros(shape)
+        self.widths = np.zeros((shape[0], len(_WIDTHS)))
+
+
+class Tally:
+    """Sums over each patient's slices, for the raw intervals and for every feasible rule of `fitted`."""
+
+    def __init__(self, fitted: Mapping[str, Any], patients: Sequence[str]) -> None:
+        self._fitted = fitted
+        self._rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
+        shape = (len(self._rows), fitted["blocks"] ** 2, OUTSIDE + 1)
+        self._pixels = np.zeros(shape)
+        self._raw = _Counts(shape)
+        self._rules = [(rule, _Counts(shape)) for rule in fitted["rules"] if rule["status"] == "ok"]
+        self._curves = {
+            name: np.zeros((shape[0], len(curve["lambda"]))) for name, curve in fitted["curves"].items()
+        }
+
+    def add(self, prediction: Prediction, patient: str) -> None:
+        row, limits, shape = self._rows[patient], self._fitted["limits"], self._pixels.shape[1:]
+        cells = block_labels(prediction.truth.shape, self._fitted["blocks"]) * shape[1] + prediction.tissues
+        body = (prediction.tissues != OUTSIDE).astype(np.float64)
+
+        def by_cell(of: np.ndarray) -> np.ndarray:
+            return np.bincount(of.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
+
+        self._pixels[row] += by_cell(cells)
+        for rule, counts in [(None, self._raw), *self._rules]:
+            amounts = 0.0 if rule is None else prediction.amounts(rule)
+            uncut = stretch(prediction.lower, prediction.upper, amounts)
+            low, high = cut(*uncut, limits)
+            counts.misses[row] += by_cell(cells[missed(low, high, prediction.truth)])
+            widths = high - low
+            counts.widths[row] += widths.sum(), np.vdot(widths, body), uncut[1].sum() - uncut[0].sum()
+        for procedure, misses in self._curves.items():
+            lams = np.array(self._fitted["curves"][procedure]["lambda"])
+            misses[row] += LossCurves([prediction.scores(procedure, limits)]).misses(lams)[:, 0]
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each procedure and bound. An infeasible one has only the figures of the raw intervals."""
+        raw = self._figures(self._raw)
+        shared = {
+            "epsilon": self._fitted["epsilon"],
+            "delta": self._fitted["delta"],
+            "test_risk_before": raw["test_risk"],
+            "mean_width_before_hu": raw["mean_width_hu"],
+        }
+        figures = {_name(rule): self._figures(counts) for rule, counts in self._rules}
+        rows = [
+            {**rule, **shared, **_lambda(rule), **figures.get(_name(rule), {})}
+            for rule in self._fitted["rules"]
+        ]
+        return pd.DataFrame(rows, columns=_SUMMARY).astype({"n_needed": "Int64"})
+
+    def losses(self) -> pd.DataFrame:
+        """A row for each feasible rule and test patient."""
+        pixels = self._pixels.sum(axis=(1, 2))
+        before = self._raw.misses.sum(axis=(1, 2)) / pixels
+        rows = [
+            (*_name(rule), patient, before[row], counts.misses[row].sum() / pixels[row], width / pixels[row])
+            for rule, counts in self._rules
+            for (patient, row), width in zip(
+                self._rows.items(), counts.widths[:, 0] * HU_PER_UNIT, strict=True
+            )
+        ]
+        return pd.DataFrame(
+            rows, columns=["procedure", "bound", "patient", "loss_before", "loss", "mean_width_hu"]
+        )
+
+    def risk_curves(self) -> pd.DataFrame:
+        """For the procedures with one λ: the risk on both splits, and each bound, against λ."""
+        pixels = self._pixels.sum(axis=(1, 2))[:, None]
+        columns = ["procedure", "lambda", "lambda_hu", "calibration_risk", *BOUNDS, "test_risk"]
+        tables = [
+            pd.DataFrame(curve).assign(
+                procedure=procedure,
+                lambda_hu=np.array(curve["lambda"]) * _hu_per_lambda(procedure),
+                test_risk=mean_share(self._curves[procedure], pixels),
+            )[columns]
+            for procedure, curve in self._fitted["curves"].items()
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+
+    def block_map(self) -> pd.DataFrame:
+        """A row for each feasible rule and block, counted from the top left."""
+        before = self._block_rates(self._raw)
+        rows = [
+            (*_name(rule), *divmod(block, self._fitted["blocks"]), before[block], rate)
+            for rule, counts in self._rules
+            for block, rate in enumerate(self._block_rates(counts))
+        ]
+        return pd.DataFrame(
+            rows, columns=["procedure", "bound", "row", "column", "miss_rate_before", "miss_rate"]
+        )
+
+    def _block_rates(self, counts: _Counts) -> np.ndarray:
+        return mean_share(counts.misses.sum(axis=2), self._pixels.sum(axis=2))
+
+    def _figures(self, counts: _Counts) -> dict[str, float]:
+        by_tissue = self._pixels.sum(axis=1)
+        pixels, body = by_tissue.sum(axis=1), by_tissue[:, :OUTSIDE].sum(axis=1)
+        widths = mean_share(counts.widths, np.stack([pixels, body, pixels], axis=1)) * HU_PER_UNIT
+        tissue_rates = mean_share(counts.misses.sum(axis=1), by_tissue)
+        return {
+            "test_risk": float(mean_share(counts.misses.sum(axis=(1, 2)), pixels)),
+            **dict(zip(_WIDTHS, widths, strict=True)),
+            **{f"miss_{tissue}": tissue_rates[label] for label, tissue in enumerate(TISSUES)},
+            "miss_worst_block": self._block_rates(counts).max(),
+        }
+
+
+def _name(rule: Rule) -> tuple[str, str]:
+    return rule["procedure"], rule["bound"]
+
+
+def _lambda(rule: Rule) -> dict[str, float]:
+    lam = rule["lambdas"][0] if len(set(rule["lambdas"])) == 1 else np.nan
+    return {"lambda": lam, "lambda_hu": lam * _hu_per_lambda(rule["procedure"])}
+
+
+def _hu_per_lambda(procedure: str) -> float:
+    """Only the additive λ is a length. The others count standard deviations."""
+    return HU_PER_UNIT if procedure == "additive" else np.nan

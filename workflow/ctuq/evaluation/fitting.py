@@ -1,0 +1,160 @@
+"""The λ of each procedure, under every bound, from the records of the calibration patients."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ctuq.evaluation.procedures import Prediction, Rule
+from ctuq.evaluation.records import Records
+from ctuq.metrics.regions import OUTSIDE, TISSUES
+from ctuq.risk.allocation import WidthTradeOff
+from ctuq.risk.bounds import BOUNDS, highest_accepted_loss, shuffled, units_needed, upper_bounds
+from ctuq.risk.search import InfeasibleError, LossCurves, smallest_lambda
+from ctuq.risk.stretch import Limits, shifted
+from ctuq.seeds import derive_seed
+
+_PIXELS_TO_ALLOCATE = 100_000
+_CURVE_POINTS = 81
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """`patients` maps each name to its indices into `records`, in the order in which WSR takes them."""
+
+    records: Records
+    patients: dict[str, list[int]]
+    epsilon: float
+    delta: float
+    limits: Limits
+    seed: int
+
+    def single(self, procedure: str) -> tuple[list[Rule], dict[str, list[float]]]:
+        """`additive` or `scaled`: the rules, and the risk and its bounds against λ."""
+        curves = self._curves(list(self.patients), lambda one: one.scores(procedure, self.limits))
+        rules = [
+            self._rule({"procedure": procedure}, bound, partial(self._one_lambda, curves)) for bound in BOUNDS
+        ]
+        lams = self._span(curves, [lam for rule in rules for lam in rule["lambdas"]])
+        losses = curves.losses(lams)
+        bounds = {bound: upper_bounds(losses, self.delta, bound).tolist() for bound in BOUNDS}
+        return rules, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
+
+    def krcps(self, groups: int) -> list[Rule]:
+        """A λ for each group is chosen on a few patients, and one shift of them all is set on the others."""
+        chosen = shuffled(self.patients, self.seed, "allocation")[: _allocating(len(self.patients))]
+        others = [patient for patient in self.patients if patient not in chosen]
+        lower, upper, truth, spread = self._pixel_sample(chosen)
+        trade_off = WidthTradeOff(lower, upper, truth, spread, groups, self.limits)
+        form = {"procedure": "krcps", "edges": trade_off.edges.tolist(), "n_units": len(others)}
+
+        def solve(bound: str) -> list[float]:
+            needed = units_needed(self.epsilon, self.delta, bound)
+            if len(others) < needed:
+                total = next(n for n in count(needed) if n - _allocating(n) >= needed)
+                raise InfeasibleError(len(self.patients), total)
+            offsets = trade_off.narrowest(highest_accepted_loss(len(others), self.epsilon, self.delta, bound))
+            curves = self._curves(
+                others, lambda one: one.scores("krcps", self.limits) - offsets[one.groups(form)]
+            )
+            shift = smallest_lambda(curves, self.epsilon, self.delta, bound)
+            return [shifted(shift, offset) for offset in offsets]
+
+        return [self._rule(form, bound, solve) for bound in BOUNDS]
+
+    def tissue(self) -> list[Rule]:
+        form = {"procedure": "tissue"}
+        *tissues, outside = self._group_curves(form, OUTSIDE + 1)
+
+        def solve(bound: str) -> list[float]:
+            needed = units_needed(self.epsilon, self.delta, bound)
+            for name, curves in zip(TISSUES, tissues, strict=True):
+                if len(curves) < needed <= len(self.patients):
+                    raise InfeasibleError(len(curves), needed, f"patients with {name.replace('_', ' ')}")
+            lams = self._simultaneous(tissues, bound)
+            # Air is no part of the joint promise, so it takes none of the tissues' δ.
+            return lams + (self._one_lambda(outside, bound) if len(outside) >= needed else [max(lams)])
+
+        return [self._rule(form, bound, solve) for bound in BOUNDS]
+
+    def entrywise(self, blocks: int) -> list[Rule]:
+        form = {"procedure": "entrywise", "blocks": blocks}
+        solve = partial(self._simultaneous, self._group_curves(form, blocks**2))
+        return [self._rule(form, bound, solve) for bound in BOUNDS]
+
+    def _one_lambda(self, curves: LossCurves, bound: str) -> list[float]:
+        return [shifted(smallest_lambda(curves, self.epsilon, self.delta, bound))]
+
+    def _simultaneous(self, groups: list[LossCurves], bound: str) -> list[float]:
+        """A λ for each of K groups, such that all their risks are at most ε with probability 1 − δ.
+
+        With many patients each group gets its own λ at δ/K. With few, that level leaves little or no room
+        for misses, so all share the largest of the λ found at δ. That needs no correction: the shared λ
+        is too small only if the hardest group's own is, and which group that is does not depend on the sample.
+        """
+        share = self.delta / len(groups)
+        fewest = min(map(len, groups))
+        if fewest < (needed := units_needed(self.epsilon, self.delta, bound)):
+            raise InfeasibleError(len(self.patients), needed)
+        separate = units_needed(self.epsilon, share, bound)
+        if len(self.patients) < 2 * separate:
+            return [max(self._one_lambda(curves, bound)[0] for curves in groups)] * len(groups)
+        if fewest < separate:
+            raise InfeasibleError(fewest, separate, "patients with each tissue")
+        return [shifted(smallest_lambda(curves, self.epsilon, share, bound)) for curves in groups]
+
+    def _rule(self, form: Rule, bound: str, solve: Callable[[str], list[float]]) -> Rule:
+        limits = None if self.limits is None else list(self.limits)
+        rule: dict[str, Any] = {"n_units": len(self.patients), **form, "bound": bound, "limits": limits}
+        try:
+            return rule | {"status": "ok", "lambdas": solve(bound), "n_needed": None}
+        except InfeasibleError as error:
+            return rule | {"status": str(error), "lambdas": [], "n_needed": error.needed}
+
+    def _predictions(self, patient: str) -> Iterator[Prediction]:
+        return (Prediction(self.records[index]) for index in self.patients[patient])
+
+    def _curves(self, patients: Sequence[str], scores: Callable[[Prediction], np.ndarray]) -> LossCurves:
+        return LossCurves(
+            np.concatenate([scores(one).ravel() for one in self._predictions(patient)])
+            for patient in patients
+        )
+
+    def _group_curves(self, form: Rule, groups: int) -> list[LossCurves]:
+        curves = [LossCurves() for _ in range(groups)]
+        for patient in self.patients:
+            pairs = [
+                (one.scores(form["procedure"], self.limits), one.groups(form))
+                for one in self._predictions(patient)
+            ]
+            scores, labels = (np.concatenate(part, axis=None) for part in zip(*pairs, strict=True))
+            for group, of_group in enumerate(curves):
+                of_group.add(scores[labels == group])
+        return curves
+
+    def _pixel_sample(self, patients: Sequence[str]) -> np.ndarray:
+        """Rows of lower, upper, truth and spread at random pixels, about as many from each patient."""
+        samples = []
+        for patient in patients:
+            random = np.random.default_rng(derive_seed(self.seed, "allocation pixels", patient))
+            quota = 1 + _PIXELS_TO_ALLOCATE // (len(patients) * len(self.patients[patient]))
+            for one in self._predictions(patient):
+                pixels = np.stack([one.lower, one.upper, one.truth, one.spread]).reshape(4, -1)
+                samples.append(pixels[:, random.permutation(pixels.shape[1])[:quota]])
+        return np.concatenate(samples, axis=1)
+
+    def _span(self, curves: LossCurves, fitted: list[float]) -> np.ndarray:
+        """Values of λ to plot: from a risk of 3ε to one of ε/10, and past 0 and each fitted value."""
+        marks = [0.0, *fitted, curves.lambda_at(3 * self.epsilon), curves.lambda_at(self.epsilon / 10)]
+        margin = (max(marks) - min(marks)) / 20
+        return np.unique(
+            [*np.linspace(min(marks) - margin, max(marks) + margin, _CURVE_POINTS), 0.0, *fitted]
+        )
+
+
+def _allocating(patients: int) -> int:
+    """How many patients choose K-RCPS's λ. A few give many pixels; the bound needs all that it can get."""
+    return max(1, patients // 10)

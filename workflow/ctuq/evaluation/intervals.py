@@ -1,0 +1,106 @@
+"""Risk-controlled intervals: set on the calibration patients, applied to any slice, judged on the test set."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.errors import InputError
+from ctuq.evaluation.coverage import Tally
+from ctuq.evaluation.fitting import Fitter
+from ctuq.evaluation.procedures import PROCEDURES, Prediction, Rule
+from ctuq.evaluation.records import Record, Records, check_patients
+from ctuq.risk.bounds import check_bound, check_level
+from ctuq.risk.rcps import units_in_order
+from ctuq.risk.stretch import Limits
+
+
+def calibrate(
+    calibration_records: Records,
+    patients: Sequence[str],
+    *,
+    epsilon: float,
+    delta: float,
+    bound: str,
+    procedures: Sequence[str] = PROCEDURES,
+    seed: int = 0,
+    blocks: int = 4,
+    groups: int = 8,
+    limits: Limits = (0.0, 1.0),
+) -> dict[str, Any]:
+    """Fit each of `procedures` under every bound, with the patient as the unit.
+
+    `blocks` is the side of entrywise's grid and `groups` is the K of K-RCPS. Intervals are cut to `limits`,
+    the range of possible truths; pass None if there is none.
+
+    The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, in which those
+    of `bound` are `chosen`; see `chosen_rule`) and `curves` (the risk and its bounds against λ).
+    """
+    check_patients(calibration_records, patients, "calibration")
+    check_bound(bound)
+    check_level("epsilon", epsilon)
+    check_level("delta", delta)
+    _check_procedures(procedures, blocks, groups)
+    units = units_in_order([str(patient) for patient in patients], seed)
+    fitter = Fitter(calibration_records, units, epsilon, delta, limits, seed)
+    rules: list[Rule] = []
+    curves = {}
+    for procedure in dict.fromkeys(procedures):
+        if procedure == "krcps":
+            rules += fitter.krcps(groups)
+        elif procedure == "tissue":
+            rules += fitter.tissue()
+        elif procedure == "entrywise":
+            rules += fitter.entrywise(blocks)
+        else:
+            found, curves[procedure] = fitter.single(procedure)
+            rules += found
+    return {
+        "epsilon": epsilon,
+        "delta": delta,
+        "bound": bound,
+        "blocks": blocks,
+        "limits": None if limits is None else list(limits),
+        "rules": [{**rule, "chosen": rule["bound"] == bound} for rule in rules],
+        "curves": curves,
+    }
+
+
+def chosen_rule(fitted: Mapping[str, Any], procedure: str) -> Rule | None:
+    """The procedure's rule under the chosen bound, or None if that is infeasible."""
+    for rule in fitted["rules"]:
+        if rule["procedure"] == procedure and rule["chosen"]:
+            return rule if rule["status"] == "ok" else None
+    raise InputError(f"The procedure {procedure!r} was not calibrated. Add it to the procedures.")
+
+
+def apply(rule: Rule, record: Record) -> tuple[np.ndarray, np.ndarray]:
+    """The ends (H, W) of a slice's calibrated intervals, in float64. The record needs no truth."""
+    return Prediction(record).interval(rule)
+
+
+def assess(
+    fitted: Mapping[str, Any], test_records: Records, patients: Sequence[str]
+) -> dict[str, pd.DataFrame]:
+    """The tables `rcps`, `losses`, `risk_curves` and `blocks`, in one pass over the test records.
+
+    Every rate and width is averaged within a patient first, and then over the patients.
+    """
+    check_patients(test_records, patients, "test")
+    tally = Tally(fitted, patients)
+    for record, patient in zip(test_records, patients, strict=True):
+        tally.add(Prediction(record), patient)
+    return {
+        "rcps": tally.summary(),
+        "losses": tally.losses(),
+        "risk_curves": tally.risk_curves(),
+        "blocks": tally.block_map(),
+    }
+
+
+def _check_procedures(procedures: Sequence[str], blocks: int, groups: int) -> None:
+    if not procedures or not set(procedures) <= set(PROCEDURES):
+        raise InputError(f"procedures must be one or more of {', '.join(PROCEDURES)}, not {procedures}.")
+    if min(blocks, groups) < 1:
+        raise InputError(f"blocks and groups must be at least 1, not {blocks} and {groups}.")

@@ -1,0 +1,45 @@
+"""A record holds what is kept of one slice's samples. `reduce.SliceReducer.result` lists its keys."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ctuq.errors import InputError
+
+Record = Mapping[str, np.ndarray]
+Records = Sequence[Record]
+
+UNCERTAINTIES = ("epistemic", "aleatoric", "predictive")
+ENSEMBLE = "ensemble"
+
+
+def std_map(record: Record, uncertainty: str) -> np.ndarray:
+    """The (H, W) standard deviation of one of the UNCERTAINTIES, in float64."""
+    if uncertainty not in UNCERTAINTIES:
+        raise InputError(
+            f"There is no uncertainty {uncertainty!r}: choose one of {', '.join(UNCERTAINTIES)}."
+        )
+    if uncertainty == "predictive":
+        return np.sqrt(np.add(record["aleatoric"], record["epistemic"], dtype=np.float64))
+    return np.sqrt(record[uncertainty], dtype=np.float64)
+
+
+def check_patients(records: Records, patients: Sequence[str], split: str) -> None:
+    if len(records) != len(patients):
+        raise InputError(f"There are {len(records)} {split} slices but {len(patients)} patient names.")
+    if len(records) == 0:
+        raise InputError(f"There are no {split} slices.")
+
+
+def patient_totals(values: np.ndarray, patients: Sequence[str]) -> np.ndarray:
+    """Sum `values` (slices, ...) within each patient: (patients, ...), in the order of their sorted names."""
+    names, owners = np.unique(np.asarray(patients, str), return_inverse=True)
+    totals = np.zeros((len(names), *values.shape[1:]))
+    np.add.at(totals, owners, values)
+    return totals
+
+
+def mean_share(counts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The mean of counts / pixels over the patients (axis 0) that have such pixels; NaN if none has."""
+    present = (pixels > 0).sum(axis=0)
+    return (counts / np.maximum(pixels, 1)).sum(axis=0) / np.where(present > 0, present, np.nan)

@@ -1,0 +1,79 @@
+"""The halves of a residual U-Net, from which the samplers and the critic are built."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+# Networks work in units of 500 HU about soft tissue, where features and errors are of order one.
+GAIN = 8.0
+WATER = 0.25
+
+Noise = Callable[[int, int, int], Tensor]
+
+
+class Residual(nn.Module):
+    """x + conv(act(conv(act(x)))), with batch norm before each activation on request."""
+
+    def __init__(self, width: int, batch_norm: bool = False) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for _ in range(2):
+            layers += [nn.BatchNorm2d(width)] * batch_norm
+            layers += [nn.LeakyReLU(0.2), nn.Conv2d(width, width, 3, padding=1)]
+        self.branch = nn.Sequential(*layers)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.branch(features)
+
+
+class Encoder(nn.Module):
+    """(n, channels, H, W) to features at each width, finest first. The first has patch × patch pixels a cell."""
+
+    def __init__(self, channels: int, widths: Sequence[int], patch: int, batch_norm: bool = False) -> None:
+        super().__init__()
+        entries = [nn.Sequential(nn.PixelUnshuffle(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))]
+        entries += [nn.Sequential(nn.Conv2d(fine, coarse, 2, stride=2)) for fine, coarse in pairwise(widths)]
+        self.levels = nn.ModuleList(
+            entry.append(Residual(width, batch_norm)) for entry, width in zip(entries, widths, strict=True)
+        )
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = [images.contiguous(memory_format=torch.channels_last)]
+        for level in self.levels:
+            features.append(level(features[-1]))
+        return features[1:]
+
+
+class Decoder(nn.Module):
+    """An encoder's features back to the finest level. With `latents`, that many noise channels join each."""
+
+    def __init__(self, widths: Sequence[int], latents: int = 0, batch_norm: bool = False) -> None:
+        super().__init__()
+        self.latents = latents
+        rising = list(pairwise(widths[::-1]))
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in rising)
+        self.blocks = nn.ModuleList(Residual(fine, batch_norm) for _, fine in rising)
+        self.inject = nn.ModuleList(nn.Conv2d(latents, w, 1, bias=False) for w in widths[::-1] if latents)
+
+    def forward(self, skips: Sequence[Tensor], noise: Noise | None = None) -> Tensor:
+        """`noise(channels, rows, columns)` gives a batch of latents, against which `skips` broadcast."""
+
+        def enter(level: int) -> Tensor:
+            skip = skips[-1 - level]
+            if noise is None:
+                return skip
+            latent = noise(self.latents, skip.shape[-2], skip.shape[-1])
+            return self.inject[level](latent.contiguous(memory_format=torch.channels_last)) + skip
+
+        features = enter(0)
+        for level, (narrow, block) in enumerate(zip(self.narrow, self.blocks, strict=True), start=1):
+            features = block(F.interpolate(narrow(features), scale_factor=2.0) + enter(level))
+        return features
+
+
+def fresh_noise(count: int, device: torch.device) -> Noise:
+    """Training latents for `count` samples, from the global generator."""
+    return lambda *shape: torch.randn(count, *shape, device=device)

@@ -1,0 +1,65 @@
+"""Arrays on disk, a record a slice: a plain .npy file with a structured dtype, read and written a slice at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from ctuq.storage import atomic
+
+Record = Mapping[str, np.ndarray]
+
+
+@contextmanager
+def record_writer(path: Path, count: int) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Yield a function that appends one record. The first record fixes the fields; `count` must follow."""
+    with atomic(path) as partial, partial.open("wb") as file:
+        dtype = np.dtype([("empty", "u1")])
+        written = 0
+
+        def write_header() -> None:
+            header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": (count,)}
+            npy.write_array_header_1_0(file, header)
+
+        def append(record: Mapping[str, Any]) -> None:
+            nonlocal dtype, written
+            arrays = {name: np.asarray(value) for name, value in record.items()}
+            if not written:
+                dtype = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()])
+                write_header()
+            file.write(np.array(tuple(arrays[name] for name in dtype.names or ()), dtype).data)
+            written += 1
+
+        yield append
+        if written != count:
+            raise RuntimeError(f"{path} got {written} records where {count} were announced")
+        if not count:
+            write_header()
+
+
+class Records(Sequence[Record]):
+    """The records of several files, as one sequence. Nothing is mapped or kept, so memory stays flat."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._places: list[tuple[Path, np.dtype, int]] = []
+        for path in paths:
+            with path.open("rb") as file:
+                npy.read_magic(file)
+                (count,), _, dtype = npy.read_array_header_1_0(file)
+                self._places += [(path, dtype, file.tell() + k * dtype.itemsize) for k in range(count)]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        path, dtype, offset = self._places[index]
+        record = np.fromfile(path, dtype, count=1, offset=offset)
+        return {name: record[name][0] for name in dtype.names}
+
+
+def share(count: int, part: int, parts: int) -> range:
+    """The `part`-th of `parts` consecutive and nearly equal runs of range(count)."""
+    return range(count * part // parts, count * (part + 1) // parts)

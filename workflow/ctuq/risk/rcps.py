@@ -1,0 +1,86 @@
+"""Risk-controlling prediction sets: one λ for the intervals [lower − λ, upper + λ]."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctuq.errors import InputError
+from ctuq.metrics.arrays import as_array, require_same_shape, without_torch
+from ctuq.risk.bounds import check_bound, check_level, shuffled, units_needed, upper_bounds
+from ctuq.risk.search import InfeasibleError, LossCurves, smallest_lambda
+from ctuq.risk.stretch import shifted, shortfall, stretch
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`lam` in the unit of the images, with the mean loss of the `n_units` there and the bound on it."""
+
+    lam: float
+    n_units: int
+    risk: float
+    risk_bound: float
+
+    def apply(self, lower: ArrayLike, upper: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The calibrated ends of new intervals. Under a negative λ they stop at the midpoint."""
+        return stretch(*_checked_ends(lower, upper), self.lam)
+
+
+def calibrate_rcps(
+    lower: ArrayLike,
+    upper: ArrayLike,
+    truth: ArrayLike,
+    epsilon: float = 0.1,
+    delta: float = 0.05,
+    bound: str = "wsr",
+    groups: ArrayLike | Sequence[str] | None = None,
+    *,
+    seed: int = 0,
+) -> Calibration:
+    """Find the λ with which, with probability 1 − `delta`, intervals miss at most `epsilon` of the pixels.
+
+    `lower`, `upper` and `truth` have the shape (images, ...). `groups` (images,) names each image's patient:
+    losses are averaged within a patient, and the patients are the independent units. Without it the images
+    are. `seed` fixes the order in which WSR takes them. With too few units for the bound, this raises an
+    InputError that begins "infeasible" and whose `needed` is the number that would do.
+    """
+    check_bound(bound)
+    check_level("epsilon", epsilon)
+    check_level("delta", delta)
+    (low, high), truths = _checked_ends(lower, upper), as_array(truth, "truth")
+    require_same_shape(lower=low, truth=truths)
+    if truths.ndim == 0:
+        raise InputError("lower, upper and truth must have the shape (images, ...), not be single numbers.")
+    units = list(units_in_order(_unit_names(groups, len(truths)), seed).values())
+    if len(units) < (needed := units_needed(epsilon, delta, bound)):
+        raise InfeasibleError(len(units), needed, "images" if groups is None else "groups")
+    curves = LossCurves(shortfall(low[unit], high[unit], truths[unit]) for unit in units)
+    lam = shifted(smallest_lambda(curves, epsilon, delta, bound))
+    losses = curves.losses(np.array([lam]))[0]
+    return Calibration(lam, len(units), float(losses.mean()), float(upper_bounds(losses, delta, bound)))
+
+
+def units_in_order(names: Sequence[str], seed: int) -> dict[str, list[int]]:
+    """The indices that belong to each name, with the names in the order in which WSR takes them."""
+    units: dict[str, list[int]] = {name: [] for name in shuffled(names, seed)}
+    for index, name in enumerate(names):
+        units[name].append(index)
+    return units
+
+
+def _unit_names(groups: ArrayLike | Sequence[str] | None, images: int) -> list[str]:
+    names = np.arange(images) if groups is None else np.asarray(without_torch(groups))
+    if names.shape != (images,):
+        raise InputError(f"groups must have the shape ({images},), a name an image, not {names.shape}.")
+    if any(name is None or name != name for name in names):
+        raise InputError("groups holds None or NaN: give every image the name of its patient.")
+    return [str(name) for name in names]
+
+
+def _checked_ends(lower: ArrayLike, upper: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    low, high = as_array(lower, "lower"), as_array(upper, "upper")
+    require_same_shape(lower=low, upper=high)
+    if crossed := np.count_nonzero(low > high):
+        raise InputError(f"lower is above upper in {crossed} of {low.size} values. Are the two swapped?")
+    return low, high
