@@ -1,0 +1,150 @@
+"""How uncertainty and coverage respond when the test slices are changed in a way that training never showed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from ctuq.errors import InputError
+from ctuq.evaluation.procedures import Prediction, Rule
+from ctuq.evaluation.records import UNCERTAINTIES, Record, Records, check_patients, std_map
+from ctuq.metrics.arrays import as_array
+from ctuq.metrics.quantiles import as_written
+from ctuq.metrics.regions import body_mask
+from ctuq.risk.bounds import check_level
+from ctuq.risk.stretch import missed
+
+NEAR_PIXELS = 8
+
+# The smoothing's σ is 2 pixels at 256 × 256, and the same length at other sizes down to one pixel.
+_SIDES_PER_SIGMA = 128
+_SHIFT_COLUMNS = (
+    *("shift", "uncertainty", "ratio", "auroc", "miss_rate", "miss_rate_near"),
+    *("flagged", "flagged_clean", "false_alarm"),
+)
+_SCORE_COLUMNS = ["set", "slice", "patient", "uncertainty", "score"]
+
+
+def shift_score(record: Record, uncertainty: str = "epistemic") -> float:
+    """The peak of the smoothed map of standard deviations, on the [0, 1] scale. It needs no truth."""
+    spread = std_map(record, uncertainty)
+    return float(ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA)).max())
+
+
+def review_threshold(
+    scores: Sequence[float] | np.ndarray, patients: Sequence[str], false_alarm: float
+) -> dict[str, Any]:
+    """The score above which a slice is flagged: `threshold` (or None), `reason`, `false_alarm`, `n_units`.
+
+    This is conformal risk control. A patient's loss is the share of their slices flagged, and the threshold
+    is the lowest with (Σ losses + 1) / (n + 1) ≤ false_alarm. So the expected share for a new patient like
+    these is at most `false_alarm`, however many slices they have.
+    """
+    check_level("The false-alarm rate", false_alarm)
+    values = as_array(scores, "scores")
+    if values.shape != (len(patients),):
+        raise InputError(f"scores must have the shape ({len(patients)},), one a slice, not {values.shape}.")
+    names, owners, sizes = np.unique(np.asarray(patients, str), return_inverse=True, return_counts=True)
+    review = {"threshold": None, "reason": None, "false_alarm": false_alarm, "n_units": len(names)}
+    allowed = (len(names) + 1) * as_written(false_alarm) - 1
+    if allowed < 0:
+        needed = math.ceil(1 / as_written(false_alarm)) - 1
+        return review | {"reason": f"needs at least {needed} calibration patients, has {len(names)}"}
+    descending = np.argsort(-values)
+    # Thirds need not add up to exactly 1, hence the allowance for rounding.
+    flagged = np.count_nonzero(np.cumsum(1 / sizes[owners[descending]]) <= float(allowed) + 1e-9)
+    return review | {"threshold": float(values[descending[min(flagged, len(values) - 1)]])}
+
+
+def auroc(shifted: np.ndarray, clean: np.ndarray) -> float:
+    """The chance that a shifted slice scores above a clean one, with ties counted as half."""
+    ordered = np.sort(clean)
+    beaten = ordered.searchsorted(shifted, "left") + ordered.searchsorted(shifted, "right")
+    return float(beaten.mean() / (2 * len(clean)))
+
+
+def assess_shifts(
+    calibration: Records,
+    calibration_patients: Sequence[str],
+    test: Records,
+    test_patients: Sequence[str],
+    shifted: Mapping[str, Records],
+    *,
+    rule: Rule | None,
+    false_alarm: float,
+) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    """The tables `shift` and `shift_scores`, and the `review_threshold` of the epistemic score.
+
+    Each of `shifted` holds the test slices in order, with their own `truth` and the `region` that changed.
+    `rule` gives the delivered intervals; without one, the miss rates are NaN.
+    """
+    check_patients(calibration, calibration_patients, "calibration")
+    for name, records in {"test": test, **shifted}.items():
+        check_patients(records, test_patients, name)
+    rows = []
+    for index, (record, patient) in enumerate(zip(calibration, calibration_patients, strict=True)):
+        rows += _slice_rows("calibration", index, patient, record)
+    for index, (clean, patient) in enumerate(zip(test, test_patients, strict=True)):
+        rows += _slice_rows("test", index, patient, clean)
+        for name, records in shifted.items():
+            record = records[index]
+            changes = _changes(clean, record, rule)
+            rows += [row | changes[row["uncertainty"]] for row in _slice_rows(name, index, patient, record)]
+    slices = pd.DataFrame(rows)
+    sets = dict(iter(slices.groupby(["set", "uncertainty"])))
+    reviews = {
+        kind: review_threshold(sets["calibration", kind]["score"], calibration_patients, false_alarm)
+        for kind in UNCERTAINTIES
+    }
+    summary = [
+        (name, kind, *_summary(sets[name, kind], sets["test", kind], reviews[kind]["threshold"]), false_alarm)
+        for name in shifted
+        for kind in UNCERTAINTIES
+    ]
+    scores = pd.concat([slices[slices["set"] == name] for name in ("calibration", "test", *shifted)])
+    tables = {
+        "shift": pd.DataFrame(summary, columns=_SHIFT_COLUMNS),
+        "shift_scores": scores[_SCORE_COLUMNS].reset_index(drop=True),
+    }
+    return tables, reviews["epistemic"]
+
+
+def _slice_rows(name: str, index: int, patient: str, record: Record) -> list[dict[str, Any]]:
+    return [
+        dict(zip(_SCORE_COLUMNS, (name, index, patient, kind, shift_score(record, kind)), strict=True))
+        for kind in UNCERTAINTIES
+    ]
+
+
+def _near(region: np.ndarray, clean_truth: np.ndarray) -> np.ndarray:
+    """The pixels within NEAR_PIXELS of the change, or the body if everything changed."""
+    if region.all():
+        return body_mask(clean_truth)
+    return ndimage.distance_transform_edt(~region) <= NEAR_PIXELS if region.any() else region
+
+
+def _changes(clean: Record, shifted: Record, rule: Rule | None) -> dict[str, dict[str, float]]:
+    """One slice's ratio and miss rates, for each uncertainty. What has no pixels or no spread is NaN."""
+    near = _near(np.asarray(shifted["region"], bool), clean["truth"])
+    rates = {"miss_rate": np.nan, "miss_rate_near": np.nan}
+    if rule is not None:
+        misses = missed(*Prediction(shifted).interval(rule), shifted["truth"])
+        rates = {"miss_rate": misses.mean(), "miss_rate_near": misses[near].mean() if near.any() else np.nan}
+    changes = {}
+    for kind in UNCERTAINTIES:
+        before, after = (std_map(record, kind)[near].sum() for record in (clean, shifted))
+        changes[kind] = {"ratio": after / before if before > 0 else np.nan, **rates}
+    return changes
+
+
+def _summary(shifted: pd.DataFrame, clean: pd.DataFrame, threshold: float | None) -> list[float]:
+    ratios = shifted["ratio"].dropna()
+    return [
+        ratios.median() if len(ratios) else np.nan,
+        auroc(shifted["score"].to_numpy(), clean["score"].to_numpy()),
+        *shifted.groupby("patient")[["miss_rate", "miss_rate_near"]].mean().mean(),
+        *(np.nan if threshold is None else (table["score"] > threshold).mean() for table in (shifted, clean)),
+    ]
