@@ -6,10 +6,11 @@ Lengths are in mm: x to the patient's left, y to the back, z to the head, with 0
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+
+from ctuq.data.canvas import AIR, Canvas, Shape
 
 HALF_LENGTH_MM = 110.0
-AIR, FAT, MUSCLE, MARROW = -1000.0, -100.0, 50.0, 220.0
+FAT, MUSCLE, MARROW = -100.0, 50.0, 220.0
 
 
 @dataclass(frozen=True)
@@ -48,50 +49,9 @@ def draw_chest(rng: np.random.Generator) -> Chest:
     )
 
 
-class _Canvas:
-    """An image in the patient's coordinates. Shapes are masks in [0, 1] whose edges are a pixel wide."""
-
-    def __init__(self, chest: Chest, size: int) -> None:
-        self.pixel_mm = chest.field_mm / size
-        axis = ((np.arange(size) - (size - 1) / 2) * self.pixel_mm).astype(np.float32)
-        self.room_x, self.room_y = np.meshgrid(axis - chest.centre_mm[0], axis - chest.centre_mm[1])
-        cos, sin = float(np.cos(chest.turn)), float(np.sin(chest.turn))
-        self.x, self.y = cos * self.room_x + sin * self.room_y, cos * self.room_y - sin * self.room_x
-        self.hu = np.full((size, size), AIR, np.float32)
-
-    def oval(
-        self, x: float, y: float, a: float, b: float, turn: float = 0.0, power: float = 2.0
-    ) -> np.ndarray:
-        """An ellipse with half axes a and b, which is boxier if `power` is above 2."""
-        mask = np.zeros_like(self.hu)
-        reach = 1.2 * max(a, b) + self.pixel_mm
-        near = (np.abs(self.x - float(x)) < reach) & (np.abs(self.y - float(y)) < reach)
-        dx, dy = self.x[near] - x, self.y[near] - y
-        along, across = np.cos(turn) * dx + np.sin(turn) * dy, np.cos(turn) * dy - np.sin(turn) * dx
-        radius = (np.abs(along / a) ** power + np.abs(across / b) ** power) ** (1 / power)
-        mask[near] = self.inside((1 - radius) * min(a, b)) * min(1.0, 2 * min(a, b) / self.pixel_mm)
-        return mask
-
-    def inside(self, depth_mm: np.ndarray) -> np.ndarray:
-        return np.clip(0.5 + depth_mm / self.pixel_mm, 0, 1)
-
-    def paint(self, mask: np.ndarray, hu: float | np.ndarray) -> None:
-        self.hu += mask * (hu - self.hu)
-
-    def bone(self, x: float, y: float, a: float, b: float, cortex_hu: float, turn: float = 0.0) -> None:
-        self.paint(self.oval(x, y, a, b, turn), cortex_hu)
-        self.paint(self.oval(x, y, a - 2.2, b - 2.2, turn), MARROW)
-
-    def texture(self, rng: np.random.Generator, grain_mm: float) -> np.ndarray:
-        noise = ndimage.gaussian_filter(
-            rng.standard_normal(self.hu.shape, np.float32), grain_mm / self.pixel_mm
-        )
-        return noise / noise.std()
-
-
 def draw_slice(chest: Chest, z_mm: float, size: int, rng: np.random.Generator) -> np.ndarray:
-    """A (size, size) image in HU. `rng` places what changes from slice to slice: small vessels and texture."""
-    canvas = _Canvas(chest, size)
+    """A (size, size) image in HU. `rng` places the small vessels and texture of this slice."""
+    canvas = Canvas(size, chest.field_mm, chest.centre_mm, chest.turn)
     level = z_mm / HALF_LENGTH_MM
     # Half axes of the rib cage, which narrows toward the neck.
     a = (chest.half_width_mm - chest.fat_mm - 17) * (0.97 - 0.09 * level - 0.1 * max(level, 0) ** 2)
@@ -105,14 +65,14 @@ def draw_slice(chest: Chest, z_mm: float, size: int, rng: np.random.Generator) -
     return canvas.hu + body * chest.noise_hu * canvas.texture(rng, 0.8)
 
 
-def _draw_table(canvas: _Canvas, chest: Chest) -> None:
+def _draw_table(canvas: Canvas, chest: Chest) -> None:
     below = canvas.room_y - (chest.half_depth_mm + 6 - canvas.room_x**2 / 1500)
     width = canvas.inside(0.44 * chest.field_mm - np.abs(canvas.room_x))
-    canvas.paint(width * canvas.inside(10 - np.abs(below - 10)), 100.0)
-    canvas.paint(width * canvas.inside(7.5 - np.abs(below - 10)), -930.0)
+    for half_mm, hu in ((10, 100.0), (7.5, -930.0)):  # a shell around foam
+        canvas.paint(Shape(np.s_[:, :], width * canvas.inside(half_mm - np.abs(below - 10))), hu)
 
 
-def _draw_wall(canvas: _Canvas, chest: Chest, a: float, b: float, rng: np.random.Generator) -> np.ndarray:
+def _draw_wall(canvas: Canvas, chest: Chest, a: float, b: float, rng: np.random.Generator) -> np.ndarray:
     width, depth = chest.half_width_mm, chest.half_depth_mm
     body = canvas.oval(0, 0, width, depth, power=2.5)
     canvas.paint(body, 20.0)
@@ -122,33 +82,35 @@ def _draw_wall(canvas: _Canvas, chest: Chest, a: float, b: float, rng: np.random
     canvas.paint(muscle, MUSCLE + marbling * (FAT - MUSCLE))
     canvas.paint(canvas.oval(0, 0, a + 9, b + 8, power=2.3), -50.0)
     canvas.paint(canvas.oval(0, 0, a + 5, b + 5, power=2.3), MUSCLE)
-    return body
+    return canvas.whole(body)
 
 
 def _draw_lungs(
-    canvas: _Canvas, chest: Chest, a: float, b: float, level: float, rng: np.random.Generator
+    canvas: Canvas, chest: Chest, a: float, b: float, level: float, rng: np.random.Generator
 ) -> None:
-    cavity = canvas.oval(0, 0, a - 5, b - 4, power=2.3)
-    canvas.paint(cavity, -70.0)
+    pleura = canvas.oval(0, 0, a - 5, b - 4, power=2.3)
+    canvas.paint(pleura, -70.0)
+    cavity = canvas.whole(pleura)
     # Lung is denser at the back, where its own weight presses on it.
     tissue = chest.lung_hu + 30 * canvas.y / b + 18 * canvas.texture(rng, 2.5)
     for side in (-1, 1):
-        lung = cavity * canvas.oval(side * 0.62 * a, 0.04 * b, 0.62 * a - 17, 1.08 * b, power=2.6)
-        canvas.paint(lung, tissue)
+        outline = canvas.oval(side * 0.62 * a, 0.04 * b, 0.62 * a - 17, 1.08 * b, power=2.6)
+        canvas.paint(outline, tissue, cavity)
+        lung = cavity * canvas.whole(outline)
         for _ in range(22):
             angle, reach = rng.uniform(-1.8, 1.8), rng.uniform(0.1, 0.95)
             x, y = side * a * (0.27 + 0.65 * reach * np.cos(angle)), 0.9 * b * reach * np.sin(angle)
             radius = rng.uniform(0.8, 1.6) + 2.6 * (1 - reach) ** 2
             turn = side * angle + rng.normal(0, 0.3)
             canvas.paint(
-                lung * canvas.oval(x, y, radius * rng.uniform(1, 4), radius, turn), chest.blood_hu - 40
+                canvas.oval(x, y, radius * rng.uniform(1, 4), radius, turn), chest.blood_hu - 40, lung
             )
     if level < -0.6:
         dome = np.sqrt((-0.6 - level) / 0.4)
-        canvas.paint(cavity * canvas.oval(-0.45 * a, -0.1 * b, 0.44 * a * dome, 0.7 * b * dome), 60.0)
+        canvas.paint(canvas.oval(-0.45 * a, -0.1 * b, 0.44 * a * dome, 0.7 * b * dome), 60.0, cavity)
 
 
-def _draw_mediastinum(canvas: _Canvas, chest: Chest, b: float, level: float) -> None:
+def _draw_mediastinum(canvas: Canvas, chest: Chest, b: float, level: float) -> None:
     heart = chest.heart_scale * b * np.sqrt(max(1 - ((level + 0.4) / 0.75) ** 2, 0))
     if heart > 5:
         x, y = 0.2 * heart, -0.3 * b
@@ -169,7 +131,14 @@ def _draw_mediastinum(canvas: _Canvas, chest: Chest, b: float, level: float) -> 
             canvas.paint(canvas.oval(side * fork, -0.05 * b, 8.5 - fork / 8, 7.5 - fork / 8), AIR)
 
 
-def _draw_ribs(canvas: _Canvas, chest: Chest, a: float, b: float, z_mm: float) -> None:
+def _draw_bone(
+    canvas: Canvas, x: float, y: float, a: float, b: float, cortex_hu: float, turn: float = 0.0
+) -> None:
+    canvas.paint(canvas.oval(x, y, a, b, turn), cortex_hu)
+    canvas.paint(canvas.oval(x, y, a - 2.2, b - 2.2, turn), MARROW)
+
+
+def _draw_ribs(canvas: Canvas, chest: Chest, a: float, b: float, z_mm: float) -> None:
     # Ribs slope downward, so their cuts travel round the wall from slice to slice.
     phase = (chest.rib_phase - z_mm / 26) % 1
     for side in (-1, 1):
@@ -178,21 +147,29 @@ def _draw_ribs(canvas: _Canvas, chest: Chest, a: float, b: float, z_mm: float) -
             sin, cos = np.sin(angle), np.cos(angle)
             radius = (abs(sin) ** 2.3 + abs(cos) ** 2.3) ** (-1 / 2.3)
             turn = side * np.arctan2(-b * sin, a * cos)
-            canvas.bone(
-                side * (a + 1) * radius * sin, (b + 1) * radius * cos, 13 - rib, 4.6, chest.bone_hu, turn
+            _draw_bone(
+                canvas,
+                side * (a + 1) * radius * sin,
+                (b + 1) * radius * cos,
+                13 - rib,
+                4.6,
+                chest.bone_hu,
+                turn,
             )
         if z_mm > 35:
-            canvas.bone(side * 0.72 * (a + 14), 0.8 * (b + 14), 8 + z_mm / 4, 3.6, chest.bone_hu, -side * 0.6)
-    canvas.bone(0, -b - 1, 14 + max(z_mm, 0) / 12, 6, 0.7 * chest.bone_hu)  # sternum
+            _draw_bone(
+                canvas, side * 0.72 * (a + 14), 0.8 * (b + 14), 8 + z_mm / 4, 3.6, chest.bone_hu, -side * 0.6
+            )
+    _draw_bone(canvas, 0, -b - 1, 14 + max(z_mm, 0) / 12, 6, 0.7 * chest.bone_hu)  # sternum
 
 
-def _draw_spine(canvas: _Canvas, chest: Chest, b: float, z_mm: float) -> None:
+def _draw_spine(canvas: Canvas, chest: Chest, b: float, z_mm: float) -> None:
     radius, y = 16.5 - z_mm / 45, b - 33
     canvas.paint(canvas.oval(0, y + 14, radius + 9, 34), MUSCLE)
-    canvas.bone(0, y + 25, 23, 4.5, chest.bone_hu)
-    canvas.bone(0, y + 35, 3.6, 11, chest.bone_hu)
+    _draw_bone(canvas, 0, y + 25, 23, 4.5, chest.bone_hu)
+    _draw_bone(canvas, 0, y + 35, 3.6, 11, chest.bone_hu)
     canvas.paint(canvas.oval(0, y + 20, 11.5, 11), chest.bone_hu)
-    canvas.bone(0, y, radius, 0.9 * radius, 0.8 * chest.bone_hu)
+    _draw_bone(canvas, 0, y, radius, 0.9 * radius, 0.8 * chest.bone_hu)
     if (chest.rib_phase + z_mm / 26) % 1 < 0.2:  # a disc
         canvas.paint(canvas.oval(0, y, radius - 1, 0.9 * radius - 1), 90.0)
     canvas.paint(canvas.oval(0, y + 20, 7.5, 7), 25.0)

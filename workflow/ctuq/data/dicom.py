@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
-from pydicom.pixels import pixel_array
+from pydicom.pixels import get_decoder, pixel_array
 
 from ctuq.data.frames import MAX_BYTES, Frame, Scan, Unusable, check_size
 
@@ -37,7 +37,7 @@ def is_dicom(path: Path) -> bool:
 def open_dicom(root: Path, file: str) -> Scan:
     if (root / file).stat().st_size > MAX_BYTES:
         raise Unusable(f"too large: the limit is {MAX_BYTES // 2**30} GiB a file")
-    # pydicom's warnings quote header values, which may be personal, and archives break its rules all the time.
+    # pydicom's warnings quote header values, which may be personal, and archives often break its rules.
     with warnings.catch_warnings(action="ignore"):
         dataset = pydicom.dcmread(root / file, force=True)
         study, reference = _text(dataset, "StudyInstanceUID"), _text(dataset, "FrameOfReferenceUID")
@@ -127,7 +127,9 @@ def _decode(dataset: Dataset, index: int) -> np.ndarray:
             raise Unusable(
                 f"truncated or damaged: {found} bytes of pixel data where the header implies {needed}"
             )
-    return pixel_array(dataset, index=index)
+    # pydicom would try libjpeg first, which takes four times as long over JPEG-LS.
+    plugin = "pyjpegls" if "pyjpegls" in get_decoder(syntax).available_plugins else ""
+    return pixel_array(dataset, index=index, decoding_plugin=plugin)
 
 
 def _rescale(stored: np.ndarray, header: Dataset) -> np.ndarray:

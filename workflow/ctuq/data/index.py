@@ -1,6 +1,6 @@
-"""The index: a row for each slice that can be used, and for each file or slice that cannot, with the reason."""
+"""The index: a row for each usable slice, and for each skipped file or slice with its reason."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ _EMPTY_ROW = {"patient": "", "series": "", "frame": 0, "digest": "", "data_file"
 Row = dict[str, Any]
 
 
-def index_files(root: Path, files: Sequence[str]) -> pd.DataFrame:
+def index_files(root: Path, files: Iterable[str]) -> pd.DataFrame:
     """Decode every slice of `files`. Pass the result through `merge_indexes`, even if it is the only one.
 
     `z` is the position along the slice normal in mm, rising toward the head. `rows`, `cols`, `mean_hu` and
@@ -101,7 +101,7 @@ def merge_indexes(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 
 def as_csv(index: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_index` removes."""
+    """Text that a spreadsheet would run gets a leading apostrophe, which `read_index` removes."""
     texts = index.columns.intersection(_TEXTS)
     escaped = {
         name: index[name].astype("str").str.replace(r"^(?=[=+\-@\t\r'])", "'", regex=True) for name in texts

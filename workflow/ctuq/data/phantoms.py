@@ -18,7 +18,7 @@ def phantom_id(i: int) -> str:
 def write_phantoms(
     folder: Path, *, patients: int, slices: Callable[[int], int], size: int, seed: int
 ) -> None:
-    """Write `slices(i)` DICOM files for each patient i, as folder/<id>/NNN.dcm. Every run gives the same bytes."""
+    """Write `slices(i)` DICOM files for each patient i, as folder/<id>/NNN.dcm. A seed fixes the bytes."""
     for i in range(patients):
         _write_patient(folder, phantom_id(i), slices(i), size, seed)
 

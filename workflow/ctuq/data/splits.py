@@ -25,7 +25,7 @@ def choose_slices(
     train_slices: int | None,
     splits_file: Path | None,
 ) -> pd.DataFrame:
-    """The rows of `index` that a study uses, with a `split` column, in the order of SPLITS, patient, series, z.
+    """The rows of `index` that a study uses, with a `split` column, ordered by SPLITS, patient, series, z.
 
     `patients` counts the held-out patients of each split, unless `splits_file` names them.
     `slices_per_patient` caps each held-out patient, and `train_slices` the training total; None means all.
@@ -82,7 +82,8 @@ def _listed_splits(index: pd.DataFrame, splits_file: Path) -> dict[str, str]:
     scanned = set(index["patient"])
     if unknown := [patient for patient in listed if patient not in scanned]:
         raise InputError(
-            f"{splits_file} lists patients that match no scan: {_describe(unknown, scanned - listed.keys())}. "
+            f"{splits_file} lists patients that match no scan: "
+            f"{_describe(unknown, scanned - listed.keys())}. "
             "Correct or remove them; `ctuq inspect FOLDER` shows the ids in the scans."
         )
     usable = _usable_patients(index)
@@ -118,7 +119,7 @@ def _check_no_copies(rows: pd.DataFrame) -> None:
 
 
 def _share_out(total: int | None, available: Mapping[str, int]) -> dict[str, int]:
-    """Equal shares of `total`, as far as each patient has slices. The short scans' remainder goes to the rest."""
+    """Equal shares of `total`, as far as each patient has slices. The others make up for short scans."""
     left = sum(available.values()) if total is None else total
     shares = {}
     for done, patient in enumerate(sorted(available, key=available.__getitem__)):

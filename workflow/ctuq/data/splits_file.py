@@ -53,7 +53,7 @@ def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
                 for line, cells in rows[position + 1 :]:
                     if cells != header:  # tables that were joined repeat it
                         patient, split = (cells[column] if column < len(cells) else "" for column in columns)
-                        # data/slices.csv guards ids from spreadsheets with an apostrophe, and is a splits file too.
+                        # data/slices.csv is a splits file too, and guards some ids with an apostrophe.
                         yield line, re.sub(r"^'(?=[=+\-@'])", "", patient), split
                 return
     raise InputError(f"The splits file {path} has no header with the columns patient and split. Add one.")

@@ -1,0 +1,87 @@
+"""`ctuq inspect`: what would be used of some scans, and why the rest is skipped."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ctuq.data import index as indexes
+from ctuq.data.locate import index_paths
+
+EXAMPLES = 5
+
+
+def inspect(paths: Sequence[Path], as_csv: bool) -> None:
+    """Print a summary for people, or a CSV row for each slice and skipped file."""
+    root, index = index_paths(paths)
+    if as_csv:
+        # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
+        sys.stdout.flush()
+        sys.stdout.buffer.write(
+            indexes.as_csv(index[indexes.PUBLIC_COLUMNS]).encode("utf-8", "surrogateescape")
+        )
+        sys.stdout.buffer.flush()
+        return
+    usable = index["status"] == indexes.OK
+    for line in [
+        f"Scans in {root}",
+        "",
+        *_describe_usable(index[usable]),
+        *_describe_skipped(index[~usable]),
+    ]:
+        print(_printable(line))
+
+
+def _describe_usable(rows: pd.DataFrame) -> Iterator[str]:
+    if rows.empty:
+        yield "No usable axial CT slice."
+        return
+    table = [("patient", "series", "slices", "pixels", "pixel mm", "z mm", "mean HU")]
+    for patient, own in rows.groupby("patient"):
+        table.append(
+            (
+                _printable(str(patient)),
+                str(own["series"].nunique()),
+                str(len(own)),
+                ", ".join(sorted({f"{cols}x{n}" for cols, n in zip(own["cols"], own["rows"], strict=True)})),
+                _span(own["pixel_mm"], 2),
+                _span(own["z"], 1),
+                f"{own['mean_hu'].mean():.0f}",
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for patient, *cells in table:
+        yield "  ".join([patient.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    series = len(rows.drop_duplicates(["patient", "series"]))
+    yield ""
+    yield f"Usable: {_count(len(rows), 'slice')} in {series} series of {_count(len(table) - 1, 'patient')}."
+
+
+def _describe_skipped(rows: pd.DataFrame) -> Iterator[str]:
+    if rows.empty:
+        yield "Nothing is skipped."
+        return
+    yield f"Skipped: {_count(len(rows), 'file or slice', 'files or slices')}."
+    reasons = rows["status"].str.removeprefix("skipped: ").str.partition(": ")
+    for kind, own in rows.assign(detail=reasons[2]).sort_values("file").groupby(reasons[0]):
+        yield f"  {kind} ({len(own):,})"
+        for row in own[:EXAMPLES].itertuples():
+            yield f"    {row.file}: {row.detail}"
+        if len(own) > EXAMPLES:
+            yield f"    and {len(own) - EXAMPLES:,} more, which --csv lists"
+
+
+def _span(values: pd.Series, digits: int) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.{digits}f}" for end in (values.min(), values.max())))
+
+
+def _count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _printable(text: str) -> str:
+    """Names come from files, and may hold control codes or letters that the terminal lacks."""
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)

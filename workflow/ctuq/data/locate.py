@@ -1,0 +1,35 @@
+"""From the paths that a user types, whether files, folders or zips, to a root folder and its index."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from tqdm import tqdm
+
+from ctuq.data.index import index_files, merge_indexes
+from ctuq.data.sources import list_files
+from ctuq.errors import InputError
+
+
+def find_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
+    """The deepest folder that holds all `paths`, and their files relative to it, each once."""
+    if not paths:
+        raise InputError("No path was given. Name a scan, a zip or a folder of scans.")
+    folders, files = [], set()
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            raise InputError(f"{path} does not exist or cannot be reached. Check the path.")
+        # A link keeps its own name, since its target's may have lost the suffix that tells the format.
+        folder = (path if path.is_dir() else path.parent).resolve()
+        folders.append(folder)
+        files |= {folder / name for name in (list_files(path) if path.is_dir() else [path.name])}
+    root = Path(os.path.commonpath(folders))
+    return root, sorted(file.relative_to(root).as_posix() for file in files)
+
+
+def index_paths(paths: Sequence[Path]) -> tuple[Path, pd.DataFrame]:
+    """The root and merged index of `paths`, as `read_slices` takes them. A terminal shows progress."""
+    root, files = find_files(paths)
+    with tqdm(files, desc="Reading", unit="file", delay=1, leave=False, disable=None) as progress:
+        return root, merge_indexes([index_files(root, progress)])
