@@ -54,7 +54,8 @@ def ct_image(
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    image.update(dict.fromkeys(_EMPTY))
+    for keyword in _EMPTY:
+        setattr(image, keyword, None)
     image.SpecificCharacterSet = "ISO_IR 192"
     image.SOPClassUID = uid.CTImageStorage
     image.SOPInstanceUID = derive_uid(series_uid, number)

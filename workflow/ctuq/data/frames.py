@@ -19,6 +19,8 @@ MAX_TILT_DEGREES = 31.0
 # Air and lung, but not the padding of -2000 and below, which data on other scales can hold too.
 AIR_HU = (-1100.0, -400.0)
 MIN_AIR_SHARE = 0.001
+# Where soft tissue lies in stored values that have lost their intercept of -1024.
+SHIFTED_TISSUE = (850.0, 1200.0)
 
 
 class Unusable(Exception):
@@ -115,10 +117,18 @@ def standard_frame(frame: Frame) -> Frame:
 def _check_hu(hu: np.ndarray) -> None:
     if not np.isfinite(hu).all():
         raise Unusable("values are not HU: some are NaN or infinite")
-    if np.count_nonzero((hu >= AIR_HU[0]) & (hu <= AIR_HU[1])) < MIN_AIR_SHARE * hu.size:
+    # A narrow field of view may hold only tissue inside its padding, and that must then be near 0.
+    inside = hu >= AIR_HU[0]
+    if _share(hu, AIR_HU) < MIN_AIR_SHARE and (
+        inside.all() or _share(hu, SHIFTED_TISSUE) > 0.05 * inside.mean()
+    ):
         raise Unusable(
             f"values are not HU: they run from {hu.min():g} to {hu.max():g} with no air near -1000"
         )
+
+
+def _share(hu: np.ndarray, limits: tuple[float, float]) -> float:
+    return np.count_nonzero((hu >= limits[0]) & (hu <= limits[1])) / hu.size
 
 
 def _upright(frame: Frame) -> Frame:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from ctuq.data.frames import Scan, Unusable
 from ctuq.data.scans import as_unusable, open_scan, read_frame
-from ctuq.data.volumes import VOLUME_SUFFIX, pixel_file
+from ctuq.data.staging import VOLUME_SUFFIX
+from ctuq.data.volumes import pixel_file
 from ctuq.data.zips import list_members
 from ctuq.storage import atomic
 
@@ -121,7 +122,6 @@ def read_index(path: Path) -> pd.DataFrame:
         dtype=_TYPES,
         keep_default_na=False,
         na_values={column: [""] for column in _NUMBERS},
-        float_precision="round_trip",
         encoding_errors="surrogateescape",
     )
     return index.assign(

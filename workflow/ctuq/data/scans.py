@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ctuq.data.dicom import is_dicom, open_dicom
 from ctuq.data.frames import Frame, Scan, Unusable, standard_frame
-from ctuq.data.volumes import VOLUME_SUFFIX, open_volume
+from ctuq.data.staging import VOLUME_SUFFIX
+from ctuq.data.volumes import open_volume
 from ctuq.data.zips import split_member
 
 # These say nothing about the file. Skipping it would silently change which patients a study uses.

@@ -100,7 +100,8 @@ def _describe(unknown: Sequence[str], candidates: Collection[str]) -> str:
     named = []
     for patient in unknown[:10]:
         near = difflib.get_close_matches(patient, sorted(candidates), n=1)
-        named.append(f"{patient} (the scans have {near[0]})" if near else patient)
+        shown = patient if patient.isprintable() else repr(patient)
+        named.append(f"{shown} (the scans have {near[0]})" if near else shown)
     return ", ".join(named) + (f" and {len(unknown) - 10} more" if len(unknown) > 10 else "")
 
 
