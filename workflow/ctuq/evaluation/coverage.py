@@ -63,7 +63,7 @@ class Tally:
             counts.widths[row] += widths.sum(), np.vdot(widths, body), uncut[1].sum() - uncut[0].sum()
         for procedure, misses in self._curves.items():
             lams = np.array(self._fitted["curves"][procedure]["lambda"])
-            misses[row] += LossCurves([prediction.scores(procedure, limits)]).misses(lams)[:, 0]
+            misses[row] += LossCurves([prediction.scores(procedure, limits)]).steps_above(lams)[:, 0]
 
     def summary(self) -> pd.DataFrame:
         """A row for each procedure and bound. An infeasible one has only the figures of the raw intervals."""

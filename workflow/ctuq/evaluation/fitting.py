@@ -19,6 +19,8 @@ from ctuq.seeds import derive_seed
 
 _PIXELS_TO_ALLOCATE = 100_000
 _CURVE_POINTS = 81
+# 64 MB. A calibration set with more pixels than this has its lower scores thinned: see LossCurves.
+_SCORES_IN_MEMORY = 2**23
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Fitter:
 
         With many patients each group gets its own λ at δ/K. With few, that level leaves little or no room
         for misses, so all share the largest of the λ found at δ. That needs no correction: the shared λ
-        is too small only if the hardest group's own is, and which group that is does not depend on the sample.
+        is too small only if the hardest group's own is, and the population fixes which group that is.
         """
         share = self.delta / len(groups)
         fewest = min(map(len, groups))
@@ -118,13 +120,16 @@ class Fitter:
         return (Prediction(self.records[index]) for index in self.patients[patient])
 
     def _curves(self, patients: Sequence[str], scores: Callable[[Prediction], np.ndarray]) -> LossCurves:
-        return LossCurves(
-            np.concatenate([scores(one).ravel() for one in self._predictions(patient)])
-            for patient in patients
+        units = (
+            np.concatenate([scores(one).ravel() for one in self._predictions(name)]) for name in patients
         )
+        return LossCurves(units, self._share_kept())
+
+    def _share_kept(self) -> float:
+        return min(1.0, _SCORES_IN_MEMORY / (len(self.records) * self.records[0]["truth"].size))
 
     def _group_curves(self, form: Rule, groups: int) -> list[LossCurves]:
-        curves = [LossCurves() for _ in range(groups)]
+        curves = [LossCurves(keep=self._share_kept()) for _ in range(groups)]
         for patient in self.patients:
             pairs = [
                 (one.scores(form["procedure"], self.limits), one.groups(form))

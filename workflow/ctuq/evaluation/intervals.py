@@ -1,4 +1,4 @@
-"""Risk-controlled intervals: set on the calibration patients, applied to any slice, judged on the test set."""
+"""Risk-controlled intervals: set on calibration patients, applied to any slice, judged on the test set."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -34,7 +34,7 @@ def calibrate(
     `blocks` is the side of entrywise's grid and `groups` is the K of K-RCPS. Intervals are cut to `limits`,
     the range of possible truths; pass None if there is none.
 
-    The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, in which those
+    The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, where those
     of `bound` are `chosen`; see `chosen_rule`) and `curves` (the risk and its bounds against λ).
     """
     check_patients(calibration_records, patients, "calibration")

@@ -17,7 +17,7 @@ from ctuq.metrics.similarity import Reference
 from ctuq.units import HU_PER_UNIT
 
 # A sampler whose spread is below this share of its error ignores its latent. A calibrated one has 1.
-COLLAPSED_BELOW = 0.05
+COLLAPSED_BELOW = 0.1
 
 _SSIMS = ["ssim_pred", "ssim_min", "ssim_max", "ssim_avg"]
 _RESIDUALS = ["residual", "sample_residual"]

@@ -1,4 +1,4 @@
-"""How uncertainty and coverage respond when the test slices are changed in a way that training never showed."""
+"""How uncertainty and coverage respond when the test slices change in a way that training never showed."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -55,7 +55,7 @@ def review_threshold(
         return review | {"reason": f"needs at least {needed} calibration patients, has {len(names)}"}
     descending = np.argsort(-values)
     # Thirds need not add up to exactly 1, hence the allowance for rounding.
-    flagged = np.count_nonzero(np.cumsum(1 / sizes[owners[descending]]) <= float(allowed) + 1e-9)
+    flagged = int((np.cumsum(1 / sizes[owners[descending]]) <= float(allowed) + 1e-9).sum())
     return review | {"threshold": float(values[descending[min(flagged, len(values) - 1)]])}
 
 

@@ -10,6 +10,8 @@ from ctuq.errors import InputError
 
 def as_array(values: ArrayLike, name: str) -> np.ndarray:
     """`values` as a non-empty, finite float32 or float64 array. It may share memory: do not write to it."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values, which would be used all the same: index them out.")
     try:
         array = np.asarray(without_torch(values))
     except (TypeError, ValueError) as error:

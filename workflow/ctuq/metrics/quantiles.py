@@ -23,13 +23,6 @@ def order_statistics(count: int, alpha: float) -> tuple[int, int]:
     return lower, count + 1 - lower
 
 
-def conformal_rank(count: int, rate: float) -> int:
-    """⌈(n+1)(1−rate)⌉: a further score exceeds that one of n with probability at most `rate`."""
-    if not 0 < rate < 1:
-        raise InputError(f"The false-alarm rate must lie between 0 and 1, not {rate}.")
-    return math.ceil((count + 1) * (1 - as_written(rate)))
-
-
 def as_written(level: float) -> Fraction:
     """The fraction that `level` stands for, since rounding 100 × 0.29 = 28.999… down would lose a rank."""
     return Fraction(float(level)).limit_denominator(10**12)

@@ -66,7 +66,7 @@ class Reference:
         step = max(1, _PIXELS_PER_BATCH // self._truth.size)
         for start in range(0, len(images), step):
             batch = slice(start, start + step)
-            fields = np.empty((3, *images[batch].shape), np.float32)
+            fields: np.ndarray = np.empty((3, *images[batch].shape), np.float32)
             mse[batch] = self._write_errors(images[batch], fields)
             if mse[batch].max() > _LARGEST_FLOAT32_MSE:
                 fields = np.empty(fields.shape)

@@ -19,6 +19,7 @@ from ctuq.seeds import derive_seed
 
 BOUNDS = ("hoeffding", "hb", "wsr")
 _BISECTIONS = 50
+_LEAST_EPSILON = 1e-5
 
 
 def upper_bound(losses: ArrayLike, delta: float, bound: str, *, seed: int = 0) -> float:
@@ -28,15 +29,19 @@ def upper_bound(losses: ArrayLike, delta: float, bound: str, *, seed: int = 0) -
     (Waudby-Smith and Ramdas). WSR bets on one loss after another, so sorted losses would mislead it:
     they are shuffled first, in a way that depends only on `seed` and n.
     """
-    values = as_array(losses, "losses").astype(np.float64)
+    values = as_array(losses, "losses")
+    if values.dtype == np.float32:
+        # Widened bit for bit, 100 losses of 0.07 would total 7.00000003, which Hoeffding–Bentkus counts as 8.
+        values = values.astype(str).astype(np.float64)
     check_bound(bound)
     check_level("delta", delta)
     if values.ndim != 1:
         raise InputError(f"losses must have the shape (n,), one for each unit, not {values.shape}.")
     if values.min() < 0 or values.max() > 1:
         raise InputError(f"losses must lie in [0, 1], but they span [{values.min():g}, {values.max():g}].")
-    order = [int(unit) for unit in shuffled(map(str, range(len(values))), seed)]
-    return float(upper_bounds(values[order], delta, bound))
+    if bound == "wsr":
+        values = values[[int(unit) for unit in shuffled(map(str, range(len(values))), seed)]]
+    return float(upper_bounds(values, delta, bound))
 
 
 def shuffled(units: Iterable[str], seed: int, purpose: str = "bets") -> list[str]:
@@ -72,6 +77,10 @@ def units_needed(epsilon: float, delta: float, bound: str) -> int:
         zeros = np.broadcast_to(0.0, n)
         return bool(passes(zeros, zeros, epsilon, delta, bound))
 
+    if epsilon < _LEAST_EPSILON:
+        raise InputError(
+            f"epsilon = {epsilon:g} is beyond any calibration set. Use {_LEAST_EPSILON:g} or more."
+        )
     if bound == "hoeffding":
         return math.ceil(-math.log(delta) / (2 * epsilon**2))
     ceiling = 1

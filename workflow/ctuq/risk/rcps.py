@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from ctuq.errors import InputError
 from ctuq.metrics.arrays import as_array, require_same_shape, without_torch
-from ctuq.risk.bounds import check_bound, check_level, shuffled, units_needed, upper_bounds
+from ctuq.risk.bounds import check_bound, check_level, passes, shuffled, units_needed, upper_bounds
 from ctuq.risk.search import InfeasibleError, LossCurves, smallest_lambda
 from ctuq.risk.stretch import shifted, shortfall, stretch
+
+_PIXELS_TO_GUESS = 20_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,15 @@ def calibrate_rcps(
     units = list(units_in_order(_unit_names(groups, len(truths)), seed).values())
     if len(units) < (needed := units_needed(epsilon, delta, bound)):
         raise InfeasibleError(len(units), needed, "images" if groups is None else "groups")
-    curves = LossCurves(shortfall(low[unit], high[unit], truths[unit]) for unit in units)
+    # Most pixels lie too deep in their intervals to bear on λ. If the bound refuses the floor, λ is above it.
+    for floor in (_guess_floor(low, high, truths, 1.2 * epsilon), -np.inf):
+        curves = LossCurves()
+        for unit in units:
+            scores = [_scores_above(floor, low[image], high[image], truths[image]) for image in unit]
+            curves.add(np.concatenate(scores), len(unit) * truths[0].size)
+        at_floor = curves.losses(np.array([floor]))[0]
+        if not passes(at_floor, at_floor, epsilon, delta, bound):
+            break
     lam = shifted(smallest_lambda(curves, epsilon, delta, bound))
     losses = curves.losses(np.array([lam]))[0]
     return Calibration(lam, len(units), float(losses.mean()), float(upper_bounds(losses, delta, bound)))
@@ -67,6 +77,19 @@ def units_in_order(names: Sequence[str], seed: int) -> dict[str, list[int]]:
     for index, name in enumerate(names):
         units[name].append(index)
     return units
+
+
+def _guess_floor(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, risk: float) -> float:
+    """A λ at which about `risk` of the pixels, or more, are missed. A poor guess costs only time."""
+    at = np.random.default_rng(0).integers(truth.size, size=_PIXELS_TO_GUESS)
+    scores = shortfall(lower.flat[at], upper.flat[at], truth.flat[at])
+    return float(np.nextafter(np.quantile(scores, max(0.0, 1 - risk), method="lower"), -np.inf))
+
+
+def _scores_above(floor: float, lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """One image's scores above `floor`, and perhaps some at it. Rounding keeps order, so it loses none."""
+    at = np.flatnonzero((lower - truth >= floor) | (truth - upper >= floor))
+    return shortfall(lower.ravel()[at], upper.ravel()[at], truth.ravel()[at])
 
 
 def _unit_names(groups: ArrayLike | Sequence[str] | None, images: int) -> list[str]:

@@ -27,42 +27,54 @@ class LossCurves:
     """The loss of each unit as a function of λ: the share of its pixels whose score is above λ.
 
     `scores` yields an array for each unit, in the order in which WSR bets. Units without pixels are left out.
+
+    With `keep` below 1, about that share of the scores is stored: a unit's highest, and every k-th of the
+    rest. Its losses up to keep / 2 stay exact. Higher ones are rounded up, by less than 2 / keep pixels.
     """
 
-    def __init__(self, scores: Iterable[np.ndarray] = ()) -> None:
+    def __init__(self, scores: Iterable[np.ndarray] = (), keep: float = 1.0) -> None:
+        self._keep, self._stride = keep, max(1, math.ceil(2 / keep) - 1)
         self._scores: list[np.ndarray] = []
-        self._sizes: list[int] = []
+        # For each unit: its pixels, those that can be missed, and those of the highest scores, all stored.
+        self._counts: list[tuple[int, int, int]] = []
         for unit in scores:
             self.add(unit)
 
-    def add(self, scores: np.ndarray) -> None:
-        if scores.size:
-            finite = scores[scores > -np.inf]
-            finite.sort()
-            self._scores.append(finite)
-            self._sizes.append(scores.size)
+    def add(self, scores: np.ndarray, pixels: int | None = None) -> None:
+        """Append a unit. If it has more `pixels` than scores, the others are never missed."""
+        pixels = scores.size if pixels is None else pixels
+        if pixels:
+            ordered = scores[scores > -np.inf]
+            ordered.sort()
+            dense = min(len(ordered), math.ceil(pixels * self._keep / 2))
+            self._counts.append((pixels, len(ordered), dense))
+            if self._stride > 1:
+                rest = len(ordered) - dense
+                ordered = np.concatenate([ordered[:rest][:: -self._stride][::-1], ordered[rest:]])
+            self._scores.append(ordered)
 
     def __len__(self) -> int:
         return len(self._scores)
 
     @property
-    def sizes(self) -> np.ndarray:
-        return np.array(self._sizes)
-
-    @property
-    def most_misses(self) -> np.ndarray:
-        """Each unit's misses with every interval shrunk to its midpoint."""
+    def steps(self) -> np.ndarray:
+        """The number of each unit's stored scores."""
         return np.array([len(unit) for unit in self._scores])
 
-    def misses(self, lams: np.ndarray) -> np.ndarray:
-        """The number of missed pixels, (len(lams), units)."""
-        return self.most_misses - np.array([unit.searchsorted(lams, "right") for unit in self._scores]).T
+    def steps_above(self, lams: np.ndarray) -> np.ndarray:
+        """How many of them lie above each λ, (len(lams), units)."""
+        return self.steps - np.array([unit.searchsorted(lams, "right") for unit in self._scores]).T
+
+    def as_losses(self, steps: np.ndarray) -> np.ndarray:
+        pixels, missable, dense = np.array(self._counts).T
+        return np.minimum(steps + (self._stride - 1) * np.maximum(steps - dense, 0), missable) / pixels
 
     def losses(self, lams: np.ndarray) -> np.ndarray:
-        return self.misses(lams) / self.sizes
+        """(len(lams), units)"""
+        return self.as_losses(self.steps_above(lams))
 
     def steps_between(self, most: np.ndarray, fewest: np.ndarray) -> np.ndarray:
-        """Some of the scores at which the units' misses fall from `most` to `fewest`, sorted and distinct."""
+        """Some of the scores at which `steps_above` falls from `most` to `fewest`, sorted and distinct."""
         ends = np.cumsum(most - fewest)
         picks = (_PIVOT_PLACES * ends[-1]).astype(np.intp)
         units = ends.searchsorted(picks, "right")
@@ -79,7 +91,7 @@ class LossCurves:
         If they are accepted even with every interval shrunk to its midpoint, any λ would do, and this is
         the lower of 0 and the least score.
         """
-        most = self.most_misses
+        most = self.steps
         found = _end_of_refusals(self, accepted, most, np.zeros_like(most), math.inf) if most.any() else None
         return min([0.0, *(float(unit[0]) for unit in self._scores if len(unit))]) if found is None else found
 
@@ -99,15 +111,15 @@ def _end_of_refusals(
     fewest: np.ndarray,
     end: float,
 ) -> float | None:
-    """The supremum of the refused λ in a span below `end`, over which misses fall from `most` to `fewest`.
+    """The supremum of the refused λ in a span below `end`, over which steps fall from `most` to `fewest`.
 
     WSR's bets depend on the losses, so its bound can rise with λ and bisection could step over a refusal.
     Here the span is cut into parts, and a part is dropped only if all losses within its range are accepted.
     """
     cuts = curves.steps_between(most, fewest)
-    just_below, at = np.split(curves.misses(np.concatenate([np.nextafter(cuts, -np.inf), cuts])), 2)
+    just_below, at = np.split(curves.steps_above(np.concatenate([np.nextafter(cuts, -np.inf), cuts])), 2)
     highs, lows, ends = np.vstack([most, at]), np.vstack([just_below, fewest]), [*cuts, end]
-    for part in np.flatnonzero(~accepted(lows / curves.sizes, highs / curves.sizes))[::-1]:
+    for part in np.flatnonzero(~accepted(*curves.as_losses(np.stack([lows, highs]))))[::-1]:
         if np.array_equal(highs[part], lows[part]):
             return float(ends[part])
         found = _end_of_refusals(curves, accepted, highs[part], lows[part], ends[part])
