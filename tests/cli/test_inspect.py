@@ -72,3 +72,13 @@ def test_no_name_or_birth_date_is_printed(folder, capfd, as_csv):
 def test_a_missing_path_is_named(folder):
     with pytest.raises(InputError, match="gone does not exist"):
         inspect([folder, folder / "gone"], as_csv=False)
+
+
+def test_a_terminal_shows_progress_apart_from_the_csv(folder, capsys, monkeypatch):
+    inspect([folder], as_csv=True)
+    piped = capsys.readouterr()
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    inspect([folder], as_csv=True)
+    shown = capsys.readouterr()
+    assert (piped.out, piped.err) == (shown.out, "")
+    assert "Reading file 5 of 5" in shown.err

@@ -1,11 +1,11 @@
 """From the paths that a user types, whether files, folders or zips, to a root folder and its index."""
 
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
-from tqdm import tqdm
 
 from ctuq.data.index import index_files, merge_indexes
 from ctuq.data.sources import list_files
@@ -31,5 +31,12 @@ def find_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
 def index_paths(paths: Sequence[Path]) -> tuple[Path, pd.DataFrame]:
     """The root and merged index of `paths`, as `read_slices` takes them. A terminal shows progress."""
     root, files = find_files(paths)
-    with tqdm(files, desc="Reading", unit="file", delay=1, leave=False, disable=None) as progress:
-        return root, merge_indexes([index_files(root, progress)])
+    return root, merge_indexes([index_files(root, _counted(files) if sys.stderr.isatty() else files)])
+
+
+def _counted(files: Sequence[str]) -> Iterator[str]:
+    line = ""
+    for number, file in enumerate(files, start=1):
+        print(line := f"Reading file {number:,} of {len(files):,}", end="\r", file=sys.stderr, flush=True)
+        yield file
+    print(" " * len(line), end="\r", file=sys.stderr, flush=True)
