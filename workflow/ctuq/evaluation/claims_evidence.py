@@ -1,0 +1,76 @@
+"""What the claims about one sampler are judged on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ctuq.evaluation.procedures import Prediction
+from ctuq.evaluation.records import ENSEMBLE, Records, check_patients, std_map
+from ctuq.metrics.regions import body_mask
+from ctuq.risk.stretch import missed
+from ctuq.tables import select
+
+RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`tables` holds all methods' `slices`, `differences`, `maps`, `rcps`, `losses`, `shift`, `shift_scores`.
+
+    `procedure` is the one that is judged if the slides' own, `additive`, was not run.
+    """
+
+    method: str
+    tables: Mapping[str, pd.DataFrame]
+    epsilon: float
+    procedure: str
+    seed: int
+
+    def rows(self, table: str, **values: object) -> pd.DataFrame:
+        return select(self.tables.get(table, pd.DataFrame()), method=self.method, **values)
+
+    @property
+    def members(self) -> list[str]:
+        return [member for member in self.rows("slices")["member"].unique() if member != ENSEMBLE]
+
+    @property
+    def patients(self) -> list[str]:
+        """The owner of each test slice."""
+        return self.rows("slices", member=ENSEMBLE)["patient"].tolist()
+
+    def by_member(self, column: str, members: Sequence[str]) -> np.ndarray:
+        """(slices, members)"""
+        return np.stack([self.rows("slices", member=name)[column].to_numpy(float) for name in members], 1)
+
+
+def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> pd.DataFrame:
+    """The table `maps`, a row a test slice. A figure that a slice does not define is NaN.
+
+    resemblance       correlation over the body of a member's spread with the aleatoric map; mean over members
+    epistemic_share   of the predictive variance over the body
+    raw_loss          the share of pixels outside the sample quantiles
+    """
+    check_patients(records, patients, "test")
+    rows = []
+    for record, patient in zip(records, patients, strict=True):
+        body = body_mask(record["truth"])
+        aleatoric = std_map(record, "aleatoric")[body]
+        spreads = np.sqrt(record["member_variance"][:, body].astype(np.float64) + eps**2)
+        variance = np.square(std_map(record, "predictive")[body]).sum()
+        rows.append(
+            (
+                patient,
+                np.mean([_correlation(spread, aleatoric) for spread in spreads]),
+                record["epistemic"][body].sum(dtype=np.float64) / variance if variance > 0 else np.nan,
+                missed(*Prediction(record).interval(RAW_QUANTILES), record["truth"]).mean(),
+            )
+        )
+    return pd.DataFrame(rows, columns=["patient", "resemblance", "epistemic_share", "raw_loss"])
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    if first.size < 2 or np.ptp(first) == 0 or np.ptp(second) == 0:
+        return np.nan
+    return float(np.corrcoef(first, second)[0, 1])

@@ -1,0 +1,95 @@
+"""Which figures a study has, and what each shows. The Snakefile reads this, so it imports nothing heavy."""
+
+from collections.abc import Sequence
+
+# In HU.
+LUNG_WINDOW = (-1350, 150)
+SOFT_WINDOW = (-160, 240)
+WIDE_WINDOW = (-1000, 1200)
+
+
+def _span(window: tuple[int, int]) -> str:
+    return f"{window[0]} to {window[1]} HU".replace("-", "−")
+
+
+_MAPS = (
+    "One sampler, the first member, stands beside the ensemble. Images span "
+    f"{_span(WIDE_WINDOW)}, and all maps share one square-root scale."
+)
+# Each kind of figure, with its title and how to read it.
+KINDS = {
+    "reconstructions": (
+        "Reconstructions and their errors",
+        f"After the paper's Figure 3. Images are in the lung window ({_span(LUNG_WINDOW)}). Insets, and the "
+        f"truth beside the errors, are in the soft-tissue window ({_span(SOFT_WINDOW)}). The slices are "
+        "not picked for their looks: the test patients are sorted by name and cut into three runs, and each "
+        "run gives the middle slice of its middle patient.",
+    ),
+    "metal": ("Uncertainty without and with metal", f"After the paper's Figure 2. {_MAPS}"),
+    "uncertainty": ("Maps of uncertainty", f"After the top row of the paper's Figure 2. {_MAPS}"),
+    "scaling": (
+        "Quality against ensemble size and sample count",
+        "Smaller ensembles use all the samples, and are averaged over runs of neighbouring seeds. "
+        "Smaller sample counts use all the members.",
+    ),
+    "calibration": (
+        "Calibration curves",
+        "The share of true values below each quantile of the predictive Gaussian. A calibrated method "
+        "follows the diagonal, and a flatter curve is overconfident. Faint lines are single members.",
+    ),
+    "shifts": (
+        "Scores for review, clean and shifted",
+        "A dot is one slice's peak of the smoothed epistemic map. The threshold, where there are enough "
+        "calibration patients to set one, flags the slices to its right.",
+    ),
+    "risk": (
+        "Risk and its upper bounds against λ",
+        "A dot marks the λ from which a bound stays at or below ε. A bound without a dot is infeasible.",
+    ),
+    "losses": (
+        "Loss before and after calibration",
+        "A patient's loss is the share of their pixels outside the interval. Triangles mark the means. "
+        "The guarantee is about the mean, so single patients may lie above ε.",
+    ),
+    "widths": ("Widths of the intervals", "Each procedure under the chosen bound, on the first example."),
+    "profile": ("A line through the intervals", "The middle row of the first example, marked at the right."),
+    "tissues": (
+        "Misses by tissue",
+        "Tissues are taken from the reconstruction. Only the procedure by tissue promises ε for each.",
+    ),
+    "blocks": (
+        "Misses by place",
+        "The test miss rate in each block of the image, with a cross where it is above ε. "
+        "Only the entrywise procedure promises ε for each block.",
+    ),
+    "training": ("Training curves", "A line for each training, measured on the validation patients."),
+    "cost": ("Quality against the cost of training", "The time is the sum over a method's trainings."),
+    "workflow": (
+        "The workflow",
+        "A box is a rule, with its number of jobs. Pale arrows are inputs that a longer path also implies.",
+    ),
+}
+
+
+def figure_names(
+    *, samplers: Sequence[str], trained: bool, shifts: Sequence[str], procedures: Sequence[str]
+) -> list[str]:
+    """Each name is a kind, or for the maps of one sampler `<kind>-<sampler>`."""
+    maps = "metal" if "metal" in shifts else "uncertainty"
+    wanted = {
+        "reconstructions": True,
+        **{f"{maps}-{sampler}": True for sampler in samplers},
+        **dict.fromkeys(("scaling", "calibration"), bool(samplers)),
+        "shifts": bool(samplers and shifts),
+        "risk": bool(samplers and {"additive", "scaled"} & set(procedures)),
+        **dict.fromkeys(("losses", "widths", "profile", "tissues", "blocks"), bool(samplers)),
+        **dict.fromkeys(("training", "cost"), trained),
+        "workflow": True,
+    }
+    return [name for name, present in wanted.items() if present]
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The kind, and the sampler or ""."""
+    kind, _, sampler = name.partition("-")
+    return kind, sampler

@@ -1,0 +1,101 @@
+"""report.html: one file that holds its styles and pictures, and runs no script."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from ctuq.evaluation.records import ENSEMBLE
+from ctuq.figures.catalogue import KINDS, split_name
+from ctuq.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
+from ctuq.figures.results import Results
+from ctuq.layout import ROOT
+from ctuq.report.captions import measured
+from ctuq.report.exhibits import PUBLISHED, exhibits, interval
+from ctuq.report.overview import collapsed, overview, verdict_counts
+from ctuq.tables import rounded, select
+
+TEMPLATES = ROOT / "workflow" / "report"
+
+# A whole archive can have thousands. summary/skipped.csv lists them all.
+_SKIPPED_SHOWN = 200
+_CSS_PIXELS_PER_DOT = 0.66
+
+
+def render(results: Results) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {
+        "rounded": rounded,
+        "interval": interval,
+        "name": lambda method: method_name(method, results.denoising),
+        "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "flat": lambda mapping: dict(_flatten(mapping)),
+    }
+    skipped = results.summary("skipped")
+    first = overview(results).rename(index=pages.filters["name"]).rename_axis("Method").reset_index()
+    return pages.get_template("page.html").render(
+        results=results,
+        study=results.study,
+        settings=results.settings,
+        facts=results.facts,
+        rows=lambda table, **values: select(results.table(table), **values).to_dict("records"),
+        tables=exhibits(results) | {"overview": first, **_skipped_tables(skipped)},
+        figures={name: _figure(name, results) for name in results.figures},
+        verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
+        collapsed=collapsed(results),
+        skipped=len(skipped),
+        provenance=_provenance(results),
+        ENSEMBLE=ENSEMBLE,
+        PUBLISHED=PUBLISHED,
+        BOUNDS=BOUNDS,
+        PROCEDURES=PROCEDURES,
+        SHIFTS=SHIFTS,
+    )
+
+
+def _figure(name: str, results: Results) -> dict[str, str]:
+    kind, sampler = split_name(name)
+    title, reading = KINDS[kind]
+    picture = (results.folder / "figures" / f"{name}.png").read_bytes()
+    return {
+        "sampler": sampler,
+        # A PNG's width is in its bytes 16 to 19. Scaling all alike keeps their lettering the same size.
+        "width": str(round(int.from_bytes(picture[16:20]) * _CSS_PIXELS_PER_DOT)),
+        "title": f"{title}: {method_name(sampler)}" if sampler else title,
+        "caption": f"{reading} {measured(name, results)}",
+        "source": f"data:image/png;base64,{base64.b64encode(picture).decode()}",
+    }
+
+
+def _provenance(results: Results) -> dict[str, Any]:
+    study = results.study
+    facts = {"Preset": study["preset"], "Commit": study["commit"], "Study format": study["format"]}
+    facts |= {"Hardware": study["hardware"], "Trained on": ", ".join(results.facts["devices"]) or None}
+    return facts | {
+        f"{model} was accepted after changes to": ", ".join(files)
+        for model, files in study["accepted_models"].items()
+    }
+
+
+def _skipped_tables(skipped: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    kinds = skipped["reason"].astype("str").str.split(":").str[0].value_counts()
+    return {
+        "skipped_kinds": pd.DataFrame({"Reason": kinds.index, "Files or slices": kinds.to_numpy()}),
+        "skipped": skipped[["file", "reason"]].head(_SKIPPED_SHOWN).rename(columns=str.capitalize),
+    }
+
+
+def _flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in mapping.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

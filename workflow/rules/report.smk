@@ -1,0 +1,145 @@
+# From the scores to tables, figures and the report. Figures and the report read only RESULTS.
+
+from ctuq.figures.catalogue import KINDS, figure_names, split_name
+
+TABLES = ["ssim", "calibration", "rcps", "shift", "differences", "cost", "claims"]
+TABLE_FILES = expand("tables/{name}.{suffix}", name=TABLES, suffix=["csv", "md", "tex"])
+JOINED = expand(
+    "summary/{name}.csv",
+    name=["curves", "scaling", "losses", "risk_curves", "blocks", "shift_scores", "maps"],
+)
+SUMMARY = {name: f"summary/{name}.csv" for name in ("histories", "cost", "skipped", "rules")}
+SUMMARY |= {"examples": "summary/examples.npz", "facts": "summary/facts.json"}
+RESULTS = ["study.json", *expand("tables/{name}.csv", name=TABLES), *JOINED, *SUMMARY.values()]
+FIGURES = figure_names(
+    samplers=plan.samplers,
+    trained=len(plan.methods) > 1,
+    shifts=plan.shifts,
+    procedures=plan.settings.rcps.procedures,
+)
+FIGURE_FILES = expand("figures/{name}.{suffix}", name=FIGURES, suffix=["png", "pdf"])
+
+
+def predictions_of(methods, name):
+    return [path for method in methods for path in plan.predictions(method, name)]
+
+
+report: "../report/workflow.rst"
+
+
+rule figures:
+    localrule: True
+    input:
+        FIGURE_FILES,
+        "report.html",
+
+
+rule report:
+    localrule: True
+    input:
+        "report.html",
+
+
+if not plan.redraw:
+
+    rule tables:
+        localrule: True
+        input:
+            TABLE_FILES,
+            RESULTS,
+
+    rule tabulate:
+        input:
+            scores=expand("scores/{method}/{name}.csv", method=plan.methods, name=["ssim", "calibration", "slices", "curves", "scaling"])
+            + expand("scores/{method}/{name}.csv", method=plan.samplers, name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"]),
+            predictions=predictions_of(plan.samplers, "test"),
+            models=plan.model_files("model.json"),
+        output:
+            tables=[
+                report(path, caption="../report/table.rst", category="Tables") if path.endswith(".csv") else path
+                for path in TABLE_FILES
+            ],
+            summary=JOINED,
+        log:
+            "logs/tabulate.log",
+        benchmark:
+            "benchmarks/tabulate/tabulate.tsv"
+        threads: 1
+        resources:
+            **plan.resources("evaluate"),
+        params:
+            order=plan.order("tabulate", "seed", "ensemble.eps", "rcps.epsilon", "rcps.procedure"),
+        shell:
+            STEP
+
+    rule summarise:
+        localrule: True
+        input:
+            study="study.json",
+            cost="tables/cost.csv",
+            index_file="data/index.csv",
+            slices="data/slices.csv",
+            left_out="data/left_out.json",
+            test=predictions_of(plan.methods, "test"),
+            metal=predictions_of(plan.samplers, "metal") if "metal" in plan.shifts else [],
+            rules=expand("scores/{method}/rules.json", method=plan.samplers),
+            reviews=expand("scores/{method}/review.json", method=plan.samplers),
+            histories=plan.model_files("history.csv"),
+            models=plan.model_files("model.json"),
+        output:
+            **SUMMARY,
+        log:
+            "logs/summarise.log",
+        benchmark:
+            "benchmarks/summarise/summarise.tsv"
+        threads: 1
+        resources:
+            **plan.resources("small"),
+        params:
+            order=plan.order("summarise", "ensemble.eps"),
+        shell:
+            STEP
+
+
+rule draw_figure:
+    localrule: True
+    input:
+        results=RESULTS,
+    output:
+        png=report("figures/{figure}.png", caption="../report/figure.rst", category="Figures"),
+        pdf="figures/{figure}.pdf",
+    log:
+        "logs/draw/{figure}.log",
+    benchmark:
+        "benchmarks/draw/{figure}.tsv"
+    wildcard_constraints:
+        figure="|".join(FIGURES),
+    threads: 1
+    resources:
+        **plan.resources("small"),
+    params:
+        order=plan.order("draw"),
+        about=lambda w: KINDS[split_name(w.figure)[0]],
+    shell:
+        STEP
+
+
+rule write_report:
+    localrule: True
+    input:
+        results=RESULTS,
+        figures=FIGURE_FILES,
+    output:
+        page=report("report.html", caption="../report/report.rst", category="Report"),
+        headline="headline.txt",
+    log:
+        "logs/report.log",
+    benchmark:
+        "benchmarks/report/report.tsv"
+    threads: 1
+    resources:
+        **plan.resources("small"),
+    params:
+        order=plan.order("report", files=sorted((ROOT / "workflow" / "report").glob("[!.]*"))),
+    shell:
+        STEP
