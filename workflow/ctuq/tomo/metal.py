@@ -17,9 +17,9 @@ WATER_PER_CM = 0.192
 # The attenuation of a pixel of value 1, at the reference energy.
 UNIT_PER_CM = WATER_PER_CM * HU_PER_UNIT / 1000
 
-# Mass fractions.
+# Mass fractions. The bone is cortical, with its traces of sodium, magnesium and sulphur counted as oxygen.
 WATER = {"H": 0.1119, "O": 0.8881}
-BONE = {"H": 0.034, "C": 0.155, "N": 0.042, "O": 0.435, "Na": 0.001, "Mg": 0.002, "P": 0.103, "S": 0.003, "Ca": 0.225}  # fmt: skip
+BONE = {"H": 0.034, "C": 0.155, "N": 0.042, "O": 0.441, "P": 0.103, "Ca": 0.225}
 
 _LOWEST_KEV = 20
 _FILTER_G_CM2 = 0.8 * 2.7  # 8 mm of aluminium

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+
+from ctuq.tomo.consistency import gaussian_update
+from tests.tomo.scenes import scanner
+
+SIZE = 16
+
+
+def problem(ct):
+    """Sinograms, prior means and prior variances of two slices. Some pixels are known for certain."""
+    generator = torch.Generator().manual_seed(0)
+    mean, spread = torch.rand((2, 2, SIZE, SIZE), generator=generator)
+    variance = (0.1 * spread) ** 2 * (spread > 0.1)
+    truth = mean + variance.sqrt() * torch.randn(mean.shape, generator=generator)
+    clean = ct.project(truth)
+    return ct.add_noise(clean, torch.randn(clean.shape, generator=generator)), mean, variance
+
+
+@pytest.mark.parametrize(
+    ("views", "arc_degrees", "snr_db", "kind"),
+    [
+        (8, 360, 50, "ct"),
+        (8, 360, 30, "ct"),
+        (7, 360, 40, "ct"),
+        (6, 180, 40, "ct"),
+        (8, 360, 20, "denoising"),
+    ],
+)
+def test_the_update_equals_a_dense_solve_over_all_rays(views, arc_degrees, snr_db, kind):
+    ct = scanner(SIZE, views, arc_degrees, snr_db, kind)
+    arrays = problem(ct)
+    a = ct.project(torch.eye(SIZE**2).unflatten(1, (SIZE, SIZE))).flatten(1).T.double().numpy()
+    updated = gaussian_update(ct, *arrays, iterations=200)
+    for y, mean, variance, got in zip(
+        *(x.flatten(1).double().numpy() for x in (*arrays, updated)), strict=True
+    ):
+        covariance = (a * variance) @ a.T + np.mean(y**2) * 10 ** (-snr_db / 10) * np.eye(len(y))
+        change = variance * (a.T @ np.linalg.solve(covariance, y - a @ mean))
+        assert np.abs(got - mean - change).max() < 1e-3 * np.abs(change).max()
+
+
+def test_each_slice_is_updated_on_its_own():
+    ct = scanner(SIZE, 8)
+    arrays = problem(ct)
+    alone = gaussian_update(ct, *(x[1:] for x in arrays), iterations=4)
+    torch.testing.assert_close(alone, gaussian_update(ct, *arrays, iterations=4)[1:])
+
+
+def test_certain_and_empty_slices_stay_as_they_are():
+    ct = scanner(SIZE, 8)
+    sinogram, mean, variance = problem(ct)
+    assert torch.equal(gaussian_update(ct, sinogram, mean, 0 * variance, 10), mean)
+    assert not gaussian_update(ct, 0 * sinogram, 0 * mean, variance, 10).any()
