@@ -7,13 +7,26 @@ if TYPE_CHECKING:
     from ctuq.metrics.calibration import calibration_metrics
     from ctuq.metrics.similarity import ssim
     from ctuq.metrics.variance import decompose
+    from ctuq.models.sampler import Batch, Latents, Measurement, Sampler, Step
     from ctuq.risk.bounds import upper_bound
     from ctuq.risk.rcps import calibrate_rcps
 
-__all__ = ["calibrate_rcps", "calibration_metrics", "decompose", "ssim", "upper_bound"]
+__all__ = [
+    "Batch",
+    "Latents",
+    "Measurement",
+    "Sampler",
+    "Step",
+    "calibrate_rcps",
+    "calibration_metrics",
+    "decompose",
+    "ssim",
+    "upper_bound",
+]
 
 # Loaded on first use, so that the command line and the Snakefile start without numpy.
 _MODULES = {
+    **dict.fromkeys(["Batch", "Latents", "Measurement", "Sampler", "Step"], "ctuq.models.sampler"),
     "calibrate_rcps": "ctuq.risk.rcps",
     "calibration_metrics": "ctuq.metrics.calibration",
     "decompose": "ctuq.metrics.variance",

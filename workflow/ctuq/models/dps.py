@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,42 +10,23 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from ctuq.models.crops import random_crops
+from ctuq.models.options import DPSOptions
 from ctuq.models.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
 from ctuq.models.unet import GAIN, WATER, Decoder, Encoder, Noise, fresh_noise
 from ctuq.models.wasserstein import gradient_penalty, pair_distance
 
 
-@dataclass(frozen=True)
-class Options:
-    widths: Sequence[int]
-    critic_widths: Sequence[int]
-    patch: int
-    latents: int
-    batch_norm: bool
-    epochs: float
-    steps: int | None
-    batch_size: int
-    crop: int | None
-    learning_rate: float
-    critic_learning_rate: float | None
-    weight_decay: float
-    critic_steps: int
-    gradient_penalty: float
-    drift_penalty: float
-    warm_steps: int
-    warm_learning_rate: float
-    averaging: float
-    anchor: float
-    centre_critic: bool
-
-
 class Generator(nn.Module):
     """A residual U-Net on the FBP with a linear output. Latents join the decoder at every scale."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: DPSOptions) -> None:
         super().__init__()
         self.encoder = Encoder(1, options.widths, options.patch, options.batch_norm)
         self.decoder = Decoder(options.widths, options.latents, options.batch_norm)
+        if options.warm_steps:
+            # The warm start sees no latents, and at full strength they would then swamp what it learned.
+            for weight in self.decoder.inject.parameters():
+                nn.init.normal_(weight, std=0.02)
         last = nn.Conv2d(options.widths[0], options.patch**2, 3, padding=1)
         self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(options.patch))
 
@@ -60,7 +40,7 @@ class Generator(nn.Module):
 class PairCritic(nn.Module):
     """Scores two images beside their condition. No batch norm: the gradient penalty is for each pair."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: DPSOptions) -> None:
         super().__init__()
         self.encoder = Encoder(3, options.critic_widths, options.patch)
         width = options.critic_widths[-1]
@@ -77,10 +57,15 @@ class DPS(Sampler):
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self.options = Options(**options)
+        self.options = DPSOptions(**options)
         self.generator = Generator(self.options)
         self.critic = PairCritic(self.options)
         self.average = copy.deepcopy(self.generator).requires_grad_(False) if self.options.averaging else None
+
+    def compilable(self) -> list[nn.Module]:
+        # Not the critic: compiled code has no second derivative, which the gradient penalty needs.
+        generators = [self.generator] if self.average is None else [self.generator, self.average]
+        return [half for generator in generators for half in (generator.encoder, generator.decoder)]
 
     def count_steps(self, slices: int) -> int:
         options = self.options
@@ -90,7 +75,9 @@ class DPS(Sampler):
         options = self.options
 
         def adam(network: nn.Module, rate: float) -> torch.optim.Adam:
-            return torch.optim.Adam(network.parameters(), rate, (0.5, 0.9), 1e-8, options.weight_decay, fused=True)
+            return torch.optim.Adam(
+                network.parameters(), rate, (0.5, 0.9), 1e-8, options.weight_decay, fused=True
+            )
 
         return {
             "warm": torch.optim.Adam(self.generator.parameters(), betas=(0.9, 0.99), fused=True),
@@ -107,13 +94,15 @@ class DPS(Sampler):
             self._generator_step(step)
             keep = self.options.averaging
         if self.average is not None:
-            get_ema_multi_avg_fn(keep)(list(self.average.parameters()), list(self.generator.parameters()), None)
+            get_ema_multi_avg_fn(keep)(
+                list(self.average.parameters()), list(self.generator.parameters()), None
+            )
             for mine, theirs in zip(self.average.buffers(), self.generator.buffers(), strict=True):
                 mine.copy_(theirs)
         return losses
 
     def _crops(self, step: Step) -> Sequence[Tensor]:
-        batch = step.batch(self.options.batch_size)
+        batch = step.slices.take(self.options.batch_size)
         return random_crops(torch.cat([batch.fbp, batch.truth], dim=1), self.options.crop).chunk(2, dim=1)
 
     def _warm_step(self, step: Step) -> dict[str, Tensor]:
@@ -150,7 +139,9 @@ class DPS(Sampler):
         truth, first, second, condition = self._game(step)
         distance, _ = pair_distance(self.critic, truth, first, second, condition)
         # E(g₁ − x)(g₂ − x) is the squared error of the samples' mean: unlike one sample's, it spares the spread.
-        step.descend("generator", distance + self.options.anchor * ((first - truth) * (second - truth)).mean())
+        step.descend(
+            "generator", distance + self.options.anchor * ((first - truth) * (second - truth)).mean()
+        )
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
         generator = self.average or self.generator

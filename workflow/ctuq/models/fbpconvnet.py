@@ -1,7 +1,6 @@
 """FBPConvNet (Jin and others, 2017): a residual U-Net on the FBP, with one answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -10,21 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ctuq.models.crops import random_crops
+from ctuq.models.options import FBPConvNetOptions
 from ctuq.models.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
-
-
-@dataclass(frozen=True)
-class Options:
-    widths: Sequence[int]
-    patch: int
-    epochs: float
-    steps: int | None
-    batch_size: int
-    crop: int | None
-    learning_rate: float
-    weight_decay: float
-    decay_rate: bool
-    zero_start: bool
 
 
 def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
@@ -63,11 +49,14 @@ class FBPConvNet(Sampler):
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self.options = Options(**options)
+        self.options = FBPConvNetOptions(**options)
         self.network = Network(self.options.widths, self.options.patch)
         if self.options.zero_start:
             for parameter in self.network.last.parameters():
                 nn.init.zeros_(parameter)
+
+    def compilable(self) -> list[nn.Module]:
+        return [self.network]
 
     def count_steps(self, slices: int) -> int:
         return steps_for(self.options.epochs, self.options.steps, slices, self.options.batch_size)
@@ -77,7 +66,7 @@ class FBPConvNet(Sampler):
         return {"network": torch.optim.Adam(self.parameters(), rate, weight_decay=decay, fused=True)}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        batch = step.batch(self.options.batch_size)
+        batch = step.slices.take(self.options.batch_size)
         fbp, truth = random_crops(torch.cat([batch.fbp, batch.truth], dim=1), self.options.crop).chunk(2, 1)
         loss = F.mse_loss(self.network(fbp), truth)
         share = one_cycle(step.number, step.total) if self.options.decay_rate else 1.0

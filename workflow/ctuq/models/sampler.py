@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ctuq.errors import InputError
 from ctuq.tomo.scanner import Scanner
 
 
@@ -27,14 +29,29 @@ class Batch(Measurement):
 
     truth: Tensor
 
+    def measurement(self) -> Measurement:
+        return Measurement(self.sinogram, self.fbp, self.scanner)
+
+
+class TrainingSet(Protocol):
+    """The training slices."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, count: int) -> Batch:
+        """The next slices of an endless run of shuffled epochs."""
+
+    def at(self, places: Iterable[int]) -> Batch:
+        """The slices at these places of that run, without moving on."""
+
 
 @dataclass(frozen=True)
 class Step:
-    """One training step, `number` of `total`, counted from 0. `batch(n)` gives the next n training slices."""
+    """One training step, `number` of `total`, counted from 0."""
 
     number: int
     total: int
-    batch: Callable[[int], Batch]
+    slices: TrainingSet
     optimizers: Mapping[str, Optimizer]
 
     def descend(self, name: str, loss: Tensor, rate: float | None = None, clip: float | None = None) -> None:
@@ -57,7 +74,11 @@ class Latents:
 
     def __init__(self, seeds: Sequence[int], device: torch.device | str = "cpu") -> None:
         self._streams = [torch.Generator(device).manual_seed(seed) for seed in seeds]
-        self._device = device
+        self._seeds, self._device = seeds, device
+
+    def again(self) -> "Latents":
+        """The same streams, from their start."""
+        return Latents(self._seeds, self._device)
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -74,6 +95,9 @@ class Sampler(nn.Module, ABC):
     its random numbers from torch's global generator. Then a resumed run is the same as an unbroken one.
     """
 
+    # How many ensemble members one trained model holds.
+    members = 1
+
     @abstractmethod
     def count_steps(self, slices: int) -> int:
         """How many steps training on this many slices takes."""
@@ -86,16 +110,27 @@ class Sampler(nn.Module, ABC):
     def train_step(self, step: Step) -> Mapping[str, Tensor]:
         """Take one step, and return the scalar losses to record, by name."""
 
+    def compilable(self) -> list[nn.Module]:
+        """The networks that `compute.compile` hands to torch.compile."""
+        return []
+
     def condition(self, measurement: Measurement) -> Sequence[Tensor]:
         """The work that all draws of a slice share, as tensors whose first axis is the slice."""
         return [measurement.fbp]
 
     @abstractmethod
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
-        """(draws, 1, H, W) samples of one slice, given its `condition` with a first axis of length 1.
+        """(draws, members, H, W) samples of one slice, given its `condition` with a first axis of length 1."""
 
-        A model that holds several members returns one channel for each.
-        """
+    def sample(self, condition: Sequence[Tensor], index: int, latents: Latents) -> Tensor:
+        """`draw` for slice `index` of a batch's `condition`, checked and in float32."""
+        samples = self.draw([part[index : index + 1] for part in condition], latents)
+        if samples.ndim != 4 or samples.shape[:2] != (len(latents), self.members):
+            raise InputError(
+                f"{type(self).__name__}.draw must return the shape ({len(latents)}, {self.members}, H, W) "
+                f"for {len(latents)} latents, not {tuple(samples.shape)}."
+            )
+        return samples.float()
 
 
 def steps_for(epochs: float, steps: int | None, slices: int, batch_size: int) -> int:

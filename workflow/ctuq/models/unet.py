@@ -34,7 +34,9 @@ class Encoder(nn.Module):
 
     def __init__(self, channels: int, widths: Sequence[int], patch: int, batch_norm: bool = False) -> None:
         super().__init__()
-        entries = [nn.Sequential(nn.PixelUnshuffle(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))]
+        entries = [
+            nn.Sequential(nn.PixelUnshuffle(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))
+        ]
         entries += [nn.Sequential(nn.Conv2d(fine, coarse, 2, stride=2)) for fine, coarse in pairwise(widths)]
         self.levels = nn.ModuleList(
             entry.append(Residual(width, batch_norm)) for entry, width in zip(entries, widths, strict=True)

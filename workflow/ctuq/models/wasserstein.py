@@ -23,7 +23,9 @@ def pair_distance(
     return mixed.mean() - generated.mean(), mixed.square().mean()
 
 
-def gradient_penalty(critic: Critic, truth: Tensor, first: Tensor, second: Tensor, condition: Tensor) -> Tensor:
+def gradient_penalty(
+    critic: Critic, truth: Tensor, first: Tensor, second: Tensor, condition: Tensor
+) -> Tensor:
     """Mean (‖∇D‖ − 1)² between a generated pair and one with the truth. The norm is over a whole pair."""
     left, right, generated = pairs(truth, first, second)
     side, share = torch.rand(2, len(truth), 1, 1, 1, device=truth.device)

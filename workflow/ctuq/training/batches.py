@@ -1,6 +1,6 @@
 """Training slices, read from disk a batch at a time in an order that a seed fixes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -33,8 +33,14 @@ class Batches:
         self.records, self.scanner, self.seed = records, scanner, seed
         self.position = 0
 
+    def __len__(self) -> int:
+        return len(self.records)
+
     def take(self, count: int) -> Batch:
-        places = [divmod(self.position + k, len(self.records)) for k in range(count)]
         self.position += count
-        chosen = [_order(self.seed, epoch, len(self.records))[place] for epoch, place in places]
+        return self.at(range(self.position - count, self.position))
+
+    def at(self, places: Iterable[int]) -> Batch:
+        count = len(self.records)
+        chosen = [_order(self.seed, place // count, count)[place % count] for place in places]
         return collate([self.records[index] for index in chosen], self.scanner)

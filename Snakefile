@@ -1,0 +1,40 @@
+# The whole study. `ctuq run` starts this file, and so does plain `snakemake --cores N`, which runs the paper
+# preset. For another, add `--config preset=demo`; `out=DIR` and any setting go there too.
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
+
+from ctuq.launch.hooks import start
+from ctuq.launch.plan import STEP
+from ctuq.layout import ROOT, SPLITS
+
+plan = start(workflow, config)
+
+
+workdir: plan.request.study
+
+
+wildcard_constraints:
+    method="[a-z][a-z0-9_]*",
+    seed=r"\d+",
+    part=r"\d+",
+
+
+rule all:
+    input:
+        "report.html",
+    localrule: True
+
+
+# A redraw has only the rules that draw, so it cannot start a download or a training.
+if not plan.redraw:
+
+    include: "workflow/rules/data.smk"
+    include: "workflow/rules/train.smk"
+    include: "workflow/rules/infer.smk"
+    include: "workflow/rules/evaluate.smk"
+
+
+include: "workflow/rules/report.smk"

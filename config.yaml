@@ -1,0 +1,132 @@
+# The paper's study. A preset in workflow/presets holds only what differs from this file.
+# Change a value with --set KEY=VALUE or --configfile FILE. Relative paths start at the file that holds them.
+
+seed: 0  # every random stream is derived from it
+
+data:
+  source: luna16  # luna16 or phantoms; a path takes the place of either
+  path: null  # a folder of scans (--data)
+  splits: null  # a table of patient and split (--splits); without it patients are drawn by the seed
+  size: 256  # pixels a side
+  patients: {validation: 100, calibration: 256, test: 100}  # all others are for training
+  slices_per_patient: 1  # of each held-out patient; null for all
+  train_slices: 11220  # at most; null for all
+  phantoms: {patients: 887, slices: 27, size: 256}
+
+download:
+  folder: null  # shared by studies; null for downloads/ in the current folder
+  archives: 10  # how many of the catalogue's archives are used
+  base_url: null  # a mirror with Zenodo's paths; null for Zenodo
+  catalogue: null  # a table of other archives; null for LUNA16's
+  attempts: 10
+
+scan:
+  kind: ct  # ct, or denoising for the slides' Y = X + noise
+  views: 72
+  arc_degrees: 360
+  snr_db: 50
+
+ensemble:
+  seeds: [0, 1, 2, 3, 4]  # a member each: T2 = 5
+  samples: 128  # of each member: T1
+  eps: 1.0e-4  # floor on the standard deviation: 0.4 HU
+  alpha: 0.1  # the raw intervals are the 1 - alpha sample quantiles
+
+# In every method, `widths` are the U-Net's channels, finest level first; the finest level has patch x patch
+# pixels a cell; `crop` is the side of the training crops, or null for whole images.
+methods:
+  fbpconvnet:
+    enabled: true
+    widths: [64, 128, 256, 512, 1024]
+    patch: 1
+    epochs: 50
+    steps: null  # takes the place of epochs
+    batch_size: 16
+    crop: null
+    learning_rate: 1.0e-4
+    weight_decay: 1.0e-4
+    decay_rate: false  # a one-cycle schedule for the learning rate
+    zero_start: false  # start from the FBP itself
+  dps:
+    enabled: true
+    widths: [32, 32, 64, 64, 128, 256, 512]
+    critic_widths: [32, 32, 64, 64, 128, 256, 512]
+    patch: 1
+    latents: 4  # noise channels at each level
+    batch_norm: true  # in the generator
+    epochs: 10  # of generator steps
+    steps: null
+    batch_size: 16
+    crop: null
+    learning_rate: 2.0e-4
+    critic_learning_rate: null  # null for learning_rate
+    weight_decay: 1.0e-4
+    critic_steps: 5
+    gradient_penalty: 10
+    drift_penalty: 0.001
+    # Aids for small budgets, which the paper does not use:
+    warm_steps: 0  # steps on the squared error before the game
+    warm_learning_rate: 2.0e-3
+    averaging: 0  # decay of a running average of the generator's weights
+    anchor: 0  # weight of the squared error of the samples' mean
+    centre_critic: false  # show the critic differences from the output without latents
+  crps: &crps
+    enabled: false
+    widths: [64, 96, 128, 192]
+    patch: 1
+    latents: 4  # noise channels at each scale of the head
+    heads: 1
+    stage_steps: [20000, 10000, 10000, 10000, 30000]  # a number for each stage
+    iterations: 16  # of each move toward the sinogram
+    batch_size: 15
+    crop: 128
+    learning_rate: 1.0e-3
+    weight_decay: 0.01
+    region_weight: 1  # of the score of region means
+    pool_slices: 1024  # training slices held with their state,
+    pool_steps: 1000  # and the steps after which the next ones take their place
+  crps_shared:  # one training, whose heads are the members
+    <<: *crps
+    heads: 5
+
+rcps:
+  epsilon: 0.1
+  delta: 0.05
+  bound: hoeffding  # of the delivered intervals: hoeffding, hb or wsr
+  procedure: additive  # of the delivered intervals
+  procedures: [additive, scaled, krcps, tissue, entrywise]
+  groups: 8  # the K of krcps
+  blocks: 4  # entrywise controls blocks x blocks regions
+
+shift:
+  kinds: [metal, lesion, noise, views]
+  false_alarm: 0.05  # of the review flag
+  noise_factor: 10
+  metal: {material: titanium, diameter_mm: 8, separation_mm: 30, offset_mm: [0, 0], photons: 2.0e+7, kvp: 120}
+  lesion: {diameter_mm: 10, contrast_hu: 600}
+
+compute:
+  data_jobs: 10  # jobs that share indexing, slicing and simulation
+  inference_jobs: 10  # for each method
+  threads: 4  # of a training or inference job
+  batch_slices: 8  # slices, and
+  batch_draws: 32  # draws of a slice, that inference takes at once
+  checkpoint_minutes: 5
+  validations: 50  # rows of a training's history
+  mixed_precision: false  # bfloat16 in the networks
+  compile: false  # torch.compile
+  require_gpu: true  # refuse to train on a local machine that has none
+  check_disk: true  # refuse to start with too little free space
+  resources:  # for the first attempt; each retry asks for as much again
+    small: {mem_mb: 2000, minutes: 20}
+    download: {mem_mb: 500, minutes: 600}
+    data: {mem_mb: 2000, minutes: 120}
+    train: {mem_mb: 16000, minutes: 1440}
+    infer: {mem_mb: 8000, minutes: 240}
+    evaluate: {mem_mb: 4000, minutes: 60}
+
+cluster:
+  account: null
+  cpu_partition: null
+  gpu_partition: null
+  gpus: 1  # of a training or inference job; 0 on a cluster that has none

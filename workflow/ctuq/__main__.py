@@ -1,0 +1,3 @@
+from ctuq.cli.main import main
+
+main()

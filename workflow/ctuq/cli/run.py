@@ -1,0 +1,34 @@
+"""`ctuq run`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctuq.config.sources import from_file, from_mapping, from_pair
+from ctuq.errors import InputError
+from ctuq.launch.launcher import launch
+from ctuq.launch.request import make_request
+from ctuq.layout import PRESETS, TARGETS
+
+
+def run(arguments: Namespace, flags: Sequence[str]) -> None:
+    words = list(arguments.words)
+    preset = words.pop(0) if words and words[0] in PRESETS else "demo"
+    for word in words:
+        if word not in TARGETS:
+            raise InputError(
+                f"{word!r} is neither a preset ({', '.join(PRESETS)}) nor a target ({', '.join(TARGETS)})."
+            )
+    paths = {"data.path": arguments.data, "data.splits": arguments.splits}
+    layers = [
+        *map(from_file, arguments.configfile),
+        *map(from_pair, arguments.set),
+        from_mapping({key: path for key, path in paths.items() if path is not None}, Path()),
+    ]
+    request = make_request(preset, arguments.out, layers, words, arguments.accept_models)
+    request.slurm = arguments.slurm
+    launch(request, words or ["all"], arguments.dry_run, flags)
+    headline = request.study / "headline.txt"
+    rehearsed = arguments.dry_run or not {"-n", "--dry-run", "--dryrun"}.isdisjoint(flags)
+    if not rehearsed and headline.exists() and (request.redraw or not words or {"all", "report"} & {*words}):
+        print(f"\n{headline.read_text(encoding='utf-8').rstrip()}\n\nReport: {request.study / 'report.html'}")

@@ -1,0 +1,1 @@
+"""Settings: their types, the files that they come from, and how they depart from the paper."""

@@ -1,0 +1,103 @@
+"""From measurements to records: draw from every member with the same latents, and reduce as they come."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctuq.evaluation.reduce import SliceReducer
+from ctuq.models.devices import precision
+from ctuq.models.sampler import Latents, Measurement, Sampler
+from ctuq.records import Record
+from ctuq.seeds import derive_seed
+from ctuq.tomo.scanner import Scanner
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A method's trained `models`: none for FBP. With `samples` None the method has one answer."""
+
+    models: Sequence[Sampler]
+    samples: int | None = None
+    seed: int = 0
+    eps: float = 0.0
+    alpha: float = 0.1
+    batch_slices: int = 8
+    batch_draws: int = 8
+    mixed_precision: bool = False
+
+    @classmethod
+    def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any]) -> "Predictor":
+        """With a study's settings. Leave out their `ensemble` section for a method with one answer."""
+        drawing = {key: value for key, value in settings.get("ensemble", {}).items() if key != "seeds"}
+        pace = {key: settings["compute"][key] for key in ("batch_slices", "batch_draws", "mixed_precision")}
+        return cls(models, seed=settings["seed"], **drawing, **pace)
+
+    def predict(self, scanner: Scanner, records: Iterable[Record], scored: bool = False) -> Iterator[Record]:
+        """A record for each of `records`, which hold `sinogram`, `fbp` and `identity`, the latents' seed.
+
+        `truth` and `region` are passed on. `scored` adds what the tables need, which takes the truth.
+        """
+        remaining = iter(records)
+        while batch := list(islice(remaining, self.batch_slices)):
+            for record, result in zip(batch, self._batch(scanner, batch, scored), strict=True):
+                yield result | {name: record[name] for name in ("truth", "region") if name in record}
+
+    @torch.no_grad()
+    def _batch(self, scanner: Scanner, batch: list[Record], scored: bool) -> list[dict[str, np.ndarray]]:
+        sinogram, fbp = (
+            torch.from_numpy(np.stack([record[name] for record in batch])).to(scanner.device)
+            for name in ("sinogram", "fbp")
+        )
+        with precision(scanner.device, self.mixed_precision):
+            conditions = [
+                model.condition(Measurement(sinogram, fbp[:, None], scanner)) for model in self.models
+            ]
+            drawn = [self._slice(scanner, conditions, k, record, scored) for k, record in enumerate(batch)]
+        results = [result for result, _ in drawn]
+        if scored:
+            for (result, firsts), measured in zip(drawn, sinogram, strict=True):
+                images = torch.cat([torch.from_numpy(result["mean"][None]).to(scanner.device), *firsts])
+                residuals = _residuals(scanner, images, measured[None])
+                result["residual"] = residuals[0]
+                if firsts:
+                    result["sample_residual"] = np.sqrt(np.square(residuals[1:]).mean())
+        return results
+
+    def _slice(
+        self, scanner: Scanner, conditions: list[Sequence[Tensor]], index: int, record: Record, scored: bool
+    ) -> tuple[dict[str, np.ndarray], list[Tensor]]:
+        """The slice's record, and each member's first sample."""
+        if not self.models:
+            return {"mean": record["fbp"]}, []
+        if self.samples is None:
+            answer = self.models[0].sample(conditions[0], index, Latents([0], scanner.device))
+            return {"mean": answer[0, 0].cpu().numpy()}, []
+        members = self.models[0].members
+        truth = record["truth"] if scored else None
+        reducer = SliceReducer(
+            len(self.models) * members, self.samples, eps=self.eps, alpha=self.alpha, truth=truth
+        )
+        seeds = [
+            derive_seed(self.seed, "latents", int(record["identity"]), draw) for draw in range(self.samples)
+        ]
+        firsts = []
+        for start in range(0, self.samples, self.batch_draws):
+            latents = Latents(seeds[start : start + self.batch_draws], scanner.device)
+            for number, (model, condition) in enumerate(zip(self.models, conditions, strict=True)):
+                samples = model.sample(condition, index, latents.again())
+                if not start:
+                    firsts.append(samples[0].clone())
+                for member, images in enumerate(samples.cpu().unbind(1), start=number * members):
+                    reducer.add(member, images.numpy())
+        return reducer.result(), firsts
+
+
+def _residuals(scanner: Scanner, images: Tensor, sinogram: Tensor) -> np.ndarray:
+    """rms(Ax − y) over the noise level, for each image. The truth has 1."""
+    misfit = (scanner.project(images) - sinogram).square().mean((1, 2)).sqrt()
+    return (misfit / scanner.noise_level(sinogram).flatten().clamp_min(1e-12)).cpu().numpy()

@@ -1,0 +1,98 @@
+"""The settings of the study's own methods, which config.yaml explains. The Snakefile imports this: no torch."""
+
+from dataclasses import asdict, dataclass
+
+
+def _check(options: "FBPConvNetOptions | DPSOptions | CRPSOptions", may_be_zero: set[str]) -> None:
+    for name, value in asdict(options).items():
+        if value is None or isinstance(value, bool):
+            continue
+        least = min(value, default=0) if isinstance(value, list) else value
+        if not (least > 0 or (least == 0 and name in may_be_zero)):
+            raise ValueError(
+                f"{name} must be {'0 or more' if name in may_be_zero else 'above 0'}, not {value}"
+            )
+
+
+@dataclass(frozen=True)
+class FBPConvNetOptions:
+    widths: list[int]
+    patch: int
+    epochs: float
+    steps: int | None
+    batch_size: int
+    crop: int | None
+    learning_rate: float
+    weight_decay: float
+    decay_rate: bool
+    zero_start: bool
+
+    def __post_init__(self) -> None:
+        _check(self, {"weight_decay"})
+
+    @property
+    def stride(self) -> int:
+        """What the side of an image must be a multiple of."""
+        return self.patch << len(self.widths) - 1
+
+
+@dataclass(frozen=True)
+class DPSOptions:
+    widths: list[int]
+    critic_widths: list[int]
+    patch: int
+    latents: int
+    batch_norm: bool
+    epochs: float
+    steps: int | None
+    batch_size: int
+    crop: int | None
+    learning_rate: float
+    critic_learning_rate: float | None
+    weight_decay: float
+    critic_steps: int
+    gradient_penalty: float
+    drift_penalty: float
+    warm_steps: int
+    warm_learning_rate: float
+    averaging: float
+    anchor: float
+    centre_critic: bool
+
+    def __post_init__(self) -> None:
+        _check(
+            self, {"weight_decay", "gradient_penalty", "drift_penalty", "warm_steps", "averaging", "anchor"}
+        )
+        if self.averaging >= 1:
+            raise ValueError(f"averaging must be below 1, not {self.averaging}")
+
+    @property
+    def stride(self) -> int:
+        return self.patch << max(len(self.widths), len(self.critic_widths)) - 1
+
+
+@dataclass(frozen=True)
+class CRPSOptions:
+    widths: list[int]
+    patch: int
+    latents: int
+    heads: int
+    stage_steps: list[int]
+    iterations: int
+    batch_size: int
+    crop: int | None
+    learning_rate: float
+    weight_decay: float
+    region_weight: float
+    pool_slices: int
+    pool_steps: int
+
+    def __post_init__(self) -> None:
+        _check(self, {"weight_decay", "region_weight"})
+        if self.batch_size < self.heads:
+            raise ValueError(f"batch_size must be at least heads, {self.heads}, not {self.batch_size}")
+
+    @property
+    def stride(self) -> int:
+        # The coarsest latents and the largest scored regions set a least stride of their own.
+        return self.patch << max(len(self.widths) - 1, 2 if self.patch % 2 == 0 else 3)

@@ -1,0 +1,82 @@
+"""What a job was asked to do, and the receipt that it leaves. A job runs again when the two differ."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ctuq.storage import read_json, write_json
+
+
+@dataclass(frozen=True)
+class Order:
+    """The job `name`, such as train/dps-0, runs the module ctuq.steps.`step`.
+
+    `reads` (settings by dotted key), `code` (a digest for each source file) and `content` (of files outside
+    the study) decide its results. `uses` are settings that only say where things are or how fast to go.
+    """
+
+    name: str
+    step: str
+    wildcards: dict[str, str]
+    inputs: dict[str, list[str]]
+    outputs: dict[str, list[str]]
+    reads: dict[str, Any]
+    uses: dict[str, Any]
+    code: dict[str, str]
+    content: str | None
+    gpu: bool
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    def terms(self) -> "Receipt":
+        """The receipt that this order would get, before the files' digests are filled in."""
+        inputs, outputs = (
+            {path: "" for paths in files.values() for path in paths} for files in (self.inputs, self.outputs)
+        )
+        return Receipt(self.reads, self.code, self.content, inputs, outputs)
+
+
+@dataclass
+class Receipt:
+    """`inputs` and `outputs` map paths to digests. `accepted` lists changed code that the user has waived."""
+
+    reads: dict[str, Any]
+    code: dict[str, str]
+    content: str | None
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    accepted: list[str] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        """One digest of all that the job's results depend on."""
+        terms = [self.reads, self.code, self.content, self.inputs]
+        return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()
+
+
+def receipt_path(study: Path, name: str) -> Path:
+    return study / "receipts" / f"{name}.json"
+
+
+def read_receipt(study: Path, name: str) -> Receipt | None:
+    try:
+        return Receipt(**read_json(receipt_path(study, name)))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def write_receipt(study: Path, name: str, receipt: Receipt) -> None:
+    write_json(receipt_path(study, name), asdict(receipt))
+
+
+def file_digest(path: Path) -> str:
+    """SIZE:HASH of a file, or :HASH of the visible files in a folder."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
+        listing = [(file.relative_to(path).as_posix(), file_digest(file)) for file in files]
+        return ":" + hashlib.sha1(json.dumps(listing).encode()).hexdigest()
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}:{hashlib.file_digest(file, 'sha1').hexdigest()}"

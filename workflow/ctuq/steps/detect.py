@@ -1,0 +1,24 @@
+"""How a sampler's uncertainty answers each shift, and the threshold that flags a slice for review."""
+
+from ctuq.data.index import read_index
+from ctuq.evaluation.intervals import chosen_rule
+from ctuq.evaluation.shifts import assess_shifts
+from ctuq.records import Records
+from ctuq.steps.job import Job
+from ctuq.storage import read_json, write_json, write_text
+
+
+def run(job: Job) -> None:
+    shift = job.settings["shift"]
+    tables, review = assess_shifts(
+        Records(job.inputs["calibration"]),
+        read_index(job.input("calibration_slices"))["patient"].tolist(),
+        Records(job.inputs["test"]),
+        read_index(job.input("test_slices"))["patient"].tolist(),
+        {kind: Records(job.inputs[kind]) for kind in shift["kinds"] if kind in job.inputs},
+        rule=chosen_rule(read_json(job.input("rules")), job.settings["rcps"]["procedure"]),
+        false_alarm=shift["false_alarm"],
+    )
+    write_json(job.output("review"), review)
+    for name, table in tables.items():
+        write_text(job.output(name), table.to_csv(index=False))

@@ -1,0 +1,23 @@
+"""Fetch one archive into the shared download folder.
+
+The job's output is only a note in the study: Snakemake deletes outputs, and other studies use the archive.
+"""
+
+from pathlib import Path
+
+from ctuq.data.download import download
+from ctuq.data.luna16 import Archive, archive_url
+from ctuq.steps.job import Job
+from ctuq.storage import write_json
+
+
+def run(job: Job) -> None:
+    settings, archive = job.settings["download"], Archive(**job.settings["archive"])
+    download(
+        archive_url(settings["base_url"], archive),
+        Path(job.settings["scans"]["root"], archive.file),
+        size=archive.bytes,
+        md5=archive.md5,
+        attempts=settings["attempts"],
+    )
+    write_json(job.output("note"), archive._asdict())

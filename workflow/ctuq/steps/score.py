@@ -1,0 +1,24 @@
+"""One method's rows of Tables 1 and 2, from its predictions of the test slices."""
+
+from ctuq.data.index import read_index
+from ctuq.evaluation.scores import score
+from ctuq.layout import trained_seeds
+from ctuq.records import Records
+from ctuq.steps.job import Job
+from ctuq.storage import write_text
+
+
+def run(job: Job) -> None:
+    ensemble, records = job.settings["ensemble"], Records(job.inputs["predictions"])
+    members = [""]
+    if "member_mean" in records[0]:
+        seeds = trained_seeds(job.wildcards["method"], ensemble["seeds"])
+        heads = len(records[0]["member_mean"]) // len(seeds)
+        members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
+    tables = score(
+        records, read_index(job.input("test_slices"))["patient"].tolist(), members, eps=ensemble["eps"]
+    )
+    for name, table in tables.items():
+        write_text(job.output(name), table.to_csv(index=False))
+    for member in tables["ssim"].query("collapsed")["member"]:
+        job.say(f"member {member} has collapsed: its samples hardly depend on the latents")

@@ -1,0 +1,39 @@
+"""Put each patient in a split, and choose the slices."""
+
+from pathlib import Path
+
+from ctuq.data.index import OK, merge_indexes, read_index, write_index
+from ctuq.data.splits import choose_slices, unlisted_patients, unusable_patients
+from ctuq.layout import SPLITS
+from ctuq.steps.job import Job
+from ctuq.storage import write_json
+
+
+def run(job: Job) -> None:
+    data = job.settings["data"]
+    listed = data["splits"] and Path(data["splits"])
+    index = merge_indexes(map(read_index, job.inputs["indexes"]))
+    chosen = choose_slices(
+        index,
+        seed=job.settings["seed"],
+        patients=data["patients"],
+        slices_per_patient=data["slices_per_patient"],
+        train_slices=data["train_slices"],
+        splits_file=listed,
+    )
+    left_out = {
+        "unlisted": unlisted_patients(index, listed) if listed else [],
+        "unusable": unusable_patients(index, listed) if listed else [],
+    }
+    write_index(index, job.output("index_file"))
+    write_index(chosen, job.output("slices"))
+    write_json(job.output("left_out"), left_out)
+    for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
+        rows = chosen[chosen["split"] == split]
+        write_index(rows, path)
+        job.say(f"{split} has {len(rows)} slices of {rows['patient'].nunique()} patients")
+    if skipped := (index["status"] != OK).sum():
+        job.say(f"{skipped} files or slices are skipped; data/index.csv gives the reasons")
+    for why, patients in left_out.items():
+        if patients:
+            job.say(f"{len(patients)} {why} patients are left out; data/left_out.json names them")

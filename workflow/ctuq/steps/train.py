@@ -1,0 +1,44 @@
+"""Train one method with one seed."""
+
+import csv
+
+import torch
+
+from ctuq.models.building import build, save
+from ctuq.models.devices import choose_device, device_name
+from ctuq.records import Records
+from ctuq.seeds import derive_seed
+from ctuq.steps.job import Job
+from ctuq.storage import atomic, write_json
+from ctuq.tomo.scanner import Scanner
+from ctuq.training.batches import Batches
+from ctuq.training.checkpoints import Checkpoint
+from ctuq.training.loop import Training
+from ctuq.training.validation import validate
+
+
+def run(job: Job) -> None:
+    method, compute, device = job.wildcards["method"], job.settings["compute"], choose_device()
+    seed = derive_seed(job.settings["seed"], "training", method, int(job.wildcards["seed"]))
+    torch.manual_seed(derive_seed(seed, "weights"))
+    model = build(method, job.settings["methods"][method], device, compute["compile"])
+    scanner = Scanner.load(job.input("scanner"), device)
+    validation = Records(job.inputs["validation"])
+    progress = Training(
+        model,
+        Batches(Records(job.inputs["train"]), scanner, seed),
+        Checkpoint(job.output("weights").with_name("checkpoint.pt"), job.key),
+        validate=lambda: validate(model, validation, scanner),
+        validations=compute["validations"],
+        checkpoint_seconds=60 * compute["checkpoint_minutes"],
+        mixed_precision=compute["mixed_precision"],
+        report=job.say,
+    ).run()
+    save({name: tensor.cpu() for name, tensor in model.state_dict().items()}, job.output("weights"))
+    with atomic(job.output("history")) as partial, partial.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list({name: None for row in progress.history for name in row}))
+        writer.writeheader()
+        writer.writerows(progress.history)
+    parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+    facts = {"parameters": parameters, "steps": progress.steps, "members": model.members}
+    write_json(job.output("facts"), facts | {"device": device_name(device)})

@@ -1,0 +1,1 @@
+# The paper's study is config.yaml itself.

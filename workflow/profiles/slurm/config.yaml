@@ -1,0 +1,6 @@
+# The account and the partitions are the settings cluster.*.
+executor: slurm
+jobs: 100
+retries: 2
+latency-wait: 60
+keep-going: true

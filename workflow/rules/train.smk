@@ -1,0 +1,37 @@
+# One job for each method and seed. Its checkpoint is no output, since Snakemake deletes those.
+
+
+rule train:
+    input:
+        plan.model_files("weights.pt"),
+    localrule: True
+
+
+rule train_model:
+    input:
+        train=plan.measurements("train"),
+        validation=plan.measurements("validation"),
+        scanner=SCANNERS["scanner"],
+    output:
+        weights="models/{method}/seed-{seed}/weights.pt",
+        history="models/{method}/seed-{seed}/history.csv",
+        facts="models/{method}/seed-{seed}/model.json",
+    log:
+        "logs/train/{method}-{seed}.log",
+    benchmark:
+        "benchmarks/train/{method}-{seed}.tsv"
+    priority: 1
+    threads: plan.settings.compute.threads
+    resources:
+        **plan.resources("train", gpu=True),
+    params:
+        order=plan.order(
+            "train",
+            "seed",
+            "methods.{method}",
+            "compute.mixed_precision",
+            uses=["compute.compile", "compute.validations", "compute.checkpoint_minutes"],
+            gpu=True,
+        ),
+    shell:
+        STEP
