@@ -1,19 +1,60 @@
 """Fixtures that tests of every part share."""
 
 import os
+import subprocess
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+
+SOURCES = Path(__file__).resolve().parents[1] / "workflow"
 
 
 @pytest.fixture(scope="session")
 def test_data() -> Path:
     """The folder with the real scans (chest-ct, odd, luna16), which are not part of the repository."""
-    if named := os.environ.get("CTUQ_TEST_DATA"):
-        if not (Path(named) / "chest-ct").is_dir():
-            pytest.fail(f"CTUQ_TEST_DATA is {named}, which holds no chest-ct folder.")
-        return Path(named).resolve()
-    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not (beside / "chest-ct").is_dir():
+    if not (named := os.environ.get("CTUQ_TEST_DATA")):
         pytest.skip("needs real scans: set CTUQ_TEST_DATA to the folder that holds chest-ct, odd and luna16")
-    return beside
+    if not (Path(named) / "chest-ct").is_dir():
+        pytest.fail(f"CTUQ_TEST_DATA is {named}, which holds no chest-ct folder.")
+    return Path(named).resolve()
+
+
+@pytest.fixture(scope="session")
+def build_once(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str, Callable[[Path], object]], Path]:
+    """`build_once(name, build)` is a folder that `build` has filled, once for all of pytest-xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def built(name: str, build: Callable[[Path], object]) -> Path:
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                if folder.exists():
+                    pytest.fail(f"{folder} could not be built: see the first test that asked for it.")
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return built
+
+
+@pytest.fixture(scope="session")
+def smoke_study(build_once: Callable[[str, Callable[[Path], object]], Path]) -> Path:
+    """A finished `ctuq run smoke`. Copy it before changing it. CTUQ_TEST_STUDY names one that exists."""
+    if named := os.environ.get("CTUQ_TEST_STUDY"):
+        if not (Path(named) / "report.html").is_file():
+            pytest.fail(f"CTUQ_TEST_STUDY is {named}, which is not a finished study.")
+        return Path(named).resolve()
+
+    def build(folder: Path) -> None:
+        command = [sys.executable, "-m", "ctuq", "run", "smoke"]
+        environment = os.environ | {"PYTHONPATH": str(SOURCES)}
+        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        (folder / "output.txt").write_text(run.stdout)
+        assert run.returncode == 0, run.stdout + run.stderr
+
+    return build_once("smoke", build) / "results" / "smoke"
