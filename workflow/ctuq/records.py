@@ -1,4 +1,4 @@
-"""Arrays on disk, a record a slice: a plain .npy file with a structured dtype, read and written a slice at a time."""
+"""Arrays on disk: a plain .npy file with a structured record a slice, read and written one at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -57,4 +57,5 @@ def _explain(error: Mapping[str, Any], known: list[str]) -> str:
         return f"{key} is a section, not a value. Set one of its keys, such as {_nearest(key + '.', known)}."
     if isinstance(error["input"], dict) and error["type"] == "value_error":
         return f"The setting {key}.{message}." if key else f"The settings do not fit together: {message}."
-    return f"The setting {key} is {str(error['input'])[:80]}, but {re.sub('^(Input|String|List)', 'it', message)}."
+    message = re.sub("^(Input|String|List|Tuple|Field)", "it", message)
+    return f"The setting {key} is {str(error['input'])[:80]}, but {message}."

@@ -26,13 +26,13 @@ STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=T
 
 def _distinct(values: list[Any]) -> list[Any]:
     if len(set(values)) < len(values):
-        raise ValueError("lists a value twice")
+        raise ValueError("it lists a value twice")
     return values
 
 
 def _known_material(name: str) -> str:
     if name not in MATERIALS:
-        raise ValueError(f"should be one of {', '.join(MATERIALS)}")
+        raise ValueError(f"it should be one of {', '.join(MATERIALS)}")
     return name
 
 

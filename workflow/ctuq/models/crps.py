@@ -25,7 +25,7 @@ _CHUNK = 16
 
 @dataclass
 class _Pool:
-    """Training slices with their state before `stage`. It follows from the finished stages, so is not saved."""
+    """Training slices with their state before `stage`. The finished stages fix it, so it is not saved."""
 
     first: int
     stage: int

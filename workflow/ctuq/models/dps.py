@@ -138,7 +138,7 @@ class DPS(Sampler):
     def _generator_step(self, step: Step) -> None:
         truth, first, second, condition = self._game(step)
         distance, _ = pair_distance(self.critic, truth, first, second, condition)
-        # E(g₁ − x)(g₂ − x) is the squared error of the samples' mean: unlike one sample's, it spares the spread.
+        # E(g₁ − x)(g₂ − x) is the squared error of the mean: unlike one sample's, it spares the spread.
         step.descend(
             "generator", distance + self.options.anchor * ((first - truth) * (second - truth)).mean()
         )

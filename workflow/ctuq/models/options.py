@@ -1,4 +1,4 @@
-"""The settings of the study's own methods, which config.yaml explains. The Snakefile imports this: no torch."""
+"""The settings of the study's own methods; see config.yaml. The Snakefile imports this: no torch."""
 
 from dataclasses import asdict, dataclass
 

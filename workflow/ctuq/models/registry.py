@@ -52,7 +52,8 @@ def _import_file(path: Path) -> Any:
     # Under a name of its own, since a user's file may be called like an installed module.
     name = f"ctuq_plugin_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    if spec is None or spec.loader is None:
+        raise InputError(f"{path} cannot be imported as Python.")
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.parent))  # for the modules beside it
     spec.loader.exec_module(module)

@@ -120,7 +120,7 @@ class Sampler(nn.Module, ABC):
 
     @abstractmethod
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
-        """(draws, members, H, W) samples of one slice, given its `condition` with a first axis of length 1."""
+        """(draws, members, H, W) samples of one slice, whose `condition` has a first axis of length 1."""
 
     def sample(self, condition: Sequence[Tensor], index: int, latents: Latents) -> Tensor:
         """`draw` for slice `index` of a batch's `condition`, checked and in float32."""

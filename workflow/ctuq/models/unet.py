@@ -30,7 +30,7 @@ class Residual(nn.Module):
 
 
 class Encoder(nn.Module):
-    """(n, channels, H, W) to features at each width, finest first. The first has patch × patch pixels a cell."""
+    """(n, channels, H, W) to features at each width, finest first, from cells of patch × patch pixels."""
 
     def __init__(self, channels: int, widths: Sequence[int], patch: int, batch_norm: bool = False) -> None:
         super().__init__()
