@@ -66,7 +66,6 @@ def read_table(path: Path) -> pd.DataFrame:
         dtype=dict.fromkeys(_NAMES, "str"),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
     )
     texts = [name for name in frame if frame[name].dtype == "str"]
     return frame.assign(**{name: frame[name].fillna("").str.removeprefix("'") for name in texts})

@@ -28,35 +28,47 @@ report: "../report/workflow.rst"
 
 
 rule figures:
-    localrule: True
     input:
         FIGURE_FILES,
         "report.html",
+    localrule: True
 
 
 rule report:
-    localrule: True
     input:
         "report.html",
+    localrule: True
 
 
 if not plan.redraw:
 
     rule tables:
-        localrule: True
         input:
             TABLE_FILES,
             RESULTS,
+        localrule: True
 
     rule tabulate:
         input:
-            scores=expand("scores/{method}/{name}.csv", method=plan.methods, name=["ssim", "calibration", "slices", "curves", "scaling"])
-            + expand("scores/{method}/{name}.csv", method=plan.samplers, name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"]),
+            scores=expand(
+                "scores/{method}/{name}.csv",
+                method=plan.methods,
+                name=["ssim", "calibration", "slices", "curves", "scaling"],
+            )
+            + expand(
+                "scores/{method}/{name}.csv",
+                method=plan.samplers,
+                name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
+            ),
             predictions=predictions_of(plan.samplers, "test"),
             models=plan.model_files("model.json"),
         output:
             tables=[
-                report(path, caption="../report/table.rst", category="Tables") if path.endswith(".csv") else path
+                (
+                    report(path, caption="../report/table.rst", category="Tables")
+                    if path.endswith(".csv")
+                    else path
+                )
                 for path in TABLE_FILES
             ],
             summary=JOINED,
@@ -73,7 +85,6 @@ if not plan.redraw:
             STEP
 
     rule summarise:
-        localrule: True
         input:
             study="study.json",
             cost="tables/cost.csv",
@@ -92,6 +103,7 @@ if not plan.redraw:
             "logs/summarise.log",
         benchmark:
             "benchmarks/summarise/summarise.tsv"
+        localrule: True
         threads: 1
         resources:
             **plan.resources("small"),
@@ -102,7 +114,6 @@ if not plan.redraw:
 
 
 rule draw_figure:
-    localrule: True
     input:
         results=RESULTS,
     output:
@@ -114,6 +125,7 @@ rule draw_figure:
         "benchmarks/draw/{figure}.tsv"
     wildcard_constraints:
         figure="|".join(FIGURES),
+    localrule: True
     threads: 1
     resources:
         **plan.resources("small"),
@@ -125,7 +137,6 @@ rule draw_figure:
 
 
 rule write_report:
-    localrule: True
     input:
         results=RESULTS,
         figures=FIGURE_FILES,
@@ -136,6 +147,7 @@ rule write_report:
         "logs/report.log",
     benchmark:
         "benchmarks/report/report.tsv"
+    localrule: True
     threads: 1
     resources:
         **plan.resources("small"),

@@ -51,7 +51,10 @@ KINDS = {
         "A patient's loss is the share of their pixels outside the interval. Triangles mark the means. "
         "The guarantee is about the mean, so single patients may lie above ε.",
     ),
-    "widths": ("Widths of the intervals", "Each procedure under the chosen bound, on the first example."),
+    "widths": (
+        "Widths of the intervals",
+        "Each procedure under the chosen bound, on the first example, on one square-root scale.",
+    ),
     "profile": ("A line through the intervals", "The middle row of the first example, marked at the right."),
     "tissues": (
         "Misses by tissue",
@@ -66,7 +69,7 @@ KINDS = {
     "cost": ("Quality against the cost of training", "The time is the sum over a method's trainings."),
     "workflow": (
         "The workflow",
-        "A box is a rule, with its number of jobs. Pale arrows are inputs that a longer path also implies.",
+        "A box is a step, named as in logs/, with its number of jobs. Arrows that a longer path implies are left out.",
     ),
 }
 

@@ -1,70 +1,80 @@
-"""The graph of the workflow's rules, drawn without Graphviz."""
+"""The graph of the workflow's steps, drawn without Graphviz."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
+from itertools import count
 
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.path import Path
 
 from ctuq.figures.style import BLUE, INK, Sheet, styled
 
-# In inches. Boxes stand upright, so that a long chain of rules fits across a page.
-_BOX = (0.24, 1.05)
-_STEP = (0.52, 1.2)
+# In inches. Boxes stand upright, so that a long chain of steps fits across a page.
+_BOX = (0.24, 1.0)
+_STEP = (0.55, 1.12)
+
+Needs = Mapping[str, Sequence[str]]
 
 
-def ancestors(needs: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
-    """All that each rule depends on, with the rules in an order in which they can run."""
-    found: dict[str, set[str]] = {}
-    for rule in TopologicalSorter(needs).static_order():
-        found[rule] = {older for parent in needs.get(rule, ()) for older in (parent, *found[parent])}
-    return found
+def direct_needs(needs: Needs) -> dict[str, list[str]]:
+    """The graph without the edges that a longer path implies, with the steps in an order that can run."""
+    before: dict[str, set[str]] = {}
+    direct = {}
+    for step in TopologicalSorter(needs).static_order():
+        parents = needs.get(step, ())
+        implied = {older for parent in parents for older in before[parent]}
+        before[step], direct[step] = implied | {*parents}, [one for one in parents if one not in implied]
+    return direct
+
+
+def arrange(direct: Needs) -> dict[str, tuple[int, int]]:
+    """Each step's column, as late as it can run, and its lane, which is kept free up to its last reader."""
+    readers: dict[str, list[int]] = defaultdict(list)
+    columns = {}
+    for step in reversed(list(direct)):
+        columns[step] = min(readers[step], default=1) - 1
+        for parent in direct[step]:
+            readers[parent].append(columns[step])
+    depths: dict[str, int] = {}
+    for step, parents in direct.items():
+        depths[step] = 1 + max((depths[parent] for parent in parents), default=0)
+    first, taken, places = min(columns.values()), set[tuple[int, int]](), {}
+    # The longest chain is placed first, and so gets the top lane.
+    for step in sorted(direct, key=lambda step: (columns[step] - depths[step], step)):
+        span = range(columns[step], max(readers[step], default=1))
+        lane = next(lane for lane in count() if not any((column, lane) in taken for column in span))
+        taken |= {(column, lane) for column in span}
+        places[step] = (columns[step] - first, lane)
+    return places
 
 
 @styled
-def rule_graph(needs: Mapping[str, Sequence[str]], jobs: Mapping[str, int]) -> Figure:
-    """`needs` gives the rules whose outputs each rule reads, and `jobs` how often each ran."""
-    before = ancestors(needs)
-    depths: dict[str, int] = {}
-    layers = defaultdict(list)
-    for rule in before:
-        depths[rule] = 1 + max((depths[parent] for parent in needs.get(rule, ())), default=-1)
-        layers[depths[rule]].append(rule)
-    places = {
-        rule: (depth * _STEP[0], ((len(layer) - 1) / 2 - number) * _STEP[1])
-        for depth, layer in layers.items()
-        for number, rule in enumerate(sorted(layer))
+def rule_graph(needs: Needs, jobs: Mapping[str, int]) -> Figure:
+    """`needs` gives the steps whose outputs each step reads, and `jobs` how many jobs each has."""
+    direct = direct_needs(needs)
+    centres = {
+        step: ((column + 0.5) * _STEP[0], (lane + 0.5) * _STEP[1])
+        for step, (column, lane) in arrange(direct).items()
     }
-    width, height = len(layers) * _STEP[0], max(2, *map(len, layers.values())) * _STEP[1]
+    width, height = (max(centre[k] for centre in centres.values()) + _STEP[k] / 2 for k in (0, 1))
     sheet = Sheet(1, 1, panel=(width, height), margins=(0.05, 0.05, 0.05, 0.05))
-    axes = sheet.axes(0, 0)
-    axes.set(xlim=(-_STEP[0] / 2, width - _STEP[0] / 2), ylim=(-height / 2, height / 2))
+    axes = sheet.axes(0, 0, xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
-    for rule, (x, y) in places.items():
-        corner = (x - _BOX[0] / 2, y - _BOX[1] / 2)
-        shape = "round,pad=0,rounding_size=0.06"
-        axes.add_artist(
-            FancyBboxPatch(corner, *_BOX, boxstyle=shape, fc="#e6f1f8", ec=BLUE, lw=0.7, zorder=3)
-        )
-        label = f"{rule} × {jobs[rule]}" if jobs.get(rule, 1) > 1 else rule
-        axes.text(x, y, label, rotation=90, ha="center", va="center", zorder=4)
-        for parent in needs.get(rule, ()):
-            implied = any(parent in before[other] for other in needs[rule])
-            axes.add_artist(_arrow(places[parent], (x, y), implied))
+    for step, (x, y) in centres.items():
+        corner, shape = (x - _BOX[0] / 2, y - _BOX[1] / 2), "round,pad=0,rounding_size=0.06"
+        axes.add_artist(FancyBboxPatch(corner, *_BOX, boxstyle=shape, fc="#e6f1f8", ec=BLUE, lw=0.7))
+        label = f"{step} × {jobs[step]}" if jobs.get(step, 1) > 1 else step
+        axes.text(x, y, label, rotation=90, ha="center", va="center")
+        for parent in direct[step]:
+            axes.add_artist(_arrow(centres[parent], (x, y)))
     return sheet.figure
 
 
-def _arrow(start: tuple[float, float], end: tuple[float, float], implied: bool) -> FancyArrowPatch:
-    if not implied:
-        ends = (start[0] + _BOX[0] / 2, start[1]), (end[0] - _BOX[0] / 2, end[1])
-        return FancyArrowPatch(
-            *ends, arrowstyle="-|>", mutation_scale=7, color=INK, lw=0.7, shrinkA=0, shrinkB=0
-        )
-    # These arch over the boxes between, or under them if an end lies low.
-    side = -1 if start[1] + end[1] < 0 else 1
-    ends = (start[0], start[1] + side * _BOX[1] / 2), (end[0], end[1] + side * _BOX[1] / 2)
-    bend = f"arc3,rad={-side * min(0.45, 1.1 / (end[0] - start[0]))}"
-    return FancyArrowPatch(
-        *ends, arrowstyle="-|>", mutation_scale=6, color="#bbbbbb", lw=0.5, connectionstyle=bend, zorder=0
-    )
+def _arrow(start: tuple[float, float], end: tuple[float, float]) -> FancyArrowPatch:
+    """Along the lane of `start`, and across to that of `end` in the last gap."""
+    aside = 0.25 * ((start[1] > end[1]) - (start[1] < end[1]))
+    level, edge = start[1] - aside, _BOX[0] / 2
+    points = [(start[0] + edge, level), (end[0] - _STEP[0] + edge, level), (end[0] - edge, end[1] + aside)]
+    return FancyArrowPatch(path=Path(points), arrowstyle="-|>", mutation_scale=7, color=INK, lw=0.7)

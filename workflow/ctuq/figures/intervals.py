@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from ctuq.figures.catalogue import WIDE_WINDOW
-from ctuq.figures.images import Examples, image_sheet, scale_top, show, show_scan
+from ctuq.figures.images import Examples
+from ctuq.figures.mosaic import Mosaic, grey, scale_top
 from ctuq.figures.names import PROCEDURES, method_name
-from ctuq.figures.style import BLUE, INK, ORANGE, RED, SKY, Sheet, note, styled
+from ctuq.figures.style import BLUE, INK, ORANGE, RED, SKY, Sheet, styled
 from ctuq.units import HU_PER_UNIT, to_hu
 
 
@@ -23,19 +25,17 @@ def width_maps(examples: Examples, samplers: Sequence[str], procedures: Sequence
         if (key := f"{method}/interval/{name}") in examples
     }
     top = scale_top(list(widths.values()), 99)
-    sheet = image_sheet(len(samplers), len(columns))
+    norm = PowerNorm(0.5, 0, top)
+    mosaic = Mosaic([method_name(method) for method in samplers], [PROCEDURES[name] for name in columns])
     for row, method in enumerate(samplers):
-        sheet.name_row(row, method_name(method))
         for column, name in enumerate(columns):
-            axes = sheet.axes(row, column, "" if row else PROCEDURES[name])
-            if (method, name) not in widths:
-                note(axes, "infeasible")
-                continue
-            image = show(axes, widths[method, name], cmap="viridis", vmin=0, vmax=top)
-            mean = f"mean {widths[method, name].mean():.0f} HU"
-            axes.text(0.03, 0.03, mean, transform=axes.transAxes, color="white", fontsize=6.5)
-    sheet.colour_bar(image, "Interval width (HU)", extend="max")
-    return sheet.figure
+            if (method, name) in widths:
+                image = mosaic.show((row, column), X=widths[method, name], cmap="viridis", norm=norm)
+                mosaic.label((row, column), f"mean {widths[method, name].mean():.0f} HU")
+            else:
+                mosaic.note((row, column), "infeasible")
+    mosaic.colour_bar(image, "Width (HU)")
+    return mosaic.figure
 
 
 @styled
@@ -43,7 +43,7 @@ def line_profile(examples: Examples, samplers: Sequence[str], procedure: str) ->
     """The middle row of the first example, with its raw and its calibrated interval."""
     truth = examples["truth"][0]
     line, pixels = len(truth) // 2, np.arange(truth.shape[1])
-    sheet = Sheet(len(samplers), 1, panel=(5.2, 1.3), gap=(0, 0.4), margins=(0.7, 0.28, 1.55, 0.75))
+    sheet = Sheet(len(samplers), 1, panel=(5.2, 1.3), gap=(0, 0.46), margins=(0.7, 0.28, 1.55, 0.75))
     entries: dict[str, Artist] = {}
     for row, method in enumerate(samplers):
         feasible = f"{method}/interval/{procedure}" in examples
@@ -63,7 +63,8 @@ def line_profile(examples: Examples, samplers: Sequence[str], procedure: str) ->
         axes.set_xlim(0, pixels[-1])
     axes.set_xlabel(f"Pixel along row {line}")
     locator = sheet.figure.axes[0].inset_axes((1.025, 0, 0.25, 1))
-    show_scan(locator, truth, WIDE_WINDOW)
+    locator.imshow(**grey(truth, WIDE_WINDOW))
+    locator.set_axis_off()
     locator.axhline(line, color=ORANGE, linewidth=0.8)
     sheet.legend(entries)
     return sheet.figure

@@ -41,6 +41,7 @@ def calibration_curves(curves: pd.DataFrame) -> Figure:
     for column, (region, title) in enumerate(_REGIONS.items()):
         axes = sheet.axes(0, column, title, xlim=(0, 1), ylim=(0, 1))
         axes.set(xlabel="Expected share below", ylabel="Observed share below")
+        axes.locator_params(nbins=2)
         axes.plot([0, 1], [0, 1], **GUIDE)
         for (method, member), curve in select(curves, region=region).groupby(
             ["method", "member"], sort=False
@@ -67,7 +68,7 @@ def training_curves(histories: pd.DataFrame) -> Figure:
                 history["step"], history[name], ".-", color=palette[method], linewidth=0.7, markersize=2.5
             )
         axes.set_xlim(left=0)
-        axes.locator_params(axis="x", nbins=4, integer=True)
+        axes.locator_params(nbins=4)
     sheet.legend(entries, columns)
     return sheet.figure
 
@@ -111,6 +112,6 @@ def cost_against_quality(cost: pd.DataFrame) -> Figure:
         axes.set_xlim(0, 1.1 * max(minutes.max(), 1e-3))
         if name != "ssim_pred":
             axes.set_ylim(0, 1.05 if name == "metal_auroc" else 1.15 * cost[name].max() or 1)
-        axes.locator_params(nbins=5)
+        axes.locator_params(nbins=4)
     sheet.legend(entries, columns)
     return sheet.figure

@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from ctuq.figures.images import image_sheet, show
+from ctuq.figures.mosaic import Mosaic
 from ctuq.figures.names import BOUNDS, PROCEDURES, TISSUES, method_name
-from ctuq.figures.style import BLUE, GREEN, GREY, GUIDE, INK, ORANGE, PINK, RED, SKY, Sheet, note, styled
+from ctuq.figures.style import BLUE, GREEN, GREY, GUIDE, INK, ORANGE, PINK, RED, SKY, Sheet, styled
 from ctuq.tables import select
 
 _BOUND_COLOURS = {"hoeffding": PINK, "hb": ORANGE, "wsr": BLUE}
@@ -37,6 +37,7 @@ def risk_curves(curves: pd.DataFrame, rcps: pd.DataFrame) -> Figure:
             entries[f"ε = {epsilon:g}"] = axes.axhline(epsilon, **GUIDE)
             top = max(4 * epsilon, 1.25 * curve["hoeffding"].min())
             axes.set(ylim=(0, min(top, 1.02)), ylabel="" if column else "Share of pixels missed")
+            axes.locator_params(nbins=4)
     sheet.legend(entries)
     return sheet.figure
 
@@ -61,13 +62,11 @@ def loss_distributions(
             if len(values):
                 counts, _ = np.histogram(values.to_numpy(float), edges)
                 entries[label] = axes.stairs(counts, edges, fill=True, color=colour, alpha=0.65)
-                axes.plot(
-                    values.mean(), 1, "v", color=colour, transform=axes.get_xaxis_transform(), clip_on=False
-                )
+                axes.plot(values.mean(), 0.96, "v", color=colour, transform=axes.get_xaxis_transform())
         entries[f"ε = {epsilon:g}"] = axes.axvline(epsilon, **GUIDE)
         axes.set(xlim=(0, edges[-1]), ylabel="" if column else "Test patients")
         axes.locator_params(axis="y", integer=True, nbins=5)
-        axes.margins(y=0.1)
+        axes.margins(y=0.14)
     sheet.legend(entries)
     return sheet.figure
 
@@ -104,25 +103,23 @@ def block_misses(blocks: pd.DataFrame, rcps: pd.DataFrame) -> Figure:
     rules = select(rcps, chosen=True)
     methods, epsilon = rules["method"].unique(), rules["epsilon"].iloc[0]
     columns = ["raw", *rules["procedure"].unique()]
-    sheet, image = image_sheet(len(methods), len(columns)), None
+    mosaic = Mosaic([method_name(method) for method in methods], [PROCEDURES[name] for name in columns])
+    image, bound = None, rules["bound"].iloc[0]
     for row, method in enumerate(methods):
-        sheet.name_row(row, method_name(method))
+        own = select(blocks, method=method)
         for column, name in enumerate(columns):
-            axes = sheet.axes(row, column, "" if row else PROCEDURES[name])
-            if name == "raw":
-                cells, rate = select(blocks, method=method), "miss_rate_before"
-            else:
-                cells = select(blocks, method=method, procedure=name, bound=rules["bound"].iloc[0])
-                rate = "miss_rate"
+            cells = own if name == "raw" else select(own, procedure=name, bound=bound)
             if cells.empty:
-                note(axes, "not tallied:\nno feasible rule" if name == "raw" else "infeasible")
+                mosaic.note(
+                    (row, column), "not tallied:\nno feasible rule" if name == "raw" else "infeasible"
+                )
                 continue
-            rates = cells.groupby(["row", "column"])[rate].first().unstack().to_numpy(float)
-            image = show(axes, rates, cmap="viridis", vmin=0, vmax=min(2 * epsilon, 1))
-            size = min(4, 50 / len(rates))
-            axes.plot(
-                *np.nonzero(rates > epsilon)[::-1], "x", color=INK, markersize=size, markeredgewidth=0.7
+            rates = np.empty((cells["row"].max() + 1,) * 2)
+            rates[cells["row"], cells["column"]] = cells["miss_rate_before" if name == "raw" else "miss_rate"]
+            image = mosaic.show((row, column), X=rates, cmap="viridis", vmin=0, vmax=min(2 * epsilon, 1))
+            mosaic.mark(
+                (row, column), rates > epsilon, marker="x", color=INK, ms=min(4, 50 / len(rates)), mew=0.7
             )
     if image is not None:
-        sheet.colour_bar(image, "Share missed", extend="max")
-    return sheet.figure
+        mosaic.colour_bar(image, "Share missed")
+    return mosaic.figure

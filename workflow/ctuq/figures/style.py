@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ctuq.figures.names import method_ranks
 from ctuq.storage import atomic
@@ -43,6 +43,7 @@ _STYLE: Any = {
     "lines.markersize": 3.5,
     "legend.frameon": False,
     "image.interpolation": "none",
+    "image.composite_image": False,
     "savefig.bbox": "standard",
     # A name with two dollar signs is a name, not a formula.
     "text.parse_math": False,
@@ -93,27 +94,18 @@ class Sheet:
         self._left = margins[0] + max(least_width - width, 0) / 2
         self._width = max(width, least_width)
         self._height = margins[1] + rows * (panel[1] + gap[1]) - gap[1] + margins[3]
-        self._rows, self._columns = rows, columns
         self.figure = Figure(figsize=(self._width, self._height))
 
     def axes(self, row: int, column: int, title: str = "", **options: Any) -> Axes:
-        axes = self._add(*self._corner(row, column), *self._panel, **options)
-        if title:
-            axes.set_title(title)
+        (width, height), gap = self._panel, self._gap
+        left, top = self._left + column * (width + gap[0]), self._top + row * (height + gap[1])
+        bottom = self._height - top - height
+        place = (left / self._width, bottom / self._height, width / self._width, height / self._height)
+        axes = self.figure.add_axes(place, title=title, **options)
+        # Labels at fixed places line up across panels, and save measuring every tick.
+        axes.xaxis.set_label_coords(0.5, -0.24 / height)
+        axes.yaxis.set_label_coords(-0.42 / width, 0.5)
         return axes
-
-    def name_row(self, row: int, text: str, distance: float = 0.12) -> None:
-        left, top = self._corner(row, 0)
-        place = ((left - distance) / self._width, 1 - (top + self._panel[1] / 2) / self._height)
-        self.figure.text(*place, text, rotation=90, ha="center", va="center")
-
-    def colour_bar(self, image: Any, label: str, **options: Any) -> None:
-        """A bar to the right of the grid, which needs a margin of 0.75."""
-        left, _ = self._corner(0, self._columns)
-        tall = self._rows * (self._panel[1] + self._gap[1]) - self._gap[1]
-        length = min(tall, 2.4)
-        place = self._add(left - self._gap[0] + 0.1, self._top + (tall - length) / 2, 0.09, length)
-        self.figure.colorbar(image, cax=place, label=label, **options).outline.set_visible(False)
 
     def legend(self, entries: dict[str, Artist], columns: int = 0) -> None:
         """One legend under all the panels."""
@@ -121,17 +113,6 @@ class Sheet:
         self.figure.legend(
             handles, labels, loc="lower center", ncols=columns or len(labels), columnspacing=1.4
         )
-
-    def _corner(self, row: int, column: int) -> tuple[float, float]:
-        return (
-            self._left + column * (self._panel[0] + self._gap[0]),
-            self._top + row * (self._panel[1] + self._gap[1]),
-        )
-
-    def _add(self, left: float, top: float, width: float, height: float, **options: Any) -> Axes:
-        bottom = self._height - top - height
-        place = (left / self._width, bottom / self._height, width / self._width, height / self._height)
-        return self.figure.add_axes(place, **options)
 
 
 def note(axes: Axes, text: str) -> None:
@@ -144,5 +125,4 @@ def note(axes: Axes, text: str) -> None:
 def plain_log_ticks(axis: Axis, steps: Sequence[float] = (1, 3)) -> None:
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
-    axis.set_tick_params(which="minor", length=0)
+    axis.set_minor_locator(NullLocator())

@@ -1,0 +1,159 @@
+"""Each claim is judged on made-up evidence that is for it, against it, and evenly divided."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ctuq.evaluation.claims import CLAIMS, judge
+from ctuq.evaluation.claims_evidence import Evidence, map_statistics
+from ctuq.evaluation.claims_verdicts import (
+    FAILS,
+    HOLDS,
+    UNKNOWN,
+    Bootstrap,
+    Estimate,
+    above,
+    at_least,
+    at_most,
+    every,
+    range_interval,
+)
+from ctuq.evaluation.shifts import auroc
+
+PATIENTS = [f"p{k:02d}" for k in range(20)]
+# For each patient, 1 supports every claim and -1 contradicts it.
+LEANS = {HOLDS: np.ones(20), FAILS: -np.ones(20), UNKNOWN: np.tile([1.0, -1.0], 10)}
+# The sign of ensemble minus member that the sources claim.
+SIGNS = {"ssim_pred": 1, "ssim_max": 1, **dict.fromkeys(["ssim_min", "nll", "crps", "cs", "is", "rmsce"], -1)}
+
+
+def tables_for(verdict, members=("0", "1")):
+    lean, noise = LEANS[verdict], np.sin(np.arange(20) * 2.0)
+    seed_effect = {HOLDS: 0.002, FAILS: 0.0, UNKNOWN: 0.001 + 0.002 * noise}[verdict]
+
+    def frame(method="dps", **columns):
+        return pd.DataFrame({"method": method, "patient": PATIENTS, **columns})
+
+    slices = [
+        frame("fbpconvnet", member="", ssim_pred=0.9),
+        frame(member="ensemble", ssim_pred=0.9 + 0.02 * lean, pixels=1, sum_variance=2 + lean),
+        *(
+            frame(member=name, ssim_pred=0.9 + 0.02 * lean + k * seed_effect, pixels=1, sum_variance=2)
+            for k, name in enumerate(members)
+        ),
+    ]
+    # The first member always loses clearly, so the verdict rests on the second.
+    centres = [3, 2 * lean.mean()]
+    differences = [
+        (metric, "dps", "dps", sign * centre, sign * centre - 1, sign * centre + 1)
+        for metric, sign in SIGNS.items()
+        for centre in centres[: len(members)]
+    ]
+    clean = 10 + noise
+    metal = {HOLDS: 3 * clean, FAILS: clean / 3, UNKNOWN: np.r_[np.full(18, 11.1), 0.1, 0.1]}[verdict]
+    rule = {"procedure": "additive", "bound": "wsr"}
+    return {
+        "slices": pd.concat(slices),
+        "differences": pd.DataFrame(
+            differences, columns=["metric", "first", "second", "difference", "low", "high"]
+        ),
+        "maps": frame(
+            resemblance=0.8 + 0.1 * lean, epistemic_share=0.5 - 0.2 * lean, raw_loss=0.1 + 0.05 * lean
+        ),
+        "shift": frame(shift="metal", uncertainty="epistemic", ratio=0.5 if verdict == FAILS else 4.0)[:1],
+        "shift_scores": pd.concat(
+            frame(set=name, uncertainty="epistemic", score=score)
+            for name, score in (("test", clean), ("metal", metal))
+        ),
+        "rcps": frame(**rule, chosen=True, status="ok")[:1],
+        "losses": frame(**rule, loss=0.1 - 0.05 * lean),
+    }
+
+
+def judged(tables):
+    return judge([Evidence("dps", tables, 0.1, "additive", 0)]).set_index("name")
+
+
+@cache
+def judged_for(verdict):
+    return judged(tables_for(verdict))
+
+
+@pytest.mark.parametrize("verdict", LEANS)
+@pytest.mark.parametrize("name", [claim.name for claim in CLAIMS])
+def test_each_claim_comes_out_each_way(name, verdict):
+    assert judged_for(verdict)["verdict"][name] == verdict
+
+
+def test_the_measured_value_is_that_of_the_closest_member_and_is_printed_also_when_the_claim_fails():
+    measured = judged_for(FAILS)["measured"]
+    assert measured["ssim_pred"] == "ensemble minus highest member: -2.000 (-3.000 to -1.000)"
+    assert measured["nll"] == "ensemble minus lowest member: 2.000 (1.000 to 3.000)"
+    assert measured["rcps"].endswith("0.1500 (0.1500 to 0.1500)")
+
+
+def test_the_auroc_of_the_claim_is_that_of_the_shift_table():
+    scores = tables_for(UNKNOWN)["shift_scores"].groupby("set")["score"]
+    expected = auroc(*(scores.get_group(name).to_numpy() for name in ("metal", "test")))
+    assert judged_for(UNKNOWN)["measured"]["detection"].startswith(f"AUROC: {expected:.4f}")
+
+
+def test_a_peak_that_rises_elsewhere_is_no_rise_at_the_metal():
+    tables = tables_for(HOLDS)
+    tables["shift"] = tables["shift"].assign(ratio=0.9)
+    assert judged(tables)["verdict"]["metal"] == FAILS
+
+
+def test_what_the_study_lacks_cannot_be_told_and_the_reason_is_given():
+    tables = tables_for(HOLDS)
+    tables["slices"] = tables["slices"].query("method == 'dps'")
+    tables["shift"] = tables["shift"][:0]
+    tables["rcps"] = tables["rcps"].assign(status="infeasible: needs 150")
+    tables["maps"] = tables["maps"].assign(resemblance=np.nan)
+    assert judged(tables).query("verdict == @UNKNOWN")["measured"].to_dict() == {
+        **dict.fromkeys(["beats_fbpconvnet", "members_beat_fbpconvnet"], "FBPConvNet was not run"),
+        **dict.fromkeys(["metal", "detection"], "the metal shift was not run"),
+        "resemblance": "the maps are flat",
+        "rcps": "infeasible: needs 150",
+    }
+
+
+def test_one_member_is_no_ensemble():
+    told = judged(tables_for(HOLDS, members=["0"])).query("verdict != @UNKNOWN")
+    assert set(told.index) == {"beats_fbpconvnet", "members_beat_fbpconvnet", "raw_quantiles", "rcps"}
+
+
+def test_a_tie_is_not_a_win_and_one_patient_decides_nothing():
+    tie, alone = Estimate(0, 0, 0), Bootstrap(["a", "a"], 0).mean(np.array([4.0, 6.0]))
+    assert [above(tie), at_least(tie), at_most(tie)] == [FAILS, HOLDS, HOLDS]
+    assert [above(alone), at_least(alone), at_most(alone), every([])] == [UNKNOWN] * 4
+    assert str(alone) == "5.000 (no interval)"
+
+
+def test_the_interval_is_as_wide_as_the_patients_make_it_however_many_slices_they_have():
+    values = np.random.default_rng(0).normal(size=200)
+    mean = Bootstrap(np.repeat(np.arange(200), 9).astype(str).tolist(), 0).mean(np.repeat(values, 9))
+    assert mean.value == pytest.approx(values.mean())
+    assert mean.high - mean.low == pytest.approx(2 * 1.96 * values.std() / np.sqrt(200), rel=0.08)
+
+
+def test_equal_members_are_seldom_found_to_differ():
+    random, bootstrap = np.random.default_rng(1), Bootstrap([str(k) for k in range(60)], 0)
+    found = [above(range_interval(bootstrap.means(random.normal(size=(60, 5))))) for _ in range(200)]
+    assert found.count(HOLDS) <= 20
+
+
+def test_map_statistics_equal_those_worked_out_by_hand():
+    ramp = np.arange(1.0, 5.0).reshape(2, 2)
+    record = {
+        "truth": np.array([[0.3, 0.3], [0.3, 0.9]]),
+        "lower": np.full((2, 2), 0.2),
+        "upper": np.full((2, 2), 0.4),
+        "aleatoric": ramp**2,
+        "epistemic": np.full((2, 2), 2.5),
+        "member_variance": np.stack([ramp**2, (2 * ramp) ** 2, (5 - ramp) ** 2]),
+    }
+    row = map_statistics([record], ["a"], eps=0.0).iloc[0]
+    assert row[["resemblance", "epistemic_share", "raw_loss"]].tolist() == pytest.approx([1 / 3, 0.25, 0.25])

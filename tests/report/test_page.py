@@ -1,0 +1,109 @@
+"""The report is made from a copy that holds only study.json, tables/ and summary/, and blank figures."""
+
+import html
+import re
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from ctuq.figures.results import Results
+from ctuq.receipts import Receipt, write_receipt
+from ctuq.report import headline
+from ctuq.report.page import render
+from ctuq.steps import report
+from ctuq.storage import read_json, write_json
+from ctuq.tables import select
+from tests.report.synthetic import HOSTILE, job
+
+
+def small_copy(study: Path, target: Path) -> Results:
+    for part in ("tables", "summary"):
+        shutil.copytree(study / part, target / part)
+    shutil.copy(study / "study.json", target)
+    (target / "figures").mkdir()
+    for name in Results(target).figures:
+        Image.new("L", (100, 10)).save(target / "figures" / f"{name}.png")
+    return Results(target)
+
+
+@pytest.fixture(scope="module")
+def pages(studies, tmp_path_factory):
+    return {
+        name: render(small_copy(study, tmp_path_factory.mktemp("copy"))) for name, study in studies.items()
+    }
+
+
+def words(page: str) -> str:
+    return " ".join(html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+
+
+@pytest.mark.parametrize("variant", ["whole", "sparse", "no_sampler"])
+def test_the_page_holds_every_figure_and_needs_nothing_else(studies, pages, variant):
+    page = pages[variant]
+    assert sorted(re.findall(r'id="figure-([^"]*)"', page)) == sorted(Results(studies[variant]).figures)
+    for link in re.findall(r'(?:src|href)="([^"]*)"', page):
+        assert link.startswith("data:") or f'id="{link.removeprefix("#")}"' in page
+    assert not re.search(r"<script|url\(|@import", page)
+    assert not re.search(r"\b(nan|None)\b", words(page))
+
+
+def test_names_of_files_and_patients_stay_text(pages):
+    assert words(pages["whole"]).count(HOSTILE) == 2
+
+
+def test_our_numbers_stand_beside_the_published_ones_with_the_warnings(studies, pages):
+    text, results = words(pages["whole"]), Results(studies["whole"])
+    ours = results.answers.loc["dps"]
+    row = rf"DPS this run {ours.ssim_pred:.4f} {ours.ssim_min:.4f} [\d. ]* published 0.9330 0.8509 0.8917"
+    assert re.search(row, text)
+    assert "published 0.2606 0.2183" in text
+    assert text.count("test data, which differ from ours") == 3
+    assert "do not fit the published images" in text
+    for claim in results.table("claims").itertuples():
+        assert f"{claim.verdict} {claim.measured}" in text
+    (gap,) = select(results.table("differences"), metric="rmse_hu", first="dps", second="fbp").itertuples()
+    assert f"{gap.difference:.1f} ({gap.low:.1f} to {gap.high:.1f})" in text
+
+
+def test_a_sparse_study_says_what_went_wrong_and_what_it_lacks(studies, pages):
+    top, text = (words(part) for part in (pages["sparse"].split("<main>")[0], pages["sparse"]))
+    assert "Collapsed: my_sampler member 7" in top
+    assert "generated phantoms" in top
+    assert "Noisy input" in text
+    assert "infeasible: needs at least" in text
+    assert "No member has collapsed" in pages["whole"]
+    printed = headline(studies["sparse"])
+    assert printed.isascii()
+    assert "infeasible" in printed
+    assert "my_sampler member 7" in printed
+
+
+def test_there_is_no_notice_on_the_papers_own_study(studies, tmp_path):
+    small_copy(studies["no_sampler"], tmp_path)
+    study = read_json(tmp_path / "study.json") | {"departures": []}
+    study["settings"]["data"]["source"] = "luna16"
+    write_json(tmp_path / "study.json", study)
+    assert 'class="notice"' not in render(Results(tmp_path))
+    write_json(tmp_path / "study.json", study | {"accepted_models": {"models/dps/seed-0": ["unet.py"]}})
+    assert "models/dps/seed-0 was accepted after changes to unet.py" in words(render(Results(tmp_path)))
+
+
+def test_the_step_stores_the_headline_and_removes_only_its_own_stale_figures(studies, tmp_path):
+    results = small_copy(studies["no_sampler"], tmp_path)
+    current = [f"figures/{name}.png" for name in results.figures]
+    for name in ("metal-dps", "mine", "cost"):
+        (tmp_path / "figures" / f"{name}.png").touch()
+        if name != "mine":
+            write_receipt(tmp_path, f"draw/{name}", Receipt({}, {}, None, {}, {}))
+    with chdir(tmp_path):
+        report.run(job({}, {"figures": current}, {"page": "report.html", "headline": "headline.txt"}))
+        assert sorted(map(str, Path("figures").iterdir())) == sorted([*current, "figures/mine.png"])
+    fbp = results.answers.loc["fbp"]
+    assert (tmp_path / "headline.txt").read_text().splitlines()[1].split() == [
+        "fbp",
+        f"{fbp.ssim_pred:.4f}",
+        f"{fbp.rmse_hu:.1f}",
+    ]
