@@ -24,20 +24,21 @@ methods:
     steps: 200
     batch_size: 8
     crop: 64
+    learning_rate: 6.0e-4
     critic_learning_rate: 1.0e-3
     weight_decay: 0
     critic_steps: 2
     warm_steps: 1500
     warm_learning_rate: 3.0e-3
     averaging: 0.95
-    anchor: 30
+    anchor: 300
     centre_critic: true
   crps: &crps
     enabled: true
     widths: [24, 32, 48]
     patch: 2
     latents: 3
-    stage_steps: [1000, 600, 1000]
+    stage_steps: [1000, 600, 600, 1000]
     iterations: 8
     batch_size: 8
     crop: 64

@@ -22,14 +22,16 @@ methods:
     critic_widths: [8, 8]
     patch: 2
     batch_norm: false
-    steps: 8
+    steps: 20
     batch_size: 4
     crop: 32
+    learning_rate: 5.0e-3
+    critic_learning_rate: 5.0e-3
     critic_steps: 2
     warm_steps: 40
     warm_learning_rate: 5.0e-3
     averaging: 0.5
-    anchor: 30
+    anchor: 3
     centre_critic: true
   crps: &crps
     enabled: true
