@@ -19,8 +19,8 @@ def run(job: Job) -> None:
         scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)
         records = Records(job.inputs[name])
         mine = share(len(records), int(job.wildcards["part"]), compute["inference_jobs"])
+        # The figure of the metal experiment shows a single member, and only scored records keep those.
+        scored = name in ("test", "metal")
         with record_writer(target, len(mine)) as append:
-            for record in predictor.predict(
-                scanner, (records[index] for index in mine), scored=name == "test"
-            ):
+            for record in predictor.predict(scanner, (records[index] for index in mine), scored=scored):
                 append(record)
