@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import SupportsInt
 
 
 def derive_seed(*identity: str | int) -> int:
@@ -15,5 +16,5 @@ def slice_identity(digest: str) -> int:
     return derive_seed("slice", digest)
 
 
-def noise_seed(seed: int, identity: int) -> int:
+def noise_seed(seed: int, identity: SupportsInt) -> int:
     return derive_seed(seed, "noise", int(identity))

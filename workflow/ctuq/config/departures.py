@@ -6,7 +6,7 @@ from typing import Any
 from ctuq.config.sources import flatten
 
 _WIDTHS = [32, 32, 64, 64, 128, 256, 512]
-_PAPER = {
+_PAPER: dict[str, dict[str, Any]] = {
     "data": {"size": 256, "train_slices": 11220, "slices_per_patient": 1, "splits": None}
     | {"patients": {"validation": 100, "calibration": 256, "test": 100}},
     "scan": {"kind": "ct", "views": 72, "arc_degrees": 360, "snr_db": 50},
@@ -32,7 +32,7 @@ def departures(settings: Mapping[str, Any]) -> list[str]:
     elif flat["download.archives"] < 10 or flat["download.catalogue"]:
         found.append("The scans are not all ten archives of LUNA16.")
     if len(flat["ensemble.seeds"]) != 5:
-        found.append(f"The ensembles have {len(flat['ensemble.seeds'])} members, not 5.")
+        found.append(f"The ensembles' size is {len(flat['ensemble.seeds'])}, not 5.")
     for section, published in _PAPER.items():
         # A splits file takes the place of the patient counts.
         keys = [key for key in flatten(published) if not (key.startswith("patients") and flat["data.splits"])]

@@ -23,6 +23,7 @@ def resolve(preset: str, layers: Iterable[Layer] = ()) -> Settings:
     merged = reduce(merge, layers, base)
     if isinstance(merged["methods"], dict):
         _check_method_names(merged["methods"])
+    _check_switches(flatten(merged), flatten(base))
     try:
         return Settings.model_validate(merged)
     except ValidationError as error:
@@ -40,6 +41,14 @@ def _check_method_names(methods: Mapping[str, Any]) -> None:
                 f"There is no method {name}. Did you mean methods.{_nearest(name, list(BUILT_IN))}? "
                 f"A method of your own needs methods.{name}.sampler=FILE.py:CLASS."
             )
+
+
+def _check_switches(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    """pydantic would take `yes` for the number 1."""
+    for key, default in defaults.items():
+        values = given[key] if isinstance(given.get(key), list) else [given.get(key)]
+        if not isinstance(default, bool) and any(isinstance(value, bool) for value in values):
+            raise InputError(f"The setting {key} is not a switch, so it cannot be true, false, yes or no.")
 
 
 def _nearest(key: str, known: list[str]) -> str:

@@ -26,7 +26,12 @@ class _Loader(yaml.CSafeLoader):
             seen.add(name)
         return super().construct_mapping(node, deep)
 
+    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
+        """YAML 1.1 reads 036 as 30 and 1:30 as 90. As text, they mean what the setting's type says."""
+        return node.value if re.match(r"[-+]?0\d|.*:", node.value) else self.construct_yaml_int(node)
 
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
 # YAML 1.1 reads 1e-4 as text, and a user's sampler has no schema that would turn it into a number.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
@@ -109,7 +114,7 @@ def merge(base: Layer, over: Layer) -> Layer:
 
 def flatten(layer: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"scan": {"views": 72}} as {"scan.views": 72}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in layer.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat

@@ -27,7 +27,7 @@ def locate(method: str, settings: Mapping[str, Any]) -> tuple[Path, str]:
             spec = importlib.util.find_spec(source)
         except (ImportError, ValueError):
             spec = None
-        path = spec and spec.origin
+        path = spec.origin if spec else None
     if path is None or not Path(path).is_file():
         raise InputError(f"methods.{method}.sampler names {source}, which does not exist. Check the path.")
     return Path(path), name

@@ -32,7 +32,7 @@ def trunk(image: np.ndarray, pixel_mm: float) -> np.ndarray:
 def find_spine(image: np.ndarray, pixel_mm: float) -> np.ndarray:
     """The middle of the vertebra: the most bone in one place, near the midline and the skin of the back."""
     body = trunk(image, pixel_mm)
-    rows, columns = np.indices(image.shape)
+    rows, columns = np.mgrid[: image.shape[0], : image.shape[1]]
     midline = columns[body].mean()
     back = rows[body & (np.abs(columns - midline) <= max(15 / pixel_mm, 1))].max()
     aside_mm, deep_mm = (columns - midline) * pixel_mm, (back - rows) * pixel_mm
