@@ -44,7 +44,7 @@ def test_stored_weights_load_in_evaluation_mode(tmp_path):
 
 @pytest.mark.parametrize("method", ["dps", "crps"])
 def test_members_share_their_latents_so_equal_members_have_no_epistemic_variance(method):
-    for record in predict([trained(method), copy.deepcopy(trained(method))]):
+    for record in predict([trained(method), trained(method)]):
         assert record["epistemic"].max() == 0
         assert record["aleatoric"].mean() > 1e-6
 

@@ -54,7 +54,7 @@ def test_the_adversarial_loss_alone_recovers_the_posterior_mean_and_spread():
 
 def test_the_proper_score_recovers_the_posterior_mean_and_spread():
     problem = GaussianPixels(side=16, spread=0.03, ct=scanner(16, kind="denoising"))
-    model = model_of("crps", widths=[16], stage_steps=[1000], batch_size=16, crop=None)
+    model = model_of("crps", widths=[8], patch=1, stage_steps=[600], batch_size=16, crop=None)
     fit(model, problem)
     error, spread = problem.errors(model)
     assert error < 0.15

@@ -43,7 +43,8 @@ def _parse(text: bytes | str, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line} is not valid YAML: {error.problem}.") from error
+        cure = "Write `key: value` lines, with plain spaces and no tabs"
+        raise InputError(f"{source}{line} is not valid YAML: {error.problem}. {cure}.") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
 

@@ -38,7 +38,7 @@ def gaussian_update(
         residual = scanner.distinct(sinogram) - scanner.project_distinct(mean)
         scale = (scanner.project_distinct(variance) + noise).rsqrt()
         whitener = _whitener(scanner, residual.shape[1])
-        # The sparse product keeps the batch as its fastest axis: the same layout here saves two copies a step.
+        # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
         variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
         previous = torch.ones_like(noise)
