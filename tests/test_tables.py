@@ -12,6 +12,7 @@ def test_a_table_comes_back_bit_for_bit_with_names_as_text(tmp_path):
         {
             "member": ["007", "", "1e3", "2"],
             "patient": ["NA", "=1+1", "'quoted", "a,b\nc"],
+            "file": ["0001", "0002", "10", "1.50"],
             "value": [0.1 + 0.2, np.nan, -1e-300, np.inf],
             "chosen": [True, False, True, True],
         }
@@ -44,6 +45,15 @@ def test_markup_in_a_cell_stays_text():
     ]
 
 
+def test_latex_has_minus_signs_and_wraps_long_text():
+    frame = pd.DataFrame(
+        {"member": ["0-head-1"], "measured": ["gap: -0.5 (-0.7 to -0.3)" * 2], "x": [-2.5e-7]}
+    )
+    lines = as_latex(frame).splitlines()
+    assert lines[0] == r"\begin{tabular}{lp{4cm}r}"
+    assert lines[4] == "0-head-1 & " + "gap: $-$0.5 ($-$0.7 to $-$0.3)" * 2 + r" & $-$2.50e-07 \\"
+
+
 @pytest.mark.parametrize(
     ("value", "column", "text"),
     [
@@ -53,6 +63,8 @@ def test_markup_in_a_cell_stays_text():
         (162.6719, "", "162.7"),
         (2.5e-7, "", "2.50e-07"),
         (-0.04, "lambda_hu", "0.0"),
+        (0.99671, "metal_ratio", "0.997"),
+        (1.0, "auroc", "1.000"),
         (np.int64(12), "", "12"),
         (np.True_, "", "yes"),
         (np.nan, "", "–"),

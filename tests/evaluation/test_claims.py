@@ -19,18 +19,20 @@ from ctuq.evaluation.claims_verdicts import (
     at_most,
     every,
     range_interval,
+    widened_auroc,
 )
 from ctuq.evaluation.shifts import auroc
 
-PATIENTS = [f"p{k:02d}" for k in range(20)]
+COUNT = 30
+PATIENTS = [f"p{k:02d}" for k in range(COUNT)]
 # For each patient, 1 supports every claim and -1 contradicts it.
-LEANS = {HOLDS: np.ones(20), FAILS: -np.ones(20), UNKNOWN: np.tile([1.0, -1.0], 10)}
+LEANS = {HOLDS: np.ones(COUNT), FAILS: -np.ones(COUNT), UNKNOWN: np.resize([1.0, -1.0], COUNT)}
 # The sign of ensemble minus member that the sources claim.
 SIGNS = {"ssim_pred": 1, "ssim_max": 1, **dict.fromkeys(["ssim_min", "nll", "crps", "cs", "is", "rmsce"], -1)}
 
 
 def tables_for(verdict, members=("0", "1")):
-    lean, noise = LEANS[verdict], np.sin(np.arange(20) * 2.0)
+    lean, noise = LEANS[verdict], np.sin(np.arange(COUNT) * 2.0)
     seed_effect = {HOLDS: 0.002, FAILS: 0.0, UNKNOWN: 0.001 + 0.002 * noise}[verdict]
 
     def frame(method="dps", **columns):
@@ -52,7 +54,9 @@ def tables_for(verdict, members=("0", "1")):
         for centre in centres[: len(members)]
     ]
     clean = 10 + noise
-    metal = {HOLDS: 3 * clean, FAILS: clean / 3, UNKNOWN: np.r_[np.full(18, 11.1), 0.1, 0.1]}[verdict]
+    metal = {HOLDS: 3 * clean, FAILS: clean / 3, UNKNOWN: np.r_[np.full(COUNT - 3, 11.1), 0.1, 0.1, 0.1]}[
+        verdict
+    ]
     rule = {"procedure": "additive", "bound": "wsr"}
     return {
         "slices": pd.concat(slices),
@@ -72,8 +76,8 @@ def tables_for(verdict, members=("0", "1")):
     }
 
 
-def judged(tables):
-    return judge([Evidence("dps", tables, 0.1, "additive", 0)]).set_index("name")
+def judged(tables, method="dps"):
+    return judge([Evidence(method, tables, 0.1, "additive", 0)]).set_index("name")
 
 
 @cache
@@ -125,6 +129,44 @@ def test_one_member_is_no_ensemble():
     assert set(told.index) == {"beats_fbpconvnet", "members_beat_fbpconvnet", "raw_quantiles", "rcps"}
 
 
+def test_the_heads_of_one_training_say_nothing_about_seeds():
+    finding = judged(tables_for(HOLDS, members=["0-head-0", "0-head-1"])).loc["seeds"]
+    assert (finding["measured"], finding["verdict"]) == ("the members share one seed", UNKNOWN)
+    # The members lie 0.002 apart, so the seeds' means lie 0.004 apart.
+    heads = [f"{seed}-head-{k}" for seed in (0, 1) for k in (0, 1)]
+    assert judged(tables_for(HOLDS, members=heads))["measured"]["seeds"].split()[4] == "0.00400"
+
+
+@pytest.mark.parametrize("verdict", [HOLDS, FAILS])
+def test_five_patients_decide_nothing_and_six_can(verdict):
+    def first(count):
+        kept = set(PATIENTS[:count])
+        tables = tables_for(verdict).items()
+        return judged({name: t[t["patient"].isin(kept)] if "patient" in t else t for name, t in tables})
+
+    assert set(first(5)["verdict"]) == {UNKNOWN}
+    assert first(5)["measured"]["rcps"].endswith("needs at least 6 test patients")
+    assert first(6)["verdict"]["rcps"] == verdict
+
+
+def test_every_row_says_that_the_test_data_differ_and_whom_the_paper_speaks_of():
+    assert set(judged_for(HOLDS)["note"]) == {"the test data differ"}
+    notes = judged({name: table.replace("dps", "mine") for name, table in tables_for(HOLDS).items()}, "mine")
+    assert notes["note"]["nll"] == "the test data differ, and the paper's claim is about DPS"
+    assert notes["note"]["rcps"] == "the test data differ"
+
+
+@pytest.mark.parametrize("patients", [6, 16])
+def test_a_few_scores_that_separate_by_luck_do_not_prove_a_high_auroc(patients):
+    # Two unit Gaussians 1.8 apart have an AUROC of 0.898.
+    draws = np.random.default_rng(2).normal(size=(2000, 2, patients))
+    found = np.array([auroc(shifted + 1.8, clean) for shifted, clean in draws])
+    lows = {value: widened_auroc(Estimate(value, value, value), patients).low for value in set(found)}
+    assert (found == 1).any()
+    assert np.mean([lows[value] > 0.898 for value in found]) <= 0.025
+    assert lows[1.0] > 0.5, "a perfect separation must still beat a coin toss"
+
+
 def test_a_tie_is_not_a_win_and_one_patient_decides_nothing():
     tie, alone = Estimate(0, 0, 0), Bootstrap(["a", "a"], 0).mean(np.array([4.0, 6.0]))
     assert [above(tie), at_least(tie), at_most(tie)] == [FAILS, HOLDS, HOLDS]
@@ -156,4 +198,17 @@ def test_map_statistics_equal_those_worked_out_by_hand():
         "member_variance": np.stack([ramp**2, (2 * ramp) ** 2, (5 - ramp) ** 2]),
     }
     row = map_statistics([record], ["a"], eps=0.0).iloc[0]
-    assert row[["resemblance", "epistemic_share", "raw_loss"]].tolist() == pytest.approx([1 / 3, 0.25, 0.25])
+    expected = [1 / 3, 0.25, 0.25]
+    assert row[["resemblance", "epistemic_share", "raw_loss"]].tolist() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_the_noise_of_few_draws_does_not_decide_whether_maps_resemble_each_other(alike):
+    random, across = np.random.default_rng(3), np.linspace(0, 4 * np.pi, 64)
+    phases = np.zeros(5) if alike else np.arange(5) * 1.2
+    spreads = 0.02 + 0.006 * np.sin(across + phases[:, None, None]) * np.ones((64, 1))
+    variances = (spreads[:, None] * random.normal(size=(5, 8, 64, 64))).var(axis=1)
+    record = dict.fromkeys(["truth", "lower", "upper", "epistemic"], np.full((64, 64), 0.3))
+    record |= {"aleatoric": variances.mean(axis=0), "member_variance": variances}
+    resemblance = map_statistics([record], ["a"], eps=0.0)["resemblance"].item()
+    assert resemblance > 0.9 if alike else resemblance < 0.5

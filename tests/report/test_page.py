@@ -25,7 +25,7 @@ def small_copy(study: Path, target: Path) -> Results:
     shutil.copy(study / "study.json", target)
     (target / "figures").mkdir()
     for name in Results(target).figures:
-        Image.new("L", (100, 10)).save(target / "figures" / f"{name}.png")
+        Image.new("L", (100, 10)).save(target / "figures" / f"{name}.png", dpi=(100, 100))
     return Results(target)
 
 

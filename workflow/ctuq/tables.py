@@ -18,6 +18,8 @@ _NAMES = (
     "method",
     "member",
     "patient",
+    "file",
+    "seed",
     "first",
     "first_member",
     "second",
@@ -25,6 +27,10 @@ _NAMES = (
     "published",
     "measured",
 )
+# Decimal places, by the end of a column's name.
+_PLACES = {("_hu", "seconds"): 1, ("residual",): 2, ("ratio", "ratio_ideal", "auroc", "flagged", "_clean"): 3}
+# A LaTeX column with a longer cell than this wraps its text.
+_LONGEST_LINE = 40
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -99,7 +105,7 @@ def select(frame: pd.DataFrame, **values: Any) -> pd.DataFrame:
 
 
 def rounded(value: Any, column: str = "") -> str:
-    """A cell for reading: HU and seconds to a tenth, and other numbers to three figures or four places."""
+    """A cell for reading: with the _PLACES of its column, or else with at least three figures."""
     if isinstance(value, str):
         return value
     if pd.isna(value):
@@ -108,9 +114,11 @@ def rounded(value: Any, column: str = "") -> str:
         return "yes" if value else "no"
     if isinstance(value, int | np.integer) or math.isinf(value):
         return str(value)
-    size = abs(value)
-    if column.endswith(("_hu", "seconds")) or size >= 100:
-        return f"{value:z.1f}"
+    for endings, places in _PLACES.items():
+        if column.endswith(endings):
+            return f"{value:z.{places}f}"
+    if (size := abs(value)) >= 100:
+        return f"{value:.1f}"
     if size >= 1:
         return f"{value:.2f}" if size >= 10 else f"{value:.3f}"
     if size >= 0.01 or size == 0:
@@ -130,10 +138,17 @@ def as_markdown(frame: pd.DataFrame) -> str:
 
 def as_latex(frame: pd.DataFrame) -> str:
     """A tabular that needs the package booktabs."""
-    head, *body = (
-        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in _cells(frame)
+
+    def escape(text: str) -> str:
+        # A hyphen that opens a number is a minus sign.
+        return re.sub(r"(?<![^\s(])-(?=\d)", "−", text).translate(str.maketrans(_LATEX))
+
+    cells, texts = _cells(frame), _text_columns(frame)
+    head, *body = (" & ".join(map(escape, row)) + r" \\" for row in cells)
+    columns = "".join(
+        "r" if name not in texts else "p{4cm}" if max(map(len, (name, *own))) > _LONGEST_LINE else "l"
+        for name, *own in zip(*cells, strict=True)
     )
-    columns = "".join("l" if name in _text_columns(frame) else "r" for name in frame)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""])
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from ctuq.evaluation import claims_checks as checks
 from ctuq.evaluation.claims_evidence import Evidence
-from ctuq.evaluation.claims_verdicts import UNKNOWN
+from ctuq.evaluation.claims_verdicts import FEWEST_PATIENTS, UNKNOWN
 from ctuq.evaluation.published import MEMBERS, PAPER, SLIDES, published_calibration, published_ssim
 from ctuq.evaluation.records import ENSEMBLE
 
-COLUMNS = ["method", "claim", "source", "published", "measured", "verdict", "rule", "name"]
+COLUMNS = ["method", "claim", "source", "published", "measured", "verdict", "rule", "note", "name"]
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,20 @@ def judge(samplers: Iterable[Evidence]) -> pd.DataFrame:
     rows = []
     for evidence in samplers:
         for claim in CLAIMS:
-            alone = claim.needs_ensemble and len(evidence.members) < 2
-            finding = ("there is only one member", UNKNOWN) if alone else claim.check(evidence)
+            other = evidence.method != "dps" and claim.source != SLIDES
+            note = "the test data differ" + ", and the paper's claim is about DPS" * other
             said = (claim.text, claim.source, claim.published)
-            rows.append((evidence.method, *said, *finding, claim.rule, claim.name))
+            rows.append((evidence.method, *said, *_finding(claim, evidence), claim.rule, note, claim.name))
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _finding(claim: Claim, evidence: Evidence) -> checks.Finding:
+    if claim.needs_ensemble and len(evidence.members) < 2:
+        return "there is only one member", UNKNOWN
+    measured, verdict = claim.check(evidence)
+    if verdict != UNKNOWN and len(set(evidence.patients)) < FEWEST_PATIENTS:
+        return f"{measured}; a verdict needs at least {FEWEST_PATIENTS} test patients", UNKNOWN
+    return measured, verdict
 
 
 _TABLE_1 = published_ssim().query("method == 'dps'").set_index("member")
@@ -74,7 +83,7 @@ CLAIMS = (
         f"{PAPER}, Table 2",
         f"ensemble {_TABLE_2['sharpness'][ENSEMBLE]:.4f}, members' mean "
         f"{_TABLE_2['sharpness'][MEMBERS].mean():.4f}",
-        "the interval lies above 0",
+        "the interval lies above 0, since a larger value is less sharp",
         checks.less_sharp,
     ),
     Claim(
@@ -108,7 +117,7 @@ CLAIMS = (
         "One sampler's predictive map resembles the ensemble's aleatoric map",
         f"{PAPER}, Figure 2",
         "seen in one slice",
-        f"the interval of their correlation over the body lies at or above {checks.RESEMBLES_FROM}",
+        f"the interval of their smoothed correlation in the body lies at or above {checks.RESEMBLES_FROM}",
         checks.maps_resemble,
     ),
     Claim(
@@ -131,7 +140,7 @@ CLAIMS = (
         "detection",
         "Epistemic uncertainty can single out the slices with metal",
         f"{PAPER}, Section 3",
-        "argued, not measured",
+        "argued from that slice, not measured",
         f"the interval of the AUROC lies at or above {checks.DETECTS_FROM}",
         checks.detects_metal,
     ),

@@ -17,6 +17,7 @@ from ctuq.evaluation.claims_verdicts import (
     every,
     percentile_interval,
     range_interval,
+    widened_auroc,
 )
 from ctuq.evaluation.records import ENSEMBLE
 from ctuq.tables import rounded, select
@@ -53,7 +54,12 @@ def less_sharp(evidence: Evidence) -> Finding:
 
 
 def seeds_matter(evidence: Evidence) -> Finding:
-    ssims = evidence.by_member("ssim_pred", evidence.members)
+    # The heads of one training are named <seed>-head-<k>, and count as one.
+    seeds = np.array([member.partition("-head-")[0] for member in evidence.members])
+    if len(set(seeds)) < 2:
+        return "the members share one seed", UNKNOWN
+    members = evidence.by_member("ssim_pred", evidence.members)
+    ssims = np.stack([members[:, seeds == seed].mean(axis=1) for seed in np.unique(seeds)], axis=1)
     spread = range_interval(Bootstrap(evidence.patients, evidence.seed).means(ssims))
     return f"best minus worst member: {spread}", above(spread, SEED_MATTERS_ABOVE)
 
@@ -96,7 +102,7 @@ def rises_at_metal(evidence: Evidence) -> Finding:
     rise = Bootstrap(evidence.patients, evidence.seed).statistic(
         lambda taken: taken @ metal / (taken @ clean)
     )
-    text = f"metal over clean: {rounded(ratio)} near the metal, {rise} at the map's peak"
+    text = f"metal over clean: {rounded(ratio, 'ratio')} near the metal, {rise} at the map's peak"
     return text, every([HOLDS if ratio > 1 else FAILS, above(rise, 1.0)])
 
 
@@ -108,6 +114,7 @@ def detects_metal(evidence: Evidence) -> Finding:
     auroc = Bootstrap(evidence.patients, evidence.seed).statistic(
         lambda taken: (taken @ wins * taken).sum(axis=1) / taken.sum(axis=1) ** 2
     )
+    auroc = widened_auroc(auroc, len(set(evidence.patients)))
     return f"AUROC: {auroc}", at_least(auroc, DETECTS_FROM)
 
 

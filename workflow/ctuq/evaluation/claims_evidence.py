@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from ctuq.evaluation.procedures import Prediction
 from ctuq.evaluation.records import ENSEMBLE, Records, check_patients, std_map
@@ -13,6 +14,10 @@ from ctuq.risk.stretch import missed
 from ctuq.tables import select
 
 RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
+
+# A spread from 8 draws is a quarter noise, which would make even equal maps look unlike. This σ averages
+# about 28 pixels, as the eye does.
+_SMOOTHING_PIXELS = 1.5
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ class Evidence:
 def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> pd.DataFrame:
     """The table `maps`, a row a test slice. A figure that a slice does not define is NaN.
 
-    resemblance       correlation over the body of a member's spread with the aleatoric map; mean over members
+    resemblance       correlation in the body of a member's map with the aleatoric one, both smoothed;
+                      the mean over members
     epistemic_share   of the predictive variance over the body
     raw_loss          the share of pixels outside the sample quantiles
     """
@@ -56,8 +62,9 @@ def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> 
     rows = []
     for record, patient in zip(records, patients, strict=True):
         body = body_mask(record["truth"])
-        aleatoric = std_map(record, "aleatoric")[body]
-        spreads = np.sqrt(record["member_variance"][:, body].astype(np.float64) + eps**2)
+        variances = np.stack([record["aleatoric"], *(record["member_variance"].astype(np.float64) + eps**2)])
+        smoothed = ndimage.gaussian_filter(variances, _SMOOTHING_PIXELS, axes=(1, 2))
+        aleatoric, *spreads = np.sqrt(smoothed[:, body])
         variance = np.square(std_map(record, "predictive")[body]).sum()
         rows.append(
             (
@@ -71,6 +78,6 @@ def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> 
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    if first.size < 2 or np.ptp(first) == 0 or np.ptp(second) == 0:
+    if first.size < 2 or any(np.ptp(one) <= 1e-6 * one.max() for one in (first, second)):
         return np.nan
     return float(np.corrcoef(first, second)[0, 1])

@@ -11,6 +11,8 @@ from ctuq.seeds import derive_seed
 from ctuq.tables import rounded
 
 HOLDS, FAILS, UNKNOWN = VERDICTS = ("holds", "does not hold", "cannot tell")
+# Fewer patients all fall on one side by chance more often than a 95% interval allows: 1/2⁵ > 0.025.
+FEWEST_PATIENTS = 6
 
 
 class Estimate(NamedTuple):
@@ -74,6 +76,18 @@ class Bootstrap:
 def percentile_interval(resampled: np.ndarray) -> Estimate:
     low, high = np.quantile(resampled[1:], [0.025, 0.975]) if len(resampled) > 1 else (np.nan, np.nan)
     return Estimate(float(resampled[0]), float(low), float(high))
+
+
+def widened_auroc(auroc: Estimate, patients: int) -> Estimate:
+    """The interval, widened to take in Newcombe's (2006) score interval for that many patients a side.
+
+    If the scores happen to separate perfectly, every resample does too, and the bootstrap has no width.
+    """
+    true = np.linspace(0, 1, 10001)
+    overlap = (1 - true) / (2 - true) + true / (1 + true)
+    variance = true * (1 - true) * (1 + (patients - 1) * overlap) / patients**2
+    plausible = true[np.abs(true - auroc.value) <= 1.96 * np.sqrt(variance)]
+    return Estimate(auroc.value, np.minimum(auroc.low, plausible[0]), np.maximum(auroc.high, plausible[-1]))
 
 
 def range_interval(means: np.ndarray) -> Estimate:

@@ -58,8 +58,6 @@ def collect_examples(
 
 
 def _maps(record: Record, eps: float) -> dict[str, np.ndarray]:
-    maps = {"truth": record["truth"], "mean": record["mean"]}
-    if "member_mean" in record:
-        maps["member_mean"] = record["member_mean"][0]
-        maps["member_std"] = np.sqrt(record["member_variance"][0].astype(np.float64) + eps**2)
+    maps = {"truth": record["truth"], "mean": record["mean"], "member_mean": record["member_mean"][0]}
+    maps["member_std"] = np.sqrt(record["member_variance"][0].astype(np.float64) + eps**2)
     return maps | {kind: std_map(record, kind) for kind in UNCERTAINTIES}

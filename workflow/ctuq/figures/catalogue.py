@@ -39,12 +39,13 @@ KINDS = {
     ),
     "shifts": (
         "Scores for review, clean and shifted",
-        "A dot is one slice's peak of the smoothed epistemic map. The threshold, where there are enough "
-        "calibration patients to set one, flags the slices to its right.",
+        "A dot is one slice's peak of the smoothed epistemic map, on a log scale. The threshold, where there "
+        "are enough calibration patients to set one, flags the slices to its right.",
     ),
     "risk": (
         "Risk and its upper bounds against λ",
-        "A dot marks the λ from which a bound stays at or below ε. A bound without a dot is infeasible.",
+        "A dot marks the λ from which a bound stays at or below ε. A bound without a dot is infeasible. "
+        "σ is a pixel's predictive standard deviation.",
     ),
     "losses": (
         "Loss before and after calibration",
@@ -69,7 +70,8 @@ KINDS = {
     "cost": ("Quality against the cost of training", "The time is the sum over a method's trainings."),
     "workflow": (
         "The workflow",
-        "A box is a step, named as in logs/, with its number of jobs. Arrows that a longer path implies are left out.",
+        "A box is a step, named as in logs/, with its number of jobs. "
+        "Arrows that a longer path implies are left out.",
     ),
 }
 

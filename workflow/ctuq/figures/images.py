@@ -35,10 +35,8 @@ def uncertainty_maps(examples: Examples, method: str) -> Figure:
     mosaic = Mosaic([_CASES[case] for case in cases], list(columns.values()))
     for row, case in enumerate(cases):
         for column, name in enumerate(columns):
-            values = examples.get(f"{method}/{case}/{name}")
-            if values is None:
-                mosaic.note((row, column), "not kept")
-            elif name in _SCANS:
+            values = examples[f"{method}/{case}/{name}"]
+            if name in _SCANS:
                 mosaic.show((row, column), **grey(values, WIDE_WINDOW))
             else:
                 image = mosaic.show((row, column), X=values * HU_PER_UNIT, cmap="magma", norm=norm)

@@ -11,8 +11,10 @@ from ctuq.figures.catalogue import WIDE_WINDOW
 from ctuq.figures.images import Examples
 from ctuq.figures.mosaic import Mosaic, grey, scale_top
 from ctuq.figures.names import PROCEDURES, method_name
-from ctuq.figures.style import BLUE, INK, ORANGE, RED, SKY, Sheet, styled
+from ctuq.figures.style import BLUE, INK, ORANGE, RED, Sheet, styled
 from ctuq.units import HU_PER_UNIT, to_hu
+
+_CALIBRATED, _RAW = "#bfe2f6", "#74b6dc"
 
 
 @styled
@@ -43,7 +45,7 @@ def line_profile(examples: Examples, samplers: Sequence[str], procedure: str) ->
     """The middle row of the first example, with its raw and its calibrated interval."""
     truth = examples["truth"][0]
     line, pixels = len(truth) // 2, np.arange(truth.shape[1])
-    sheet = Sheet(len(samplers), 1, panel=(5.2, 1.3), gap=(0, 0.46), margins=(0.7, 0.28, 1.55, 0.75))
+    sheet = Sheet(len(samplers), 1, panel=(4.95, 1.3), gap=(0, 0.46), margins=(0.7, 0.28, 1.55, 0.75))
     entries: dict[str, Artist] = {}
     for row, method in enumerate(samplers):
         feasible = f"{method}/interval/{procedure}" in examples
@@ -51,10 +53,13 @@ def line_profile(examples: Examples, samplers: Sequence[str], procedure: str) ->
         axes = sheet.axes(row, 0, title, sharey=sheet.figure.axes[0] if row else None, ylabel="HU")
         low, high = to_hu(examples[f"{method}/interval/{procedure if feasible else 'raw'}"][:, line])
         if feasible:
-            band = axes.fill_between(pixels, low, high, color=SKY, alpha=0.4, linewidth=0)
+            band = axes.fill_between(pixels, low, high, color=_CALIBRATED, linewidth=0)
             entries[f"Calibrated: {PROCEDURES[procedure]}"] = band
         raw = to_hu(examples[f"{method}/interval/raw"][:, line])
-        entries["Raw quantiles"] = axes.fill_between(pixels, *raw, color=BLUE, alpha=0.35, linewidth=0)
+        entries["Raw quantiles"] = axes.fill_between(pixels, *raw, color=_RAW, linewidth=0)
+        if feasible:
+            # With a negative λ the raw band covers the calibrated one, so that one gets an outline.
+            axes.plot(pixels, low, pixels, high, color=BLUE, linewidth=0.25)
         (entries["Mean"],) = axes.plot(to_hu(examples[f"{method}/mean"][0, line]), color=BLUE, linewidth=0.8)
         values = to_hu(truth[line])
         (entries["Truth"],) = axes.plot(values, color=INK, linewidth=0.8)
@@ -62,7 +67,7 @@ def line_profile(examples: Examples, samplers: Sequence[str], procedure: str) ->
         (entries["Missed"],) = axes.plot(pixels[outside], values[outside], "x", color=RED, markersize=3)
         axes.set_xlim(0, pixels[-1])
     axes.set_xlabel(f"Pixel along row {line}")
-    locator = sheet.figure.axes[0].inset_axes((1.025, 0, 0.25, 1))
+    locator = sheet.figure.axes[0].inset_axes((1.025, 0, 0.263, 1))
     locator.imshow(**grey(truth, WIDE_WINDOW))
     locator.set_axis_off()
     locator.axhline(line, color=ORANGE, linewidth=0.8)

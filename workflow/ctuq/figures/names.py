@@ -7,7 +7,7 @@ _METHODS = {
     "fbpconvnet": "FBPConvNet",
     "dps": "DPS",
     "crps": "CRPS",
-    "crps_shared": "CRPS, shared trunk",
+    "crps_shared": "Shared-trunk CRPS",
 }
 PROCEDURES = {
     "raw": "Raw quantiles",

@@ -36,7 +36,7 @@ def _sheet(panels: int, methods: int, panel: tuple[float, float] = (1.9, 1.6)) -
 def calibration_curves(curves: pd.DataFrame) -> Figure:
     """Equation 10's observed share against the expected one: ensembles bold, their members faint."""
     palette = colours(curves["method"].unique())
-    sheet, columns = _sheet(len(_REGIONS), len(palette), panel=(1.75, 1.75))
+    sheet, columns = _sheet(len(_REGIONS), len(palette), panel=(1.63, 1.63))
     entries: dict[str, Artist] = {}
     for column, (region, title) in enumerate(_REGIONS.items()):
         axes = sheet.axes(0, column, title, xlim=(0, 1), ylim=(0, 1))
@@ -64,11 +64,14 @@ def training_curves(histories: pd.DataFrame) -> Figure:
     for column, (name, label) in enumerate(_HISTORY.items()):
         axes = sheet.axes(0, column, xlabel="Training step", ylabel=label)
         for (method, _), history in histories.groupby(["method", "seed"], sort=False):
+            if method == "fbpconvnet" and name == "validation_spread_hu":
+                continue
             (entries[method_name(method)],) = axes.plot(
                 history["step"], history[name], ".-", color=palette[method], linewidth=0.7, markersize=2.5
             )
         axes.set_xlim(left=0)
-        axes.locator_params(nbins=4)
+        axes.locator_params(axis="x", nbins=3)
+        axes.locator_params(axis="y", nbins=5)
     sheet.legend(entries, columns)
     return sheet.figure
 
@@ -99,17 +102,19 @@ def cost_against_quality(cost: pd.DataFrame) -> Figure:
     measures = {name: label for name, label in _AGAINST_COST.items() if cost[name].notna().any()}
     palette = colours(cost["method"])
     sheet, columns = _sheet(len(measures), len(palette), panel=(1.4, 1.5))
-    minutes = cost["training_seconds"] / 60
+    longest = max(cost["training_seconds"].max(), 1e-3)
+    unit, seconds = ("h", 3600) if longest > 7200 else ("min", 60) if longest > 120 else ("s", 1)
+    times = cost["training_seconds"] / seconds
     entries: dict[str, Artist] = {}
     for column, (name, label) in enumerate(measures.items()):
-        axes = sheet.axes(0, column, xlabel="Training (minutes)", ylabel=label)
-        for number, (method, time, value) in enumerate(zip(cost["method"], minutes, cost[name], strict=True)):
+        axes = sheet.axes(0, column, xlabel=f"Training ({unit})", ylabel=label)
+        for number, (method, time, value) in enumerate(zip(cost["method"], times, cost[name], strict=True)):
             marker = _MARKERS[number % len(_MARKERS)]
             (entries[method_name(method)],) = axes.plot(
                 time, value, marker, color=palette[method], markersize=5, clip_on=False
             )
         axes.margins(y=0.15)
-        axes.set_xlim(0, 1.1 * max(minutes.max(), 1e-3))
+        axes.set_xlim(0, 1.1 * longest / seconds)
         if name != "ssim_pred":
             axes.set_ylim(0, 1.05 if name == "metal_auroc" else 1.15 * cost[name].max() or 1)
         axes.locator_params(nbins=4)

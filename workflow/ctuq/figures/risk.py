@@ -19,15 +19,16 @@ def risk_curves(curves: pd.DataFrame, rcps: pd.DataFrame) -> Figure:
     """The risk and each bound against λ, for the procedures that have one λ."""
     methods, procedures = curves["method"].unique(), curves["procedure"].unique()
     epsilon = rcps["epsilon"].iloc[0]
-    sheet = Sheet(len(procedures), len(methods), least_width=6.6)
+    sheet = Sheet(len(procedures), len(methods), gap=(0.55, 0.75), least_width=6.6)
     entries: dict[str, Artist] = {}
     for row, procedure in enumerate(procedures):
-        along, unit = ("lambda_hu", "HU") if procedure == "additive" else ("lambda", "standard deviations")
+        along, unit = ("lambda_hu", "HU") if procedure == "additive" else ("lambda", "σ")
         for column, method in enumerate(methods):
             curve = select(curves, method=method, procedure=procedure)
-            axes = sheet.axes(row, column, f"{method_name(method)}: {procedure}", xlabel=f"λ ({unit})")
+            label = f"{PROCEDURES[procedure]} λ ({unit})"
+            axes = sheet.axes(row, column, method_name(method), xlabel=label)
             (entries["Calibration risk"],) = axes.plot(curve[along], curve["calibration_risk"], color=INK)
-            (entries["Test risk"],) = axes.plot(curve[along], curve["test_risk"], ":", color=GREY)
+            (entries["Test risk"],) = axes.plot(curve[along], curve["test_risk"], ":", color=RED)
             for bound, colour in _BOUND_COLOURS.items():
                 (entries[BOUNDS[bound]],) = axes.plot(curve[along], curve[bound], color=colour)
                 for lam in select(rcps, method=method, procedure=procedure, bound=bound, status="ok")[along]:
@@ -57,6 +58,8 @@ def loss_distributions(
     for column, (method, status) in enumerate(zip(rules["method"], rules["status"], strict=True)):
         title = method_name(method) + ("" if status == "ok" else " (infeasible)")
         axes = sheet.axes(0, column, title, xlabel="Share of pixels missed")
+        if column:
+            axes.sharey(sheet.figure.axes[0])
         calibrated = (f"Calibrated: {PROCEDURES[procedure]}", select(after, method=method)["loss"], BLUE)
         for label, values, colour in (("Raw quantiles", before[method], ORANGE), calibrated):
             if len(values):

@@ -25,7 +25,8 @@ R = TypeVar("R")
 BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
 INK, GREY, PALE = "#222222", "#8a8a8a", "#eeeeee"
 GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.6, "linestyle": (0, (4, 3))}
-DPI = 170
+# In inches: the width of the text in a two-column journal.
+PAGE_WIDTH = 7.2
 
 _METHOD_COLOURS = (GREY, INK, RED, BLUE, GREEN, PINK, ORANGE, SKY)
 _STYLE: Any = {
@@ -44,6 +45,8 @@ _STYLE: Any = {
     "legend.frameon": False,
     "image.interpolation": "none",
     "image.composite_image": False,
+    # Journals refuse the default, Type 3 fonts.
+    "pdf.fonttype": 42,
     "savefig.bbox": "standard",
     # A name with two dollar signs is a name, not a formula.
     "text.parse_math": False,
@@ -68,7 +71,7 @@ def save(figure: Figure, stem: Path) -> None:
     """Write `stem` with the suffixes .png and .pdf."""
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         with atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
-            figure.savefig(partial, format=suffix, dpi=DPI, metadata=metadata)
+            figure.savefig(partial, format=suffix, dpi="figure", metadata=metadata)
 
 
 def colours(methods: Iterable[str]) -> dict[str, str]:
@@ -77,7 +80,10 @@ def colours(methods: Iterable[str]) -> dict[str, str]:
 
 
 class Sheet:
-    """A figure with a grid of equal panels, in inches. `margins` go left, top, right, bottom."""
+    """A figure with a grid of equal panels, in inches. `margins` go left, top, right, bottom.
+
+    Panels give up as much as a quarter of their width to fit the page.
+    """
 
     def __init__(
         self,
@@ -89,12 +95,14 @@ class Sheet:
         margins: tuple[float, float, float, float] = (0.65, 0.3, 0.2, 0.75),
         least_width: float = 5.2,
     ) -> None:
-        self._panel, self._gap, self._top = panel, gap, margins[1]
-        width = margins[0] + columns * (panel[0] + gap[0]) - gap[0] + margins[2]
+        blank = margins[0] + (columns - 1) * gap[0] + margins[2]
+        across = min(panel[0], max((PAGE_WIDTH - blank) / columns, 0.75 * panel[0]))
+        self._panel, self._gap, self._top = (across, panel[1]), gap, margins[1]
+        width = blank + columns * across
         self._left = margins[0] + max(least_width - width, 0) / 2
         self._width = max(width, least_width)
         self._height = margins[1] + rows * (panel[1] + gap[1]) - gap[1] + margins[3]
-        self.figure = Figure(figsize=(self._width, self._height))
+        self.figure = Figure(figsize=(self._width, self._height), dpi=200)
 
     def axes(self, row: int, column: int, title: str = "", **options: Any) -> Axes:
         (width, height), gap = self._panel, self._gap

@@ -41,7 +41,7 @@ def measured(name: str, results: Results) -> str:
             "MACE over the body", select(results.table("calibration"), member=ENSEMBLE, region="body"), "mace"
         ),
         "shifts": lambda: each(
-            "Share of clean test slices flagged",
+            "Share of the clean test slices that is flagged",
             select(results.table("shift"), shift=results.shifts[0], uncertainty="epistemic").dropna(
                 subset="flagged_clean"
             ),
@@ -67,7 +67,7 @@ def measured(name: str, results: Results) -> str:
         "tissues": lambda: each(f"Misses in bone {under}", rules, "miss_bone"),
         "blocks": lambda: each(f"Misses in the worst block {under}", rules, "miss_worst_block"),
         "training": lambda: each("Steps of all trainings", results.summary("cost"), "steps"),
-        "cost": lambda: each("Seconds", results.summary("cost"), "training_seconds"),
+        "cost": lambda: each("Training time in seconds", results.summary("cost"), "training_seconds"),
         "workflow": lambda: f"There are {sum(results.rules[1].values())} jobs in all.",
     }
     return texts[kind]()
@@ -88,7 +88,10 @@ def _maps(results: Results, sampler: str, metal: bool) -> str:
     (row,) = select(
         results.table("shift"), method=sampler, shift="metal", uncertainty="epistemic"
     ).itertuples()
+    text += f" without metal and {peak('metal')} with it."
+    if pd.isna(row.ratio):
+        return text
     return (
-        f"{text} without metal and {peak('metal')} with it. Over the test set its median ratio near "
-        f"the metal is {rounded(row.ratio)}, and the AUROC is {rounded(row.auroc)}."
+        f"{text} Over the test set its median ratio near the metal "
+        f"is {rounded(row.ratio, 'ratio')}, and the AUROC is {rounded(row.auroc, 'auroc')}."
     )

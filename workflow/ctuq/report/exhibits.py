@@ -36,7 +36,7 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     cost = {"trainings": "Trainings", "parameters": "Parameters", "steps": "Steps"}
     cost |= {"training_seconds": "Seconds", "ssim_pred": "SSIM-Pred", "body_mace": "Body MACE"}
     cost |= {"metal_ratio": "Metal ratio", "metal_auroc": "Metal AUROC"}
-    rules = {"rule": "Rule", "jobs": "Jobs", "seconds": "Seconds", "longest_seconds": "Longest job (s)"}
+    rules = {"rule": "Step", "jobs": "Jobs", "seconds": "Seconds", "longest_seconds": "Longest job (s)"}
     table_1 = _with_published(results, ssim, published_ssim())
     chosen = {
         "ssim": (_wholes(table_1), _METHOD | {"source": "Source"} | _SSIM | _ERRORS),

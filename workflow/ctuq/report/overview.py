@@ -1,13 +1,17 @@
 """A row for each method with its main numbers: the report's first table, and the last thing a run prints."""
 
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from ctuq.evaluation.claims_verdicts import VERDICTS
+from ctuq.evaluation.claims_verdicts import FAILS, VERDICTS
 from ctuq.evaluation.records import ENSEMBLE
 from ctuq.figures.results import Results
 from ctuq.tables import MISSING, rounded, select
+
+_NOTE_WIDTH = 100
 
 
 def overview(results: Results) -> pd.DataFrame:
@@ -47,23 +51,43 @@ def verdict_counts(results: Results, sampler: str) -> dict[str, int]:
     }
 
 
+def infeasible(results: Results) -> pd.DataFrame:
+    """The procedures and bounds that lack patients. Samplers that fail alike share a row."""
+    rules = results.table("rcps").reindex(columns=["procedure", "bound", "status", "chosen"])
+    return rules[rules["status"] != "ok"].drop_duplicates()
+
+
 def headline(study: Path) -> str:
     """The overview of the study in the folder `study`, as plain text."""
     results = Results(Path(study))
-    rcps = results.settings["rcps"]
-    lines = [overview(results).replace(MISSING, "-").to_string(), ""]
-    if results.samplers:
-        lines.append(
-            f"Intervals: {rcps['procedure']} RCPS with the {rcps['bound']} bound, "
-            f"epsilon {rcps['epsilon']:g}, delta {rcps['delta']:g}."
-        )
-    for sampler in results.samplers:
-        counts = ", ".join(
-            f"{verdict} {count}" for verdict, count in verdict_counts(results, sampler).items()
-        )
-        lines.append(f"The sources' claims, on {sampler}: {counts}.")
+    table = overview(results).replace(MISSING, "-").rename_axis("Method").reset_index()
+    rows = [list(table.columns), *table.to_numpy().tolist()]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    notes = [textwrap.fill(note, _NOTE_WIDTH, subsequent_indent="  ") for note in _notes(results)]
+    return "\n".join([*lines, "", *notes, ""])
+
+
+def _notes(results: Results) -> Iterator[str]:
+    test, rcps = results.facts["splits"]["test"], results.settings["rcps"]
+    kind = " The data are generated phantoms, not real scans." * results.phantoms
+    yield f"Test patients: {test['patients']}; test slices: {test['slices']}.{kind}"
+    if not results.samplers:
+        return
+    yield "Body MACE: the calibration error within the body; lower is better."
+    yield (
+        "Test risk, Width: the share of pixels missed by the calibrated intervals, and their mean width "
+        f"({rcps['procedure']} RCPS, {rcps['bound']} bound, risk at most {rcps['epsilon']:g} "
+        f"with probability {1 - rcps['delta']:g})."
+    )
+    for status in select(infeasible(results), procedure=rcps["procedure"], chosen=True)["status"]:
+        yield f"These intervals are {status}."
+    if "metal" in results.shifts:
+        yield "Metal: the rise of epistemic uncertainty near implants, and how well it finds their slices."
     if members := collapsed(results):
-        lines.append(f"Collapsed, with next to no spread: {', '.join(members)}.")
-    if results.phantoms:
-        lines.append("The data are generated phantoms, not real scans.")
-    return "\n".join(lines).strip("\n") + "\n"
+        yield f"Collapsed, with next to no spread: {', '.join(members)}."
+    sampler = results.samplers[0]
+    counts = ", ".join(f"{verdict} {count}" for verdict, count in verdict_counts(results, sampler).items())
+    yield f"The sources' claims, judged on {sampler}: {counts}."
+    for claim in select(results.table("claims"), method=sampler, verdict=FAILS)["claim"]:
+        yield f"  Does not hold: {claim}."

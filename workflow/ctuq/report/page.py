@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from PIL import Image
 
 from ctuq.evaluation.records import ENSEMBLE
 from ctuq.figures.catalogue import KINDS, split_name
@@ -14,14 +15,15 @@ from ctuq.figures.results import Results
 from ctuq.layout import ROOT
 from ctuq.report.captions import measured
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
-from ctuq.report.overview import collapsed, overview, verdict_counts
+from ctuq.report.overview import collapsed, infeasible, overview, verdict_counts
 from ctuq.tables import rounded, select
 
 TEMPLATES = ROOT / "workflow" / "report"
 
 # A whole archive can have thousands. summary/skipped.csv lists them all.
 _SKIPPED_SHOWN = 200
-_CSS_PIXELS_PER_DOT = 0.66
+# All figures are enlarged alike, so that their lettering has one size.
+_CSS_PIXELS_PER_INCH = 126
 
 
 def render(results: Results) -> str:
@@ -29,14 +31,13 @@ def render(results: Results) -> str:
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     pages.filters |= {
         "rounded": rounded,
         "interval": interval,
         "name": lambda method: method_name(method, results.denoising),
         "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "percent": lambda share: f"{share:.1%}",
         "flat": lambda mapping: dict(_flatten(mapping)),
     }
     skipped = results.summary("skipped")
@@ -52,6 +53,7 @@ def render(results: Results) -> str:
         verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
         collapsed=collapsed(results),
         skipped=len(skipped),
+        infeasible=infeasible(results),
         provenance=_provenance(results),
         ENSEMBLE=ENSEMBLE,
         PUBLISHED=PUBLISHED,
@@ -64,14 +66,15 @@ def render(results: Results) -> str:
 def _figure(name: str, results: Results) -> dict[str, str]:
     kind, sampler = split_name(name)
     title, reading = KINDS[kind]
-    picture = (results.folder / "figures" / f"{name}.png").read_bytes()
+    path = results.folder / "figures" / f"{name}.png"
+    with Image.open(path) as image:
+        inches = image.width / image.info["dpi"][0]
     return {
         "sampler": sampler,
-        # A PNG's width is in its bytes 16 to 19. Scaling all alike keeps their lettering the same size.
-        "width": str(round(int.from_bytes(picture[16:20]) * _CSS_PIXELS_PER_DOT)),
+        "width": str(round(inches * _CSS_PIXELS_PER_INCH)),
         "title": f"{title}: {method_name(sampler)}" if sampler else title,
         "caption": f"{reading} {measured(name, results)}",
-        "source": f"data:image/png;base64,{base64.b64encode(picture).decode()}",
+        "source": f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}",
     }
 
 
