@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 class Comparison:
     """`difference` is the largest between the two answers, and may be `tolerance` at most.
 
+    It is None where the peer is a rate or a limit, and gives no answer.
     `target` is how many times faster than the peer we mean to be.
     """
 
@@ -19,7 +20,7 @@ class Comparison:
     peer: str
     seconds: float
     peer_seconds: float
-    difference: float
+    difference: float | None
     target: float
     tolerance: float = 1e-5
 
@@ -29,11 +30,21 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
-        return self.difference <= self.tolerance
+        return self.difference is None or self.difference <= self.tolerance
 
     @property
     def met(self) -> bool:
         return self.agrees and self.speedup >= self.target
+
+
+def markdown(rows: list[Comparison]) -> str:
+    lines = [["work", "peer", "ours", "peer's", "speed", "target", "difference", "met"], ["---"] * 8]
+    for row in rows:
+        times = [f"{seconds:.3g} s" for seconds in (row.seconds, row.peer_seconds)]
+        difference = "" if row.difference is None else f"{row.difference:.1e}"
+        speeds = [f"{row.speedup:.3g}×", f"{row.target:g}×"]
+        lines.append([row.work, row.peer, *times, *speeds, difference, "yes" if row.met else "no"])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def timed(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounterWithBackend
 
 from ctuq.errors import InputError
 from ctuq.models.building import load
@@ -117,9 +118,30 @@ def test_mixed_precision_trains_float32_weights_to_nearly_the_same_quality(metho
     assert {parameter.dtype for parameter in mixed.model.parameters()} == {torch.float32}
 
 
+@pytest.mark.parametrize("method", ["fbpconvnet", "dps", "crps"])
+def test_compiled_networks_train_to_the_same_weights_under_the_same_names(method, tmp_path):
+    plain, compiled = (
+        training(tmp_path / str(on), method, seconds=3600, compiled=on)[0] for on in (False, True)
+    )
+    graphs = CompileCounterWithBackend("aot_eager")  # traces both passes, and needs no C++ compiler
+    plain.run()
+    with torch.compiler.set_stance(force_backend=graphs):
+        compiled.run()
+    assert graphs.frame_count > 0
+    torch.testing.assert_close(compiled.model.state_dict(), plain.model.state_dict(), atol=1e-4, rtol=0)
+
+
 def test_each_epoch_serves_every_slice_once_in_a_new_order():
     batches = Batches(slices(), scanner(), seed=0)
     served = [float(image.sum()) for _ in range(3) for image in batches.take(4).truth]
     assert sorted(served[:6]) == sorted(served[6:])
     assert len(set(served)) == 6
     assert served[:6] != served[6:]
+
+
+def test_prefetching_serves_the_same_slices_when_the_size_or_the_place_changes():
+    plain, ahead = (Batches(slices(), scanner(), seed=0, prefetch=on) for on in (False, True))
+    for count, jump in [(4, 0), (4, 0), (2, 0), (2, 3), (2, 0)]:
+        plain.position += jump
+        ahead.position += jump
+        assert torch.equal(plain.take(count).sinogram, ahead.take(count).sinogram)

@@ -1,7 +1,7 @@
 # The paper's measurement of real scans, with networks that train in minutes on two cores.
 data:
   patients: {validation: 4, calibration: 42, test: 22}
-  slices_per_patient: 2
+  slices_per_patient: 3
   train_slices: 384
 download: {archives: 1}
 ensemble: {samples: 16}

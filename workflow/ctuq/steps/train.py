@@ -26,7 +26,7 @@ def run(job: Job) -> None:
     validation = Records(job.inputs["validation"])
     progress = Training(
         model,
-        Batches(Records(job.inputs["train"]), scanner, seed),
+        Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
         Checkpoint(job.output("weights").with_name("checkpoint.pt"), job.key),
         validate=lambda: validate(model, validation, scanner),
         validations=compute["validations"],

@@ -42,7 +42,7 @@ class Training:
         saved = reported = clock = time.monotonic()
         with _caught_signals() as caught:
             while progress.steps < total:
-                self._step(Step(progress.steps, total, self.batches, optimizers), progress)
+                self.take_step(Step(progress.steps, total, self.batches, optimizers), progress)
                 progress.seconds += time.monotonic() - clock
                 clock = time.monotonic()
                 if progress.steps in marks:
@@ -60,7 +60,7 @@ class Training:
             self.checkpoint.write(self.model, {}, self.batches, progress)
         return progress
 
-    def _step(self, step: Step, progress: Progress) -> None:
+    def take_step(self, step: Step, progress: Progress) -> None:
         device = self.batches.scanner.device
         seed = derive_seed(self.batches.seed, "step", step.number)
         torch.default_generator.manual_seed(seed)

@@ -1,0 +1,86 @@
+"""A training step beside the time that its arithmetic would take at the machine's convolution rate.
+
+A step is all that the training loop does for it, reading its batch from disk included. Only convolutions and
+matrix products count as its arithmetic.
+"""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
+
+from ctuq.models.sampler import Step
+from ctuq.records import Records, record_writer
+from ctuq.training.batches import Batches
+from ctuq.training.checkpoints import Checkpoint, Progress
+from ctuq.training.loop import Training
+from tests.benchmarks.comparison import Comparison, timed
+from tests.models.small import model_of, slices
+from tests.tomo.scenes import scanner
+
+TARGET = 0.6
+# Method, preset and changes. The paper's batch of 16 would only repeat the work, and take minutes.
+STEPS = [
+    ("fbpconvnet", "paper", {"batch_size": 2}),
+    ("dps", "paper", {"batch_size": 2}),
+    ("crps", "paper", {"batch_size": 4, "stage_steps": [100]}),
+    ("fbpconvnet", "cpu", {}),
+    ("dps", "cpu", {"warm_steps": 0}),
+    ("crps", "cpu", {"stage_steps": [100]}),
+]
+
+
+class _Operations(TorchDispatchMode):
+    """torch's FlopCounterMode, without the module hooks that a gradient penalty breaks."""
+
+    total = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if formula := flop_registry.get(function.overloadpacket):
+            self.total += formula(*args, **kwargs or {}, out_val=result)
+        return result
+
+
+def operations(work: Callable[[], object]) -> int:
+    with _Operations() as counter:
+        work()
+    return counter.total
+
+
+def convolution_rate() -> float:
+    """Operations a second of a 3×3 convolution of 64 channels on 8 images of 64×64, forward and backward."""
+    layer = torch.nn.Conv2d(64, 64, 3, padding=1).to(memory_format=torch.channels_last)
+    images = torch.randn(8, 64, 64, 64).to(memory_format=torch.channels_last).requires_grad_()
+
+    def work() -> None:
+        torch.autograd.grad(layer(images), [images, layer.weight], images)
+
+    return operations(work) / timed(work, 20)[0]
+
+
+def comparisons() -> list[Comparison]:
+    rate = convolution_rate()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "slices.npy")
+        with record_writer(path, 16) as append:
+            for record in slices(16, 256):
+                append(record)
+        return [_step(path, rate, *step) for step in STEPS]
+
+
+def _step(path: Path, rate: float, method: str, preset: str, changes: dict) -> Comparison:
+    model, batches = model_of(method, preset=preset, **changes), Batches(Records([path]), scanner(256), 0)
+    training = Training(model, batches, Checkpoint(path.with_name("unused"), ""), dict, 1, 0)
+    step = Step(1, 100, batches, model.make_optimizers())
+
+    def work() -> None:
+        training.take_step(step, Progress())
+
+    ideal = operations(work) / rate
+    seconds, _ = timed(work, 2 if preset == "paper" else 20)
+    peer = f"its arithmetic at {rate / 1e9:.0f} GFLOP/s"
+    return Comparison(f"a training step, `{method}` of `{preset}`", peer, seconds, ideal, None, TARGET)
