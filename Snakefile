@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
-from ctuq.launch.hooks import start
+from ctuq.launch.hooks import require, start
 from ctuq.launch.plan import STEP
 from ctuq.layout import ROOT, SPLITS
 
@@ -38,3 +38,7 @@ if not plan.redraw:
 
 
 include: "workflow/rules/report.smk"
+
+
+if plan.redraw:
+    require(plan, RESULTS)

@@ -27,9 +27,8 @@ def visible_gpus() -> list[str]:
 def lease_gpu() -> Iterator[str | None]:
     """Wait for a free device and make it the only visible one. The kernel ends the lease if the job dies."""
     devices = visible_gpus()
-    if not devices or (
-        "SLURM_JOB_ID" in os.environ and len(devices) == 1
-    ):  # SLURM has given this job its own
+    given_by_slurm = "SLURM_JOB_ID" in os.environ and len(devices) == 1
+    if not devices or given_by_slurm:
         yield None
         return
     folder = Path(tempfile.gettempdir()) / f"ctuq-gpus-{os.getuid()}"

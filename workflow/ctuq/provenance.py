@@ -15,6 +15,8 @@ from ctuq.layout import ROOT
 from ctuq.storage import read_json
 
 FORMAT = 1
+# Present only while the tables and the summary belong to study.json.
+SUMMARISED = "summary/facts.json"
 _PACKAGES = (
     "ctuq",
     "astra-toolbox",
@@ -50,15 +52,17 @@ def read_study(folder: Path) -> dict[str, Any]:
     try:
         study = read_json(path)
         newer = study["format"] > FORMAT
+        _ = newer or (study["preset"], study["settings"].keys())
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"{folder} is not a study folder: it has no study.json.") from error
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is damaged, or is not a study's. Restore it or choose another folder."
         ) from error
     if newer:
         raise InputError(
-            f"{folder} has the study format {study['format']}, and this ctuq reads up to {FORMAT}. Upgrade ctuq."
+            f"{folder} has the study format {study['format']}, and this ctuq reads up to {FORMAT}. "
+            "Upgrade ctuq."
         )
     return study
 

@@ -1,5 +1,7 @@
 # From the scans to their measurements.
 
+from ctuq.data.luna16 import CATALOGUE
+
 
 rule data:
     input:
@@ -64,6 +66,7 @@ rule index_scans:
             "compute.data_jobs",
             given=lambda _: plan.scans.where(),
             content=lambda w: plan.scans.digest(w.part),
+            files=[CATALOGUE / "series.csv"],
         ),
     shell:
         STEP

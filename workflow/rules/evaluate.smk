@@ -31,7 +31,8 @@ rule score_method:
     resources:
         **plan.resources("evaluate"),
     params:
-        order=plan.order("score", "ensemble.seeds", "ensemble.eps"),
+        # The seeds only name the rows: other seeds come with other predictions.
+        order=plan.order("score", "ensemble.eps", uses=["ensemble.seeds"]),
     shell:
         STEP
 
@@ -97,6 +98,7 @@ rule describe_study:
         "logs/describe.log",
     benchmark:
         "benchmarks/describe/describe.tsv"
+    priority: 2
     localrule: True
     threads: 1
     resources:
@@ -106,6 +108,11 @@ rule describe_study:
             "describe",
             "preset",
             "seed",
+            *(
+                f"data.{key}"
+                for key in type(plan.settings.data).model_fields
+                if key not in ("path", "splits")
+            ),
             "scan",
             "ensemble",
             "rcps",

@@ -72,4 +72,12 @@ def _digest_and_imports(source: bytes, path: Path) -> tuple[str, list[str]]:
             imports += [package + alias.name for alias in node.names] + [package[:-1]] * bool(node.module)
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             node.body = node.body[1:] or [ast.Pass()]
-    return hashlib.sha1(ast.unparse(tree).encode()).hexdigest()[:12], sorted(set(imports))
+    return hashlib.sha1(ascii(_shape(tree)).encode()).hexdigest()[:12], sorted(set(imports))
+
+
+def _shape(node: object) -> object:
+    """ast.dump and ast.unparse differ between versions of Python, which must not retrain a model."""
+    if isinstance(node, ast.AST):
+        fields = [(name, _shape(value)) for name, value in ast.iter_fields(node) if value not in (None, [])]
+        return type(node).__name__, fields
+    return [*map(_shape, node)] if isinstance(node, list) else node

@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from ctuq.errors import PREFIX, InputError
 from ctuq.gpus import visible_gpus
 from ctuq.launch import preflight
 from ctuq.launch.plan import Plan
-from ctuq.launch.request import DATA_FIRST, from_snakemake
+from ctuq.launch.request import DATA_FIRST, from_snakemake, lacking
 from ctuq.launch.staleness import review
 from ctuq.provenance import describe
 from ctuq.receipts import Order, receipt_path
@@ -41,11 +41,19 @@ def start(workflow: Any, config: Mapping[str, Any]) -> Plan:
     targets: Collection[str] = workflow.dag_settings.targets if workflow.dag_settings else ()
     with _one_message():
         plan = Plan(from_snakemake(config, targets))
-        if not plan.redraw:
+        if workflow.is_main_process:
+            if workflow.overwrite_workdir:
+                raise InputError("Name the study folder with --out or --config out=DIR, not --directory.")
             plan.request.check()
-    if workflow.is_main_process:
-        _follow_receipts(workflow, plan)
+            _follow_receipts(workflow, plan)
     return plan
+
+
+def require(plan: Plan, files: Iterable[str]) -> None:
+    """Stop a redraw that lacks any of `files`, since it has no rule that makes them."""
+    with _one_message():
+        if message := lacking(plan.request.study, files):
+            raise InputError(message)
 
 
 def _follow_receipts(workflow: Any, plan: Plan) -> None:
@@ -73,6 +81,8 @@ async def _decide(dag: Any, plan: Plan) -> None:
     orders = {job: Order(**json.loads(job.params.order)) for job in dag.jobs if job.params.get("order")}
     plan.code.save()
     found = review(list(orders.values()), study, plan.request.accept_models)
+    if executing:
+        found.record_accepted(study)
 
     async def force(names: Collection[str]) -> list[Order]:
         dag.forcefiles.update(
@@ -91,21 +101,24 @@ async def _decide(dag: Any, plan: Plan) -> None:
     if plan.request.staged and executing and _models_may_survive(plan, due, found.reasons):
         os._exit(DATA_FIRST)
     local = workflow.local_exec and not plan.request.slurm
-    lines = (
-        []
-        if plan.redraw
-        else preflight.announce(plan, due, local) + preflight.explain(plan, due, found.reasons)
-    )
-    print(*lines or [f"Redrawing {study}."], sep="\n", flush=True)
+    if plan.redraw:
+        print(f"Redrawing {study}.", flush=True)
+    else:
+        lines = preflight.announce(plan, due, local) + preflight.explain(plan, due, found.reasons)
+        print(*lines, sep="\n", flush=True)
     if executing:
         preflight.check(plan, due, local)
-        found.record_accepted(study)
         if local and (gpus := visible_gpus()) and "gpu" not in workflow.global_resources:
             workflow.register_resource("gpu", len(gpus))
         if not (study / "study.json").exists():
-            write_json(
-                study / "study.json", describe(plan.request.preset, plan.settings.model_dump(mode="json"), {})
-            )
+            _mark_as_study(plan)
+
+
+def _mark_as_study(plan: Plan) -> None:
+    """A first study.json, so that even an unfinished folder shows its format. `describe` replaces it."""
+    receipt_path(plan.request.study, "describe").unlink(missing_ok=True)
+    study = describe(plan.request.preset, plan.settings.model_dump(mode="json"), {})
+    write_json(plan.request.study / "study.json", study)
 
 
 def _models_may_survive(plan: Plan, due: list[Order], reasons: Mapping[str, str]) -> bool:
@@ -122,7 +135,7 @@ def _lock(plan: Plan) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError) as error:
         raise InputError(
-            f"Another run is at work in {plan.request.study}. Wait for it, or choose another folder with --out."
+            f"Another run is at work in {plan.request.study}. Wait for it, or give another folder with --out."
         ) from error
     for stale in (hidden / "locks").glob("*"):
         stale.unlink()

@@ -1,6 +1,5 @@
 """What the rules need to know: the study's methods and sets, and each job's order and resources."""
 
-import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -30,10 +29,6 @@ class Plan:
         self.inference_parts = range(self.settings.compute.inference_jobs)
         self._dump = {"preset": request.preset, **self.settings.model_dump(mode="json")}
         self._flat = flatten(self._dump)
-        # The steps run this very copy of the package, installed or not.
-        paths = [str(PACKAGE.parent), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
-        if not (PACKAGE / "bundled").is_dir():
-            os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(paths))
 
     def sets(self, sampler: bool) -> list[str]:
         """The sets of slices that a method predicts. One with a single answer is only compared and shown."""

@@ -1,5 +1,6 @@
 """What a run is about to do, said before any work, and the reasons not to start."""
 
+import math
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,10 +9,10 @@ from pathlib import Path
 from ctuq.errors import InputError
 from ctuq.gpus import visible_gpus
 from ctuq.launch.plan import Plan
-from ctuq.receipts import Order, receipt_path
+from ctuq.launch.plugins import try_plugins
+from ctuq.launch.staleness import is_trained
+from ctuq.receipts import Order
 from ctuq.tomo.geometry import Geometry
-
-_GB = 1e9
 
 
 def explain(plan: Plan, due: Sequence[Order], reasons: Mapping[str, str]) -> list[str]:
@@ -21,7 +22,7 @@ def explain(plan: Plan, due: Sequence[Order], reasons: Mapping[str, str]) -> lis
         if reasons.get(order.name):
             causes[reasons[order.name]].append(order.name)
     lines = [f"Redoing {_listing(names)} and what follows: {reason}." for reason, names in causes.items()]
-    trained = [o.name for o in due if o.step == "train" and receipt_path(plan.request.study, o.name).exists()]
+    trained = [order.name for order in due if is_trained(order, plan.request.study)]
     if trained:
         lines.append(f"These finished trainings run again: {_listing(trained, most=12)}.")
     if any(reasons.get(name, "").startswith("the code") for name in trained):
@@ -30,17 +31,13 @@ def explain(plan: Plan, due: Sequence[Order], reasons: Mapping[str, str]) -> lis
 
 
 def announce(plan: Plan, due: Sequence[Order], local: bool) -> list[str]:
-    lines = [f"Study: {plan.request.study} (preset {plan.request.preset}), {len(due)} jobs to run."]
+    lines = [f"Study: {plan.request.study} (preset {plan.request.preset})."]
     if download := _download_bytes(plan, due):
         count = len(plan.scans.missing)
-        lines.append(
-            f"Download: {download / _GB:.1f} GB in {count} archive{'s' * (count > 1)}, to {plan.scans.root}."
-        )
-    if needs := _disk_needs(plan, due):
-        lines += [
-            f"Disk: about {size / _GB:.1f} GB at {place}, of {_free(place) / _GB:.1f} GB free."
-            for place, size in needs
-        ]
+        archives = f"{count} archive{'s' * (count > 1)}"
+        lines.append(f"Download: {_size(download)} in {archives}, to {plan.scans.root}.")
+    for place, size in _disk_needs(plan, due):
+        lines.append(f"Disk: about {_size(size)} at {place}, where {_size(_free(place))} are free.")
     if trainings := Counter(order.wildcards["method"] for order in due if order.step == "train"):
         what = ", ".join(f"{count} × {method}" for method, count in trainings.items())
         lines.append(f"Training: {what}, on {_where(plan, local)}.")
@@ -52,15 +49,22 @@ def check(plan: Plan, due: Sequence[Order], local: bool) -> None:
     if compute.require_gpu and local and any(order.step == "train" for order in due) and not visible_gpus():
         raise InputError(
             "This machine has no GPU, and these networks would take months on a CPU. Run `ctuq run cpu` or "
-            "`ctuq run demo`, submit to a cluster with --slurm, or insist with --set compute.require_gpu=false."
+            "`ctuq run demo`, submit to a cluster with --slurm, or insist with "
+            "--set compute.require_gpu=false."
         )
     for place, size in _disk_needs(plan, due) if compute.check_disk else ():
         if size > _free(place):
             raise InputError(
-                f"The run needs about {size / _GB:.1f} GB at {place}, where {_free(place) / _GB:.1f} GB are free. "
+                f"The run needs about {_size(size)} at {place}, where {_size(_free(place))} are free. "
                 "Choose other disks with --out and --set download.folder=DIR, use scans that you have with "
                 "--data, run a smaller preset, or insist with --set compute.check_disk=false."
             )
+    if local:  # a cluster's login node is no place to train
+        try_plugins(due, plan.settings.model_dump_json())
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
 
 
 def _listing(names: Sequence[str], most: int = 3) -> str:

@@ -30,7 +30,7 @@ def review(orders: Sequence[Order], study: Path, accept_models: bool) -> Review:
     found = Review()
     for order in orders:
         if (receipt := receipts[order.name]) is None:
-            found.reasons[order.name] = ""
+            found.reasons[order.name] = "receipts/ has no record of it" if is_trained(order, study) else ""
             continue
         wanted = order.terms()
         reason = _changed_terms(wanted, receipt) or _changed_files(receipt, made, study)
@@ -45,6 +45,11 @@ def review(orders: Sequence[Order], study: Path, accept_models: bool) -> Review:
     if found.accepted:
         found.reasons.setdefault("describe", "")
     return found
+
+
+def is_trained(order: Order, study: Path) -> bool:
+    """Whether `order` is a training that has left its weights."""
+    return order.step == "train" and (study / order.outputs["weights"][0]).exists()
 
 
 def _differing(new: Mapping[str, object], old: Mapping[str, object]) -> list[str]:

@@ -1,5 +1,6 @@
 """`python -m ctuq.steps ORDER`: run one job, keep its log, and leave its receipt."""
 
+import gc
 import json
 import os
 import sys
@@ -40,7 +41,16 @@ def _nest(flat: dict[str, Any]) -> dict[str, Any]:
     return nested
 
 
+def _clear_partial_files(order: Order) -> None:
+    """Those that a killed attempt at this job left, which may be as large as its outputs."""
+    for path in map(Path, order.terms().outputs):
+        # A model's folder is its job's alone, and also holds the checkpoint.
+        for partial in path.parent.glob(f".partial-????????-{'*' if order.step == 'train' else path.name}"):
+            partial.unlink()
+
+
 def _run(order: Order) -> None:
+    _clear_partial_files(order)
     receipt = order.terms()
     receipt_path(Path(), order.name).unlink(missing_ok=True)
     receipt.inputs = {path: file_digest(Path(path)) for path in receipt.inputs}
@@ -49,7 +59,12 @@ def _run(order: Order) -> None:
         for files in (order.inputs, order.outputs)
     )
     job = Job(order.name, _nest(order.reads | order.uses), order.wildcards, inputs, outputs, receipt.key)
-    import_module(f"ctuq.steps.{order.step}").run(job)
+    # Imports make many objects and no garbage: searching them is a fifth of a small job's time.
+    gc.disable()
+    step = import_module(f"ctuq.steps.{order.step}")
+    gc.freeze()
+    gc.enable()
+    step.run(job)
     receipt.outputs = {path: file_digest(Path(path)) for path in receipt.outputs}
     write_receipt(Path(), order.name, receipt)
 
@@ -69,6 +84,12 @@ def main(order: Order) -> int:
             _run(order)
         except InputError as error:
             message = f"{order.name}: {error}" if order.wildcards else str(error)
+        except OSError as error:
+            traceback.print_exc()
+            message = (
+                f"{order.name}: {error.filename or 'A file'} cannot be used: {error.strerror or error}. "
+                "Put that right, and the same command carries on."
+            )
         except Exception as error:
             traceback.print_exc()
             message = f"{order.name} failed with {type(error).__name__}: {error}. See {log_path.absolute()}."

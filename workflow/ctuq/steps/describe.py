@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctuq.provenance import describe
+from ctuq.provenance import SUMMARISED, describe
 from ctuq.receipts import read_receipt
 from ctuq.steps.job import Job
 from ctuq.storage import write_json
@@ -15,4 +15,6 @@ def run(job: Job) -> None:
         if receipt and receipt.accepted:
             accepted[facts.parent.as_posix()] = receipt.accepted
     settings = dict(job.settings)
+    # Until they are made again, a redraw would show the old tables under the new settings.
+    Path(SUMMARISED).unlink(missing_ok=True)
     write_json(job.output("study"), describe(settings.pop("preset"), settings, accepted))

@@ -31,9 +31,9 @@ def run(job: Job) -> None:
     for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
         rows = chosen[chosen["split"] == split]
         write_index(rows, path)
-        job.say(f"{split} has {len(rows)} slices of {rows['patient'].nunique()} patients")
+        job.say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
     if skipped := (index["status"] != OK).sum():
-        job.say(f"{skipped} files or slices are skipped; data/index.csv gives the reasons")
+        job.say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
     for why, patients in left_out.items():
         if patients:
-            job.say(f"{len(patients)} {why} patients are left out; data/left_out.json names them")
+            job.say(f"{why} patients left out: {len(patients)}; data/left_out.json names them")

@@ -4,3 +4,4 @@ jobs: 100
 retries: 2
 latency-wait: 60
 keep-going: true
+show-failed-logs: true  # a failed job's message is in its log
