@@ -1,0 +1,55 @@
+"""Given a study's own samples, `ctuq score` writes that study's tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from ctuq.data.index import read_index
+from ctuq.layout import model_folder
+from ctuq.models.building import load_trained
+from ctuq.models.sampler import Latents
+from ctuq.provenance import read_study
+from ctuq.records import Records
+from ctuq.seeds import derive_seed
+from ctuq.tables import read_table, select
+from ctuq.tomo.scanner import Scanner
+from ctuq.training.batches import collate
+from tests.scoring.posterior import score
+
+METHOD = "dps"
+
+
+@pytest.fixture(scope="module")
+def scored(smoke_study, tmp_path_factory):
+    settings = read_study(smoke_study)["settings"]
+    ensemble, scanner = settings["ensemble"], Scanner.load(smoke_study / "measurements/scanner-all.npz")
+    weights = [smoke_study / model_folder(METHOD, seed) / "weights.pt" for seed in ensemble["seeds"]]
+    models = [load_trained(METHOD, settings["methods"][METHOD], path, scanner.device) for path in weights]
+    images = []
+    for split in ("calibration", "test"):
+        records = Records(sorted(smoke_study.glob(f"measurements/{split}-*.npy")))
+        patients = read_index(smoke_study / f"data/splits/{split}.csv")["patient"]
+        for record, patient in zip(records, patients, strict=True):
+            identity, measurement = int(record["identity"]), collate([record], scanner).measurement()
+            seeds = [
+                derive_seed(settings["seed"], "latents", identity, k) for k in range(ensemble["samples"])
+            ]
+            draws = [model.sample(model.condition(measurement), 0, Latents(seeds))[:, 0] for model in models]
+            images.append((torch.stack(draws).numpy(), record["truth"], split, patient))
+    arrays = dict(
+        zip(("samples", "truth", "split", "patient"), map(np.array, zip(*images, strict=True)), strict=True)
+    )
+    return score(tmp_path_factory.mktemp("score"), arrays, "--method", METHOD)
+
+
+@pytest.mark.parametrize("name", ["ssim", "calibration", "rcps"])
+def test_the_tables_agree_in_every_row_and_column(smoke_study, scored, name):
+    theirs = select(read_table(smoke_study / "tables" / f"{name}.csv"), method=METHOD).reset_index(drop=True)
+    ours = read_table(scored / "tables" / f"{name}.csv")
+    assert list(ours) == list(theirs)
+    assert len(theirs) >= 3
+    # Those need the sinogram.
+    columns = [column for column in theirs if not column.endswith("residual")]
+    # Another batch size rounds differently, which can move a pixel across the end of an interval.
+    pd.testing.assert_frame_equal(ours[columns], theirs[columns], rtol=1e-3, atol=1e-5)

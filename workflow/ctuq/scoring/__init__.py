@@ -1,0 +1,1 @@
+"""Scoring of samples that were drawn elsewhere, with the evaluation that a study uses."""
