@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ctuq.deploy.study import load_study
     from ctuq.metrics.calibration import calibration_metrics
     from ctuq.metrics.similarity import ssim
     from ctuq.metrics.variance import decompose
@@ -20,6 +21,7 @@ __all__ = [
     "calibrate_rcps",
     "calibration_metrics",
     "decompose",
+    "load_study",
     "ssim",
     "upper_bound",
 ]
@@ -30,6 +32,7 @@ _MODULES = {
     "calibrate_rcps": "ctuq.risk.rcps",
     "calibration_metrics": "ctuq.metrics.calibration",
     "decompose": "ctuq.metrics.variance",
+    "load_study": "ctuq.deploy.study",
     "ssim": "ctuq.metrics.similarity",
     "upper_bound": "ctuq.risk.bounds",
 }

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from ctuq.cli import calibrate, reconstruct, score
 from ctuq.errors import PREFIX, InputError
 from ctuq.layout import PRESETS, TARGETS
 
@@ -49,6 +50,13 @@ def _inspect(arguments: Namespace) -> None:
 _COMMANDS = {
     "run": ("run a study, or the part of it that is not done", _run_arguments, _run),
     "inspect": ("show which scans would be used, and why the rest are skipped", _inspect_arguments, _inspect),
+    "reconstruct": (
+        "apply a study to new scans or sinograms",
+        reconstruct.add_arguments,
+        reconstruct.reconstruct,
+    ),
+    "calibrate": ("set a study's intervals on your patients", calibrate.add_arguments, calibrate.calibrate),
+    "score": ("score and calibrate the samples of any method", score.add_arguments, score.score),
 }
 
 

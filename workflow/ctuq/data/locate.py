@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -31,10 +31,15 @@ def find_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
 def index_paths(paths: Sequence[Path]) -> tuple[Path, pd.DataFrame]:
     """The root and merged index of `paths`, as `read_slices` takes them. A terminal shows progress."""
     root, files = find_files(paths)
-    return root, merge_indexes([index_files(root, _counted(files) if sys.stderr.isatty() else files)])
+    return root, merge_indexes([index_files(root, counted(files))])
 
 
-def _counted(files: Sequence[str]) -> Iterator[str]:
+def counted(files: Sequence[str]) -> Iterable[str]:
+    """`files`, with a count on the terminal, if there is one, as they are taken."""
+    return _with_count(files) if sys.stderr.isatty() else files
+
+
+def _with_count(files: Sequence[str]) -> Iterator[str]:
     line = ""
     for number, file in enumerate(files, start=1):
         print(line := f"Reading file {number:,} of {len(files):,}", end="\r", file=sys.stderr, flush=True)

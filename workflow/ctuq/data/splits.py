@@ -44,7 +44,7 @@ def choose_slices(
     training = {patient: len(positions[patient]) for patient in ranked if splits.get(patient) == "train"}
     caps = dict.fromkeys(splits, slices_per_patient) | _share_out(train_slices, training)
     order = sorted(splits, key=lambda patient: (SPLITS.index(splits[patient]), patient))
-    chosen = [_spread(positions[name], caps[name], derive_seed(seed, "slices", name)) for name in order]
+    chosen = [spread(positions[name], caps[name], derive_seed(seed, "slices", name)) for name in order]
     return usable.iloc[np.concatenate(chosen)].reset_index(drop=True)
 
 
@@ -129,7 +129,7 @@ def _share_out(total: int | None, available: Mapping[str, int]) -> dict[str, int
     return shares
 
 
-def _spread(positions: np.ndarray, count: int | None, seed: int) -> np.ndarray:
+def spread(positions: np.ndarray, count: int | None, seed: int) -> np.ndarray:
     """`count` evenly spaced positions. The start is random, so that every level of the chest is as likely."""
     if count is None or count >= len(positions):
         return positions[:count]

@@ -54,10 +54,8 @@ class Fitter:
         form = {"procedure": "krcps", "edges": trade_off.edges.tolist(), "n_units": len(others)}
 
         def solve(bound: str) -> list[float]:
-            needed = units_needed(self.epsilon, self.delta, bound)
-            if len(others) < needed:
-                total = next(n for n in count(needed) if n - _allocating(n) >= needed)
-                raise InfeasibleError(len(self.patients), total)
+            if len(self.patients) < (needed := patients_needed("krcps", self.epsilon, self.delta, bound)):
+                raise InfeasibleError(len(self.patients), needed)
             offsets = trade_off.narrowest(highest_accepted_loss(len(others), self.epsilon, self.delta, bound))
             curves = self._curves(
                 others, lambda one: one.scores("krcps", self.limits) - offsets[one.groups(form)]
@@ -158,6 +156,12 @@ class Fitter:
         return np.unique(
             [*np.linspace(min(marks) - margin, max(marks) + margin, _CURVE_POINTS), 0.0, *fitted]
         )
+
+
+def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) -> int:
+    """The fewest calibration patients with which `procedure` can be feasible."""
+    needed = units_needed(epsilon, delta, bound)
+    return next(n for n in count(needed) if n - _allocating(n) >= needed) if procedure == "krcps" else needed
 
 
 def _allocating(patients: int) -> int:

@@ -1,0 +1,87 @@
+"""Whether a method's weights, settings and calibration belong together, judged by the study's receipts.
+
+A λ is valid only for the very networks that it was set with. Digests show that on a copy too, where
+modification times mean nothing.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ctuq.config.sources import flatten
+from ctuq.deploy.stored import ONE_ANSWER, RECALIBRATED, SCANNER, StoredStudy, calibration_files
+from ctuq.errors import InputError
+from ctuq.receipts import Receipt, file_digest, read_receipt
+
+# It divides the work, and changes no result.
+_WITHOUT_EFFECT = "compute.inference_jobs"
+
+
+@dataclass(frozen=True)
+class Verified:
+    """The digests of the `files` that a method uses, and of the `code` that it was calibrated with."""
+
+    files: dict[str, str]
+    code: dict[str, str]
+
+
+def site_receipt(method: str) -> str:
+    """The name of the one receipt that `ctuq calibrate` leaves for a method."""
+    return f"recalibrate/{method}"
+
+
+def verify(study: StoredStudy, method: str) -> Verified:
+    used = [SCANNER, *study.weights(method), *calibration_files(method)]
+    for path in used:
+        if not (study.folder / path).is_file():
+            raise _refusal(study, f"it lacks {path}")
+    receipts = _receipts(study, method)
+    files = {path: file_digest(study.folder / path) for path in used}
+    recorded: dict[str, str] = {}
+    for receipt in receipts:
+        _check_settings(study, receipt)
+        for path, digest in (receipt.inputs | receipt.outputs).items():
+            if files.get(path, digest) != digest:
+                raise _refusal(study, f"{path} has changed since {method} was calibrated and scored")
+            if recorded.setdefault(path, digest) != digest:
+                raise _refusal(study, f"{method} has been run again since it was calibrated")
+    if {path for path in recorded if path.startswith("models/")} != set(study.weights(method)):
+        raise _refusal(study, f"{method} was calibrated with other members than ensemble.seeds lists")
+    return Verified(files, {name: digest for one in receipts for name, digest in one.code.items()})
+
+
+def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
+    """Of the jobs on the way from the weights to λ and the review threshold."""
+
+    def read(name: str) -> Receipt:
+        if (receipt := read_receipt(study.folder, name)) is None:
+            raise _refusal(study, f"receipts/{name}.json is missing or damaged")
+        return receipt
+
+    if RECALIBRATED in study.description:
+        return [read(site_receipt(method))]
+    if method in ONE_ANSWER:
+        return [read(f"infer/{method}-0")]
+    calibration = read(f"calibrate/{method}")
+    predictions = [PurePosixPath(path) for path in calibration.inputs if path.startswith("predictions/")]
+    parts = sorted({path.stem.rpartition("-")[2] for path in predictions})
+    return [*(read(f"infer/{method}-{part}") for part in parts), calibration, read(f"detect/{method}")]
+
+
+def _check_settings(study: StoredStudy, receipt: Receipt) -> None:
+    stated = flatten(study.settings)
+    for key, value in receipt.reads.items():
+        if key != _WITHOUT_EFFECT and stated.get(key, value) != value:
+            raise _refusal(
+                study,
+                f"study.json has {key}={json.dumps(stated[key])}, "
+                f"but the results were made with {json.dumps(value)}",
+            )
+
+
+def _refusal(study: StoredStudy, cause: str) -> InputError:
+    command = "ctuq calibrate" if RECALIBRATED in study.description else "ctuq run"
+    return InputError(
+        f"{study.folder} is unfinished or only partly up to date: {cause}. "
+        f"Run the `{command}` that made it to its end, or copy the whole study again."
+    )

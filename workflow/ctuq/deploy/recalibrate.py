@@ -1,0 +1,155 @@
+"""Set a study's λ and review threshold again on a site's own patients, in a new study folder."""
+
+import copy
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ctuq.config.sources import flatten
+from ctuq.data.index import write_index
+from ctuq.deploy import site
+from ctuq.deploy.folder import OutFolder
+from ctuq.deploy.inputs import Inputs, as_text, from_paths
+from ctuq.deploy.integrity import site_receipt
+from ctuq.deploy.method import Method
+from ctuq.deploy.site_fit import check_enough, fit
+from ctuq.deploy.stored import ONE_ANSWER, RECALIBRATED, SCANNER, StoredStudy, calibration_files
+from ctuq.errors import InputError
+from ctuq.provenance import describe
+from ctuq.receipts import Receipt, file_digest, write_receipt
+from ctuq.records import Records
+from ctuq.storage import write_json
+from ctuq.tables import stack, write_csv, write_table
+
+_PARTS = (
+    "study.json",
+    "report.html",
+    "data",
+    "figures",
+    "measurements",
+    "models",
+    "receipts",
+    "scores",
+    "tables",
+)
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients."""
+
+    rcps: pd.DataFrame
+    reviews: dict[str, dict[str, Any]]
+    settings: dict[str, Any]
+    patients: int
+    slices: int
+    left_out: dict[str, str]
+    skipped: pd.DataFrame
+
+
+def recalibrate(
+    folder: Path,
+    data: Path,
+    new: Path,
+    *,
+    methods: Sequence[str] = (),
+    changes: Mapping[str, Mapping[str, Any]],
+    progress: Callable[[int, int], None],
+) -> Recalibration:
+    """`methods` are the samplers to keep, by default all. `changes` replace settings, section by section."""
+    study, out = StoredStudy.read(folder), OutFolder(new, "calibrate")
+    if out.path.is_relative_to(study.folder):
+        raise InputError(
+            f"{new} is the study or lies inside it, and that stays untouched. Give another --out."
+        )
+    out.claim(_PARTS)
+    samplers = list(dict.fromkeys(map(study.choose, methods))) or study.samplers
+    if plain := [name for name in samplers if name in ONE_ANSWER]:
+        raise InputError(
+            f"{plain[0]} has no intervals to calibrate. Choose from {', '.join(study.samplers)}."
+        )
+    settings = _new_settings(study, samplers, changes)
+    loaded = [Method(study, name) for name in study.methods if name in (*ONE_ANSWER, *samplers)]
+
+    seen, found = site.seen_slices(study), from_paths([data], None, out.earlier())
+    left_out = site.unfit_patients(found.scans, seen)
+    scans = found.scans[~found.scans["patient"].isin(left_out)]
+    check_enough(data, scans["patient"].nunique(), len(left_out), settings["rcps"])
+    chosen = site.choose_slices(scans, settings["data"]["slices_per_patient"], settings["seed"])
+    patients = chosen["patient"].tolist()
+
+    with out.working():
+        records = _predict(loaded, replace(found, scans=chosen), out.slices, progress)
+        tables, reviews = {}, {}
+        for method in loaded:
+            if method.samples:
+                rules, review, table = fit(method, records[method.name], patients, settings)
+                tables[method.name], reviews[method.name] = table, review
+                for path, content in zip(calibration_files(method.name), (rules, review), strict=True):
+                    write_json(out.stage / path, content)
+            _copy_networks(method, settings, out.stage)
+        reasons = {as_text(patient): as_text(reason) for patient, reason in left_out.items()}
+        done = Recalibration(
+            stack(tables), reviews, settings, len(set(patients)), len(chosen), reasons, found.skipped_table()
+        )
+        write_table(done.rcps, out.stage / "tables" / "rcps")
+        write_index(chosen, out.stage / site.SLICES)
+        write_json(out.stage / site.SEEN, seen)
+        write_json(out.stage / "data" / "left_out.json", done.left_out)
+        write_csv(done.skipped, out.stage / "data" / "skipped.csv")
+        write_json(out.stage / "study.json", _description(study, done))
+        out.publish({}, last="study.json")
+    return done
+
+
+def _new_settings(
+    study: StoredStudy, samplers: Sequence[str], changes: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Any]:
+    settings = copy.deepcopy(study.settings)
+    for section, values in changes.items():
+        settings[section] |= values
+    settings["rcps"]["procedures"] = [settings["rcps"]["procedure"]]
+    for name in set(study.samplers) - set(samplers):
+        settings["methods"][name]["enabled"] = False
+    return settings
+
+
+def _predict(
+    methods: Sequence[Method], inputs: Inputs, folder: Path, progress: Callable[[int, int], None]
+) -> dict[str, Records]:
+    paths: dict[Method, list[Path]] = {method: [] for method in methods if method.samples}
+    for done, item in enumerate(inputs.items(methods[0].scanner, methods[0].study.settings["seed"]), start=1):
+        for method, files in paths.items():
+            files.append(method.predict_into(folder, item.measured)[0])
+        progress(done, len(inputs))
+    return {method.name: Records(files) for method, files in paths.items()}
+
+
+def _copy_networks(method: Method, settings: Mapping[str, Any], stage: Path) -> None:
+    """With a receipt that ties them to the new calibration."""
+    networks = [SCANNER, *method.study.weights(method.name)]
+    for path in networks:
+        (stage / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(method.study.folder / path, stage / path)
+    sections = ("seed", "ensemble.", "rcps.", "compute.mixed_precision", f"methods.{method.name}.")
+    reads = {
+        key: value
+        for key, value in flatten(settings).items()
+        if key.startswith(sections) and not key.endswith(".sampler")
+    }
+    inputs = {path: method.files[path] for path in networks}
+    outputs = {path: file_digest(stage / path) for path in calibration_files(method.name)}
+    write_receipt(stage, site_receipt(method.name), Receipt(reads, method.code, None, inputs, outputs))
+
+
+def _description(study: StoredStudy, done: Recalibration) -> dict[str, Any]:
+    """What describes the training stays. What describes the calibration is new."""
+    now = describe(study.description["preset"], done.settings, {})
+    facts = {"from": as_text(study.folder.name), "patients": done.patients, "slices": done.slices}
+    facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
+    departures = [*now["departures"], "The intervals were set on other patients, and have not been tested."]
+    return study.description | {"departures": departures, RECALIBRATED: facts, "settings": done.settings}
