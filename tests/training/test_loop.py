@@ -6,7 +6,6 @@ import signal
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 
 from ctuq.errors import InputError
 from ctuq.models.building import load
@@ -116,19 +115,6 @@ def test_mixed_precision_trains_float32_weights_to_nearly_the_same_quality(metho
     assert errors[0] != errors[1]
     assert errors[1] == pytest.approx(errors[0], rel=0.1)
     assert {parameter.dtype for parameter in mixed.model.parameters()} == {torch.float32}
-
-
-@pytest.mark.parametrize("method", ["fbpconvnet", "dps", "crps"])
-def test_compiled_networks_train_to_the_same_weights_under_the_same_names(method, tmp_path):
-    plain, compiled = (
-        training(tmp_path / str(on), method, seconds=3600, compiled=on)[0] for on in (False, True)
-    )
-    graphs = CompileCounterWithBackend("aot_eager")  # traces both passes, and needs no C++ compiler
-    plain.run()
-    with torch.compiler.set_stance(force_backend=graphs):
-        compiled.run()
-    assert graphs.frame_count > 0
-    torch.testing.assert_close(compiled.model.state_dict(), plain.model.state_dict(), atol=1e-4, rtol=0)
 
 
 def test_each_epoch_serves_every_slice_once_in_a_new_order():

@@ -34,7 +34,10 @@ class Generator(nn.Module):
         return [fbp, *self.encoder((fbp - WATER) * GAIN)]
 
     def decode(self, encoded: Sequence[Tensor], noise: Noise | None) -> Tensor:
-        return encoded[0] + self.output(self.decoder(encoded[1:], noise)) / GAIN
+        fbp, *skips = encoded
+        # Drawn out here, since compiled code would draw other numbers.
+        latents = [noise(self.decoder.latents, *skip.shape[-2:]) for skip in skips[::-1]] if noise else []
+        return fbp + self.output(self.decoder(skips, latents)) / GAIN
 
 
 class PairCritic(nn.Module):

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 GAIN = 8.0
 WATER = 0.25
 
+# (channels, rows, columns) -> a batch of standard normal fields
 Noise = Callable[[int, int, int], Tensor]
 
 
@@ -60,15 +61,14 @@ class Decoder(nn.Module):
         self.blocks = nn.ModuleList(Residual(fine, batch_norm) for _, fine in rising)
         self.inject = nn.ModuleList(nn.Conv2d(latents, w, 1, bias=False) for w in widths[::-1] if latents)
 
-    def forward(self, skips: Sequence[Tensor], noise: Noise | None = None) -> Tensor:
-        """`noise(channels, rows, columns)` gives a batch of latents, against which `skips` broadcast."""
+    def forward(self, skips: Sequence[Tensor], latents: Sequence[Tensor] = ()) -> Tensor:
+        """`latents` has a batch for each level, coarsest first, against which `skips` broadcast."""
 
         def enter(level: int) -> Tensor:
             skip = skips[-1 - level]
-            if noise is None:
+            if not latents:
                 return skip
-            latent = noise(self.latents, skip.shape[-2], skip.shape[-1])
-            return self.inject[level](latent.contiguous(memory_format=torch.channels_last)) + skip
+            return self.inject[level](latents[level].contiguous(memory_format=torch.channels_last)) + skip
 
         features = enter(0)
         for level, (narrow, block) in enumerate(zip(self.narrow, self.blocks, strict=True), start=1):
