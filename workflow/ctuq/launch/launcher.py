@@ -55,11 +55,12 @@ def _snakemake(command: list[str], folder: Path, verbose: bool) -> int:
         if number == signal.SIGTERM:
             _interrupt(process.pid)
 
+    # First, or Snakemake would inherit a background script's deafness to SIGINT.
+    signal.signal(signal.SIGINT, stop)
     with subprocess.Popen(
         command, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace"
     ) as process:
         assert process.stderr
-        signal.signal(signal.SIGINT, stop)
         signal.signal(signal.SIGTERM, stop)
         for line in process.stderr:
             tail.append(line)

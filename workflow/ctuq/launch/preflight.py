@@ -1,7 +1,9 @@
 """What a run is about to do, said before any work, and the reasons not to start."""
 
 import math
+import re
 import shutil
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +13,7 @@ from ctuq.gpus import visible_gpus
 from ctuq.launch.plan import Plan
 from ctuq.launch.plugins import try_plugins
 from ctuq.launch.staleness import is_trained
+from ctuq.layout import ROOT
 from ctuq.receipts import Order
 from ctuq.tomo.geometry import Geometry
 
@@ -46,6 +49,8 @@ def announce(plan: Plan, due: Sequence[Order], local: bool) -> list[str]:
 
 def check(plan: Plan, due: Sequence[Order], local: bool) -> None:
     compute = plan.settings.compute
+    if not local:
+        _check_paths_for_cluster(plan.request.study)
     if compute.require_gpu and local and any(order.step == "train" for order in due) and not visible_gpus():
         raise InputError(
             "This machine has no GPU, and these networks would take months on a CPU. Run `ctuq run cpu` or "
@@ -61,6 +66,16 @@ def check(plan: Plan, due: Sequence[Order], local: bool) -> None:
             )
     if local:  # a cluster's login node is no place to train
         try_plugins(due, plan.settings.model_dump_json())
+
+
+def _check_paths_for_cluster(study: Path) -> None:
+    """Snakemake quotes these paths so loosely in a job's script that the shell would act on them."""
+    for path, unsafe in [(study, r'["$`\\]'), (ROOT, r'["$`\\]'), (sys.executable, r"[^\w/.+@:,=-]")]:
+        if found := re.search(unsafe, str(path)):
+            raise InputError(
+                f"Snakemake cannot submit jobs with the character {found[0]!r} in {path}. "
+                "Use a folder without it."
+            )
 
 
 def _size(count: float) -> str:

@@ -77,7 +77,7 @@ def main(order: Order) -> int:
         log = stack.enter_context(log_path.open("w"))
         terminal = stack.enter_context(os.fdopen(os.dup(2), "w"))
         os.dup2(log.fileno(), 2)
-        stack.enter_context(redirect_stdout(_Tee(log, sys.stdout)))  # type: ignore[type-var]
+        stack.enter_context(redirect_stdout(_Tee(log, sys.stdout)))
         if order.gpu and (device := stack.enter_context(lease_gpu())) is not None:
             print(f"{order.name}: leased GPU {device}")
         try:
