@@ -7,9 +7,10 @@ from PIL import Image
 from ctuq.figures.catalogue import KINDS, figure_names, split_name
 from ctuq.figures.drawing import draw
 from ctuq.figures.graph import arrange, direct_needs
+from ctuq.figures.images import uncertainty_maps
 from ctuq.figures.quality import scaling_curves
 from ctuq.figures.results import Results
-from ctuq.figures.style import save
+from ctuq.figures.style import PAGE_WIDTH, save
 from ctuq.tables import select
 from tests.report.synthetic import HOSTILE
 
@@ -42,6 +43,21 @@ def test_the_metal_figure_shows_its_maps_in_hu_on_one_scale(whole):
     assert len(maps) == 8
     assert len({image.get_clim() for image in maps}) == 1
     np.testing.assert_allclose(maps[-1].get_array(), 4000 * whole.examples["crps/metal/epistemic"])
+
+
+def test_a_huge_spread_at_the_metal_leaves_the_clean_maps_visible(whole):
+    examples = whole.examples | {"crps/metal/predictive": 1000 * whole.examples["crps/metal/predictive"]}
+    clean = uncertainty_maps(examples, "crps").axes[0].images[4]
+    assert clean.norm(clean.get_array().max()) >= 0.5
+
+
+def test_every_figure_fits_a_page_and_cuts_off_no_label(studies, whole):
+    names = Results(studies["sparse"])
+    figures = {name: draw(name, whole) for name in whole.figures if name != "metal-crps"}
+    for name, figure in (figures | {"one row": draw("widths", names)}).items():
+        (width, height), ink = figure.get_size_inches(), figure.get_tightbbox()
+        assert width <= PAGE_WIDTH + 1e-9, name
+        assert min(ink.x0, ink.y0, width - ink.x1, height - ink.y1) > -1e-6, name
 
 
 def test_error_maps_and_widths_are_in_hu(whole):

@@ -15,7 +15,7 @@ from ctuq.report import headline
 from ctuq.report.page import render
 from ctuq.steps import report
 from ctuq.storage import read_json, write_json
-from ctuq.tables import select
+from ctuq.tables import rounded, select, write_csv
 from tests.report.synthetic import HOSTILE, job
 
 
@@ -79,6 +79,50 @@ def test_a_sparse_study_says_what_went_wrong_and_what_it_lacks(studies, pages):
     assert printed.isascii()
     assert "infeasible" in printed
     assert "my_sampler member 7" in printed
+
+
+def test_samples_that_leave_the_range_of_the_images_are_reported(studies, pages, tmp_path):
+    assert "breaks down" not in pages["whole"] + headline(studies["whole"])
+    scores = small_copy(studies["whole"], tmp_path).summary("shift_scores")
+    scores.loc[(scores["method"] == "crps") & (scores["set"] == "metal"), "score"] = 0.6
+    write_csv(scores, tmp_path / "summary" / "shift_scores.csv")
+    assert re.findall(r"\w+ breaks down[^.]*", words(render(Results(tmp_path)))) == [
+        "CRPS breaks down under the shift “Metal”"
+    ]
+    assert "crps breaks down with metal" in headline(tmp_path)
+
+
+def test_the_findings_quote_the_tables(studies, pages):
+    text, results = words(pages["whole"]), Results(studies["whole"])
+    (gap,) = select(results.table("differences"), metric="ssim_pred", first="crps", second="dps").itertuples()
+    assert f"Its lead over DPS, the next best, is +{rounded(gap.difference)} ({rounded(gap.low)} to" in text
+    (rule,) = select(results.table("rcps"), method="dps", procedure="additive", bound="wsr").itertuples()
+    assert f"DPS miss {rule.test_risk_before:.1%} of the test pixels" in text
+    assert f"they miss {rule.test_risk:.1%} at a mean width of {rule.mean_width_hu:.1f} HU" in text
+    assert re.search(r"With the Hoeffding bound, “Additive”[^.]* are infeasible: needs at least 150", text)
+    assert not re.search(r"[a-z\d]\.[A-Z][a-z]", text), "two sentences have run together"
+
+
+def test_the_lead_is_turned_round_when_the_earlier_method_wins(studies, tmp_path):
+    results = small_copy(studies["whole"], tmp_path)
+    ssim, gaps = results.table("ssim"), results.table("differences")
+    write_csv(
+        ssim.assign(ssim_pred=ssim["ssim_pred"] + (ssim["method"] == "dps")), tmp_path / "tables/ssim.csv"
+    )
+    write_csv(gaps.assign(difference=-0.2, low=-0.3, high=-0.1), tmp_path / "tables/differences.csv")
+    assert "Its lead over CRPS, the next best, is +0.2000 (0.1000 to 0.3000)" in words(
+        render(Results(tmp_path))
+    )
+
+
+def test_the_headline_prints_the_claims_that_fail(studies, tmp_path):
+    claims = small_copy(studies["whole"], tmp_path).table("claims")
+    verdicts = claims["name"].map({"rcps": "does not hold"}).fillna("holds")
+    write_csv(claims.assign(verdict=verdicts), tmp_path / "tables" / "claims.csv")
+    assert headline(tmp_path).splitlines()[-2:] == [
+        "The sources' claims, judged on dps: holds 17, does not hold 1, cannot tell 0.",
+        "  Does not hold: RCPS controls the risk.",
+    ]
 
 
 def test_there_is_no_notice_on_the_papers_own_study(studies, tmp_path):

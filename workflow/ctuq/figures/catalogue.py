@@ -25,7 +25,10 @@ KINDS = {
         "not picked for their looks: the test patients are sorted by name and cut into three runs, and each "
         "run gives the middle slice of its middle patient.",
     ),
-    "metal": ("Uncertainty without and with metal", f"After the paper's Figure 2. {_MAPS}"),
+    "metal": (
+        "Uncertainty without and with metal",
+        f"After the paper's Figure 2. The square marks the implants. {_MAPS}",
+    ),
     "uncertainty": ("Maps of uncertainty", f"After the top row of the paper's Figure 2. {_MAPS}"),
     "scaling": (
         "Quality against ensemble size and sample count",
@@ -35,7 +38,8 @@ KINDS = {
     "calibration": (
         "Calibration curves",
         "The share of true values below each quantile of the predictive Gaussian. A calibrated method "
-        "follows the diagonal, and a flatter curve is overconfident. Faint lines are single members.",
+        "follows the diagonal, and a flatter curve is overconfident. Faint lines are single members. "
+        "A jump at 0.5 comes from pixels whose mean is exact, as in air.",
     ),
     "shifts": (
         "Scores for review, clean and shifted",

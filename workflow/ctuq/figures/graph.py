@@ -45,7 +45,7 @@ def arrange(direct: Needs) -> dict[str, tuple[int, int]]:
         below[step] = 1 + max((below[reader] for reader in readers[step]), default=0)
     taken, places = set[tuple[int, int]](), {}
     # In each row the step with the longest chain below it gets the first free lane.
-    for step in sorted(direct, key=lambda step: (rows[step], -below[step], step)):
+    for step in sorted(direct, key=lambda step: (rows[step], -below[step], not direct[step], step)):
         span = range(rows[step], max((rows[reader] for reader in readers[step]), default=rows[step] + 1))
         lane = next(lane for lane in count() if not any((row, lane) in taken for row in span))
         taken |= {(row, lane) for row in span}

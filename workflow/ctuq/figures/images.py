@@ -23,6 +23,8 @@ _SPREADS = {
     "epistemic": "Epistemic\nensemble",
 }
 _INSET = (0.6, 0.0, 0.4)
+# Beyond this multiple of the clean maps' top the scale is cut off, or those maps would be black.
+_MOST_OVER_CLEAN = 4
 
 
 @styled
@@ -30,7 +32,8 @@ def uncertainty_maps(examples: Examples, method: str) -> Figure:
     """One sampler against the ensemble on a clean slice and, if the examples hold it, with metal."""
     cases = [case for case in _CASES if f"{method}/{case}/mean" in examples]
     # Both rows share the scale so that they can be compared, and the root keeps the fainter row visible.
-    top = scale_top([examples[f"{method}/{case}/predictive"] * HU_PER_UNIT for case in cases], 99.9)
+    tops = [scale_top([examples[f"{method}/{case}/predictive"] * HU_PER_UNIT], 99.9) for case in cases]
+    top = min(max(tops), _MOST_OVER_CLEAN * tops[0])
     columns, norm = _SCANS | _SPREADS, PowerNorm(0.5, 0, top)
     mosaic = Mosaic([_CASES[case] for case in cases], list(columns.values()))
     for row, case in enumerate(cases):
@@ -40,6 +43,8 @@ def uncertainty_maps(examples: Examples, method: str) -> Figure:
                 mosaic.show((row, column), **grey(values, WIDE_WINDOW))
             else:
                 image = mosaic.show((row, column), X=values * HU_PER_UNIT, cmap="magma", norm=norm)
+    if "metal" in cases:
+        _frame_change(mosaic, (1, 0), examples[f"{method}/metal/truth"] != examples[f"{method}/clean/truth"])
     mosaic.colour_bar(image, "Standard deviation (HU)" if len(cases) > 1 else "SD (HU)")
     return mosaic.figure
 
@@ -64,6 +69,14 @@ def reconstructions(examples: Examples, methods: Sequence[str], denoising: bool 
             mosaic.label((row + 1, column), f"RMSE {np.sqrt(np.mean(error**2)):.0f} HU")
     mosaic.colour_bar(image, "Absolute error (HU)")
     return mosaic.figure
+
+
+def _frame_change(mosaic: Mosaic, cell: Cell, changed: np.ndarray) -> None:
+    """A square with some room around the changed pixels, which are too few to catch the eye."""
+    if changed.any():
+        places = (np.argwhere(changed) + 0.5) / len(changed)
+        (down, across), side = (places.min(0) + places.max(0)) / 2, np.ptp(places, axis=0).max() + 0.09
+        mosaic.frame(cell, (across - side / 2, down - side / 2, side))
 
 
 def _with_inset(mosaic: Mosaic, cell: Cell, image: np.ndarray) -> None:

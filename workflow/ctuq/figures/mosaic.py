@@ -15,7 +15,7 @@ from ctuq.units import to_hu
 
 # In inches.
 _LEAST_SIDE, _MOST_SIDE, _GAP = 0.8, 1.28, 0.03
-_LEFT, _RIGHT, _BOTTOM = 0.34, 0.66, 0.05
+_LEFT, _RIGHT, _BOTTOM = 0.34, 0.7, 0.08
 # A cell of the PNG has as many pixels as the paper's slices, so that none of theirs is dropped.
 _CELL_PIXELS = 256
 

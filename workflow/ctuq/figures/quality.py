@@ -25,22 +25,24 @@ _AGAINST_COST = {
 _MARKERS = "osD^vP"
 
 
-def _sheet(panels: int, methods: int, panel: tuple[float, float] = (1.9, 1.6)) -> tuple[Sheet, int]:
+def _sheet(
+    panels: int, methods: int, panel: tuple[float, float] = (1.9, 1.6), gap: float = 0.7
+) -> tuple[Sheet, int]:
     """A row of panels with room for the legend, and the legend's number of columns."""
     columns = min(methods, max(4, 2 * panels - 1))
     bottom = 0.6 + 0.18 * -(-methods // columns)
-    return Sheet(1, panels, panel=panel, gap=(0.7, 0), margins=(0.7, 0.3, 0.2, bottom)), columns
+    return Sheet(1, panels, panel=panel, gap=(gap, 0), margins=(0.7, 0.3, 0.2, bottom)), columns
 
 
 @styled
 def calibration_curves(curves: pd.DataFrame) -> Figure:
     """Equation 10's observed share against the expected one: ensembles bold, their members faint."""
     palette = colours(curves["method"].unique())
-    sheet, columns = _sheet(len(_REGIONS), len(palette), panel=(1.63, 1.63))
+    sheet, columns = _sheet(len(_REGIONS), len(palette), panel=(1.8, 1.8), gap=0.45)
     entries: dict[str, Artist] = {}
     for column, (region, title) in enumerate(_REGIONS.items()):
         axes = sheet.axes(0, column, title, xlim=(0, 1), ylim=(0, 1))
-        axes.set(xlabel="Expected share below", ylabel="Observed share below")
+        axes.set(xlabel="Expected share below", ylabel="" if column else "Observed share below")
         axes.locator_params(nbins=2)
         axes.plot([0, 1], [0, 1], **GUIDE)
         for (method, member), curve in select(curves, region=region).groupby(

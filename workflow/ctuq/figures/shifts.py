@@ -44,7 +44,7 @@ def shift_scores(scores: pd.DataFrame, thresholds: Mapping[str, float | None]) -
     if shared is not None:
         low, high = shared.get_xlim()
         plain_log_ticks(
-            shared.xaxis, (1, 2, 3, 4, 5, 7) if high < 6 * low else (1, 3) if high < 500 * low else (1,)
+            shared.xaxis, (1, 2, 3, 4, 5, 7) if high < 6 * low else (1, 3) if high < 60 * low else (1,)
         )
     if entries:
         sheet.legend(entries)

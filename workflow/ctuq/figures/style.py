@@ -45,8 +45,6 @@ _STYLE: Any = {
     "legend.frameon": False,
     "image.interpolation": "none",
     "image.composite_image": False,
-    # Journals refuse the default, Type 3 fonts.
-    "pdf.fonttype": 42,
     "savefig.bbox": "standard",
     # A name with two dollar signs is a name, not a formula.
     "text.parse_math": False,

@@ -45,6 +45,23 @@ def collapsed(results: Results) -> list[str]:
     return [f"{method} member {member}" for method, member in pairs if member != ENSEMBLE]
 
 
+def diverged(results: Results) -> dict[str, list[str]]:
+    """For each sampler, the shifts under which its samples leave the range of the images on most slices.
+
+    Values within [0, 1] have a standard deviation of at most ½.
+    """
+    scores = select(results.summary("shift_scores"), uncertainty="predictive")
+    found = {
+        method: [
+            shift
+            for shift in results.shifts
+            if select(scores, method=method, set=shift)["score"].median() > 0.5
+        ]
+        for method in results.samplers
+    }
+    return {method: shifts for method, shifts in found.items() if shifts}
+
+
 def verdict_counts(results: Results, sampler: str) -> dict[str, int]:
     return {
         verdict: len(select(results.table("claims"), method=sampler, verdict=verdict)) for verdict in VERDICTS
@@ -86,6 +103,8 @@ def _notes(results: Results) -> Iterator[str]:
         yield "Metal: the rise of epistemic uncertainty near implants, and how well it finds their slices."
     if members := collapsed(results):
         yield f"Collapsed, with next to no spread: {', '.join(members)}."
+    for method, shifts in diverged(results).items():
+        yield f"{method} breaks down with {' and '.join(shifts)}: its samples leave the range of the images."
     sampler = results.samplers[0]
     counts = ", ".join(f"{verdict} {count}" for verdict, count in verdict_counts(results, sampler).items())
     yield f"The sources' claims, judged on {sampler}: {counts}."

@@ -15,7 +15,7 @@ from ctuq.figures.results import Results
 from ctuq.layout import ROOT
 from ctuq.report.captions import measured
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
-from ctuq.report.overview import collapsed, infeasible, overview, verdict_counts
+from ctuq.report.overview import collapsed, diverged, infeasible, overview, verdict_counts
 from ctuq.tables import rounded, select
 
 TEMPLATES = ROOT / "workflow" / "report"
@@ -52,6 +52,7 @@ def render(results: Results) -> str:
         figures={name: _figure(name, results) for name in results.figures},
         verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
         collapsed=collapsed(results),
+        diverged=diverged(results),
         skipped=len(skipped),
         infeasible=infeasible(results),
         provenance=_provenance(results),
