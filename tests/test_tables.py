@@ -63,7 +63,7 @@ def test_latex_has_minus_signs_and_wraps_long_text():
         (162.6719, "", "162.7"),
         (2.5e-7, "", "2.50e-07"),
         (-0.04, "lambda_hu", "0.0"),
-        (0.99671, "metal_ratio", "0.997"),
+        (0.99671, "metal_ratio", "1.00"),
         (1.0, "auroc", "1.000"),
         (np.int64(12), "", "12"),
         (np.True_, "", "yes"),

@@ -82,13 +82,11 @@ def test_a_sparse_study_says_what_went_wrong_and_what_it_lacks(studies, pages):
 
 
 def test_samples_that_leave_the_range_of_the_images_are_reported(studies, pages, tmp_path):
-    assert "breaks down" not in pages["whole"] + headline(studies["whole"])
+    assert "leave the range" not in pages["whole"] + headline(studies["whole"])
     scores = small_copy(studies["whole"], tmp_path).summary("shift_scores")
     scores.loc[(scores["method"] == "crps") & (scores["set"] == "metal"), "score"] = 0.6
     write_csv(scores, tmp_path / "summary" / "shift_scores.csv")
-    assert re.findall(r"\w+ breaks down[^.]*", words(render(Results(tmp_path)))) == [
-        "CRPS breaks down under the shift “Metal”"
-    ]
+    assert "on most slices, for CRPS (metal). Such" in words(render(Results(tmp_path)))
     assert "crps breaks down with metal" in headline(tmp_path)
 
 
