@@ -44,3 +44,15 @@ def test_thinning_keeps_small_losses_exact_and_rounds_the_others_up(keep):
     assert not excess[exact <= keep / 2].any()
     assert excess.min() == 0
     assert excess.max() < 2 / keep / 2000
+
+
+def test_ties_at_zero_give_the_same_lambda_when_the_cpu_flushes_subnormal_numbers():
+    import torch
+
+    curves = LossCurves(np.repeat([-1.0, 0.0, 1.0], [50, 48, 2]) for _ in range(3))
+    torch.set_flush_denormal(True)
+    try:
+        assert curves.lambda_at(0.1) == 0
+        assert curves.lambda_at(0.6) == -1
+    finally:
+        torch.set_flush_denormal(False)

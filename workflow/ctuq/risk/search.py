@@ -61,9 +61,10 @@ class LossCurves:
         """The number of each unit's stored scores."""
         return np.array([len(unit) for unit in self._scores])
 
-    def steps_above(self, lams: np.ndarray) -> np.ndarray:
+    def steps_above(self, lams: np.ndarray, or_at: bool = False) -> np.ndarray:
         """How many of them lie above each λ, (len(lams), units)."""
-        return self.steps - np.array([unit.searchsorted(lams, "right") for unit in self._scores]).T
+        below = [unit.searchsorted(lams, "left" if or_at else "right") for unit in self._scores]
+        return self.steps - np.array(below).T
 
     def as_losses(self, steps: np.ndarray) -> np.ndarray:
         pixels, missable, dense = np.array(self._counts).T
@@ -117,7 +118,8 @@ def _end_of_refusals(
     Here the span is cut into parts, and a part is dropped only if all losses within its range are accepted.
     """
     cuts = curves.steps_between(most, fewest)
-    just_below, at = np.split(curves.steps_above(np.concatenate([np.nextafter(cuts, -np.inf), cuts])), 2)
+    # Not by nextafter: just below 0 is a subnormal number, which torch may have told the CPU to read as 0.
+    just_below, at = curves.steps_above(cuts, or_at=True), curves.steps_above(cuts)
     highs, lows, ends = np.vstack([most, at]), np.vstack([just_below, fewest]), [*cuts, end]
     for part in np.flatnonzero(~accepted(*curves.as_losses(np.stack([lows, highs]))))[::-1]:
         if np.array_equal(highs[part], lows[part]):
