@@ -1,0 +1,43 @@
+"""Figures come from a small part of the study, and never start a download or a training."""
+
+import shutil
+import zipfile
+
+import pytest
+
+from tests.workflow.bench import contents
+
+
+@pytest.fixture
+def part(original, empty):
+    """What a user copies from the cluster, on a machine that has neither the scans nor the settings."""
+    for name in ("tables", "summary"):
+        shutil.copytree(original.study / name, empty.study / name)
+    shutil.copy(original.study / "study.json", empty.study)
+    empty.options = []
+    return empty
+
+
+def test_a_partial_copy_gives_the_same_figures(part, original):
+    run = part.run("figures")
+    assert {job.split("/")[0] for job in run.jobs} == {"draw", "report"}
+    assert contents(part.study / "figures") == contents(original.study / "figures")
+    assert run.out.endswith(f"Report: {part.study / 'report.html'}\n")
+    assert not {"data", "models", "downloads"} & {path.name for path in part.folder.rglob("*")}
+
+
+def test_what_is_missing_or_set_otherwise_is_named(part):
+    assert "was made with" in part.refusal("figures", "--set", "rcps.epsilon=0.2")
+    (part.study / "summary" / "examples.npz").unlink()
+    assert "lacks summary/examples.npz" in part.refusal("figures")
+    shutil.rmtree(part.study / "summary")
+    for target in ("figures", "report"):
+        assert "lacks summary." in part.refusal(target)
+    assert not part.logs()
+
+
+def test_snakemakes_own_report_holds_the_tables_and_figures(finished):
+    assert not finished.run("--", "--report", finished.folder / "snakemake.zip").jobs
+    with zipfile.ZipFile(finished.folder / "snakemake.zip") as archive:
+        names = {name.rpartition("/")[2] for name in archive.namelist()}
+    assert {"report.html", "ssim.csv", "risk.png"} <= names
