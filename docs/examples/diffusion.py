@@ -35,15 +35,16 @@ class Diffusion(Sampler):
         self.levels, self.scale = levels, scale
         self.network = nn.Sequential(
             nn.PixelUnshuffle(2),
-            nn.Conv2d(3 * 4, width, 3, padding=1),
+            nn.Conv2d(4 * 4, width, 3, padding=1),
             *(Block(width, dilation) for dilation in (1, 2, 4)),
             nn.Conv2d(width, 4, 3, padding=1),
             nn.PixelShuffle(2),
         )
 
     def velocity(self, noisy: Tensor, angle: Tensor, fbp: Tensor) -> Tensor:
-        # The FBP enters in units of 500 HU about water, where its features are of order one.
-        return self.network(torch.cat(torch.broadcast_tensors(noisy, angle, 8 * fbp - 2), dim=1))
+        # Inputs of order one: the FBP in units of 500 HU about water, and its fine detail, where streaks lie.
+        detail = (fbp - nn.functional.avg_pool2d(fbp, 3, stride=1, padding=1)) / self.scale
+        return self.network(torch.cat(torch.broadcast_tensors(noisy, angle, 8 * fbp - 2, detail), dim=1))
 
     def count_steps(self, slices: int) -> int:
         return self.steps

@@ -56,7 +56,9 @@ def test_each_seed_has_a_training_job_that_learns(study):
     ssim = rows(study, "ssim").set_index("member")
     assert list(ssim.index) == ["0", "1", "ensemble"]
     assert not ssim["collapsed"].any()
-    assert ssim.loc["ensemble", "rmse_hu"] < rows(study, "ssim", method="fbp")["rmse_hu"].item()
+    fbp = rows(study, "ssim", method="fbp").iloc[0]
+    assert (ssim["ssim_pred"] > fbp["ssim_pred"]).all()
+    assert (ssim["rmse_hu"] < 0.8 * fbp["rmse_hu"]).all()
 
 
 def test_every_table_has_it(study):
@@ -112,7 +114,7 @@ def try_example(folder, old, new):
         ("def draw", "def drew", "must define draw"),
         ("scale: float", "scale: float, depth: int", "missing a required .*argument: 'depth'"),
         ("import math", "import maths", r"diffusion.py, line \d+: ModuleNotFoundError"),
-        ("3 * 4, width", "3, width", r"diffusion.py, line \d+: RuntimeError"),
+        ("4 * 4, width", "4, width", r"diffusion.py, line \d+: RuntimeError"),
         ("return self.steps", "return slices / 4", "count_steps must return a whole number"),
         ('{"network": torch.optim.Adam(self.parameters(), self.learning_rate)}', "[]", "must return a dict"),
         ('return {"velocity_mse": loss}', "return loss", "dict of scalar tensors"),

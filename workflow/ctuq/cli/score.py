@@ -1,12 +1,12 @@
 """`ctuq score`. The parser imports this, so the work itself is imported only when it runs."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctuq.cli.progress import Progress, say
 from ctuq.scoring.options import ALPHA, Options
 
 if TYPE_CHECKING:
@@ -58,15 +58,8 @@ def score(arguments: Namespace) -> None:
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     from ctuq.scoring.run import score_samples
 
-    outcome = score_samples(arguments.samples, arguments.out, options, _show_progress)
-    lines = [*outcome.notes, "", *_headline(outcome, options), "", f"Results: {arguments.out}"]
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _show_progress(done: int, total: int) -> None:
-    if sys.stderr.isatty():
-        print(f"Read {done:,} of {total:,} images", end="\n" if done == total else "\r", file=sys.stderr)
+    outcome = score_samples(arguments.samples, arguments.out, options, Progress())
+    say([*outcome.notes, "", *_headline(outcome, options), "", f"Results: {arguments.out}"])
 
 
 def _headline(outcome: "Outcome", options: Options) -> Iterator[str]:
