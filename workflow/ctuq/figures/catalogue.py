@@ -49,7 +49,8 @@ KINDS = {
     "risk": (
         "Risk and its upper bounds against λ",
         "A dot marks the λ from which a bound stays at or below ε. A bound without a dot is infeasible. "
-        "σ is a pixel's predictive standard deviation.",
+        "σ is a pixel's predictive standard deviation. A jump at 0 comes from ends that lie exactly on the "
+        "truth, as in air.",
     ),
     "losses": (
         "Loss before and after calibration",

@@ -32,8 +32,8 @@ def grey(image: np.ndarray, window: tuple[int, int]) -> dict[str, Any]:
 
 
 def scale_top(maps: Sequence[np.ndarray], percentile: float) -> float:
-    """The top of a shared colour scale, which a few pixels may pass."""
-    return max(*(float(np.percentile(one, percentile)) for one in maps), 1e-3)
+    """The top of a shared colour scale, which a few pixels may pass. It is at least 1 HU."""
+    return max(*(float(np.percentile(one, percentile)) for one in maps), 1.0)
 
 
 class Mosaic:

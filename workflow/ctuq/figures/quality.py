@@ -72,8 +72,8 @@ def training_curves(histories: pd.DataFrame) -> Figure:
                 history["step"], history[name], ".-", color=palette[method], linewidth=0.7, markersize=2.5
             )
         axes.set_xlim(left=0)
-        axes.locator_params(axis="x", nbins=3)
-        axes.locator_params(axis="y", nbins=5)
+        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(axis="y", nbins=6)
     sheet.legend(entries, columns)
     return sheet.figure
 

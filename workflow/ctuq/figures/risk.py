@@ -38,7 +38,7 @@ def risk_curves(curves: pd.DataFrame, rcps: pd.DataFrame) -> Figure:
             entries[f"ε = {epsilon:g}"] = axes.axhline(epsilon, **GUIDE)
             top = max(4 * epsilon, 1.25 * curve["hoeffding"].min())
             axes.set(ylim=(0, min(top, 1.02)), ylabel="" if column else "Share of pixels missed")
-            axes.locator_params(nbins=4)
+            axes.locator_params(nbins=5)
     sheet.legend(entries)
     return sheet.figure
 
