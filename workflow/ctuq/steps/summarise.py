@@ -43,7 +43,7 @@ def run(job: Job) -> None:
 
     jobs = _jobs_behind(job)
     write_csv(_cost_by_rule([name for name in jobs if name != job.name]), job.output("rules"))
-    needs = defaultdict(set)
+    needs: dict[str, set[str]] = defaultdict(set)
     for name, parents in jobs.items():
         needs[_rule(name)] |= set(map(_rule, parents))
     sizes = {split: slices["patient"][slices["split"] == split] for split in SPLITS}
