@@ -6,6 +6,7 @@ import os
 
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 import SimpleITK as sitk
 
@@ -56,8 +57,6 @@ def test_maps_cover_the_source_and_a_marker_stays_in_place(study, tmp_path, pose
 
 
 def test_dicom_is_derived_with_new_uids_and_no_output_names_the_patient(study, tmp_path):
-    import pydicom
-
     scan = scan_files.save_volume(tmp_path / "scan", scan_files.volume(), ".dcm")
     study.reconstruct(scan, tmp_path / "out", formats=["nifti", "dicom"])
     images = [pydicom.dcmread(file) for file in (tmp_path / "out").rglob("*.dcm")]

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 
+import ctuq
 from ctuq.deploy.method import Method
 from ctuq.errors import InputError
 from tests.conftest import SOURCES
 from tests.data import scan_files
-from tests.deploy.scenes import contents, measured, refusal
+from tests.deploy.scenes import as_if_made, contents, measured, refusal
 
 
 def python(code, *arguments):
@@ -70,9 +71,6 @@ def test_another_run_in_the_same_folder_mixes_nothing_and_keeps_the_users_files(
 
 
 def test_work_of_other_weights_is_not_carried_on(study, copied, tmp_path):
-    import ctuq
-    from tests.deploy.scenes import as_if_made
-
     sinogram, weights = measured(study.path)["sinogram"][0], "models/crps/seed-0/weights.pt"
     with pytest.raises(KeyboardInterrupt):
         study.reconstruct(sinogram, tmp_path / "out", progress=stop_at(1))
@@ -140,15 +138,16 @@ assert not {"numpy", "torch"} & {*sys.modules}
 import ctuq
 study = ctuq.load_study(sys.argv[1])
 assert study.tables and "torch" not in sys.modules
-for count in (50, 500):
-    done = study.reconstruct(f"{sys.argv[2]}/{count}", f"{sys.argv[2]}/out", method="dps")
-    assert len(done.summary) == count
-    print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+print(len(study.reconstruct(sys.argv[2], f"{sys.argv[2]}-out", method="dps").summary))
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 assert not {"snakemake", "astra"} & {*sys.modules}
 """
-    run = python(code, study.path, tmp_path)
-    assert run.returncode == 0, run.stderr
-    few_kb, many_kb = map(int, run.stdout.split())
-    print(few_kb, many_kb)
+    peak_kb = {}
+    for count in (50, 500):
+        run = python(code, study.path, tmp_path / str(count))
+        assert run.returncode == 0, run.stderr
+        slices, peak_kb[count] = map(int, run.stdout.split())
+        assert slices == count
+    print(peak_kb)
     # Keeping one map of the 450 further slices would take 7,200 kB.
-    assert many_kb - few_kb < 6000
+    assert peak_kb[500] - peak_kb[50] < 6000

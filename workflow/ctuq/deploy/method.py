@@ -26,6 +26,8 @@ from ctuq.storage import read_json
 from ctuq.tomo.scanner import Scanner
 
 _APPLYING = ("predict", "procedures", "shifts")
+# One for the process: it reads each file once, as Python does.
+_CODE = Code(Path(os.devnull))
 
 
 @contextmanager
@@ -55,7 +57,7 @@ class Method:
 
         options = study.settings["methods"].get(name, {})
         sources = [PACKAGE / "evaluation" / f"{module}.py" for module in _APPLYING]
-        self.code = Code(Path(os.devnull)).digests(*sources, *([locate(name, options)[0]] if options else []))
+        self.code = _CODE.digests(*sources, *([locate(name, options)[0]] if options else []))
         self.changed_code = [file for file, now in self.code.items() if verified.code.get(file, now) != now]
 
         with _as_in_the_study():

@@ -79,13 +79,14 @@ class Sinograms:
                 f"1; {plausibility.expected_scale()}"
             )
 
-        if not TYPICAL_SCALE[0] <= (typical := float(np.median(list(scales.values())))) <= TYPICAL_SCALE[1]:
-            raise Unusable(wrong(typical))
+        # First, since views at other angles also blur the object and so spoil its scale.
         if (asymmetry := np.median(asymmetries)) > plausibility.asymmetry_limit:
             raise Unusable(
                 f"wrong geometry: views half a turn apart differ by {asymmetry:.0%}, and should be mirror "
                 f"images; the study expects {_views(self._scanner.geometry)}"
             )
+        if not TYPICAL_SCALE[0] <= (typical := float(np.median(list(scales.values())))) <= TYPICAL_SCALE[1]:
+            raise Unusable(wrong(typical))
         low, high = POSSIBLE_SCALE
         return faults | {frame: wrong(scale) for frame, scale in scales.items() if not low <= scale <= high}
 
