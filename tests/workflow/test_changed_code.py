@@ -51,6 +51,6 @@ def test_accepted_models_are_kept_and_the_study_records_it(finished, edit, origi
     # The option waives neither a changed setting nor the next edit.
     run = finished.run("train", "--dry-run", "--accept-models", "--set", "methods.dps.learning_rate=1e-3")
     assert "These finished trainings run again: train/dps-0." in run.out
-    edit("models/unet.py")
+    edit("models/crops.py")
     run = finished.run("train", "--dry-run")
     assert "These finished trainings run again: train/dps-0, train/fbpconvnet-0." in run.out

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import pandas as pd
 import pydicom
@@ -35,6 +36,9 @@ def test_a_bad_scan_is_skipped_and_shown_in_the_report(original):
 
 def test_a_copy_a_move_or_a_fresh_checkout_reruns_nothing(finished, scans, tmp_path):
     before = contents(finished.study / "models")
+    # Another path to Python changes every rule's command, as a new environment does.
+    (tmp_path / "environment").symlink_to(sys.prefix)
+    finished.program = [tmp_path / "environment" / "bin" / "python3", "-m", "ctuq"]
     assert not finished.run().jobs
 
     finished.sources = copy_sources(tmp_path / "fresh checkout", finished.sources)

@@ -43,7 +43,11 @@ def test_a_newer_or_damaged_study_is_refused_and_left_alone(empty, target, study
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [(["--config", "scan={veiws: 3}"], "Did you mean scan.views?"), (["--directory", "there"], "out=DIR")],
+    [
+        (["--config", "scan={veiws: 3}"], "Did you mean scan.views?"),
+        (["--directory", "there"], "out=DIR"),
+        (["figures"], "lacks study.json"),
+    ],
 )
 def test_plain_snakemake_also_gives_one_message(empty, words, message):
     run = empty.snakemake("--cores", "1", "-n", *words)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from snakemake.cli import parse_args
 from snakemake.dag import DAG
 from snakemake.io import _IOFile
 
@@ -38,14 +39,13 @@ def _one_message() -> Iterator[None]:
 
 def start(workflow: Any, config: Mapping[str, Any]) -> Plan:
     """The plan for the Snakefile, once `workflow` is set to follow receipts."""
-    targets: Collection[str] = workflow.dag_settings.targets if workflow.dag_settings else ()
     with _one_message():
-        plan = Plan(from_snakemake(config, targets))
+        plan = Plan(from_snakemake(config, _targets))
         if workflow.is_main_process:
             if workflow.overwrite_workdir:
                 raise InputError("Name the study folder with --out or --config out=DIR, not --directory.")
             plan.request.check()
-            _follow_receipts(workflow, plan)
+            _follow_receipts(plan)
     return plan
 
 
@@ -56,21 +56,28 @@ def require(plan: Plan, files: Iterable[str]) -> None:
             raise InputError(message)
 
 
-def _follow_receipts(workflow: Any, plan: Plan) -> None:
-    original = DAG.update_needrun
+def _targets() -> Collection[str]:
+    """From the command line: Snakemake learns its targets only after it has read the Snakefile."""
+    return parse_args(sys.argv[1:])[1].targets or ()
+
+
+def _follow_receipts(plan: Plan) -> None:
+    build, update = DAG.init, DAG.update_needrun
+
+    async def build_without_triggers(dag: Any, progress: bool = False) -> None:
+        dag.workflow.dag_settings.rerun_triggers = frozenset()
+        dag.workflow.dag_settings.force_incomplete = True
+        await build(dag, progress)
 
     async def never_newer(*_: object) -> bool:
         return False
 
     async def first_update(dag: Any, create_inventory: bool = False) -> None:
-        DAG.update_needrun = original
+        DAG.update_needrun = update
         with _one_message():
             await _decide(dag, plan)
 
-    _IOFile.is_newer, DAG.update_needrun = never_newer, first_update
-    if workflow.dag_settings:
-        workflow.dag_settings.rerun_triggers = frozenset()
-        workflow.dag_settings.force_incomplete = True
+    DAG.init, DAG.update_needrun, _IOFile.is_newer = build_without_triggers, first_update, never_newer
 
 
 async def _decide(dag: Any, plan: Plan) -> None:

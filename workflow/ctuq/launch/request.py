@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -107,13 +107,13 @@ def _obstacle_to_redrawing(
     return None
 
 
-def from_snakemake(config: Mapping[str, Any], targets: Collection[str]) -> Request:
+def from_snakemake(config: Mapping[str, Any], targets: Callable[[], Collection[str]]) -> Request:
     """`config` holds settings, and may hold `preset`, `out` and `accept_models`."""
     if VARIABLE in os.environ:
         return Request.model_validate_json(os.environ[VARIABLE])
     layer = dict(config)
     preset, out = str(layer.pop("preset", "paper")), layer.pop("out", None)
     accept = str(layer.pop("accept_models", False)).lower() in ("true", "yes", "1")
-    request = make_request(preset, out and Path(str(out)), [from_mapping(layer, Path())], targets, accept)
+    request = make_request(preset, out and Path(str(out)), [from_mapping(layer, Path())], targets(), accept)
     request.export()
     return request

@@ -43,9 +43,10 @@ def _nest(flat: dict[str, Any]) -> dict[str, Any]:
 
 def _clear_partial_files(order: Order) -> None:
     """Those that a killed attempt at this job left, which may be as large as its outputs."""
-    for path in map(Path, order.terms().outputs):
+    for path in [*map(Path, order.terms().outputs), receipt_path(Path(), order.name)]:
         # A model's folder is its job's alone, and also holds the checkpoint.
-        for partial in path.parent.glob(f".partial-????????-{'*' if order.step == 'train' else path.name}"):
+        name = "*" if path.is_relative_to("models") else path.name
+        for partial in path.parent.glob(f".partial-????????-{name}"):
             partial.unlink()
 
 
