@@ -4,7 +4,8 @@ from ctuq.data.index import read_index
 from ctuq.evaluation.intervals import assess, calibrate
 from ctuq.records import Records
 from ctuq.steps.job import Job
-from ctuq.storage import write_json, write_text
+from ctuq.storage import write_json
+from ctuq.tables import write_csv
 
 
 def run(job: Job) -> None:
@@ -20,4 +21,4 @@ def run(job: Job) -> None:
     )
     write_json(job.output("rules"), fitted)
     for name, table in assess(fitted, Records(job.inputs["test"]), patients["test"]).items():
-        write_text(job.output(name), table.to_csv(index=False))
+        write_csv(table, job.output(name))

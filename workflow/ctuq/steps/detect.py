@@ -5,7 +5,8 @@ from ctuq.evaluation.intervals import chosen_rule
 from ctuq.evaluation.shifts import assess_shifts
 from ctuq.records import Records
 from ctuq.steps.job import Job
-from ctuq.storage import read_json, write_json, write_text
+from ctuq.storage import read_json, write_json
+from ctuq.tables import write_csv
 
 
 def run(job: Job) -> None:
@@ -21,4 +22,4 @@ def run(job: Job) -> None:
     )
     write_json(job.output("review"), review)
     for name, table in tables.items():
-        write_text(job.output(name), table.to_csv(index=False))
+        write_csv(table, job.output(name))

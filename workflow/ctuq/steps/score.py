@@ -5,7 +5,7 @@ from ctuq.evaluation.scores import score
 from ctuq.layout import trained_seeds
 from ctuq.records import Records
 from ctuq.steps.job import Job
-from ctuq.storage import write_text
+from ctuq.tables import write_csv
 
 
 def run(job: Job) -> None:
@@ -19,6 +19,6 @@ def run(job: Job) -> None:
         records, read_index(job.input("test_slices"))["patient"].tolist(), members, eps=ensemble["eps"]
     )
     for name, table in tables.items():
-        write_text(job.output(name), table.to_csv(index=False))
+        write_csv(table, job.output(name))
     for member in tables["ssim"].query("collapsed")["member"]:
         job.say(f"member {member} has collapsed: its samples hardly depend on the latents")
