@@ -11,6 +11,9 @@ from filelock import FileLock
 
 SOURCES = Path(__file__).resolve().parents[1] / "workflow"
 
+# Before torch is imported. Its threads spin while they wait, which is ten times slower on a busy machine.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def test_data() -> Path:
@@ -24,7 +27,7 @@ def test_data() -> Path:
 
 @pytest.fixture(scope="session")
 def build_once(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str, Callable[[Path], object]], Path]:
-    """`build_once(name, build)` is a folder that `build` has filled, once for all of pytest-xdist's workers."""
+    """`build_once(name, build)` is a folder that `build` has filled, once for all of pytest's workers."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
