@@ -83,6 +83,8 @@ methods:
     learning_rate: 1.0e-3
     weight_decay: 0.01
     region_weight: 1  # of the score of region means
+    varied_texture: 0.5  # the share of training slices that are made softer, sharper or grainier
+    temperature: 1  # scales the latents when sampling; below 1, an ensemble is less over-dispersed
     pool_slices: 1024  # training slices held with their state,
     pool_steps: 1000  # and the steps after which the next ones take their place
   crps_shared:  # one training, whose heads are the members

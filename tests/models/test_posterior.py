@@ -9,6 +9,9 @@ from ctuq.models.sampler import Batch, Latents
 from tests.models.small import fit, model_of
 from tests.tomo.scenes import scanner
 
+# Varied textures would be another prior, and a lower temperature is meant for an ensemble's members.
+_EXACT = {"varied_texture": 0, "temperature": 1}
+
 
 class GaussianPixels:
     """x ~ N(mean, spread²) and y = x + N(0, spread²), so x | y ~ N((mean + y) / 2, spread² / 2)."""
@@ -54,7 +57,7 @@ def test_the_adversarial_loss_alone_recovers_the_posterior_mean_and_spread():
 
 def test_the_proper_score_recovers_the_posterior_mean_and_spread():
     problem = GaussianPixels(side=16, spread=0.03, ct=scanner(16, kind="denoising"))
-    model = model_of("crps", widths=[8], patch=1, stage_steps=[600], batch_size=16, crop=None)
+    model = model_of("crps", widths=[8], patch=1, stage_steps=[600], batch_size=16, crop=None, **_EXACT)
     fit(model, problem)
     error, spread = problem.errors(model)
     assert error < 0.15

@@ -43,9 +43,11 @@ methods:
     batch_size: 8
     crop: 64
     learning_rate: 3.0e-3
+    temperature: 0.92
   crps_shared:
     <<: *crps
     batch_size: 10
+    temperature: 1
 rcps: {bound: wsr}
 compute:
   data_jobs: 2

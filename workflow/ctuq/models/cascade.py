@@ -6,17 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ctuq.models.sampler import Measurement
+from ctuq.models.texture import roughness
 from ctuq.models.unet import GAIN, WATER, Decoder, Encoder, Noise, Residual
 
 # The size of a typical error on the [0, 1] scale: 40 HU.
 ERROR = 0.01
 # Latents come at these multiples of the cell size, so that errors can be shared by whole regions.
 LATENT_SCALES = (1, 1, 1, 2, 4)
+# The channels that one stage hands to the next.
+STATE = 5
 
 
-def first_state(fbp: Tensor) -> Tensor:
-    """A state is (n, 4, H, W): the FBP, an estimate, its last move toward the sinogram, its log error."""
-    return torch.cat([fbp, fbp, torch.zeros_like(fbp), torch.zeros_like(fbp)], dim=1)
+def first_state(measurement: Measurement) -> Tensor:
+    """(n, STATE, H, W): the roughness, the FBP, an estimate, its last move and its log error."""
+    fbp, zero = measurement.fbp, torch.zeros_like(measurement.fbp)
+    # Chests lie within a factor of two of ERROR / 2.
+    rough = 2 * torch.tanh(2 * torch.log(2 * roughness(measurement) / ERROR))
+    return torch.cat([rough.expand_as(fbp), fbp, fbp, zero, zero], dim=1)
 
 
 class Stage(nn.Module):
@@ -24,7 +31,7 @@ class Stage(nn.Module):
 
     def __init__(self, widths: Sequence[int], patch: int) -> None:
         super().__init__()
-        self.encoder = Encoder(4, widths, patch)
+        self.encoder = Encoder(STATE, widths, patch)
         self.decoder = Decoder(widths)
         last = nn.Conv2d(widths[0], 2 * patch**2, 3, padding=1)
         nn.init.zeros_(last.weight)
@@ -32,8 +39,8 @@ class Stage(nn.Module):
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A better estimate, the logarithm of its expected absolute error over ERROR, and the features."""
-        fbp, estimate, move, log_error = state.chunk(4, dim=1)
-        inputs = [(fbp - estimate) * GAIN, (estimate - WATER) * GAIN, move * 4 * GAIN, log_error / 2]
+        rough, fbp, estimate, move, log_error = state.split(1, dim=1)
+        inputs = [rough, (fbp - estimate) * GAIN, (estimate - WATER) * GAIN, move * 4 * GAIN, log_error / 2]
         features = self.decoder(self.encoder(torch.cat(inputs, dim=1)))
         change, log_error = self.output(features).float().chunk(2, dim=1)
         return estimate + change / GAIN, 4 * torch.tanh(log_error / 2), features
@@ -60,10 +67,10 @@ class Head(nn.Module):
         scale = ERROR * log_error.detach().exp()
         return [estimate + scale * self.shuffle(shift), scale, 1 + gate, context]
 
-    def draw(self, prepared: Sequence[Tensor], noise: Noise) -> Tensor:
+    def draw(self, prepared: Sequence[Tensor], noise: Noise, temperature: float = 1.0) -> Tensor:
         centre, scale, gate, context = prepared
         rows, columns = gate.shape[-2:]
-        fields = [noise(self.latents, rows // step, columns // step) for step in LATENT_SCALES]
+        fields = [temperature * noise(self.latents, rows // step, columns // step) for step in LATENT_SCALES]
         latent = torch.cat([F.interpolate(field, (rows, columns)) for field in fields], dim=1)
         hidden = self.mix(latent.contiguous(memory_format=torch.channels_last) * gate) + context
-        return torch.addcmul(centre, scale, self.shuffle(self.output(hidden)).float(), value=4).clamp_min(0)
+        return torch.addcmul(centre, scale, self.shuffle(self.output(hidden)).float(), value=4).clamp(0, 1)

@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ctuq.models.cascade import ERROR, Head, Stage, first_state
+from ctuq.models.cascade import ERROR, STATE, Head, Stage, first_state
 from ctuq.models.crops import random_crops
 from ctuq.models.options import CRPSOptions
 from ctuq.models.sampler import Latents, Measurement, Sampler, Step, one_cycle
 from ctuq.models.scoring import crps, region_crps
+from ctuq.models.texture import vary_texture
 from ctuq.models.unet import fresh_noise
-from ctuq.tomo.consistency import gaussian_update
+from ctuq.tomo.consistency import gaussian_update, observed_noise
 
 # Slices that are moved toward their sinograms at once.
 _CHUNK = 16
@@ -30,7 +31,7 @@ class _Pool:
     first: int
     stage: int
     measurements: list[Measurement]
-    images: list[Tensor]  # the state, with the truth as a fifth channel
+    images: list[Tensor]  # the state, with the truth as one more channel
 
 
 class CRPS(Sampler):
@@ -65,7 +66,7 @@ class CRPS(Sampler):
             stage, number = stage + 1, number - self.options.stage_steps[stage]
         if stage and not number:
             self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
-        state, truth = self._crops(step, stage).split(4, dim=1)
+        state, truth = self._crops(step, stage).split(STATE, dim=1)
         estimate, log_error, features = self.stages[stage](state)
         # Truths are cut at 0, so an estimate below 0 is right for air.
         error = torch.where(truth > 0, estimate - truth, estimate.relu()).abs() / ERROR
@@ -102,12 +103,13 @@ class CRPS(Sampler):
             self._pool = pool = _Pool(first, 0, [], [])
             for start in range(first, first + size, _CHUNK):
                 batch = step.slices.at(range(start, min(start + _CHUNK, first + size)))
+                batch = vary_texture(batch, self.options.varied_texture, seed=start)
                 pool.measurements.append(batch.measurement())
-                pool.images.append(torch.cat([first_state(batch.fbp), batch.truth], dim=1))
+                pool.images.append(torch.cat([first_state(batch), batch.truth], dim=1))
         pool = self._pool
         while pool.stage < stage:
             for measurement, images in zip(pool.measurements, pool.images, strict=True):
-                images[:, :4] = self._advance(pool.stage, measurement, images[:, :4])
+                images[:, :STATE] = self._advance(pool.stage, measurement, images[:, :STATE])
             pool.stage += 1
         places = torch.randint(size, (self.options.batch_size,)).tolist()
         return random_crops([pool.images[k // _CHUNK][k % _CHUNK] for k in places], self.options.crop)
@@ -116,16 +118,20 @@ class CRPS(Sampler):
     def _advance(self, stage: int, measurement: Measurement, state: Tensor) -> Tensor:
         outputs = [self.stages[stage](one)[:2] for one in state.split(1)]
         estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
-        estimate = estimate.clamp_min(0)
+        # Outside the range of the training images, as near metal, each stage would amplify the last.
+        estimate = estimate.clamp(0, 1)
         # A Laplace error of mean size b has the variance 2b².
         variance = 2 * (ERROR * log_error.exp()).square()
+        scanner, sinogram = measurement.scanner, measurement.sinogram
+        noise = observed_noise(scanner, sinogram)
         moved = gaussian_update(
-            measurement.scanner, measurement.sinogram, estimate[:, 0], variance[:, 0], self.options.iterations
-        )[:, None]
-        return torch.cat([measurement.fbp, moved, moved - estimate, log_error], dim=1)
+            scanner, sinogram, noise, estimate[:, 0], variance[:, 0], self.options.iterations
+        )
+        moved = moved[:, None].clamp(0, 1)
+        return torch.cat([state[:, :2], moved, moved - estimate, log_error], dim=1)
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
-        state = first_state(measurement.fbp)
+        state = first_state(measurement)
         for stage in range(len(self.stages) - 1):
             state = self._advance(stage, measurement, state)
         outputs = [self.stages[-1](one) for one in state.split(1)]
@@ -135,7 +141,9 @@ class CRPS(Sampler):
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         parts = len(condition) // len(self.heads)
         samples = [
-            head.draw(condition[k * parts : (k + 1) * parts], latents.again().normal)
+            head.draw(
+                condition[k * parts : (k + 1) * parts], latents.again().normal, self.options.temperature
+            )
             for k, head in enumerate(self._heads())
         ]
         return torch.cat(samples, dim=1)

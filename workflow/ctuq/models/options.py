@@ -84,11 +84,15 @@ class CRPSOptions:
     learning_rate: float
     weight_decay: float
     region_weight: float
+    varied_texture: float
+    temperature: float
     pool_slices: int
     pool_steps: int
 
     def __post_init__(self) -> None:
-        _check(self, {"weight_decay", "region_weight"})
+        _check(self, {"weight_decay", "region_weight", "varied_texture"})
+        if self.varied_texture > 1:
+            raise ValueError(f"varied_texture is a share, so at most 1, not {self.varied_texture}")
         if self.batch_size < self.heads:
             raise ValueError(f"batch_size must be at least heads, {self.heads}, not {self.batch_size}")
 

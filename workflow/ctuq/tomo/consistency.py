@@ -24,17 +24,27 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum((1, 2), keepdim=True)
 
 
+def observed_noise(scanner: Scanner, sinogram: Tensor) -> Tensor:
+    """(n, 1, 1) standard deviation of the noise: the geometry's, or more where the sinogram shows more.
+
+    No ray is truly negative, so the negative readings, which rays through air give, are noise alone.
+    """
+    negative = sinogram.clamp_max(0)
+    count = (negative < 0).sum((1, 2), keepdim=True).clamp_min(1)
+    return torch.maximum(scanner.noise_level(sinogram), (_dot(negative, negative) / count).sqrt())
+
+
 @torch.no_grad()
 def gaussian_update(
-    scanner: Scanner, sinogram: Tensor, mean: Tensor, variance: Tensor, iterations: int
+    scanner: Scanner, sinogram: Tensor, noise_level: Tensor, mean: Tensor, variance: Tensor, iterations: int
 ) -> Tensor:
     """E[x | y] for independent pixels x ~ N(mean, variance): mean + ΣAᵀ(AΣAᵀ + σ²I)⁻¹(y − A mean).
 
-    Images are (n, H, W). Preconditioned conjugate gradients, for each slice on its own.
+    Images are (n, H, W), and σ is `noise_level`. Preconditioned conjugate gradients, for each slice alone.
     """
     tiny = torch.finfo(torch.float32).tiny
     with torch.autocast(scanner.device.type, enabled=False):
-        noise = scanner.noise_level(sinogram).square() / scanner.repeats + 1e-12
+        noise = noise_level.square() / scanner.repeats + 1e-12
         residual = scanner.distinct(sinogram) - scanner.project_distinct(mean)
         scale = (scanner.project_distinct(variance) + noise).rsqrt()
         whitener = _whitener(scanner, residual.shape[1])
