@@ -80,6 +80,7 @@ def _step(path: Path, rate: float, method: str, preset: str, changes: dict) -> C
     def work() -> None:
         training.take_step(step, Progress())
 
+    work()  # the first step of `crps` also fills its pool
     ideal = operations(work) / rate
     seconds, _ = timed(work, 2 if preset == "paper" else 20)
     peer = f"its arithmetic at {rate / 1e9:.0f} GFLOP/s"
