@@ -108,7 +108,7 @@ shift:
   lesion: {diameter_mm: 10, contrast_hu: 600}
 
 compute:
-  data_jobs: 10  # jobs that share indexing, slicing and simulation
+  data_jobs: 10  # jobs that share indexing, slicing and simulation; a change reruns training too
   inference_jobs: 10  # for each method
   threads: 4  # of a training or inference job
   batch_slices: 8  # slices, and

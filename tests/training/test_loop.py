@@ -79,6 +79,13 @@ def test_sigterm_saves_the_step_in_hand_and_exits(tmp_path):
     assert finish(training(tmp_path)[0]) == finish(training(tmp_path / "unbroken")[0])
 
 
+def test_a_checkpoint_that_was_set_aside_comes_back_with_its_key(tmp_path):
+    first = finish(training(tmp_path, key="old")[0])
+    assert finish(training(tmp_path, key="new", learning_rate=1e-2)[0]) != first
+    # With this rate, only the stored checkpoint can give the first weights.
+    assert finish(training(tmp_path, key="old", learning_rate=1e-2)[0]) == first
+
+
 def test_a_checkpoint_of_other_settings_data_or_code_is_not_resumed(tmp_path):
     training(tmp_path, key="old", learning_rate=1e-2)[0].run()
     assert finish(training(tmp_path, key="new")[0]) == finish(training(tmp_path / "fresh")[0])

@@ -54,3 +54,15 @@ def test_accepted_models_are_kept_and_the_study_records_it(finished, edit, origi
     edit("models/crops.py")
     run = finished.run("train", "--dry-run")
     assert "These finished trainings run again: train/dps-0, train/fbpconvnet-0." in run.out
+
+
+def test_an_unfinished_training_is_named_before_it_starts_again_and_can_be_accepted(finished, edit):
+    for name in ("receipts/train/dps-0.json", "models/dps/seed-0/weights.pt"):
+        (finished.study / name).unlink()
+    edit("models/wasserstein.py")
+    said = finished.run("train", "--dry-run").out
+    assert "the code in ctuq/models/wasserstein.py changed" in said
+    assert "These unfinished trainings start again: train/dps-0." in said
+
+    assert "train/dps-0: resumed from the checkpoint" in finished.run("scores", "--accept-models").out
+    assert accepted(finished) == {"models/dps/seed-0": ["ctuq/models/wasserstein.py"]}

@@ -8,6 +8,9 @@ from typing import Any
 
 from ctuq.storage import read_json, write_json
 
+BEGUN = "begun/"
+CHECKPOINT = "checkpoint.pt"
+
 
 @dataclass(frozen=True)
 class Order:
@@ -31,6 +34,14 @@ class Order:
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
 
+    @property
+    def begun(self) -> str:
+        """The name of the receipt that a training writes as it starts."""
+        return BEGUN + self.name
+
+    def has_checkpoint(self, study: Path) -> bool:
+        return self.step == "train" and (study / self.outputs["weights"][0]).with_name(CHECKPOINT).exists()
+
     def terms(self) -> "Receipt":
         """The receipt that this order would get, before the files' digests are filled in."""
         inputs, outputs = (
@@ -41,7 +52,10 @@ class Order:
 
 @dataclass
 class Receipt:
-    """`inputs` and `outputs` map paths to digests. `accepted` lists changed code that the user has waived."""
+    """`inputs` and `outputs` map paths to digests.
+
+    `accepted` lists changed code that the user has waived, and `first_key` is the key from before that.
+    """
 
     reads: dict[str, Any]
     code: dict[str, str]
@@ -49,6 +63,7 @@ class Receipt:
     inputs: dict[str, str]
     outputs: dict[str, str]
     accepted: list[str] = field(default_factory=list)
+    first_key: str = ""
 
     @property
     def key(self) -> str:

@@ -28,8 +28,13 @@ def explain(plan: Plan, due: Sequence[Order], reasons: Mapping[str, str]) -> lis
     trained = [order.name for order in due if is_trained(order, plan.request.study)]
     if trained:
         lines.append(f"These finished trainings run again: {_listing(trained, most=12)}.")
-    if any(reasons.get(name, "").startswith("the code") for name in trained):
-        lines.append("To keep the models in spite of the changed code, stop now and add --accept-models.")
+    begun = [o.name for o in due if reasons.get(o.name) and o.has_checkpoint(plan.request.study)]
+    if unfinished := [name for name in begun if name not in trained]:
+        lines.append(f"These unfinished trainings start again: {_listing(unfinished, most=12)}.")
+    if begun:
+        lines.append("Their checkpoints are set aside, and come back with the earlier settings and code.")
+    if any(reasons.get(name, "").startswith("the code") for name in trained + unfinished):
+        lines.append("--accept-models keeps models in spite of changed code, if they have not started again.")
     return lines
 
 

@@ -29,15 +29,19 @@ def review(orders: Sequence[Order], study: Path, accept_models: bool) -> Review:
     }
     found = Review()
     for order in orders:
-        if (receipt := receipts[order.name]) is None:
+        name, receipt = order.name, receipts[order.name]
+        if receipt is None:
             found.reasons[order.name] = "receipts/ has no record of it" if is_trained(order, study) else ""
-            continue
+            name, receipt = order.begun, read_receipt(study, order.begun)
+            if receipt is None or not order.has_checkpoint(study):
+                continue
         wanted = order.terms()
         reason = _changed_terms(wanted, receipt) or _changed_files(receipt, made, study)
         if not reason and (code := _differing(wanted.code, receipt.code)):
             if accept_models and order.step == "train":
+                receipt.first_key = receipt.first_key or receipt.key
                 receipt.code, receipt.accepted = wanted.code, sorted({*receipt.accepted, *code})
-                found.accepted[order.name] = receipt
+                found.accepted[name] = receipt
             else:
                 reason = f"the code in {', '.join(code)} changed"
         if reason:

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from ctuq.errors import PREFIX, InputError
 from ctuq.gpus import lease_gpu
-from ctuq.receipts import Order, file_digest, receipt_path, write_receipt
+from ctuq.receipts import Order, Receipt, file_digest, read_receipt, receipt_path, write_receipt
 from ctuq.steps.job import Job
 
 
@@ -43,23 +43,35 @@ def _nest(flat: dict[str, Any]) -> dict[str, Any]:
 
 def _clear_partial_files(order: Order) -> None:
     """Those that a killed attempt at this job left, which may be as large as its outputs."""
-    for path in [*map(Path, order.terms().outputs), receipt_path(Path(), order.name)]:
+    receipts = [receipt_path(Path(), name) for name in (order.name, order.begun)]
+    for path in [*map(Path, order.terms().outputs), *receipts]:
         # A model's folder is its job's alone, and also holds the checkpoint.
         name = "*" if path.is_relative_to("models") else path.name
         for partial in path.parent.glob(f".partial-????????-{name}"):
             partial.unlink()
 
 
+def _begin_training(order: Order, receipt: Receipt) -> None:
+    """Record what the checkpoint will be of. One whose changed code was accepted keeps its key."""
+    earlier = read_receipt(Path(), order.name) or read_receipt(Path(), order.begun)
+    if earlier and earlier.key == receipt.key and order.has_checkpoint(Path()):
+        receipt.accepted, receipt.first_key = earlier.accepted, earlier.first_key
+    write_receipt(Path(), order.begun, receipt)
+
+
 def _run(order: Order) -> None:
     _clear_partial_files(order)
     receipt = order.terms()
-    receipt_path(Path(), order.name).unlink(missing_ok=True)
     receipt.inputs = {path: file_digest(Path(path)) for path in receipt.inputs}
+    if order.step == "train":
+        _begin_training(order, receipt)
+    receipt_path(Path(), order.name).unlink(missing_ok=True)
     inputs, outputs = (
         {name: [Path(path) for path in paths] for name, paths in files.items()}
         for files in (order.inputs, order.outputs)
     )
-    job = Job(order.name, _nest(order.reads | order.uses), order.wildcards, inputs, outputs, receipt.key)
+    key = receipt.first_key or receipt.key
+    job = Job(order.name, _nest(order.reads | order.uses), order.wildcards, inputs, outputs, key)
     # Imports make many objects and no garbage: searching them is a fifth of a small job's time.
     gc.disable()
     step = import_module(f"ctuq.steps.{order.step}")

@@ -10,7 +10,7 @@ import pandas as pd
 from ctuq.data.index import OK, read_index
 from ctuq.evaluation.examples import collect_examples
 from ctuq.layout import SPLITS
-from ctuq.receipts import read_receipt
+from ctuq.receipts import BEGUN, read_receipt
 from ctuq.records import Records
 from ctuq.steps.job import Job
 from ctuq.storage import atomic, read_json, write_json
@@ -79,7 +79,8 @@ def _jobs_behind(job: Job) -> dict[str, list[str]]:
     Receipts are followed from file to file, so that jobs of earlier settings are not counted.
     """
     names = [path.relative_to("receipts").as_posix()[:-5] for path in Path("receipts").rglob("[!.]*.json")]
-    receipts = {name: receipt for name in sorted(names) if (receipt := read_receipt(Path(), name))}
+    names = sorted(name for name in names if not name.startswith(BEGUN))
+    receipts = {name: receipt for name in names if (receipt := read_receipt(Path(), name))}
     makers = {path: name for name, receipt in receipts.items() for path in receipt.outputs}
     found: dict[str, list[str]] = {}
 

@@ -6,6 +6,7 @@ import torch
 
 from ctuq.models.building import build, save
 from ctuq.models.devices import choose_device, device_name
+from ctuq.receipts import CHECKPOINT
 from ctuq.records import Records
 from ctuq.seeds import derive_seed
 from ctuq.steps.job import Job
@@ -27,7 +28,7 @@ def run(job: Job) -> None:
     progress = Training(
         model,
         Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
-        Checkpoint(job.output("weights").with_name("checkpoint.pt"), job.key),
+        Checkpoint(job.output("weights").with_name(CHECKPOINT), job.key),
         validate=lambda: validate(model, validation, scanner),
         validations=compute["validations"],
         checkpoint_seconds=60 * compute["checkpoint_minutes"],

@@ -26,6 +26,7 @@ class Progress:
 class Checkpoint:
     """`key` stands for the settings, data, code and seed. A file with another key is never resumed.
 
+    It is set aside instead, and comes back if its key does: a forgotten setting must not cost a training.
     The random state needs no field: each step seeds the generator from its number.
     """
 
@@ -51,11 +52,18 @@ class Checkpoint:
             ) from error
 
     def restore(self, model: Sampler, optimizers: dict[str, Optimizer], batches: Batches) -> Progress:
-        content = load(self.path) if self.path.exists() else None
-        if content is None or content["key"] != self.key:
-            return Progress()
+        if self.path.exists() and (key := load(self.path)["key"]) != self.key:
+            self.path.replace(self._aside(key))
+        if not self.path.exists():
+            if not self._aside(self.key).exists():
+                return Progress()
+            self._aside(self.key).replace(self.path)
+        content = load(self.path)
         model.load_state_dict(content["model"])
         for name, state in content["optimizers"].items():
             optimizers[name].load_state_dict(state)
         batches.position = content["position"]
         return Progress(**content["progress"])
+
+    def _aside(self, key: str) -> Path:
+        return self.path.with_stem(f"{self.path.stem}-{key[:12]}")
