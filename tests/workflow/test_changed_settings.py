@@ -1,6 +1,8 @@
 """A changed setting reruns the jobs that read it and those that follow, and no others."""
 
 import json
+import re
+import shutil
 
 import pandas as pd
 
@@ -63,3 +65,11 @@ def test_settings_of_pace_and_place_rerun_nothing(finished):
 def test_another_preset_does_not_replace_the_models(finished):
     finished.preset = "demo"
     assert "holds models of the preset smoke" in finished.refusal()
+
+
+def test_trainings_that_each_ask_for_all_the_memory_run_one_after_the_other(finished):
+    shutil.rmtree(finished.study / "models")
+    run = finished.run("train", "--set", "compute.resources.train.mem_mb=100000000", "--", "--cores", "2")
+    assert re.findall(r"localrule train_model|Finished jobid: \d+ \(Rule: train_model", run.out)[
+        1
+    ].startswith("Finished")

@@ -59,6 +59,6 @@ compute:
   require_gpu: false
   resources:
     data: {mem_mb: 2000, minutes: 20}
-    train: {mem_mb: 4000, minutes: 30}
-    infer: {mem_mb: 4000, minutes: 30}
+    train: {mem_mb: 2000, minutes: 30}
+    infer: {mem_mb: 2000, minutes: 30}
     evaluate: {mem_mb: 2000, minutes: 20}

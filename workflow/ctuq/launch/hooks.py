@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import psutil
 from snakemake.cli import parse_args
 from snakemake.dag import DAG
 from snakemake.io import _IOFile
@@ -115,10 +116,19 @@ async def _decide(dag: Any, plan: Plan) -> None:
         print(*lines, sep="\n", flush=True)
     if executing:
         preflight.check(plan, due, local)
-        if local and (gpus := visible_gpus()) and "gpu" not in workflow.global_resources:
-            workflow.register_resource("gpu", len(gpus))
+        if local:
+            _limit_to_this_machine(dag)
         if not (study / "study.json").exists():
             _mark_as_study(plan)
+
+
+def _limit_to_this_machine(dag: Any) -> None:
+    """Snakemake counts only cores by itself. A job that asks for more memory than there is runs alone."""
+    asked = [job.resources.get("mem_mb", 0) for job in dag.needrun_jobs()]
+    limits = {"gpu": len(visible_gpus()), "mem_mb": max(psutil.virtual_memory().total // 10**6, *asked)}
+    for name, limit in limits.items():
+        if limit and name not in dag.workflow.global_resources:
+            dag.workflow.register_resource(name, limit)
 
 
 def _mark_as_study(plan: Plan) -> None:
