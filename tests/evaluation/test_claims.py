@@ -21,6 +21,7 @@ from ctuq.evaluation.claims_verdicts import (
     range_interval,
     widened_auroc,
 )
+from ctuq.evaluation.reduce import SliceReducer
 from ctuq.evaluation.shifts import auroc
 
 COUNT = 30
@@ -64,7 +65,10 @@ def tables_for(verdict, members=("0", "1")):
             differences, columns=["metric", "first", "second", "difference", "low", "high"]
         ),
         "maps": frame(
-            resemblance=0.8 + 0.1 * lean, epistemic_share=0.5 - 0.2 * lean, raw_loss=0.1 + 0.05 * lean
+            resemblance=0.8 + 0.1 * lean,
+            epistemic_share=0.5 - 0.2 * lean,
+            least_share=0.49 - 0.2 * lean,
+            raw_loss=0.1 + 0.05 * lean,
         ),
         "shift": frame(shift="metal", uncertainty="epistemic", ratio=0.5 if verdict == FAILS else 4.0)[:1],
         "shift_scores": pd.concat(
@@ -196,6 +200,7 @@ def test_map_statistics_equal_those_worked_out_by_hand():
         "aleatoric": ramp**2,
         "epistemic": np.full((2, 2), 2.5),
         "member_variance": np.stack([ramp**2, (2 * ramp) ** 2, (5 - ramp) ** 2]),
+        "sample_mse": np.zeros((3, 8)),
     }
     row = map_statistics([record], ["a"], eps=0.0).iloc[0]
     expected = [1 / 3, 0.25, 0.25]
@@ -209,6 +214,30 @@ def test_the_noise_of_few_draws_does_not_decide_whether_maps_resemble_each_other
     spreads = 0.02 + 0.006 * np.sin(across + phases[:, None, None]) * np.ones((64, 1))
     variances = (spreads[:, None] * random.normal(size=(5, 8, 64, 64))).var(axis=1)
     record = dict.fromkeys(["truth", "lower", "upper", "epistemic"], np.full((64, 64), 0.3))
-    record |= {"aleatoric": variances.mean(axis=0), "member_variance": variances}
+    record |= {
+        "aleatoric": variances.mean(axis=0),
+        "member_variance": variances,
+        "sample_mse": np.zeros((5, 8)),
+    }
     resemblance = map_statistics([record], ["a"], eps=0.0)["resemblance"].item()
     assert resemblance > 0.9 if alike else resemblance < 0.5
+
+
+@pytest.mark.parametrize("between", [0.0, 0.5])
+def test_the_least_share_leaves_out_the_noise_of_few_draws(between):
+    random = np.random.default_rng(0)
+    centres = np.array([-between, between])[:, None, None, None]
+    samples = 0.3 + 0.01 * (centres + random.normal(size=(2, 4, 128, 128)))
+    reducer = SliceReducer(2, 4, eps=0.0, alpha=0.5, truth=np.full((128, 128), 0.3))
+    for member, images in enumerate(samples):
+        reducer.add(member, images)
+    row = map_statistics([reducer.result() | {"truth": np.full((128, 128), 0.3)}], ["a"], eps=0.0).iloc[0]
+    predictive = between**2 + 7 / 8
+    assert row["epistemic_share"] == pytest.approx((between**2 + 1 / 8) / predictive, abs=0.01)
+    assert row["least_share"] == pytest.approx(between**2 / predictive, abs=0.01)
+
+
+def test_a_share_that_noise_alone_lifts_above_a_half_contradicts_nothing():
+    tables = tables_for(HOLDS)
+    tables["maps"] = tables["maps"].assign(epistemic_share=0.52, least_share=0.47)
+    assert judged(tables)["verdict"]["low_epistemic"] == UNKNOWN

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ctuq.figures.results import Results
 from ctuq.receipts import Receipt, write_receipt
-from ctuq.report import headline
+from ctuq.report.overview import headline
 from ctuq.report.page import render
 from ctuq.steps import report
 from ctuq.storage import read_json, write_json

@@ -125,7 +125,8 @@ CLAIMS = (
         "Epistemic uncertainty is low on familiar slices",
         f"{PAPER}, Figure 2",
         "seen in one slice",
-        f"the interval of its share of the body's variance lies at or below {checks.LOW_SHARE_UP_TO}",
+        "the interval of its share of the body's variance, widened for the noise of few samples, "
+        f"lies at or below {checks.LOW_SHARE_UP_TO}",
         checks.epistemic_is_low,
     ),
     Claim(

@@ -1,7 +1,5 @@
 """One check for each kind of claim. Each returns what was measured, in words, and the verdict."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ctuq.evaluation.claims_evidence import Evidence
@@ -29,6 +27,7 @@ RESEMBLES_FROM = 0.8
 LOW_SHARE_UP_TO = 0.5
 DETECTS_FROM = 0.9
 
+_FLAT = ("the maps are flat", UNKNOWN)
 _NO_METAL = ("the metal shift was not run", UNKNOWN)
 _NO_FBPCONVNET = ("FBPConvNet was not run", UNKNOWN)
 
@@ -76,19 +75,24 @@ def beats_fbpconvnet(evidence: Evidence, *, members: bool) -> Finding:
 
 
 def maps_resemble(evidence: Evidence) -> Finding:
-    return _map_mean(evidence, "resemblance", "correlation", lambda mean: at_least(mean, RESEMBLES_FROM))
+    if (mean := _map_mean(evidence, "resemblance")) is None:
+        return _FLAT
+    return f"correlation: {mean}", at_least(mean, RESEMBLES_FROM)
 
 
 def epistemic_is_low(evidence: Evidence) -> Finding:
-    return _map_mean(evidence, "epistemic_share", "share", lambda mean: at_most(mean, LOW_SHARE_UP_TO))
+    share, least = (_map_mean(evidence, column) for column in ("epistemic_share", "least_share"))
+    if share is None or least is None:
+        return _FLAT
+    share = share._replace(low=least.low)
+    return f"share: {share}", at_most(share, LOW_SHARE_UP_TO)
 
 
-def _map_mean(evidence: Evidence, column: str, name: str, rule: Callable[[Estimate], str]) -> Finding:
+def _map_mean(evidence: Evidence, column: str) -> Estimate | None:
     rows = evidence.rows("maps").dropna(subset=column)
     if rows.empty:
-        return "the maps are flat", UNKNOWN
-    mean = Bootstrap(rows["patient"].tolist(), evidence.seed).mean(rows[column].to_numpy())
-    return f"{name}: {mean}", rule(mean)
+        return None
+    return Bootstrap(rows["patient"].tolist(), evidence.seed).mean(rows[column].to_numpy())
 
 
 def rises_at_metal(evidence: Evidence) -> Finding:

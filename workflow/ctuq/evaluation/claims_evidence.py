@@ -56,6 +56,7 @@ def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> 
     resemblance       correlation in the body of a member's map with the aleatoric one, both smoothed;
                       the mean over members
     epistemic_share   of the predictive variance over the body
+    least_share       the same, without the most that Monte Carlo noise adds to the epistemic variance
     raw_loss          the share of pixels outside the sample quantiles
     """
     check_patients(records, patients, "test")
@@ -66,15 +67,21 @@ def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> 
         smoothed = ndimage.gaussian_filter(variances, _SMOOTHING_PIXELS, axes=(1, 2))
         aleatoric, *spreads = np.sqrt(smoothed[:, body])
         variance = np.square(std_map(record, "predictive")[body]).sum()
+        epistemic = record["epistemic"][body].sum(dtype=np.float64)
+        members, draws = record["sample_mse"].shape
+        noise = (members - 1) / members**2 * record["member_variance"][:, body].sum() / max(draws - 1, 1)
+        shares = np.array([epistemic, max(epistemic - noise, 0)]) / (variance if variance > 0 else np.nan)
         rows.append(
             (
                 patient,
                 np.mean([_correlation(spread, aleatoric) for spread in spreads]),
-                record["epistemic"][body].sum(dtype=np.float64) / variance if variance > 0 else np.nan,
+                *shares,
                 missed(*Prediction(record).interval(RAW_QUANTILES), record["truth"]).mean(),
             )
         )
-    return pd.DataFrame(rows, columns=["patient", "resemblance", "epistemic_share", "raw_loss"])
+    return pd.DataFrame(
+        rows, columns=["patient", "resemblance", "epistemic_share", "least_share", "raw_loss"]
+    )
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -95,7 +95,7 @@ def _notes(results: Results) -> Iterator[str]:
     yield (
         "Test risk, Width: the share of pixels missed by the calibrated intervals, and their mean width "
         f"({rcps['procedure']} RCPS, {rcps['bound']} bound, risk at most {rcps['epsilon']:g} "
-        f"with probability {1 - rcps['delta']:g})."
+        f"{'in each tissue ' * (rcps['procedure'] == 'tissue')}with probability {1 - rcps['delta']:g})."
     )
     for status in select(infeasible(results), procedure=rcps["procedure"], chosen=True)["status"]:
         yield f"These intervals are {status}."
