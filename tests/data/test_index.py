@@ -87,3 +87,11 @@ def test_a_missing_or_empty_folder_is_named(tmp_path):
         list_files(tmp_path / "gone")
     with pytest.raises(InputError, match="holds no files"):
         list_files(tmp_path)
+
+
+def test_a_long_first_read_is_announced_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("ctuq.data.sources._LONG_READ_BYTES", 10)
+    (tmp_path / "scan.raw").write_bytes(bytes(11))
+    for _ in range(2):
+        fingerprint(tmp_path, ["scan.raw"], tmp_path / ".cache.json")
+    assert capsys.readouterr().out.count("Reading") == 1

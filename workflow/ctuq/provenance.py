@@ -39,7 +39,7 @@ def describe(
         "preset": preset,
         "commit": _commit(),
         "packages": {"python": platform.python_version()} | _versions(),
-        "hardware": f"{len(os.sched_getaffinity(0))} cores, {platform.system()} {platform.machine()}",
+        "hardware": f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}",
         "departures": departures(settings),
         "accepted_models": dict(accepted_models),
         "settings": settings,

@@ -15,6 +15,8 @@ def run(arguments: Namespace, flags: Sequence[str]) -> None:
     words = list(arguments.words)
     preset = words.pop(0) if words and words[0] in PRESETS else "demo"
     for word in words:
+        if word in PRESETS:
+            raise InputError(f"Name one preset, before any target, as in: ctuq run {word} figures")
         if word not in TARGETS:
             raise InputError(
                 f"{word!r} is neither a preset ({', '.join(PRESETS)}) nor a target ({', '.join(TARGETS)})."

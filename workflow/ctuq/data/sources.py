@@ -9,7 +9,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from ctuq.storage import read_json, write_json
 
 _LUNA16_ARCHIVE = re.compile(r"(?:^|/)subset(\d+)\.zip$")
 _METAIMAGE_SUFFIX = re.compile(r"\.(mhd|raw|zraw|raw\.gz)$", re.IGNORECASE)
+_LONG_READ_BYTES = 2e9
 
 
 def list_files(root: Path) -> list[str]:
@@ -70,11 +71,21 @@ def fingerprint(root: Path, files: Sequence[str], cache: Path) -> str:
     known = _read_cache(cache)
     before = dict(known)
     names = sorted({*files, *_data_files(root, files)})
+    _announce_long_read(root / name for name in names if str((root / name).absolute()) not in known)
     digests = [(name, _cached_digest(root / name, known)) for name in names]
     if known != before:
         with suppress(OSError):  # a read-only study is slower to check, but still usable
             write_json(cache, known)
     return hashlib.sha256(json.dumps(digests).encode()).hexdigest()[:32]
+
+
+def _announce_long_read(paths: Iterable[Path]) -> None:
+    size = 0
+    for path in paths:
+        with suppress(OSError, ValueError):
+            size += path.stat().st_size * (path.suffix.lower() != ".zip")
+    if size > _LONG_READ_BYTES:
+        print(f"Reading {size / 1e9:.1f} GB of scans once, to notice later changes.", flush=True)
 
 
 def _data_files(root: Path, files: Sequence[str]) -> Iterator[str]:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ctuq.data.index import OK
-from ctuq.data.splits_file import SPLITS, read_splits
+from ctuq.data.splits_file import read_splits
 from ctuq.errors import InputError
+from ctuq.layout import SPLITS
 from ctuq.seeds import derive_seed
 
 # Test comes first, so that its patients stay the same when the other counts change.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctuq.errors import InputError
+from ctuq.layout import SPLITS
 
-SPLITS = ("train", "validation", "calibration", "test")
 _SHORT_NAMES = {"training": "train", "val": "validation", "valid": "validation", "cal": "calibration"}
 _SHORT_NAMES |= {"calib": "calibration", "testing": "test"}
 _COLUMNS = {"patient": "patient", "patientid": "patient", "split": "split"}

@@ -61,7 +61,9 @@ class Method:
         self.changed_code = [file for file, now in self.code.items() if verified.code.get(file, now) != now]
 
         with _as_in_the_study():
-            device, compiled = choose_device(), study.settings["compute"]["compile"]
+            device = choose_device()
+        # On a CPU, compiling would need a C++ compiler.
+        compiled = study.settings["compute"]["compile"] and device.type == "cuda"
         self.scanner = Scanner.load(study.folder / SCANNER, device)
         # Building a network draws its first weights, which must not move a caller's random stream.
         with torch.random.fork_rng(devices=[]):
