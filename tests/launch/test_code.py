@@ -51,15 +51,47 @@ def test_a_digest_is_the_same_in_every_release_and_version_of_python(tmp_path):
 
 
 def test_modules_beside_a_users_file_are_followed(tmp_path):
-    (tmp_path / "nets").mkdir()
     files = {
         "mine.py": "import nets.unet, torch",
         "nets/unet.py": "from . import blocks",
         "nets/blocks.py": "",
     }
-    for name, text in (files | {"unused.py": ""}).items():
-        (tmp_path / name).write_text(text)
+    write(tmp_path, files | {"unused.py": ""})
     assert digests(tmp_path, tmp_path / "mine.py").keys() == files.keys()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def test_a_users_installed_package_is_followed_and_the_libraries_beside_it_are_not(tmp_path):
+    site = tmp_path / "site-packages"
+    write(
+        site,
+        {
+            "lab/samplers/mine.py": "import lab.nets, library.layers\nfrom .. import losses",
+            "lab/nets.py": "",
+            "lab/losses.py": "",
+            "lab/unused.py": "",
+            "single.py": "import library.layers",
+            "library/layers.py": "",
+        },
+    )
+    assert digests(tmp_path, site / "lab/samplers/mine.py").keys() == {
+        "mine.py",
+        "../nets.py",
+        "../losses.py",
+    }
+    assert digests(tmp_path, site / "single.py").keys() == {"single.py"}
+
+
+def test_the_libraries_installed_beside_ctuq_are_not_followed(tmp_path, monkeypatch):
+    monkeypatch.setattr("ctuq.launch.code.PACKAGE", tmp_path / "ctuq")
+    files = {"ctuq/steps/train.py": "import ctuq.units, library.layers, single", "ctuq/units.py": ""}
+    write(tmp_path, files | {"library/layers.py": "", "single.py": ""})
+    assert digests(tmp_path, tmp_path / "ctuq/steps/train.py").keys() == files.keys()
 
 
 def test_broken_code_is_named_with_its_line(tmp_path):

@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,10 @@ def install(what, bench):
     site = bench.folder / "site"
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"]
     call(*pip, "--target", site, what)
+    # In a real installation, ctuq's folder lies among those of its libraries.
+    for library in Path(sysconfig.get_path("purelib")).iterdir():
+        if "ctuq" not in library.name and not (site / library.name).exists():
+            (site / library.name).symlink_to(library)
     bench.program, bench.variables = [site / "bin" / "ctuq"], {"PYTHONPATH": str(site)}
     where = "import ctuq.layout; print(ctuq.layout.ROOT)"
     root = subprocess.check_output([sys.executable, "-c", where], env=bench.environment, text=True)

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,26 +23,18 @@ class Code:
         self._stored = len(self._known)
 
     def digests(self, *entries: Path) -> dict[str, str]:
-        """Of `entries`, the ctuq modules that they import, and for a user's file the modules beside it."""
+        """Of `entries`, the ctuq modules that they import, and the user's own that a user's file imports."""
         found: dict[str, str] = {}
-        waiting = [
-            (entry, PACKAGE.parent if entry.is_relative_to(PACKAGE) else entry.parent) for entry in entries
-        ]
+        waiting = [(entry, entry.parent) for entry in entries]
         while waiting:
             path, home = waiting.pop()
-            if (name := path.relative_to(home).as_posix()) in found:
+            own = path.is_relative_to(PACKAGE)
+            if (name := Path(os.path.relpath(path, PACKAGE.parent if own else home)).as_posix()) in found:
                 continue
             found[name], imports = self._parse(path)
-            for module in imports:
-                where = PACKAGE.parent if module.startswith("ctuq.") else home
-                base = path.parents[len(module) - len(module.lstrip(".")) - 1] if module[0] == "." else where
-                stem = base / module.lstrip(".").replace(".", "/")
-                # ctuq's packages are empty, but a user's may hold code.
-                files = [
-                    stem.with_name(f"{stem.name}.py"),
-                    *[stem / "__init__.py"] * (where != PACKAGE.parent),
-                ]
-                waiting += [(file, where) for file in files if file.is_relative_to(where) and file.is_file()]
+            waiting += [
+                (file, home) for module in imports for file in _files(module, path, home) if file.is_file()
+            ]
         return dict(sorted(found.items()))
 
     def save(self) -> None:
@@ -56,6 +49,22 @@ class Code:
                 self._known[raw] = _digest_and_imports(source, path)
             self._files[path] = self._known[raw]
         return self._files[path]
+
+
+def _files(module: str, importer: Path, home: Path) -> list[Path]:
+    """Where `module` may be, if it is ctuq's or the user's. The libraries installed beside either are not."""
+    dotted = module.lstrip(".")
+    stem, top = dotted.replace(".", "/"), dotted.partition(".")[0]
+    if module.startswith("ctuq."):
+        return [PACKAGE.parent / f"{stem}.py"]  # its packages are empty
+    if importer.is_relative_to(PACKAGE) or module == "ctuq":
+        return []
+    if dots := len(module) - len(dotted):
+        bases = [*importer.parents[dots - 1 : dots]]
+    else:
+        bases = [] if home.name in ("site-packages", "dist-packages") else [home]
+        bases += [folder.parent for folder in importer.parents if folder.name == top]
+    return [base / name for base in bases for name in (f"{stem}.py", f"{stem}/__init__.py")]
 
 
 def _digest_and_imports(source: bytes, path: Path) -> tuple[str, list[str]]:
