@@ -63,16 +63,37 @@ def convolution_rate() -> float:
 
 
 def comparisons() -> list[Comparison]:
-    rate = convolution_rate()
+    """Every step on all cores, and then the `cpu` preset's on one thread, as that preset trains."""
+    cores = torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "slices.npy")
         with record_writer(path, 16) as append:
             for record in slices(16, 256):
                 append(record)
-        return [_step(path, rate, *step) for step in STEPS]
+        rows = _steps(path, STEPS)
+        torch.set_num_threads(1)
+        rows += _steps(path, [step for step in STEPS if step[1] == "cpu"])
+        torch.set_num_threads(cores)
+    return rows
 
 
-def _step(path: Path, rate: float, method: str, preset: str, changes: dict) -> Comparison:
+def _steps(path: Path, steps: list[tuple[str, str, dict]]) -> list[Comparison]:
+    # The best of several rates, since one taken at a slow moment would flatter the steps.
+    rate, measured = 0.0, []
+    for step in steps:
+        measured.append(_step(path, *step))
+        rate = max(rate, convolution_rate())
+    threads = torch.get_num_threads()
+    where = f"{threads} thread{'s' * (threads > 1)}"
+    peer = f"its arithmetic at {rate / 1e9:.0f} GFLOP/s"
+    return [
+        Comparison(f"a `{method}` step of `{preset}`, {where}", peer, seconds, count / rate, None, TARGET)
+        for (method, preset, _), (seconds, count) in zip(steps, measured, strict=True)
+    ]
+
+
+def _step(path: Path, method: str, preset: str, changes: dict) -> tuple[float, int]:
+    """Its seconds and its operations."""
     model, batches = model_of(method, preset=preset, **changes), Batches(Records([path]), scanner(256), 0)
     training = Training(model, batches, Checkpoint(path.with_name("unused"), ""), dict, 1, 0)
     step = Step(1, 100, batches, model.make_optimizers())
@@ -81,7 +102,4 @@ def _step(path: Path, rate: float, method: str, preset: str, changes: dict) -> C
         training.take_step(step, Progress())
 
     work()  # the first step of `crps` also fills its pool
-    ideal = operations(work) / rate
-    seconds, _ = timed(work, 2 if preset == "paper" else 20)
-    peer = f"its arithmetic at {rate / 1e9:.0f} GFLOP/s"
-    return Comparison(f"a training step, `{method}` of `{preset}`", peer, seconds, ideal, None, TARGET)
+    return timed(work, 2 if preset == "paper" else 20)[0], operations(work)
