@@ -42,6 +42,18 @@ def test_the_update_equals_a_dense_solve_over_all_rays(views, arc_degrees, snr_d
         assert np.abs(got - mean - change).max() < 1e-3 * np.abs(change).max()
 
 
+@pytest.mark.parametrize("flushed", [False, True])
+@pytest.mark.parametrize("kind", ["ct", "denoising"])
+@pytest.mark.parametrize("snr_db", [10, 20, 30, 40])
+def test_steps_past_convergence_change_nothing(snr_db, kind, flushed):
+    ct = scanner(SIZE, 8, 360, snr_db, kind)
+    arrays = problem(ct)
+    torch.set_flush_denormal(flushed)
+    few, many = (gaussian_update(ct, *arrays, iterations) for iterations in (100, 1000))
+    torch.set_flush_denormal(False)
+    torch.testing.assert_close(many, few, atol=1e-5, rtol=0)
+
+
 def test_each_slice_is_updated_on_its_own():
     ct = scanner(SIZE, 8)
     arrays = problem(ct)

@@ -7,6 +7,9 @@ from torch import Tensor
 
 from ctuq.tomo.scanner import Scanner
 
+# The share of its squared norm at which a residual is below float32's precision.
+_CONVERGED = 1e-14
+
 
 def _whitener(scanner: Scanner, views: int) -> Tensor:
     """A (bins, bins) filter that nearly inverts AAᵀ: a ramp where neighbouring views overlap, flat above."""
@@ -51,14 +54,16 @@ def gaussian_update(
         # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
         variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
-        previous = torch.ones_like(noise)
+        previous, floor = torch.ones_like(noise), torch.full_like(noise, tiny)
         for _ in range(iterations):
             whitened = scale * ((scale * residual) @ whitener)
             energy = _dot(residual, whitened)
+            # A slice that has converged must rest: further steps would underflow, and then diverge.
+            floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
             moved = scanner.backproject_distinct(direction).mul_(variance)
             response = scanner.project_distinct(moved) + noise * direction
-            length = energy / _dot(direction, response).clamp_min(tiny)
+            length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)
             change.addcmul_(moved, length)
             residual = residual - length * response
             previous = energy.clamp_min(tiny)
