@@ -33,21 +33,20 @@ methods:
     averaging: 0.95
     anchor: 300
     centre_critic: true
-  crps: &crps
+  crps_shared: &crps
     enabled: true
     widths: [24, 32, 48]
     patch: 2
     latents: 3
     stage_steps: [1000, 600, 600, 1000]
     iterations: 8
-    batch_size: 8
+    batch_size: 10
     crop: 64
     learning_rate: 3.0e-3
-    temperature: 0.92
-  crps_shared:
+  crps:
     <<: *crps
-    batch_size: 10
-    temperature: 1
+    batch_size: 8
+    temperature: 0.92
 rcps: {bound: wsr}
 compute:
   data_jobs: 2
