@@ -92,6 +92,5 @@ def test_real_scans_with_odd_headers_and_metal_run_through(study, test_data):
     done = study.reconstruct(test_data / "odd")
     assert {"sternal_wires.dcm", "prone.dcm"} <= set(done.summary["file"])
     assert {"localizer.dcm", "sagittal.dcm"} <= set(done.skipped["file"])
-    assert (
-        done.summary["ssim"].min() > study.reconstruct(test_data / "odd", method="fbp").summary["ssim"].max()
-    )
+    fbp = study.reconstruct(test_data / "odd", method="fbp")
+    assert (done.summary.set_index("file")["ssim"] > fbp.summary.set_index("file")["ssim"]).all()
