@@ -15,6 +15,13 @@ SOURCES = Path(__file__).resolve().parents[1] / "workflow"
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
+@pytest.fixture(autouse=True)
+def _ordinary_arithmetic() -> None:
+    """A job's code turns on the flushing of subnormal numbers, which must not reach the next test."""
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
+
+
 @pytest.fixture(scope="session")
 def test_data() -> Path:
     """The folder with the real scans (chest-ct, odd, luna16), which are not part of the repository."""

@@ -50,7 +50,6 @@ def test_steps_past_convergence_change_nothing(snr_db, kind, flushed):
     arrays = problem(ct)
     torch.set_flush_denormal(flushed)
     few, many = (gaussian_update(ct, *arrays, iterations) for iterations in (100, 1000))
-    torch.set_flush_denormal(False)
     torch.testing.assert_close(many, few, atol=1e-5, rtol=0)
 
 
