@@ -51,6 +51,14 @@ def test_the_gpu_benchmark_times_the_paper_preset():
     assert gpu.study_hours(gpu.Bench(CPU), [3600, 3600, 0]) == pytest.approx(steps)
 
 
+def test_the_benchmarks_do_not_need_pytest():
+    parts = ", ".join(
+        f"tests.benchmarks.{name}" for name in ("statistics", "projection", "sampling", "training")
+    )
+    script = f"import sys; sys.path[:0] = ['workflow', '.']; sys.modules['pytest'] = None; import {parts}"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
 def test_training_sampling_and_the_gpu_benchmark_need_only_torch_and_numpy():
     run = subprocess.run(
         [sys.executable, "-c", f"import sys; sys.path[:0] = ['workflow', '.']{BARE}"],

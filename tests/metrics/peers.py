@@ -1,11 +1,11 @@
 """The same metrics from the libraries that the field uses."""
 
 import numpy as np
-import pytest
+import uncertainty_toolbox as toolbox
+from skimage import metrics
 
 
 def skimage_ssim(image, truth, data_range=1.0):
-    metrics = pytest.importorskip("skimage.metrics")
     return metrics.structural_similarity(
         image, truth, data_range=data_range, gaussian_weights=True, sigma=1.5, use_sample_covariance=False
     )
@@ -13,7 +13,6 @@ def skimage_ssim(image, truth, data_range=1.0):
 
 def toolbox_metrics(mean, std, truth):
     """Each metric by the toolbox's own function, vectorised where it offers that."""
-    toolbox = pytest.importorskip("uncertainty_toolbox")
     arrays = [np.ravel(values).astype(np.float64) for values in (mean, std, truth)]
     sweep = {"vectorized": True, "prop_type": "quantile"}
     return {
