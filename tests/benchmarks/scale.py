@@ -1,15 +1,17 @@
 """Time and peak memory of each stage at one size and at ten times that: `python -m tests.benchmarks.scale`.
 
-The figures are Snakemake's own, from each study's benchmarks/ folder. The larger `data` study takes 15 GB.
+The figures are Snakemake's own, from each study's benchmarks/ folder. It needs about 4 GB of disk.
 """
 
-import subprocess
-import sys
 import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
 import pandas as pd
+
+from ctuq.config.sources import from_pair
+from ctuq.launch.launcher import launch
+from ctuq.launch.request import make_request
 
 
 def _patients(validation: int, calibration: int, test: int, everyone: int) -> list[str]:
@@ -20,23 +22,29 @@ def _patients(validation: int, calibration: int, test: int, everyone: int) -> li
 # Training is cut to a token, and one sampler stands for all: they share every other stage.
 _TOKEN = ["methods.dps={warm_steps: 1, steps: 1}", "methods.fbpconvnet.steps=1"]
 _TOKEN += ["methods.crps.enabled=false", "methods.crps_shared.enabled=false"]
-_GENERATED = ["data.source=phantoms", "compute.require_gpu=false"]
-# The preset and target, and the settings of the smaller and the larger study.
+_GENERATED = ["data.source=phantoms", "compute.require_gpu=false", "compute.data_jobs=10"]
+# One share of the slices at a time, each deleted before the next: together they take 15 GB.
+_SHARES = [[f"measurements/{name}-{part}.npy" for name in ("train", "metal")] for part in range(10)]
+# The preset, the targets of each run, and the settings of the smaller and the larger study.
 PAIRS = {
     "data": (
-        ["paper", "data"],
+        "paper",
+        _SHARES,
         [*_GENERATED, *_patients(10, 26, 10, 89), "data.train_slices=1122"],
         _GENERATED,
     ),
-    "demo": (["demo", "all"], _TOKEN, [*_TOKEN, *_patients(40, 1900, 160, 2900)]),
+    "demo": ("demo", [["all"]], _TOKEN, [*_TOKEN, *_patients(40, 1900, 160, 2900)]),
 }
 
 
-def stages(words: list[str], settings: list[str]) -> tuple[int, pd.DataFrame]:
+def stages(preset: str, runs: list[list[str]], settings: list[str]) -> tuple[int, pd.DataFrame]:
     """The study's slices, and for each stage its jobs, their seconds in all, and the largest one's MiB."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "ctuq", "run", *words, "--out", folder]
-        subprocess.run([*command, *(f"--set={pair}" for pair in settings)], check=True, stdout=sys.stderr)
+        layers = [from_pair(pair) for pair in settings]
+        for targets in runs:
+            launch(make_request(preset, Path(folder), layers, targets, False), targets, False, [])
+            for path in Path(folder).rglob("*.npy"):
+                path.unlink()
         paths = Path(folder).glob("benchmarks/*/*.tsv")
         jobs = pd.concat(pd.read_table(path).assign(stage=path.parent.name) for path in paths)
         figures = jobs.groupby("stage").agg(jobs=("s", "size"), seconds=("s", "sum"), MiB=("max_rss", "max"))
@@ -48,8 +56,8 @@ def main() -> None:
     parser.add_argument(
         "pair", choices=PAIRS, help="the data stages at the paper's size, or all of the demo's"
     )
-    words, *sizes = PAIRS[parser.parse_args().pair]
-    studies = [stages(words, settings) for settings in sizes]
+    preset, runs, *sizes = PAIRS[parser.parse_args().pair]
+    studies = [stages(preset, runs, settings) for settings in sizes]
     table = pd.concat([figures.add_suffix(f", {slices:,} slices") for slices, figures in studies], axis=1)
     print(table.to_markdown(floatfmt=".0f"))
 
