@@ -22,9 +22,10 @@ def _patients(validation: int, calibration: int, test: int, everyone: int) -> li
 # Training is cut to a token, and one sampler stands for all: they share every other stage.
 _TOKEN = ["methods.dps={warm_steps: 1, steps: 1}", "methods.fbpconvnet.steps=1"]
 _TOKEN += ["methods.crps.enabled=false", "methods.crps_shared.enabled=false"]
-_GENERATED = ["data.source=phantoms", "compute.require_gpu=false", "compute.data_jobs=10"]
+_JOBS = 10
+_GENERATED = ["data.source=phantoms", "compute.require_gpu=false", f"compute.data_jobs={_JOBS}"]
 # One share of the slices at a time, each deleted before the next: together they take about 15 GB.
-_SHARES = [[f"measurements/{name}-{part}.npy" for name in ("train", "metal")] for part in range(10)]
+_SHARES = [[f"measurements/{name}-{part}.npy" for name in ("train", "metal")] for part in range(_JOBS)]
 # The preset, the targets of each run, and the settings of the smaller and the larger study.
 PAIRS = {
     "data": (

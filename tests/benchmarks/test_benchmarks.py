@@ -12,15 +12,21 @@ from tests.benchmarks import gpu, sampling, training
 from tests.benchmarks.comparison import Comparison, markdown
 from tests.models.small import CPU, method_settings
 
-# Importing any of these fails once it is None in sys.modules.
 BARE = """
-import sys
-for name in "astra snakemake scipy pandas yaml pydantic pydicom SimpleITK matplotlib".split():
-    sys.modules[name] = None
 import ctuq.steps.train, ctuq.steps.infer, ctuq.models.crps, tests.benchmarks.gpu as gpu
 sys.argv[1:] = ["--small", "--no-compile"]
 gpu.main()
 """
+
+
+def run_without(libraries, script):
+    """What `script` prints. Importing a library fails once it is None in sys.modules."""
+    start = f"import sys; sys.path[:0] = ['workflow', '.']; sys.modules |= dict.fromkeys({libraries.split()})"
+    run = subprocess.run(
+        [sys.executable, "-c", f"{start}\n{script}"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
 
 
 def test_a_target_is_met_only_by_an_answer_that_is_both_fast_and_right():
@@ -52,19 +58,9 @@ def test_the_gpu_benchmark_times_the_paper_preset():
 
 
 def test_the_benchmarks_do_not_need_pytest():
-    parts = ", ".join(
-        f"tests.benchmarks.{name}" for name in ("statistics", "projection", "sampling", "training")
-    )
-    script = f"import sys; sys.path[:0] = ['workflow', '.']; sys.modules['pytest'] = None; import {parts}"
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+    run_without("pytest", "from tests.benchmarks import statistics, projection, sampling, training")
 
 
 def test_training_sampling_and_the_gpu_benchmark_need_only_torch_and_numpy():
-    run = subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.path[:0] = ['workflow', '.']{BARE}"],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-    )
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert run.stdout.count("float32 eager code") == 3
+    printed = run_without("astra snakemake scipy pandas yaml pydantic pydicom SimpleITK matplotlib", BARE)
+    assert printed.count("float32 eager code") == 3
