@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from ctuq.data import luna16
 from ctuq.data.locate import index_paths
+from ctuq.deploy.series import SeriesFiles
 from ctuq.units import to_hu
 from tests.data.scan_files import POSES, load, save_volume, statuses, volume
 
@@ -133,3 +134,14 @@ def test_a_compressed_nifti_is_not_confused_with_a_plain_one_of_its_name(tmp_pat
     save_volume(tmp_path, volume() + 7, ".nii")
     slices = load(save_volume(tmp_path, volume(), ".nii.gz"))
     np.testing.assert_allclose([to_hu(s.image) for s in slices], sitk.GetArrayFromImage(volume()), atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["crps", "m" * 80])
+@pytest.mark.parametrize("slices", [1, 3])
+def test_ctuqs_own_map_is_no_scan_under_any_name_or_in_a_zip(tmp_path, method, slices):
+    with SeriesFiles(tmp_path / "out", method, ["nifti"]) as files:
+        for piece in load(save_volume(tmp_path / "in", volume(), ".mha"))[:slices]:
+            files.add(piece, {"mean": to_hu(piece.image)})
+    (tmp_path / "out" / "mean.nii.gz").rename(tmp_path / "out" / "ct.nii.gz")
+    for path in (tmp_path / "out", pack(tmp_path / "out", tmp_path / "a.zip")):
+        assert list(statuses(path).values()) == ["skipped: not a scan: a map that ctuq wrote"]

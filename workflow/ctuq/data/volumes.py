@@ -15,6 +15,8 @@ from ctuq.data.volume_checks import check_metaimage, check_nifti
 from ctuq.data.zips import open_zip, split_member
 
 _BIDS_SUBJECT = re.compile(r"(sub-[A-Za-z0-9]+)_")
+# "ctuq METHOD MAP, HU", whose end is lost if it fills the 79 letters of NIfTI's description.
+_OWN_MAP = re.compile(r"(?=(one slice, thickness unknown; )?ctuq )(.*, HU|.{79})")
 
 
 def open_volume(root: Path, file: str) -> Scan:
@@ -56,6 +58,8 @@ def _read_image(path: Path) -> Any:
     reader.SetImageIO("MetaImageIO" if is_metaimage(path) else "NiftiImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
+    if reader.HasMetaDataKey("descrip") and _OWN_MAP.fullmatch(reader.GetMetaData("descrip")):
+        raise Unusable("not a scan: a map that ctuq wrote")
     if reader.GetDimension() != 3 or reader.GetNumberOfComponents() != 1:
         raise Unusable(
             f"not a CT volume: {reader.GetDimension()} dimensions "
