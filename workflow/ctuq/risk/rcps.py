@@ -105,5 +105,11 @@ def _checked_ends(lower: ArrayLike, upper: ArrayLike) -> tuple[np.ndarray, np.nd
     low, high = as_array(lower, "lower"), as_array(upper, "upper")
     require_same_shape(lower=low, upper=high)
     if crossed := np.count_nonzero(low > high):
-        raise InputError(f"lower is above upper in {crossed} of {low.size} values. Are the two swapped?")
+        found = f"lower is above upper in {crossed} of {low.size} values"
+        if crossed > np.count_nonzero(low < high):
+            raise InputError(f"{found}. Are the two swapped?")
+        raise InputError(
+            f"{found}. These are crossed quantiles, as quantile regression can give. Sort the ends, both "
+            "to calibrate and to apply: lower, upper = np.minimum(lower, upper), np.maximum(lower, upper)."
+        )
     return low, high
