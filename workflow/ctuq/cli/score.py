@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctuq.cli.progress import Progress, say
+from ctuq.errors import InputError
 from ctuq.scoring.options import ALPHA, Options
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add, ends = parser.add_argument, ("LOW", "HIGH")
-    add("samples", type=Path, metavar="SAMPLES", help="an .npz file, or a folder with one for each image")
+    add("samples", type=Path, metavar="SAMPLES", help="an .npz or .pt file, or a folder of them")
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
     add("--method", metavar="NAME", help="the name in tables and figures (default %(default)s)")
     add(
@@ -58,7 +59,12 @@ def score(arguments: Namespace) -> None:
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     from ctuq.scoring.run import score_samples
 
-    outcome = score_samples(arguments.samples, arguments.out, options, Progress())
+    try:
+        outcome = score_samples(arguments.samples, arguments.out, options, Progress())
+    except MemoryError as error:
+        raise InputError(
+            f"There is not enough memory to score {arguments.samples}. Give it more, or score smaller images."
+        ) from error
     say([*outcome.notes, "", *_headline(outcome, options), "", f"Results: {arguments.out}"])
 
 

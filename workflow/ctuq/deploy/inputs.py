@@ -13,10 +13,10 @@ from ctuq.data.index import OK, index_files, merge_indexes
 from ctuq.data.locate import counted, find_files
 from ctuq.data.scans import as_unusable
 from ctuq.data.slices import Slice, read_slices
-from ctuq.deploy.arrays import SUFFIXES, Stack, open_stacks
 from ctuq.deploy.plausibility import Plausibility
-from ctuq.deploy.sinograms import Sinograms
+from ctuq.deploy.sinograms import Sinograms, open_sinograms
 from ctuq.errors import InputError
+from ctuq.io.arrays import SUFFIXES, Stack
 from ctuq.records import Record
 from ctuq.seeds import noise_seed, slice_identity
 from ctuq.tomo.measure import measure
@@ -101,7 +101,7 @@ def from_paths(paths: Sequence[Path], scanner: Scanner | None, results: Collecti
         for file in sorted(arrays):
             try:
                 with as_unusable():
-                    inputs.add(file, Sinograms(open_stacks(root / file), scanner, plausibility))
+                    inputs.add(file, Sinograms(open_sinograms(root / file, paths), scanner, plausibility))
             except Unusable as reason:
                 inputs.skipped.append(Skipped(file, 0, str(reason)))
     if not len(inputs):

@@ -18,6 +18,7 @@ from ctuq.scoring.scale import Scale
 _FAR = {"truth": 0.5, "samples": 1.0}
 _ROUNDING = 1e-6
 _NARROW = 0.01
+MAX_MEMORY_BYTES = 1.5 * 2**30
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,18 @@ class Reduced:
     records: dict[str, Records]
     bounded: bool
     notes: list[str]
+
+
+def check_memory(samples: SampleSet, alpha: float) -> None:
+    """Refuse images that would need more memory than the limit. The bytes for each pixel were measured."""
+    members, draws, height, width = samples.shape
+    tails = 4 * min(members * draws, 64) + 8 * alpha * members * draws
+    if (needed := height * width * (256 + 64 * members + tails)) > MAX_MEMORY_BYTES:
+        raise InputError(
+            f"{samples.source} is too large: an image's samples (members, draws, H, W) are {samples.shape}, "
+            f"which would take {needed / 2**30:.2f} GiB to score, and the limit is "
+            f"{MAX_MEMORY_BYTES / 2**30:g} GiB. Crop the images, or give fewer members or draws."
+        )
 
 
 def reduce_samples(
@@ -39,7 +52,7 @@ def reduce_samples(
     alpha: float,
     progress: Callable[[int, int], None],
 ) -> Reduced:
-    """The records are kept in `folder`, so that memory holds one image's samples at a time."""
+    """The records are kept in `folder`, so that memory holds a part of one image's samples."""
     paths = {split: folder / f"{split}.npy" for split in SPLITS}
     least, most, worse_than_flat = np.inf, -np.inf, 0
     with ExitStack() as stack:
@@ -47,18 +60,19 @@ def reduce_samples(
             split: stack.enter_context(record_writer(path, splits.count(split)))
             for split, path in paths.items()
         }
-        for done, (split, (name, drawn, stored)) in enumerate(zip(splits, samples, strict=True), start=1):
+        for done, (split, (name, blocks, stored)) in enumerate(zip(splits, samples, strict=True), start=1):
             _check_values(stored, "truth", name, scale)
-            _check_values(drawn, "samples", name, scale)
             truth = scale.to_unit(stored)
             if truth.min() >= -_ROUNDING and truth.max() <= 1 + _ROUNDING:
                 truth = truth.clip(0, 1)
             least, most = min(least, float(truth.min())), max(most, float(truth.max()))
             reducer = SliceReducer(
-                *drawn.shape[:2], eps=eps, alpha=alpha, truth=truth if split == "test" else None
+                *samples.shape[:2], eps=eps, alpha=alpha, truth=truth if split == "test" else None
             )
-            for member, draws in enumerate(drawn):
-                reducer.add(member, scale.to_unit(draws))
+            for first, block in blocks:
+                _check_values(block, "samples", name, scale)
+                for member, draws in enumerate(block, start=first):
+                    reducer.add(member, scale.to_unit(draws))
             record = reducer.result()
             worse_than_flat += bool(np.square(record["mean"] - truth).mean() > truth.var() > 0)
             append[split](record | {"truth": truth})
@@ -83,7 +97,7 @@ def _check_values(values: np.ndarray, array: str, image: str, scale: Scale) -> N
     if not (np.isfinite(least) and np.isfinite(most)):
         raise InputError(
             f"In {image}, {array} holds NaN or infinity in {np.count_nonzero(~np.isfinite(values))} of "
-            f"{values.size} values. Replace them, or leave the image out."
+            f"{values.size} values checked. Replace them, or leave the image out."
         )
     if max(scale.low - least, most - scale.high) >= _FAR[array] * scale.width:
         raise InputError(

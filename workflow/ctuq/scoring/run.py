@@ -17,7 +17,7 @@ from ctuq.scoring.folder import publish, staging
 from ctuq.scoring.images import draw_figures, write_maps
 from ctuq.scoring.measures import quality_tables, risk_tables
 from ctuq.scoring.options import Options
-from ctuq.scoring.reduction import Reduced, reduce_samples
+from ctuq.scoring.reduction import Reduced, check_memory, reduce_samples
 from ctuq.scoring.samples import SampleSet
 from ctuq.scoring.scale import Scale
 from ctuq.storage import write_json
@@ -41,6 +41,7 @@ def score_samples(source: Path, out: Path, options: Options, progress: Callable[
     members, draws = samples.shape[:2]
     images, notes = divide(samples, options.seed)
     alpha, about_alpha = options.alpha_for(members * draws)
+    check_memory(samples, alpha)
     with staging(out) as stage:
         reduced = reduce_samples(
             samples, images["split"].tolist(), scale, stage, eps=options.eps, alpha=alpha, progress=progress
@@ -54,7 +55,14 @@ def score_samples(source: Path, out: Path, options: Options, progress: Callable[
         write_csv(images, stage / "summary" / "images.csv")
         if options.figures:
             draw_figures(stage, options, calibrated="rcps" in tables)
-        notes = [scale.describe(), *notes, *about_alpha, *reduced.notes, *_remarks(tables, members)]
+        notes = [
+            scale.describe(),
+            *samples.notes,
+            *notes,
+            *about_alpha,
+            *reduced.notes,
+            *_remarks(tables, members),
+        ]
         settings = asdict(options) | {"alpha": alpha, "hu": [scale.low_hu, scale.high_hu]}
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
         publish(stage, out, facts | {"notes": notes})

@@ -1,0 +1,247 @@
+"""The arrays of a .npy, .npz or torch file, read a part at a time. No file can run code.
+
+Whatever is wrong with a file raises Unusable, and sizes are checked before anything is allocated.
+"""
+
+import math
+import pickle
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from ctuq.data.frames import Unusable
+from ctuq.metrics.arrays import without_torch
+
+TORCH_SUFFIXES = (".pt", ".pth")
+SUFFIXES = (".npy", ".npz", *TORCH_SUFFIXES)
+
+# What may be read in one piece.
+MAX_PIECE_BYTES = 2**30
+# An array above SMALL_BYTES may be this many times as large as its part of the file. Images reach about 10.
+MAX_INFLATION, SMALL_BYTES = 200, 2**24
+
+_HEADER_BYTES = 2**14
+_BLOCK_BYTES = 2**22
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An array that is read only on demand. `stored_bytes` is the room that it takes in its file."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    stored_bytes: int
+    read: Callable[[int], Iterator[np.ndarray]]
+
+    @classmethod
+    def of(cls, array: np.ndarray, name: str = "") -> "Stack":
+        return cls(name, array.shape, array.dtype, array.nbytes, partial(_parts, array))
+
+    @property
+    def count(self) -> int:
+        """The number of entries over the last two axes."""
+        return math.prod(self.shape[:-2])
+
+    def entries(self, axes: int = 2) -> Iterator[np.ndarray]:
+        """The parts over the last `axes` axes, in order. Do not write to them."""
+        size = math.prod(self.shape) * self.dtype.itemsize
+        if self.dtype.hasobject:
+            raise Unusable(
+                f"not a plain array: {self.name} holds Python objects, and loading those can run code; save "
+                "text as np.array(values, dtype=str) or, with torch, as a list of str"
+            )
+        if size > max(SMALL_BYTES, MAX_INFLATION * self.stored_bytes):
+            raise Unusable(
+                f"too large: {self.name} {self.shape} unpacks from {self.stored_bytes:,} to {size:,} bytes, "
+                f"and the limit is {MAX_INFLATION}-fold; if it is real data, save it with np.savez, which "
+                "does not compress"
+            )
+        with _as_damaged():
+            yield from self.read(axes)
+
+    def whole(self) -> np.ndarray:
+        (array,) = self.entries(len(self.shape))
+        return array
+
+
+def open_stacks(path: Path) -> dict[str, Stack]:
+    """A file's arrays by name. A lone array has the name "", and a .npy of records gives its fields."""
+    if not path.is_file():
+        raise Unusable("cannot be read: a missing file, a broken link, a pipe or a folder")
+    with _as_damaged():
+        if path.suffix.lower() in TORCH_SUFFIXES:
+            return {name: _torch_stack(path, name, value) for name, value in _load_torch(path).items()}
+        if _is_zip(path):
+            with zipfile.ZipFile(path) as archive:
+                members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
+                stacks = [_member_stack(path, archive, info) for info in members]
+            return {stack.name: stack for stack in stacks}
+        with path.open("rb") as file:
+            size = path.stat().st_size
+            stack = _numpy_stack("", file, size, size, partial(path.open, "rb"))
+        if not stack.dtype.names or stack.dtype.hasobject or len(stack.shape) != 1:
+            return {"": stack}
+        return {name: _field_stack(stack, name) for name in stack.dtype.names}
+
+
+@contextmanager
+def _as_damaged() -> Iterator[None]:
+    """numpy, zipfile and torch raise errors of every type on a damaged file."""
+    try:
+        yield
+    except (Unusable, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:  # about access, not about the content
+            raise
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise Unusable(
+            f"truncated or damaged: not a whole .npy, .npz or torch file ({cause}); save or copy it again"
+        ) from error
+
+
+def _is_zip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
+def _parts(array: Any, axes: int) -> Iterator[Any]:
+    leading = array.shape[: max(array.ndim - axes, 0)]
+    return (array[*index, ...] for index in np.ndindex(*leading))
+
+
+def _member_stack(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Stack:
+    # zipfile unpacks the other kinds without a bound on memory.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Unusable("not as numpy writes it: another tool compressed it; save it with np.savez_compressed")
+
+    @contextmanager
+    def opened() -> Iterator[IO[bytes]]:
+        with zipfile.ZipFile(path) as again, again.open(info) as file:
+            yield file
+
+    with archive.open(info) as file:
+        stored_bytes = min(info.compress_size, path.stat().st_size)
+        return _numpy_stack(info.filename.removesuffix(".npy"), file, info.file_size, stored_bytes, opened)
+
+
+def _numpy_stack(name: str, file: IO[bytes], size: int, stored_bytes: int, opened: Opener) -> Stack:
+    """The array in `file`, which is `size` bytes long. `opened()` gives that file again."""
+    # From a copy of the start, since numpy would read a header of whatever length it claims.
+    header = BytesIO(file.read(_HEADER_BYTES))
+    read_header = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(header)
+    start = header.tell()
+    if min(shape, default=0) < 0 or (
+        not dtype.hasobject and math.prod(shape) * dtype.itemsize > size - start
+    ):
+        raise Unusable(
+            f"truncated or damaged: {name or 'the array'} claims the shape {shape} of {dtype.itemsize}-byte "
+            f"values, but holds {size - start:,} bytes; save or copy it again"
+        )
+
+    def read(axes: int) -> Iterator[np.ndarray]:
+        with opened() as file:
+            file.read(start)
+            if fortran_order:  # its parts are interleaved, so it is read whole
+                yield from _parts(_read_piece(name, file, shape[::-1], dtype).T, axes)
+            else:
+                split = max(len(shape) - axes, 0)
+                for _ in range(math.prod(shape[:split])):
+                    yield _read_piece(name, file, shape[split:], dtype)
+
+    return Stack(name, shape, dtype, stored_bytes, read)
+
+
+def _read_piece(name: str, file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    if (size := math.prod(shape) * dtype.itemsize) > MAX_PIECE_BYTES:
+        raise Unusable(
+            f"too large: {size:,} bytes of {name or 'the array'} would be read at once, and the limit is "
+            "1 GiB; an array in Fortran order is read whole, so save np.ascontiguousarray(array)"
+        )
+    content = bytearray(size)
+    for start in range(0, size, _BLOCK_BYTES):
+        block = memoryview(content)[start : start + _BLOCK_BYTES]
+        if len(found := file.read(len(block))) < len(block):
+            raise EOFError("an array ends early")
+        block[:] = found
+    return np.ndarray(shape, dtype, content)
+
+
+def _field_stack(records: Stack, name: str) -> Stack:
+    field = records.dtype[name]
+
+    def read(axes: int) -> Iterator[np.ndarray]:
+        values = (record[name] for record in records.entries(0))
+        if axes > field.ndim:
+            # Copies, since a view would keep its whole record in memory.
+            yield np.array([value.copy() for value in values])
+        else:
+            for value in values:
+                yield from _parts(value, axes)
+
+    return Stack(name, records.shape + field.shape, field.base, records.stored_bytes, read)
+
+
+def _load_torch(path: Path) -> dict[str, Any]:
+    """The file's entries by name. Tensors are mapped into memory, and so read only when they are used."""
+    import torch  # here, since it takes seconds, and numpy's files do not need it
+
+    if mapped := _is_zip(path):
+        with zipfile.ZipFile(path) as archive:
+            # Mapping would take the compressed bytes for the values.
+            if any(info.compress_type != zipfile.ZIP_STORED for info in archive.infolist()):
+                raise Unusable("not as torch.save writes it: it is compressed; save it with torch.save")
+    elif path.stat().st_size > MAX_PIECE_BYTES:
+        raise Unusable("too large: torch's old format is read whole, and the limit is 1 GiB; save it again")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+    except pickle.UnpicklingError as error:
+        raise Unusable(
+            "not plain tensors: it is damaged, or holds numpy arrays or other objects, and loading those can "
+            "run code; torch.save a dict of tensors, numbers and lists of str"
+        ) from error
+    named = content if isinstance(content, Mapping) else {"": content}
+    return {name: value for name, value in named.items() if isinstance(name, str)}
+
+
+def _torch_stack(path: Path, name: str, value: Any) -> Stack:
+    import torch
+
+    if not isinstance(value, torch.Tensor):
+        return Stack.of(_plain_array(value), name)
+    if value.layout != torch.strided or value.is_meta or value.is_nested or value.is_quantized:
+        return Stack.of(np.array(None), name)
+
+    def read(axes: int) -> Iterator[np.ndarray]:
+        # Loaded again, so that a folder's files are not all mapped at once.
+        return map(without_torch, _parts(_load_torch(path)[name].detach(), axes))
+
+    dtype = without_torch(value.new_empty(0)).dtype
+    return Stack(name, tuple(value.shape), dtype, value.untyped_storage().nbytes(), read)
+
+
+def _plain_array(value: Any) -> np.ndarray:
+    """A number, a text or a flat list of them, as an array. All else gives an array of the type object."""
+    listed = isinstance(value, list | tuple)
+    items = [
+        item.item() if getattr(item, "shape", None) == () else item for item in (value if listed else [value])
+    ]
+    if not all(isinstance(item, str | bytes | int | float) for item in items):
+        return np.array(None)
+    # numpy pads every text to the longest.
+    longest = max((len(item) for item in items if isinstance(item, str | bytes)), default=0)
+    return np.array(None if len(items) * longest > SMALL_BYTES else items if listed else items[0])
