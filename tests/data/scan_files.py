@@ -1,5 +1,6 @@
 """Small scans written with pydicom and SimpleITK alone, so that they owe nothing to the code under test."""
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,13 @@ def save_volume(folder: Path, image: sitk.Image, suffix: str) -> Path:
         }
         save(folder / f"{number}.dcm", dataset(stored, **place))
     return folder
+
+
+def pack(folder: Path, target: Path) -> Path:
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in folder.iterdir():
+            archive.write(file, f"inside/{file.name}")
+    return target
 
 
 def load(path: Path, size: int = 32) -> list[Slice]:

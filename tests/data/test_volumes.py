@@ -1,5 +1,4 @@
 import tempfile
-import zipfile
 
 import numpy as np
 import pytest
@@ -9,18 +8,11 @@ from ctuq.data import luna16
 from ctuq.data.locate import index_paths
 from ctuq.deploy.series import SeriesFiles
 from ctuq.units import to_hu
-from tests.data.scan_files import POSES, load, save_volume, statuses, volume
-
-
-def pack(folder, target):
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in folder.iterdir():
-            archive.write(file, f"inside/{file.name}")
-    return target
+from tests.data.scan_files import POSES, load, pack, save_volume, statuses, volume
 
 
 @pytest.mark.parametrize("pose", POSES)
-@pytest.mark.parametrize("suffix", [".dcm", ".mhd", ".mha", ".nii", ".nii.gz"])
+@pytest.mark.parametrize("suffix", [".dcm", ".mhd", ".mha", ".nii", ".nii.gz", ".hdr", ".nrrd", ".nhdr"])
 def test_one_volume_gives_the_same_slices_in_every_format_and_pose(tmp_path, suffix, pose):
     slices = load(save_volume(tmp_path, volume(pose), suffix))
     np.testing.assert_allclose([to_hu(s.image) for s in slices], sitk.GetArrayFromImage(volume()), atol=1e-3)
@@ -120,7 +112,10 @@ def test_a_real_luna16_header_gives_its_patient_and_geometry(test_data, tmp_path
     assert set(index["pixel_mm"]) == {0.761719}
 
 
-@pytest.mark.parametrize(("suffix", "packed"), [(".mhd", ".zraw"), (".mha", ".mha"), (".nii.gz", ".nii.gz")])
+@pytest.mark.parametrize(
+    ("suffix", "packed"),
+    [(".mhd", ".zraw"), (".mha", ".mha"), (".nii.gz", ".nii.gz"), (".nrrd", ".nrrd"), (".nhdr", ".raw.gz")],
+)
 @pytest.mark.parametrize("damage", ["flipped byte", "cut"])
 def test_damaged_compressed_pixels_are_never_used(tmp_path, suffix, packed, damage):
     sitk.WriteImage(volume(slices=40), tmp_path / f"scan{suffix}", useCompression=True)

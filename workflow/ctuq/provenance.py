@@ -20,9 +20,11 @@ SUMMARISED = "summary/facts.json"
 _PACKAGES = (
     "ctuq",
     "astra-toolbox",
+    "nibabel",
     "numpy",
     "pandas",
     "pydicom",
+    "pynrrd",
     "scipy",
     "simpleitk",
     "snakemake",

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from ctuq.units import HU_MAX, HU_MIN
 
@@ -21,6 +22,9 @@ AIR_HU = (-1100.0, -400.0)
 MIN_AIR_SHARE = 0.001
 # Where soft tissue lies in stored values that have lost their intercept of -1024.
 SHIFTED_TISSUE = (850.0, 1200.0)
+TISSUE_HU, LUNG_HU = (-200.0, 200.0), (-900.0, -400.0)
+# Noise does not take air below this.
+PADDING_BELOW_HU = -1400.0
 
 
 class Unusable(Exception):
@@ -64,7 +68,10 @@ class Frame:
 
 @dataclass(frozen=True)
 class Scan:
-    """An open file. `read(i)` gives frame i as it is stored, for i below `frames`."""
+    """An open file. `read(i)` gives frame i as it is stored, for i below `frames`.
+
+    `notice` is what the user should know about a file that is used all the same.
+    """
 
     patient: str
     series: str
@@ -72,6 +79,7 @@ class Scan:
     read: Callable[[int], Frame]
     study_uid: str = ""
     frame_of_reference_uid: str = ""
+    notice: str = ""
 
 
 def check_size(rows: int, cols: int, frames: int, bytes_per_pixel: int) -> None:
@@ -125,10 +133,53 @@ def _check_hu(hu: np.ndarray) -> None:
         raise Unusable(
             f"values are not HU: they run from {hu.min():g} to {hu.max():g} with no air near -1000"
         )
+    if fault := intercept_fault(hu):
+        raise Unusable(fault)
+
+
+def intercept_fault(hu: np.ndarray) -> str:
+    """The reason to skip a slice whose values are 1024 too high or too low. Empty for any other."""
+    if _tissue_is_raised(hu):
+        return "values are not HU: soft tissue lies near +1000, as if the rescale intercept was lost"
+    if _tissue_is_lowered(hu):
+        return "values are not HU: soft tissue lies near -1000, as if the rescale intercept was applied twice"
+    return ""
+
+
+def _tissue_is_raised(hu: np.ndarray) -> bool:
+    """Air near -1000 does not rule this out: resampling blurs padding into it, or fills corners with it."""
+    low, high = SHIFTED_TISSUE
+    peak, body = _share(hu, SHIFTED_TISSUE), _share(hu, (AIR_HU[1], np.inf))
+    if peak <= 0.05 * body:
+        return False
+    # Bone is as common just below and above the range, and real lungs are darker than any raised value.
+    flanks = _share(hu, (2 * low - high, 2 * high - low)) - peak
+    if peak < 1.5 * flanks or peak < 2 * _share(hu, LUNG_HU):
+        return False
+    blurred_padding = ndimage.maximum_filter(hu < PADDING_BELOW_HU, 5 + max(hu.shape) // 50)
+    air = _within(hu, AIR_HU) & ~blurred_padding
+    if air.mean() < MIN_AIR_SHARE:
+        return True
+    # This air may be a fill value, which has no noise, but also the air around a phantom's skull or rod.
+    if peak < 0.15 * body or np.median(np.abs(hu[air] - np.median(hu[air]))) > 0.5:
+        return False
+    # Unlike those, a raised body has bone above the peak, or lies in a wide field of raised air.
+    around = _within(hu, TISSUE_HU) & ~ndimage.binary_fill_holes(hu > low / 2)
+    return bool(_share(hu, (high + 100, np.inf)) > 0.002 * body or around.mean() > 0.25 * body)
+
+
+def _tissue_is_lowered(hu: np.ndarray) -> bool:
+    """Air and lung then lie where only padding should, but unlike padding they are noisy."""
+    noisy = (hu[:, 1:] < PADDING_BELOW_HU) & (hu[:, 1:] != hu[:, :-1])
+    return bool(noisy.mean() > 0.1) and _share(hu, TISSUE_HU) < 0.1 * _share(hu, AIR_HU)
+
+
+def _within(hu: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    return (hu >= limits[0]) & (hu <= limits[1])
 
 
 def _share(hu: np.ndarray, limits: tuple[float, float]) -> float:
-    return np.count_nonzero((hu >= limits[0]) & (hu <= limits[1])) / hu.size
+    return np.count_nonzero(_within(hu, limits)) / hu.size
 
 
 def _upright(frame: Frame) -> Frame:

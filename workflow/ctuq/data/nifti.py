@@ -1,11 +1,10 @@
 """Slices as NIfTI volumes, without ever holding a volume in memory."""
 
 import gzip
-import struct
-import tempfile
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,11 @@ from ctuq.storage import atomic
 # Scanners round positions. A slice may be placed this share of a voxel away from its header's position.
 TOLERANCE = 0.1
 SINGLE_SLICE_MM = 1.0
-_HEADER_BYTES = 352
-_SLICE_COUNT_AT = 46  # dim[3], a 16-bit integer
+# NIfTI's x and y run to the right and the front. The matrix is its own inverse.
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_INTENT_NAME = "ctuq map"
+# ctuq 0.1.0 wrote only this description: "ctuq METHOD MAP, HU", cut to NIfTI's 79 letters.
+_DESCRIPTION = re.compile(r"(?=(one slice, thickness unknown; )?ctuq )(.*, HU|.{79})")
 
 
 class Plane(NamedTuple):
@@ -70,28 +72,32 @@ def write_stack(path: Path, stack: Sequence[Plane], pixels: IO[bytes], descripti
         partial.open("wb") as file,
         gzip.GzipFile("", "wb", 1, file, mtime=0) if path.suffix == ".gz" else file as stream,
     ):
-        stream.write(_header(stack, description))
+        _header(stack, description).write_to(stream)
         for plane in stack:
             pixels.seek(plane.offset)
             stream.write(pixels.read(4 * plane.shape[0] * plane.shape[1]))
 
 
-def _header(stack: Sequence[Plane], description: str) -> bytes:
-    """SimpleITK writes only whole volumes, so it writes one of two slices and the count is then corrected."""
-    import SimpleITK as sitk
+def is_own_label(text: str) -> bool:
+    """Whether a text from a header marks a volume that `write_stack` wrote."""
+    return text == _INTENT_NAME or bool(_DESCRIPTION.fullmatch(text))
+
+
+def _header(stack: Sequence[Plane], description: str) -> Any:
+    from nibabel import Nifti1Header  # slow to load
 
     first, last = stack[0], stack[-1]
     if len(stack) > 1:
         step_mm = float((last.origin - first.origin) @ first.axes[2]) / (len(stack) - 1)
     else:
         step_mm, description = SINGLE_SLICE_MM, f"one slice, thickness unknown; {description}"
-    image = sitk.Image([first.shape[1], first.shape[0], 2], sitk.sitkFloat32)
-    image.SetOrigin(first.origin.astype(float).tolist())
-    image.SetSpacing([float(first.pixel_mm), float(first.pixel_mm), step_mm])
-    image.SetDirection(first.axes.T.ravel().tolist())
-    image.SetMetaData("ITK_FileNotes", description.encode("ascii", "replace").decode()[:79])
-    with tempfile.TemporaryDirectory(prefix="ctuq-") as folder:
-        sitk.WriteImage(image, f"{folder}/header.nii")
-        header = bytearray((Path(folder) / "header.nii").read_bytes()[:_HEADER_BYTES])
-    struct.pack_into("=h", header, _SLICE_COUNT_AT, len(stack))
-    return bytes(header)
+    affine = np.eye(4)
+    affine[:3, :3], affine[:3, 3] = first.axes.T * [first.pixel_mm, first.pixel_mm, step_mm], first.origin
+    header: Any = Nifti1Header()
+    header.set_data_dtype(np.float32)
+    header.set_data_shape((first.shape[1], first.shape[0], len(stack)))
+    header.set_xyzt_units("mm")
+    header.set_qform(RAS_TO_LPS @ affine, "scanner")
+    header.set_sform(RAS_TO_LPS @ affine, "scanner")
+    header["descrip"], header["intent_name"] = description.encode("ascii", "replace")[:79], _INTENT_NAME
+    return header

@@ -1,56 +1,72 @@
-"""Put one volume, alone and under a plain name, where SimpleITK can read it.
+"""Put a volume's files, from a folder or a zip, under plain names where any library can read them.
 
-SimpleITK cannot look into a zip, aborts the process on a path that is not UTF-8, and takes the pixels of
-a.nii.gz from a.nii if both exist.
+SimpleITK and nibabel cannot look into a zip, and SimpleITK aborts the process on a path that is not UTF-8.
 """
 
 import os
+import posixpath
 import re
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
+from ctuq.data.data_files import HEADER_SUFFIX, data_file
 from ctuq.data.frames import MAX_BYTES, Unusable
-from ctuq.data.metaimage import MAX_HEADER_BYTES, data_file, read_header
+from ctuq.data.metaimage import MAX_HEADER_BYTES
 from ctuq.data.zips import open_zip, split_member
 
-VOLUME_SUFFIX = re.compile(r"\.(mhd|mha|nii|nii\.gz)$", re.IGNORECASE)
+VOLUME_SUFFIX = re.compile(r"\.(mhd|mha|nrrd|nhdr|(?:nii|hdr)(?:\.gz|\.bz2|\.zst)?)$", re.IGNORECASE)
+
+Source = Path | zipfile.ZipFile
 
 
-def is_metaimage(path: Path) -> bool:
-    return path.suffix.lower() in (".mhd", ".mha")
+def pixel_file(root: Path, file: str) -> str:
+    """The file, relative to `root`, that holds the pixels of a detached header. Empty for any other file."""
+    if not HEADER_SUFFIX.search(file):
+        return ""
+    archive, member = split_member(root, file)
+    if not archive:
+        return _data_file(root, file) if _exists(root, file) else ""
+    with open_zip(root / archive) as zipped:
+        return (pixels := _data_file(zipped, member)) and f"{archive}/{pixels}"
 
 
 @contextmanager
-def staged(root: Path, file: str) -> Iterator[Path]:
-    """A temporary path for `file`. Files on disk are linked, and those in a zip are unpacked."""
+def staged(root: Path, file: str) -> Iterator[tuple[Path, Path]]:
+    """Temporary paths of the header and of the pixels, which are equal for a volume in one file.
+
+    Files on disk are linked, and those in a zip are unpacked. The paths' suffixes are in lower case.
+    """
     archive, member = split_member(root, file)
     with ExitStack() as stack:
         source = stack.enter_context(open_zip(root / archive)) if archive else root
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctuq-")))
-        yield _stage(source, member, folder)
+        # Names from a zip are never used as paths, so nothing lands outside the folder.
+        header = pixels = _place(source, member, folder / f"scan.{VOLUME_SUFFIX.findall(member)[0].lower()}")
+        if name := _data_file(source, member):
+            if not _exists(source, name):
+                raise Unusable(f"missing data file: {posixpath.basename(name)}")
+            compression = "".join(re.findall(r"\.(?:gz|bz2|zst)$", name.lower()))
+            pixels = _place(source, name, folder / f"pixels{compression}")
+        yield header, pixels
 
 
-def _stage(source: Path | zipfile.ZipFile, name: str, folder: Path) -> Path:
-    # Names from a zip are never used as paths, so nothing lands outside the folder.
-    target = folder / f"scan.{VOLUME_SUFFIX.findall(name)[0].lower()}"
-    if not is_metaimage(target):
-        return _place(source, name, target)
+def _data_file(source: Source, name: str) -> str:
     with (source / name).open("rb") if isinstance(source, Path) else source.open(name) as stream:
-        header = read_header(stream)
-    if not (pixels := data_file(name, header)):
-        return _place(source, name, target)
-    if not ((source / pixels).is_file() if isinstance(source, Path) else pixels in source.namelist()):
-        raise Unusable(f"missing data file: {header['ElementDataFile']}")
-    header["ElementDataFile"] = _place(source, pixels, folder / "scan.raw").name
-    target.write_bytes(os.fsencode("".join(f"{key} = {value}\n" for key, value in header.items() if key)))
-    return target
+        return data_file(name, stream, partial(_exists, source))
 
 
-def _place(source: Path | zipfile.ZipFile, name: str, target: Path) -> Path:
+def _exists(source: Source, name: str) -> bool:
+    if isinstance(source, Path):
+        return os.path.isfile(source / name)  # noqa: PTH113 (never raises)
+    return name in source.namelist()
+
+
+def _place(source: Source, name: str, target: Path) -> Path:
     if isinstance(source, Path):
         target.symlink_to((source / name).absolute())
         return target

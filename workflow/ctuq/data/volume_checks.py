@@ -1,19 +1,20 @@
-"""Damage to a volume's pixels that SimpleITK would pass over in silence."""
+"""Damage to a volume's pixels that the libraries would pass over in silence."""
 
-import gzip
 import os
 import zlib
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import IO
 
 from ctuq.data.frames import Unusable
 from ctuq.data.metaimage import data_file, read_header
 
 _BLOCK_BYTES = 2**20
-_NIFTI_FLOATS = {16: "f4", 64: "f8"}
-_NIFTI_HEADER_SIZES = (348, 540)
+
+
+def check_length(found: int, needed: int, exact: bool) -> None:
+    """If the length is to be `exact`, spare bytes mean a wrong size or type, and so scrambled slices."""
+    if found < needed or (exact and found > needed + 2):
+        raise Unusable(f"truncated or damaged: {found} bytes of pixel data where the header implies {needed}")
 
 
 def check_metaimage(path: Path, needed: int) -> None:
@@ -29,9 +30,7 @@ def check_metaimage(path: Path, needed: int) -> None:
             found = _inflated_bytes(stream, needed)
         else:
             found = stream.seek(0, os.SEEK_END) - start
-    # Without a HeaderSize, spare bytes mean a wrong DimSize or ElementType, and so scrambled slices.
-    if found < needed or (found > needed + 2 and skipped == 0):
-        raise Unusable(f"truncated or damaged: {found} bytes of pixel data where the header implies {needed}")
+    check_length(found, needed, exact=skipped == 0)
 
 
 def _inflated_bytes(stream: IO[bytes], needed: int) -> int:
@@ -43,26 +42,3 @@ def _inflated_bytes(stream: IO[bytes], needed: int) -> int:
             raise Unusable("truncated or damaged: the compressed pixel data are cut short")
         found += len(plain)
     return found
-
-
-def check_nifti(path: Path, reader: Any) -> None:
-    """SimpleITK guesses a missing orientation, and puts zero, which is water, for NaN and missing bytes."""
-    keys = ("qform_code", "sform_code", "bitpix", "vox_offset", "datatype")
-    field = {key: int(float(reader.GetMetaData(key))) for key in keys}
-    if not (field["qform_code"] or field["sform_code"]):
-        raise Unusable("incomplete header: no orientation (qform_code and sform_code are 0)")
-    needed = int(np.prod(reader.GetSize())) * field["bitpix"] // 8
-    floats = _NIFTI_FLOATS.get(field["datatype"])
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-        order = "<" if int.from_bytes(stream.read(4), "little") in _NIFTI_HEADER_SIZES else ">"
-        stream.seek(field["vox_offset"])
-        for done in range(0, needed, _BLOCK_BYTES):
-            block = stream.read(wanted := min(_BLOCK_BYTES, needed - done))
-            if len(block) < wanted:
-                raise Unusable(
-                    f"truncated or damaged: {done + len(block)} bytes of pixel data "
-                    f"where the header implies {needed}"
-                )
-            if floats and not np.isfinite(np.frombuffer(block, order + floats)).all():
-                raise Unusable("values are not HU: some are NaN or infinite")
-        stream.read(1)  # so that gzip reaches its checksum

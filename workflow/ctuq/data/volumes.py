@@ -1,44 +1,42 @@
-"""CT slices from MetaImage and NIfTI volumes, on disk or in a zip, through SimpleITK."""
+"""Axial CT slices from NIfTI, NRRD and MetaImage volumes, on disk or in a zip, in any order of axes."""
 
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ctuq.data import luna16
-from ctuq.data.frames import Frame, Scan, Unusable, check_axial, check_size
-from ctuq.data.metaimage import data_file, read_header
-from ctuq.data.staging import VOLUME_SUFFIX, is_metaimage, staged
-from ctuq.data.volume_checks import check_metaimage, check_nifti
-from ctuq.data.zips import open_zip, split_member
+from ctuq.data.frames import Frame, Scan, Unusable, check_axial, check_size, intercept_fault
+from ctuq.data.nifti import is_own_label
+from ctuq.data.staging import VOLUME_SUFFIX, pixel_file, staged
+from ctuq.data.volume_formats import Volume, read_metaimage, read_nifti, read_nrrd
+
+__all__ = ["open_volume", "pixel_file"]
 
 _BIDS_SUBJECT = re.compile(r"(sub-[A-Za-z0-9]+)_")
-# "ctuq METHOD MAP, HU", whose end is lost if it fills the 79 letters of NIfTI's description.
-_OWN_MAP = re.compile(r"(?=(one slice, thickness unknown; )?ctuq )(.*, HU|.{79})")
+_READERS = {".mhd": read_metaimage, ".mha": read_metaimage, ".nrrd": read_nrrd, ".nhdr": read_nrrd}
+# Ratios of the longer side to the shorter: up to which pixels are square, and from which a plane is a strip.
+_SQUARE, _STRIP = 1.01, 3.0
+_SAMPLED_SLICES = 5
 
 
 def open_volume(root: Path, file: str) -> Scan:
     patient, series = _identify(file)
     try:
-        with staged(root, file) as path:
-            image = _read_image(path)
+        with staged(root, file) as (header, pixels):
+            volume = _READERS.get(header.suffix, read_nifti)(header, pixels)
+            axes = _checked_axes(volume)
+            stored = volume.load().reshape(volume.shape[2::-1]).T.transpose(axes[::-1])
+        read = partial(_read_frame, volume, stored, volume.steps[axes])
+        # The intercept is the whole file's, and slices with little tissue do not show that it is wrong.
+        sampled = np.unique(np.linspace(0, len(stored), _SAMPLED_SLICES + 2)[1:-1].astype(int))
+        faults = [fault for index in sampled if (fault := intercept_fault(read(index).hu))]
+        if len(faults) > len(sampled) / 2:
+            raise Unusable(faults[0])
     except Unusable as reason:
         raise Unusable(str(reason), patient, series) from None
-    return Scan(patient, series, image.GetDepth(), partial(_read_frame, image))
-
-
-def pixel_file(root: Path, file: str) -> str:
-    """The file, relative to `root`, that holds the pixels of a .mhd header. Empty for any other file."""
-    if not file.lower().endswith(".mhd"):
-        return ""
-    archive, member = split_member(root, file)
-    if not archive:
-        with (root / file).open("rb") as stream:
-            return data_file(file, read_header(stream))
-    with open_zip(root / archive) as zipped, zipped.open(member) as inside:
-        return data_file(file, read_header(inside))
+    return Scan(patient, series, len(stored), read, notice=volume.notice)
 
 
 def _identify(file: str) -> tuple[str, str]:
@@ -51,39 +49,54 @@ def _identify(file: str) -> tuple[str, str]:
     return subject[1] if subject else path, file
 
 
-def _read_image(path: Path) -> Any:
-    import SimpleITK as sitk  # slow to load, and DICOM studies never need it
-
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("MetaImageIO" if is_metaimage(path) else "NiftiImageIO")
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    if reader.HasMetaDataKey("descrip") and _OWN_MAP.fullmatch(reader.GetMetaData("descrip")):
+def _checked_axes(volume: Volume) -> list[int]:
+    """The axes of columns, rows and slices. Raises Unusable unless the header is an axial scan's."""
+    shape = volume.shape
+    if any(map(is_own_label, volume.labels)):
         raise Unusable("not a scan: a map that ctuq wrote")
-    if reader.GetDimension() != 3 or reader.GetNumberOfComponents() != 1:
-        raise Unusable(
-            f"not a CT volume: {reader.GetDimension()} dimensions "
-            f"and {reader.GetNumberOfComponents()} values a voxel, in place of 3 and 1"
-        )
-    cols, rows, frames = reader.GetSize()
-    voxel_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    check_size(rows, cols, frames, voxel_bytes)
-    check_axial(*_steps(reader)[:2])
-    if is_metaimage(path):
-        check_metaimage(path, cols * rows * frames * voxel_bytes)
-    else:
-        check_nifti(path, reader)
-    return reader.Execute()
+    if len(shape) < 3 or any(size != 1 for size in shape[3:]):
+        raise Unusable(f"not a CT volume: its shape is {' x '.join(map(str, shape))}, in place of three axes")
+    if volume.dtype.kind not in "iuf":
+        raise Unusable("not a CT volume: its voxels are colours or complex numbers")
+    if not np.isfinite(volume.steps).all() or (shape[2] > 1 and np.linalg.det(volume.steps) == 0):
+        raise Unusable("invalid geometry: the spacing or orientation is zero or not a number")
+    slice_axis = _slice_axis(np.array(shape[:3]), volume.steps)
+    axes = [*(axis for axis in range(3) if axis != slice_axis), slice_axis]
+    cols, rows, frames = (shape[axis] for axis in axes)
+    check_size(rows, cols, frames, volume.dtype.itemsize)
+    check_axial(*volume.steps[axes[:2]])
+    return axes
 
 
-def _steps(image: Any) -> np.ndarray:
-    """Three rows: the move in mm from one column, row and slice to the next."""
-    return (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T
+def _slice_axis(shape: np.ndarray, steps: np.ndarray) -> int:
+    """The axis along which the slices were stacked: the one from foot to head, unless it is a reformat.
+
+    Tools reorder axes freely, but scanners make square pixels, so the spacing tells the slices' plane.
+    """
+    if shape[2] <= 1 or shape.min() < 1:
+        return 2
+    spacing_mm = np.linalg.norm(steps, axis=1)
+    upward = int(np.argmax(np.abs(steps[:, 2]) / spacing_mm))
+    pixel_aspect = _aspects(spacing_mm)
+    squarest = int(pixel_aspect.argmin())
+    other_is_squarer = pixel_aspect[upward] > _SQUARE * pixel_aspect[squarest]
+    if upward == 2:  # the usual order, where oblong pixels alone prove nothing
+        is_reformat = other_is_squarer and pixel_aspect[squarest] <= _SQUARE and shape.argmin() == squarest
+        return squarest if is_reformat else 2
+    if other_is_squarer:
+        return squarest
+    # Of cubic voxels, only the matrix tells.
+    square_as_stored = pixel_aspect.max() <= _SQUARE and shape[0] == shape[1] != shape[2]
+    return 2 if square_as_stored or _aspects(shape * spacing_mm)[upward] > _STRIP else upward
 
 
-def _read_frame(image: Any, index: int) -> Frame:
-    import SimpleITK as sitk
+def _aspects(lengths: np.ndarray) -> np.ndarray:
+    """For each axis, the ratio of the longer to the shorter of the other two `lengths`."""
+    ratios = np.roll(lengths, 1) / np.roll(lengths, 2)
+    return np.maximum(ratios, 1 / ratios)
 
-    col_step, row_step, slice_step = _steps(image)
-    hu = sitk.GetArrayViewFromImage(image)[index].astype(np.float32)
-    return Frame(hu, image.GetOrigin() + index * slice_step, col_step, row_step)
+
+def _read_frame(volume: Volume, stored: np.ndarray, steps: np.ndarray, index: int) -> Frame:
+    with np.errstate(over="ignore", invalid="ignore"):  # such a slice is then skipped as not HU
+        hu = (np.asarray(stored[index], np.float64) * volume.slope + volume.intercept).astype(np.float32)
+    return Frame(hu, volume.origin + index * steps[2], steps[0], steps[1])
