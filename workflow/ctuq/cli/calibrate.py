@@ -51,6 +51,8 @@ def calibrate(arguments: Namespace) -> None:
         progress=Progress(),
     )
     scope = "The guarantee now holds for patients like these, measured as the study measures them."
+    if done.patient_notes:
+        scope += " It takes each inferred patient for a different person, and is void if they are not."
     say([*_headline(done), "", scope, RESEARCH_ONLY, "", f"New study: {arguments.out}"])
 
 
@@ -62,6 +64,7 @@ def _headline(done: "Recalibration") -> Iterator[str]:
         f"Patients: {done.patients:,}. Slices: {done.slices:,}. RCPS: {rcps['procedure']}, {rcps['bound']}, "
         f"epsilon {rcps['epsilon']:g}, delta {rcps['delta']:g}."
     )
+    yield from done.patient_notes
     if done.left_out:
         yield f"Patients left out, which data/left_out.json lists with the reasons: {len(done.left_out):,}."
     if len(done.skipped):

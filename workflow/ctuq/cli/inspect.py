@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctuq.data import index as indexes
 from ctuq.data.locate import index_paths
+from ctuq.data.patients import FILE_NAME, SUBJECT, describe_patients
 
 EXAMPLES = 5
 
@@ -15,7 +16,11 @@ EXAMPLES = 5
 def inspect(paths: Sequence[Path], as_csv: bool) -> None:
     """Print a summary for people, or a CSV row for each slice and skipped file."""
     root, index = index_paths(paths)
+    usable = index["status"] == indexes.OK
     if as_csv:
+        # Where a file's name gives the patient, the rows show that.
+        for note in describe_patients(index[usable & ~index["patient_from"].isin([FILE_NAME, SUBJECT])]):
+            print(_printable(note), file=sys.stderr)
         # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
         sys.stdout.flush()
         sys.stdout.buffer.write(
@@ -23,11 +28,11 @@ def inspect(paths: Sequence[Path], as_csv: bool) -> None:
         )
         sys.stdout.buffer.flush()
         return
-    usable = index["status"] == indexes.OK
     for line in [
         f"Scans in {root}",
         "",
         *_describe_usable(index[usable]),
+        *describe_patients(index[usable]),
         *_describe_skipped(index[~usable]),
     ]:
         print(_printable(line))

@@ -26,6 +26,13 @@ _EMPTY = [
     "SliceThickness",
     "KVP",
 ]
+MAP_NOTE = "Computed by ctuq, which is research software. Not for diagnosis."
+
+
+def is_own_map(image: Dataset) -> bool:
+    """Anonymisers remove descriptions. Maps then still differ from phantoms, which are in whole HU."""
+    fractional = image.get("Manufacturer") == "ctuq" and image.get("RescaleSlope") != 1
+    return fractional or str(image.get("DerivationDescription")).startswith("Computed by ctuq")
 
 
 def derive_uid(*identity: str | int) -> uid.UID:

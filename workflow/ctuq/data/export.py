@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, uid
 
-from ctuq.data.ct_image import ct_image, derive_uid
+from ctuq.data.ct_image import MAP_NOTE, ct_image, derive_uid
 from ctuq.data.nifti import Plane, even_stacks, write_stack
 from ctuq.data.slices import Slice
 
@@ -125,7 +125,7 @@ def _derived_image(
         number=number,
         step_hu=step_hu,
     )
-    image.DerivationDescription = "Computed by ctuq, which is research software. Not for diagnosis."
+    image.DerivationDescription = MAP_NOTE
     return image
 
 

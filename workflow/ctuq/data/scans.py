@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ctuq.data.dicom import is_dicom, open_dicom
+from ctuq.data.dicom import open_dicom
 from ctuq.data.frames import Frame, Scan, Unusable, standard_frame
 from ctuq.data.staging import VOLUME_SUFFIX
 from ctuq.data.volumes import open_volume
@@ -40,7 +40,7 @@ def _cause(error: Exception) -> str:
 
 
 def open_scan(root: Path, file: str) -> Scan:
-    """Raises Unusable. DICOM is told by content, since its files often have no suffix."""
+    """Raises Unusable. What has no suffix of a volume is tried as DICOM."""
     with as_unusable():
         archive, _ = split_member(root, file)
         if not (archive or (root / file).is_file()):
@@ -48,11 +48,9 @@ def open_scan(root: Path, file: str) -> Scan:
         if VOLUME_SUFFIX.search(file):
             return open_volume(root, file)
         if file.lower().endswith((".raw", ".zraw")):
-            raise Unusable("not a scan: pixel data that no .mhd header names")
-        if archive:
-            raise Unusable("not a scan: only MetaImage and NIfTI are read inside a zip")
-        if not is_dicom(root / file):
-            raise Unusable("not a scan: neither DICOM, MetaImage nor NIfTI")
+            raise Unusable("not a scan: pixel data that no .mhd or .nhdr header names")
+        if archive and file.lower().endswith(".zip"):
+            raise Unusable("not a scan: a zip inside a zip. Unpack the outer one")
         return open_dicom(root, file)
 
 

@@ -21,7 +21,7 @@ class Slice:
     """The centre of image[row, col] lies at origin + pixel_mm × (col × direction[0] + row × direction[1]).
 
     `image` is float32 (size, size), `origin` is (3,) in LPS mm and `direction` is (2, 3).
-    The UIDs are empty unless the source is DICOM.
+    `patient` and `series` are the index's. The UIDs are empty unless the source is DICOM.
     """
 
     image: np.ndarray
@@ -53,10 +53,10 @@ def _read_file(root: Path, file: str, rows: Iterator[Any], size: int) -> Iterato
         frame = read_frame(scan, int(row.frame))
         if frame.digest != row.digest:
             raise Unusable("its pixels have changed")
-        yield _to_slice(scan, frame, size)
+        yield _to_slice(scan, frame, size, row.patient, row.series)
 
 
-def _to_slice(scan: Scan, frame: Frame, size: int) -> Slice:
+def _to_slice(scan: Scan, frame: Frame, size: int, patient: str, series: str) -> Slice:
     shape, spacing_mm = np.array(frame.hu.shape), frame.spacing_mm
     pixel_mm = float((shape * spacing_mm).max() / size)
     scale = pixel_mm / spacing_mm
@@ -67,8 +67,8 @@ def _to_slice(scan: Scan, frame: Frame, size: int) -> Slice:
         pixel_mm=pixel_mm,
         origin=frame.origin + first[0] * frame.row_step + first[1] * frame.col_step,
         direction=np.array([frame.col_step / spacing_mm[1], frame.row_step / spacing_mm[0]]),
-        patient=scan.patient,
-        series=scan.series,
+        patient=patient,
+        series=series,
         study_uid=scan.study_uid,
         frame_of_reference_uid=scan.frame_of_reference_uid,
     )

@@ -107,16 +107,17 @@ def _describe(unknown: Sequence[str], candidates: Collection[str]) -> str:
 
 
 def _check_no_copies(rows: pd.DataFrame) -> None:
-    """A scan that is present under two ids would be tested on after being trained on."""
-    distinct = rows.drop_duplicates(["digest", "split"])
+    """A scan that is present under two ids would be tested on after being trained on, or calibrate twice."""
+    counted = rows["patient"].where(rows["split"] == "calibration", "")
+    distinct = rows.assign(counted=counted).drop_duplicates(["digest", "split", "counted"])
     copies = distinct[distinct.duplicated("digest", keep=False)].sort_values(["digest", "file"])
     if not copies.empty:
         first, second = (
             f"{row.file} (patient {row.patient}, {row.split})" for row in copies[:2].itertuples()
         )
         raise InputError(
-            f"{first} and {second} hold the same image, so one scan would be in two splits. "
-            "Remove one copy, or put both patients in one split with --splits."
+            f"{first} and {second} hold the same image, so one scan would be in two splits, or count twice "
+            "in calibration. Remove one copy, or put both patients in train with --splits."
         )
 
 

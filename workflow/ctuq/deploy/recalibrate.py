@@ -11,6 +11,7 @@ import pandas as pd
 
 from ctuq.config.sources import flatten
 from ctuq.data.index import write_index
+from ctuq.data.patients import describe_patients
 from ctuq.deploy import site
 from ctuq.deploy.folder import OutFolder
 from ctuq.deploy.inputs import Inputs, as_text, from_paths
@@ -49,6 +50,7 @@ class Recalibration:
     slices: int
     left_out: dict[str, str]
     skipped: pd.DataFrame
+    patient_notes: list[str]
 
 
 def recalibrate(
@@ -78,7 +80,8 @@ def recalibrate(
     seen, found = site.seen_slices(study), from_paths([data], None, out.earlier())
     left_out = site.unfit_patients(found.scans, seen)
     scans = found.scans[~found.scans["patient"].isin(left_out)]
-    check_enough(data, scans["patient"].nunique(), len(left_out), settings["rcps"])
+    notes = describe_patients(scans)
+    check_enough(data, scans["patient"].nunique(), len(left_out), settings["rcps"], notes)
     chosen = site.choose_slices(scans, settings["data"]["slices_per_patient"], settings["seed"])
     patients = chosen["patient"].tolist()
 
@@ -94,7 +97,14 @@ def recalibrate(
             _copy_networks(method, settings, out.stage)
         reasons = {as_text(patient): as_text(reason) for patient, reason in left_out.items()}
         done = Recalibration(
-            stack(tables), reviews, settings, len(set(patients)), len(chosen), reasons, found.skipped_table()
+            stack(tables),
+            reviews,
+            settings,
+            len(set(patients)),
+            len(chosen),
+            reasons,
+            found.skipped_table(),
+            notes,
         )
         write_table(done.rcps, out.stage / "tables" / "rcps")
         write_index(chosen, out.stage / site.SLICES)
@@ -150,6 +160,7 @@ def _description(study: StoredStudy, done: Recalibration) -> dict[str, Any]:
     """What describes the training stays. What describes the calibration is new."""
     now = describe(study.description["preset"], done.settings, {})
     facts = {"from": as_text(study.folder.name), "patients": done.patients, "slices": done.slices}
+    facts |= {"patient_notes": done.patient_notes}
     facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
     departures = [*now["departures"], "The intervals were set on other patients, and have not been tested."]
     return study.description | {"departures": departures, RECALIBRATED: facts, "settings": done.settings}

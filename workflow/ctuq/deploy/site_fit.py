@@ -25,8 +25,10 @@ _FITTED = {
 }
 
 
-def check_enough(data: Path, patients: int, left_out: int, rcps: Mapping[str, Any]) -> None:
-    """Refuse before any sampling if no λ could be certified."""
+def check_enough(
+    data: Path, patients: int, left_out: int, rcps: Mapping[str, Any], notes: Sequence[str]
+) -> None:
+    """Refuse before any sampling if no λ could be certified. `notes` say how patients were inferred."""
     epsilon, delta = rcps["epsilon"], rcps["delta"]
     check_level("epsilon", epsilon)
     check_level("delta", delta)
@@ -39,7 +41,7 @@ def check_enough(data: Path, patients: int, left_out: int, rcps: Mapping[str, An
     raise InputError(
         f"Too few patients: {data} holds {patients}{others}, and the {rcps['bound']} bound needs at least "
         f"{needed[rcps['bound']]} at epsilon {epsilon:g} and delta {delta:g}. More slices do not help. "
-        f"Add patients{other_bound} or raise --epsilon."
+        f"Add patients{other_bound} or raise --epsilon.{''.join(f' {note}' for note in notes)}"
     )
 
 

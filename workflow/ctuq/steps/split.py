@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ctuq.data.index import OK, merge_indexes, read_index, write_index
+from ctuq.data.index import COLUMNS, OK, merge_indexes, read_index, write_index
+from ctuq.data.patients import describe_patients
 from ctuq.data.splits import choose_slices, unlisted_patients, unusable_patients
 from ctuq.layout import SPLITS
 from ctuq.steps.job import Job
@@ -13,8 +14,10 @@ def run(job: Job) -> None:
     data = job.settings["data"]
     listed = data["splits"] and Path(data["splits"])
     index = merge_indexes(map(read_index, job.inputs["indexes"]))
+    for note in describe_patients(index[index["status"] == OK]):
+        job.say(note)
     chosen = choose_slices(
-        index,
+        index[COLUMNS],
         seed=job.settings["seed"],
         patients=data["patients"],
         slices_per_patient=data["slices_per_patient"],
