@@ -157,3 +157,12 @@ def test_a_studys_list_of_slices_is_a_splits_file(tmp_path):
     chosen = choose(index)
     write_index(chosen, tmp_path / "slices.csv")
     pd.testing.assert_frame_equal(choose(index, splits_file=tmp_path / "slices.csv"), chosen)
+
+
+def test_one_image_under_two_ids_may_be_trained_on_but_not_calibrate_twice(write):
+    index = small()
+    index.loc[index["patient"] == "005", "digest"] = list(index.loc[index["patient"] == "001", "digest"])
+    assert choose(index, splits_file=write(FOUR + "005,train\n"))["patient"].nunique() == 5
+    twice = "patient,split\n003,train\n002,validation\n001,calibration\n004,test\n005,calibration\n"
+    with pytest.raises(InputError, match="count twice"):
+        choose(index, splits_file=write(twice))

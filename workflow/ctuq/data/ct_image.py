@@ -19,6 +19,7 @@ _EMPTY = [
     "StudyID",
     "AccessionNumber",
     "ReferringPhysicianName",
+    "Laterality",
     "PatientPosition",
     "PositionReferenceIndicator",
     "SeriesNumber",

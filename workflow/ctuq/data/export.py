@@ -25,6 +25,8 @@ from ctuq.data.slices import Slice
 
 # Sixteen bits then reach ±8,191 HU, which leaves room for the ends of wide intervals.
 STEP_HU = 0.25
+# Numbers without leading zeros, under the root 1 or 2. 2.999 is kept for examples.
+_UID = re.compile(r"(?!2\.999)[12](\.(0|[1-9][0-9]*))+")
 
 
 @dataclass
@@ -113,20 +115,31 @@ def _derived_image(
 ) -> Dataset:
     # A volume has no UIDs. All its maps must get the same ones, and another file of the same name others.
     source = (first.patient, first.series, repr([*map(float, first.origin), float(first.pixel_mm)]))
+    study = _valid_uid(first.study_uid, "study", source)
+    reference = _valid_uid(first.frame_of_reference_uid, "frame of reference", source, taken=study)
+    # The nearest perpendicular unit vectors, which rounded headers miss a little.
+    left, _, right = np.linalg.svd(place.direction, full_matrices=False)
     image = ct_image(
         hu,
         origin=place.origin,
-        direction=place.direction,
+        direction=left @ right,
         pixel_mm=place.pixel_mm,
         patient=_long_string(place.patient),
-        study_uid=place.study_uid or derive_uid("study", *source),
-        frame_of_reference_uid=place.frame_of_reference_uid or derive_uid("frame of reference", *source),
+        study_uid=study,
+        frame_of_reference_uid=reference,
         series_uid=series_uid,
         number=number,
         step_hu=step_hu,
     )
     image.DerivationDescription = MAP_NOTE
     return image
+
+
+def _valid_uid(given: str, role: str, source: tuple[str, ...], taken: str = "") -> str:
+    """The source's UID if DICOM allows it. Otherwise one derived from it, or from `source` if it is empty."""
+    if _UID.fullmatch(given) and len(given) <= 64 and given != taken:
+        return given
+    return derive_uid(role, *([given] if given else source))
 
 
 def _long_string(text: str) -> str:

@@ -20,6 +20,7 @@ UID, FOLDER, HEADER, STACK = "UID", "folder", "shared header", "stack"
 
 # Neighbouring slices of one chest are at most this far apart, and differ this little in their mean.
 MAX_STEP_MM, ALIKE_HU = 25.0, 25.0
+_CLOSE_MM = 5.0
 # So many slices of different people are not alike by chance, however they are spaced.
 _MANY = 8
 # Positions are often rounded to 0.1 mm.
@@ -121,8 +122,11 @@ def _is_stack(rows: pd.DataFrame) -> bool:
     if positions == 1:
         # Converters often give each slice's file the same position. Then only the pixels can tell.
         return by_name and one_folder and alike
-    if sources <= {UID, FOLDER} or (by_name and one_folder):
-        return True
+    if not sources & {PATIENT_ID, SUBJECT}:
+        # Scanners have a few favourite grids, so a pair in two folders is often chance.
+        close = alike and np.median(np.diff(np.unique(rows["z"]))) <= _CLOSE_MM
+        if one_folder or close or positions >= _MANY:
+            return True
     if rows["series"].nunique() == 1 or (
         rows["study_uid"].iloc[0] != "" and rows["study_uid"].nunique() == 1
     ):

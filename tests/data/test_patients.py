@@ -1,0 +1,167 @@
+"""Who counts as a patient. Each scene is of known people, whose ids a tool has mangled."""
+
+import itertools
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import pytest
+import SimpleITK as sitk
+
+from ctuq.cli.inspect import inspect
+from ctuq.data.index import index_files, merge_indexes, read_index, write_index
+from ctuq.data.locate import index_paths
+from ctuq.data.sources import list_files, shard_files
+from tests.data.scan_files import body, dataset, load, save
+
+NO_IDS = dict.fromkeys(["PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID"])
+NO_IDS["FrameOfReferenceUID"] = None
+_numbers = itertools.count(1)
+
+
+def pixels(person, number):
+    """People differ in their mean HU, and the slices of one hardly do."""
+    hu = body(seed=100 * person + number)
+    return np.where(hu > -1000, hu + 90 * person, hu).astype(np.int16)
+
+
+def uids():
+    return {"StudyInstanceUID": f"1.2.{next(_numbers)}", "SeriesInstanceUID": f"1.3.{next(_numbers)}"}
+
+
+def random_ids():
+    return uids() | {"PatientID": f"R{next(_numbers)}"}
+
+
+def scan(folder, person, zs=(0, 2.5, 5, 7.5), per_file=dict, **header):
+    for z in zs:
+        number = next(_numbers)
+        image = dataset(pixels(person, number), z, **(NO_IDS | header | per_file()))
+        save(folder / f"person{person}-{number:04d}.dcm", image)
+
+
+def nifti(folder, person, zs, one_file_a_slice=True):
+    folder.mkdir(parents=True, exist_ok=True)
+    for piece in [[z] for z in zs] if one_file_a_slice else [zs]:
+        image = sitk.GetImageFromArray(np.stack([pixels(person, next(_numbers)) for _ in piece]))
+        image.SetOrigin((0.0, 0.0, float(piece[0])))
+        sitk.WriteImage(image, folder / f"person{person}-{next(_numbers):04d}.nii.gz")
+
+
+def each(count, write):
+    return lambda root: [write(root, person) for person in range(count)]
+
+
+def fields(person):
+    return {"PixelSpacing": [2 + person / 10] * 2}
+
+
+SCENES = {
+    "per-file uids": (lambda root: scan(root, 0, per_file=uids), "stack"),
+    "per-file uids, uneven": (lambda root: scan(root, 0, (0, 7, 90), per_file=uids), "stack"),
+    "per-file uids, a folder a file": (
+        lambda root: [scan(root / str(z), 0, [z], per_file=uids) for z in range(4)],
+        "stack",
+    ),
+    "per-file uids, a folder a person": (each(3, lambda at, p: scan(at / str(p), p, per_file=uids)), "stack"),
+    "per-file uids, one folder": (each(3, lambda at, p: scan(at, p, per_file=uids, **fields(p))), "stack"),
+    "random ids": (lambda root: scan(root, 0, per_file=random_ids), "stack"),
+    "random ids, uneven": (lambda root: scan(root, 0, [n**2 for n in range(8)], random_ids), "stack"),
+    "random ids in one series": (
+        lambda root: scan(root, 0, (0, 90), lambda: {"PatientID": f"R{next(_numbers)}"}, **uids()),
+        "stack",
+    ),
+    "random ids, two scans a person": (
+        each(2, lambda at, p: [scan(at / str(p), p, per_file=random_ids, **fields(n)) for n in (0, 1)]),
+        "stack",
+    ),
+    "shared uids, one folder": (each(3, lambda at, p: scan(at, p, **uids())), "UID"),
+    "one slice a study, at one position": (each(3, lambda at, p: scan(at, p, [0], **uids())), "UID"),
+    "several studies in a person's folder": (
+        each(3, lambda at, p: [scan(at / "export" / str(p) / year, p, **uids()) for year in ("a", "b")]),
+        "folder",
+    ),
+    "several studies under one name": (
+        each(2, lambda at, p: [scan(at, p, PatientName=f"Case^{p + 1}", **uids()) for _ in range(2)]),
+        "shared header",
+    ),
+    "a placeholder name": (each(3, lambda at, p: scan(at, p, PatientName="Anonymous^", **uids())), "UID"),
+    "one frame of reference": (
+        lambda root: [scan(root, 0, FrameOfReferenceUID="1.9", **uids()) for _ in range(2)],
+        "shared header",
+    ),
+    "a volume in two studies": (
+        lambda root: [scan(root, 0, zs, **uids()) for zs in ((0, 2), (4, 6))],
+        "stack",
+    ),
+    "an id lost in some files": (
+        lambda root: [
+            scan(root, 0, [z, z + 1], PatientID=id_, StudyInstanceUID="1.5") for z, id_ in ((0, "P"), (7, ""))
+        ],
+        "shared header",
+    ),
+    "no ids, a folder a person": (each(3, lambda at, p: scan(at / str(p), p)), "folder"),
+    "ids, one slice each": (each(4, lambda at, p: scan(at, p, [2.5 * p], random_ids)), "PatientID"),
+    "ids, one slice each, alike": (
+        lambda root: [save(root / f"person{p}-", dataset(body(seed=p), PatientID=f"P{p}")) for p in range(9)],
+        "PatientID",
+    ),
+    "a file a slice": (lambda root: nifti(root, 0, range(4)), "stack"),
+    "a file a slice, no positions": (each(3, lambda at, p: nifti(at / str(p), p, [0] * 4)), "stack"),
+    "a file a slab": (lambda root: [nifti(root, 0, zs, False) for zs in ((0, 1), (2, 3))], "stack"),
+    "a volume a person": (each(3, lambda at, p: nifti(at, p, range(4), False)), "file name"),
+    "a slice a person": (each(4, lambda at, p: nifti(at, p, [0])), "file name"),
+}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_each_person_is_one_patient_however_the_files_are_shared_among_jobs(tmp_path, scene):
+    write, source = SCENES[scene]
+    write(root := tmp_path / "scans")
+    index = index_paths([root])[1]
+    assert set(index["status"]) == {"ok"}
+    assert set(index["patient_from"]) == {source}
+    person = index["file"].str.extract(r"(person\d+)-")[0]
+    assert index["patient"].nunique() == person.nunique() == (index["patient"] + person).nunique()
+    for shard in range(3):
+        write_index(index_files(root, shard_files(list_files(root), shard, 3)), tmp_path / f"{shard}.csv")
+    parts = [read_index(tmp_path / f"{shard}.csv") for shard in (2, 0, 1)]
+    pd.testing.assert_frame_equal(merge_indexes(parts), index)
+
+
+@pytest.mark.parametrize("per_file", [uids, random_ids])
+@pytest.mark.parametrize("offset_mm", [0, 0.7])
+def test_people_who_cannot_be_told_apart_count_once_and_keep_their_slices(tmp_path, per_file, offset_mm):
+    for person in range(3):
+        scan(tmp_path, person, 2.5 * np.arange(8) + offset_mm * person, per_file)
+    index = index_paths([tmp_path])[1]
+    assert (index["patient"].nunique(), set(index["status"])) == (1, {"ok"})
+
+
+def test_slices_carry_the_patient_and_series_of_the_index(tmp_path):
+    scan(tmp_path, 0, per_file=uids)
+    index, found = index_paths([tmp_path])[1], defaultdict(list)
+    for piece in load(tmp_path):
+        found[piece.patient, piece.series].append(piece.origin[2])
+    assert found == {(index["patient"][0], index["series"][0]): [0, 2.5, 5, 7.5]}
+
+
+@pytest.mark.parametrize(
+    ("write", "words"),
+    [
+        (SCENES["per-file uids"][0], "1 patient is inferred from slices that stack into one volume"),
+        (SCENES["shared uids, one folder"][0], "3 patients are inferred from the study or series UID"),
+        (each(3, lambda at, p: scan(at, p, PatientID="ANON", **uids())), "3 series count as one patient"),
+    ],
+)
+def test_inspect_says_from_what_patients_are_inferred(tmp_path, capsys, write, words):
+    write(tmp_path)
+    inspect([tmp_path], as_csv=False)
+    assert words in capsys.readouterr().out
+    inspect([tmp_path], as_csv=True)
+    assert words in capsys.readouterr().err
+
+
+def test_a_patient_id_with_a_backslash_is_kept_as_stored(tmp_path):
+    save(tmp_path / "a", dataset(body(), PatientID="site\\007"))
+    assert [piece.patient for piece in load(tmp_path)] == ["site\\007"]

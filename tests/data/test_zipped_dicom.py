@@ -1,0 +1,88 @@
+import shutil
+import struct
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+from pydicom import uid
+
+from ctuq.data import zips
+from tests.data.scan_files import body, dataset, load, save, statuses
+
+
+def zipped(folder, count=3):
+    for z in range(count):
+        save(folder / "plain" / "series" / f"IM{z}", dataset(body(seed=z), z))
+    shutil.make_archive(folder / "scans", "zip", folder / "plain")
+    return folder / "scans.zip"
+
+
+def test_a_zip_gives_the_same_slices_and_its_list_is_not_read_again_for_each(tmp_path, monkeypatch):
+    archive, opened, open_zip = zipped(tmp_path, 20), [], zips.open_zip
+    monkeypatch.setattr(zips, "open_zip", lambda path: opened.append(path) or open_zip(path))
+    np.testing.assert_array_equal(*([one.image for one in load(at)] for at in (archive, tmp_path / "plain")))
+    assert len(opened) == 2
+
+
+def test_a_zip_that_was_replaced_is_read_afresh(tmp_path):
+    assert [len(load(zipped(tmp_path, count))) for count in (2, 3)] == [2, 3]
+
+
+def test_what_cannot_be_read_in_a_zip_is_listed_and_the_rest_is_used(tmp_path):
+    content = save(tmp_path / "a", dataset(body())).read_bytes()
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("good", content)
+        archive.writestr("bzip2", content, zipfile.ZIP_BZIP2)
+        archive.writestr("flipped", content[:-4] + b"mark")
+        archive.writestr("inner.zip", b"PK")
+        archive.writestr("__MACOSX/._good", b"")
+        archive.writestr("locked", content)
+        archive.getinfo("locked").flag_bits |= 1
+    (tmp_path / "a.zip").write_bytes((tmp_path / "a.zip").read_bytes().replace(b"mark", b"MARK"))
+    found = statuses(tmp_path / "a.zip")
+    words = {
+        "good": "ok",
+        "bzip2": "Deflate",
+        "flipped": "damaged",
+        "inner.zip": "a zip",
+        "locked": "password",
+    }
+    assert len(found) == len(words)
+    for name, word in words.items():
+        assert word in found[f"a.zip/{name}"]
+
+
+def test_a_zip_without_scans_is_one_skipped_file(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("1.xml", "2.xml"):
+            archive.writestr(name, "<notes/>")
+    assert statuses(tmp_path) == {
+        "a.zip": "skipped: not a scan: a zip without DICOM, MetaImage, NIfTI or NRRD"
+    }
+
+
+@pytest.mark.parametrize("kind", ["one file", "many files", "among noise", "understated", "deflated"])
+def test_a_bomb_is_refused_without_being_unpacked(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(zips, "ANY_RATIO_BYTES", 2**20)
+    size, start, path = 2**25, bytes(128) + b"DICM", tmp_path / "bomb.zip"
+    if kind == "deflated":
+        image = dataset(np.zeros((4096, 4096), np.int16))
+        image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+        path = save(tmp_path / "bomb", image)
+    else:
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for number in range(count := 64 if kind == "many files" else 1):
+                archive.writestr(f"bomb{number}", start + bytes(size // count))
+            if kind == "among noise":
+                archive.writestr("noise", np.random.default_rng(0).bytes(2**19))
+    if kind == "understated":
+        path.write_bytes(path.read_bytes().replace(struct.pack("<I", size + 132), struct.pack("<I", 9000)))
+    tracemalloc.start()
+    try:
+        status = min(statuses(path).items())[1]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert status.startswith("skipped: truncated" if kind == "understated" else "skipped: too large")
+    assert peak < size / 2
