@@ -35,8 +35,10 @@ _NRRD_SIGNS_TO_LPS = {
 }
 _NRRD_OPENERS: dict[str, Callable[..., Any]] = {
     "raw": lambda stream: stream,
-    **dict.fromkeys(("gzip", "gz"), gzip.open),
-    **dict.fromkeys(("bzip2", "bz2"), bz2.open),
+    "gzip": gzip.open,
+    "gz": gzip.open,
+    "bzip2": bz2.open,
+    "bz2": bz2.open,
 }
 _BLOCK_BYTES = 2**20
 
