@@ -1,7 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+from skimage.transform import radon
 
 from ctuq.data.locate import index_paths
 from ctuq.data.slices import read_slices
@@ -11,6 +14,7 @@ from ctuq.tomo.geometry import Geometry
 from ctuq.tomo.measure import measure, project
 from ctuq.tomo.scanner import Scanner
 from tests.deploy.scenes import measured, refusal
+from tests.scoring.posterior import gaussian_set, score
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +29,8 @@ def test_every_way_of_giving_sinograms_gives_the_same_maps(study, records, tmp_p
     np.save(tmp_path / "matlab.npy", np.asfortranarray(sinograms.astype(">f8")))
     np.savez(tmp_path / "unnamed.npz", sinograms)
     np.savez_compressed(tmp_path / "named.npz", sinogram=sinograms, angles=np.arange(72))
+    torch.save(tensor, tmp_path / "plain.pt")
+    torch.save({"sinogram": tensor.double(), "pixel_mm": 1.0}, tmp_path / "named.pth")
     expected = study.reconstruct(sinograms, method="dps")
     assert expected.summary[["ssim", "miss_rate"]].isna().all(axis=None)
     assert expected.summary["mean_width_hu"].gt(0).all()
@@ -52,11 +58,20 @@ def half_turn(records):
     return {"sinogram": project(scanner, records["truth"][0])}
 
 
+def from_scikit_image(records, views, circle):
+    inside = np.hypot(*np.ogrid[-32:32, -32:32]) < 31
+    return {"sinogram": radon(records["truth"][0] * inside, np.arange(views) * 360 / views, circle=circle)}
+
+
 SHAPE, SCALE = "expects (72, 91) or (n, 72, 91)", "a ray through 100 pixels of water reads 25"
 WRONG = {
     "fewer views": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, SHAPE),
     "an image": (lambda r: {"sinogram": r["truth"]}, SHAPE),
     "transposed": (lambda r: {"sinogram": r["sinogram"][0].T}, "swap its axes"),
+    "scikit-image": (lambda r: from_scikit_image(r, 72, circle=True), "looks transposed"),
+    "scikit-image's views": (lambda r: from_scikit_image(r, 180, circle=False), "looks transposed"),
+    "another geometry": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, "--set scan.views=N"),
+    "a number": (lambda r: {"sinogram": 1.0}, SHAPE),
     "empty": (lambda r: {"sinogram": r["sinogram"][:0]}, SHAPE),
     "attenuation": (lambda r: {"sinogram": r["sinogram"] * 0.768 * 0.6}, SCALE),
     "lengths in mm": (lambda r: {"sinogram": r["sinogram"] * 6}, SCALE),
@@ -94,6 +109,24 @@ def test_bad_slices_and_cut_files_are_skipped_and_the_rest_is_done(study, record
     assert done.summary["frame"].tolist() == [0, 4, 5]
     kinds = done.skipped["reason"].str.partition(":")[0]
     assert kinds.tolist() == ["not a sinogram", "blank", "wrong scale", "truncated or damaged"]
+
+
+def test_ctuqs_own_arrays_in_a_folder_are_not_taken_for_sinograms(study, records, tmp_path):
+    folder = tmp_path / "given"
+    own = ["measurements/test-0.npy", "measurements/scanner-all.npz", "data/images/test-0.npy"]
+    own += ["predictions/fbp/test-0.npy", "predictions/dps/test-0.npy", "summary/examples.npz"]
+    own += ["models/dps/seed-0/weights.pt", "models/dps/seed-0/checkpoint.pt"]
+    for name in own:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(study.path / name, folder / name)
+    shutil.copyfile(study.path / own[0], folder / "moved.npy")
+    shutil.copyfile(score(tmp_path, gaussian_set(2)) / "maps/000000.npz", folder / "maps.npz")
+    np.save(folder / "mine.npy", records["sinogram"])
+    done = study.reconstruct(folder, method="fbp")
+    assert set(done.summary["file"]) == {"mine.npy"}
+    assert done.skipped["reason"].str.startswith("not a scan: it holds").sum() == len(own) + 2
+    for named in (folder / "moved.npy", folder / "measurements"):
+        assert len(study.reconstruct(named, method="fbp").summary) == len(measured(study.path))
 
 
 @pytest.mark.parametrize("shift", ["metal", "lesion", "noise"])

@@ -87,3 +87,16 @@ def test_a_pixel_is_missed_exactly_when_its_shortfall_is_above_the_stretch(limit
     truth = random.integers(0, 9, 2000) / 8
     misses = missed(*stretch(lower, upper, amount, limits), truth)
     np.testing.assert_array_equal(shortfall(lower, upper, truth, limits) > amount, misses)
+
+
+@pytest.mark.parametrize(
+    ("crossed", "cause"), [(1, "crossed quantiles.*np.minimum"), (2_000, "crossed"), (19_999, "swapped")]
+)
+def test_a_few_crossed_ends_are_told_from_swapped_ones(crossed, cause):
+    truth = np.random.default_rng(0).normal(size=(50, 20, 20))
+    lower, upper = np.full(truth.shape, -1.0), np.full(truth.shape, 1.0)
+    lower.flat[:crossed] = 2
+    with pytest.raises(ValueError, match=cause) as refused:
+        calibrate_rcps(lower, upper, truth)
+    assert ("swapped" in str(refused.value)) == (cause == "swapped")
+    assert calibrate_rcps(np.minimum(lower, upper), np.maximum(lower, upper), truth).risk <= 0.1

@@ -1,15 +1,19 @@
 """What `ctuq score` reads, says and writes."""
 
+import shutil
 import subprocess
 import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
 from ctuq.cli.main import main
 from ctuq.evaluation.procedures import PROCEDURES
 from ctuq.risk.bounds import BOUNDS
+from ctuq.scoring import samples
 from ctuq.storage import read_json
 from ctuq.tables import read_table
 from tests.conftest import SOURCES
@@ -58,6 +62,55 @@ def test_a_folder_gives_the_same_tables_and_maps_named_as_its_files(tmp_path, pl
     np.testing.assert_allclose(
         np.load(out / "maps/scan 5.npz")["mean"], arrays["samples"][5].mean((0, 1)), 1e-5
     )
+
+
+def tensors():
+    arrays = {name: torch.tensor(values) for name, values in gaussian_set().items()}
+    return arrays | {"split": LABELS["split"].tolist(), "patient": torch.tensor(LABELS["patient"])}
+
+
+def test_a_torch_file_gives_the_same_tables(tmp_path, plain_tables):
+    saved = tensors() | {"settings": {"steps": [1, 2]}}
+    saved["samples"].requires_grad_()
+    torch.save(saved, tmp_path / "samples.pth")
+    assert contents(score(tmp_path, tmp_path / "samples.pth") / "tables") == plain_tables
+
+
+def test_a_folder_of_torch_files_gives_the_same_tables_and_npz_maps(tmp_path, plain_tables):
+    (folder := tmp_path / "scans").mkdir()
+    for image in range(8):
+        torch.save({name: values[image] for name, values in tensors().items()}, folder / f"scan {image}.pt")
+    out = score(tmp_path, folder)
+    assert contents(out / "tables") == plain_tables
+    assert sorted(contents(out / "maps")) == [f"scan {image}.npz" for image in range(8)]
+
+
+def test_other_files_among_the_samples_are_left_out_and_named(tmp_path, plain_tables, smoke_study, capsys):
+    folder = save_folder(tmp_path / "scans", gaussian_set() | LABELS)
+    shutil.copy(score(tmp_path, folder) / "maps/scan 0.npz", folder / "moved.npz")
+    for name in ("summary/examples.npz", "measurements/scanner-all.npz", "models/dps/seed-0/weights.pt"):
+        shutil.copy(smoke_study / name, folder)
+    torch.save(tensors(), folder / "the same again.pt")
+    assert contents(score(tmp_path, folder) / "tables") == plain_tables
+    assert "Left out 5 of the folder's files" in capsys.readouterr().out
+    for own in ("maps", "maps/scan 0.npz"):
+        with pytest.raises(SystemExit, match=r"ctuq's own results|maps from `ctuq score`"):
+            score(tmp_path, tmp_path / "out" / own, out="again")
+
+
+@pytest.mark.parametrize("values", [10 * 16 * 16, 16 * 16], ids=["a member", "a draw"])
+def test_samples_that_are_read_in_smaller_blocks_give_the_same_tables(tmp_path, monkeypatch, values):
+    whole = score(tmp_path, gaussian_set() | LABELS, out="whole")
+    monkeypatch.setattr(samples, "_BLOCK_VALUES", values)
+    parts = score(tmp_path, gaussian_set() | LABELS, out="parts")
+    for name in ("ssim", "calibration", "rcps", "decomposition"):
+        found, expected = (read_table(out / f"tables/{name}.csv") for out in (parts, whole))
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-5)
+
+
+def test_patients_named_after_files_that_are_not_utf8_are_kept(tmp_path):
+    out = score(tmp_path, gaussian_set(2) | {"patient": ["caf\udce9", "b"]})
+    assert read_table(out / "summary/images.csv")["patient"].tolist() == ["caf\\udce9", "b"]
 
 
 @pytest.mark.parametrize("as_folder", [False, True])

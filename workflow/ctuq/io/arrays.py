@@ -26,7 +26,7 @@ SUFFIXES = (".npy", ".npz", *TORCH_SUFFIXES)
 
 # What may be read in one piece.
 MAX_PIECE_BYTES = 2**30
-# An array above SMALL_BYTES may be this many times as large as its part of the file. Images reach about 10.
+# An array above SMALL_BYTES may be this many times as large as its part of the file.
 MAX_INFLATION, SMALL_BYTES = 200, 2**24
 
 _HEADER_BYTES = 2**14
@@ -65,10 +65,10 @@ class Stack:
         if size > max(SMALL_BYTES, MAX_INFLATION * self.stored_bytes):
             raise Unusable(
                 f"too large: {self.name} {self.shape} unpacks from {self.stored_bytes:,} to {size:,} bytes, "
-                f"and the limit is {MAX_INFLATION}-fold; if it is real data, save it with np.savez, which "
-                "does not compress"
+                f"and the limit is {MAX_INFLATION}-fold; if it is real data, save it in full: np.savez "
+                "without compression, or tensor.contiguous()"
             )
-        with _as_damaged():
+        with as_damaged():
             yield from self.read(axes)
 
     def whole(self) -> np.ndarray:
@@ -79,9 +79,10 @@ class Stack:
 def open_stacks(path: Path) -> dict[str, Stack]:
     """A file's arrays by name. A lone array has the name "", and a .npy of records gives its fields."""
     if not path.is_file():
-        raise Unusable("cannot be read: a missing file, a broken link, a pipe or a folder")
-    with _as_damaged():
+        raise Unusable("cannot be read: it is missing, or is a broken link, a pipe or a folder")
+    with as_damaged():
         if path.suffix.lower() in TORCH_SUFFIXES:
+            _check_torch(path)
             return {name: _torch_stack(path, name, value) for name, value in _load_torch(path).items()}
         if _is_zip(path):
             with zipfile.ZipFile(path) as archive:
@@ -97,7 +98,7 @@ def open_stacks(path: Path) -> dict[str, Stack]:
 
 
 @contextmanager
-def _as_damaged() -> Iterator[None]:
+def as_damaged() -> Iterator[None]:
     """numpy, zipfile and torch raise errors of every type on a damaged file."""
     try:
         yield
@@ -195,20 +196,30 @@ def _field_stack(records: Stack, name: str) -> Stack:
     return Stack(name, records.shape + field.shape, field.base, records.stored_bytes, read)
 
 
+def _check_torch(path: Path) -> None:
+    if not _is_zip(path):
+        if path.stat().st_size > MAX_PIECE_BYTES:
+            raise Unusable(
+                "too large: torch's old format is read whole, and the limit is 1 GiB; save it again"
+            )
+        return
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        # Mapping would take the compressed bytes for the values.
+        if any(info.compress_type != zipfile.ZIP_STORED for info in members):
+            raise Unusable("not as torch.save writes it: it is compressed; save it with torch.save")
+        # torch writes checksums unless it is told not to, but never checks them.
+        if any(info.CRC for info in members) and archive.testzip():
+            raise zipfile.BadZipFile("a checksum is wrong")
+
+
 def _load_torch(path: Path) -> dict[str, Any]:
     """The file's entries by name. Tensors are mapped into memory, and so read only when they are used."""
     import torch  # here, since it takes seconds, and numpy's files do not need it
 
-    if mapped := _is_zip(path):
-        with zipfile.ZipFile(path) as archive:
-            # Mapping would take the compressed bytes for the values.
-            if any(info.compress_type != zipfile.ZIP_STORED for info in archive.infolist()):
-                raise Unusable("not as torch.save writes it: it is compressed; save it with torch.save")
-    elif path.stat().st_size > MAX_PIECE_BYTES:
-        raise Unusable("too large: torch's old format is read whole, and the limit is 1 GiB; save it again")
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+            content = torch.load(path, map_location="cpu", weights_only=True, mmap=_is_zip(path))
     except pickle.UnpicklingError as error:
         raise Unusable(
             "not plain tensors: it is damaged, or holds numpy arrays or other objects, and loading those can "

@@ -1,6 +1,5 @@
 """The settings of `ctuq score`. The command line takes its defaults from here, so this imports no numpy."""
 
-import math
 from dataclasses import dataclass
 
 from ctuq.errors import InputError
@@ -30,8 +29,10 @@ class Options:
             if (level := getattr(self, name)) is not None and not 0 < level < 1:
                 raise InputError(f"--{name} must lie between 0 and 1, not {level:g}.")
         # Records are in float32, where the square of a smaller floor could round to 0.
-        if not 1e-12 <= self.eps < math.inf:
-            raise InputError(f"--eps must be 1e-12 or more, to keep the scores finite, not {self.eps:g}.")
+        if not 1e-12 <= self.eps <= 1:
+            raise InputError(f"--eps is a share of the range, from 1e-12 to 1, not {self.eps:g}.")
+        if self.alpha is not None and self.alpha < 1e-9:
+            raise InputError(f"--alpha {self.alpha:g} would take billions of samples an image. Raise it.")
         if not (self.method.strip() and self.method.isprintable()):
             raise InputError(f"--method must be a name on one line, not {self.method!r}.")
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from ctuq.data.frames import Unusable
 from ctuq.errors import InputError
-from ctuq.io.arrays import TORCH_SUFFIXES, Stack, open_stacks
+from ctuq.io.arrays import TORCH_SUFFIXES, Stack, as_damaged, open_stacks
 from ctuq.io.own_arrays import own_kind
 from ctuq.metrics.similarity import WINDOW
 
-MAX_IMAGES, MAX_MEMBERS, MAX_LABEL_CHARACTERS = 100_000, 1_000, 256
+MAX_IMAGES, MAX_MEMBERS, MAX_LABEL_CHARACTERS = 100_000, 1_000, 1_024
 
 _ARRAYS = ("samples", "truth", "split", "patient")
 _BLOCK_VALUES = 2**24
@@ -183,7 +183,8 @@ def _check_arrays(file: _File) -> None:
             )
         if (dtype := file.stacks[name].dtype).kind not in "buif":
             raise InputError(
-                f"{name} in {file.path} must be one dense array of real numbers, but its type is {dtype}."
+                f"{name} in {file.path} must be one dense array of real numbers, but its type is {dtype}. "
+                "Join a list of images with np.stack or torch.stack."
             )
 
 
@@ -196,11 +197,11 @@ def _labels(file: _File, name: str, count: int) -> list[str]:
             f"{name} in {file.path} is too large: its type is {dtype}, and the limit is "
             f"{MAX_LABEL_CHARACTERS} characters a label. Save shorter labels."
         )
-    with _naming(file.path):
+    with _naming(file.path), as_damaged():
         values = np.broadcast_to(file.stacks[name].whole(), count).tolist()
     if dtype.kind == "S":
         values = [value.decode(errors="backslashreplace") for value in values]
-    labels = [str(value).strip() for value in values]
+    labels = [str(value).strip().encode(errors="backslashreplace").decode() for value in values]
     for index, label in enumerate(labels):
         # "nan" and "None" are what a missing value becomes as text.
         if label in ("", "nan", "None"):

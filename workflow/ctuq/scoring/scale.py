@@ -13,6 +13,8 @@ from ctuq.units import HU_MAX, HU_MIN, HU_PER_UNIT
 
 # Normalised images start at 0 or −1. A range that starts this low is in HU.
 _HU_FROM = -100
+# Variances are stored in float32, which holds the squares of no larger or smaller lengths.
+_LEAST, _MOST = 1e-18, 1e18
 _VALUES = ("truth", "mean", "lower", "upper", "member_mean", "patch_mean")
 _VARIANCES = ("aleatoric", "epistemic", "member_variance", "patch_variance")
 
@@ -36,6 +38,11 @@ class Scale:
         for option, (low, high) in {"--range": ends, "--hu": hu}.items():
             if not 0 < high - low < math.inf:
                 raise InputError(f"{option} takes two finite numbers, the lower first, not {low:g} {high:g}.")
+            if high - low < _LEAST or max(-low, high) > _MOST:
+                raise InputError(
+                    f"{option} {low:g} {high:g} must lie within ±{_MOST:g} and span at least {_LEAST:g}. "
+                    "Rescale the values."
+                )
         return cls(ends[0], ends[1], hu[0], hu[1])
 
     @property
