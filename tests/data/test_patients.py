@@ -12,6 +12,9 @@ from ctuq.cli.inspect import inspect
 from ctuq.data.index import index_files, merge_indexes, read_index, write_index
 from ctuq.data.locate import index_paths
 from ctuq.data.sources import list_files, shard_files
+from ctuq.layout import SPLITS
+from ctuq.steps import split
+from ctuq.steps.job import Job
 from tests.data.scan_files import body, dataset, load, save
 
 NO_IDS = dict.fromkeys(["PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID"])
@@ -160,6 +163,37 @@ def test_inspect_says_from_what_patients_are_inferred(tmp_path, capsys, write, w
     assert words in capsys.readouterr().out
     inspect([tmp_path], as_csv=True)
     assert words in capsys.readouterr().err
+
+
+def test_a_studys_split_step_says_so_too_and_keeps_each_stack_in_one_split(tmp_path, capsys):
+    each(4, lambda at, p: scan(at / str(p), p, per_file=uids))(root := tmp_path / "scans")
+    write_index(index_files(root, list_files(root)), tmp_path / "part.csv")
+    data = {
+        "splits": None,
+        "patients": dict.fromkeys(SPLITS, 1),
+        "slices_per_patient": None,
+        "train_slices": None,
+    }
+    outputs = {name: [tmp_path / name] for name in ("index_file", "slices", "left_out")}
+    outputs["splits"] = [tmp_path / name for name in SPLITS]
+    inputs = {"indexes": [tmp_path / "part.csv"]}
+    split.run(
+        Job(
+            name="split",
+            settings={"seed": 0, "data": data},
+            wildcards={},
+            inputs=inputs,
+            outputs=outputs,
+            key="",
+        )
+    )
+    assert "4 patients are inferred from slices that stack" in capsys.readouterr().out
+    assert sorted("".join(read_index(path)["file"].str[0]) for path in outputs["splits"]) == [
+        "0000",
+        "1111",
+        "2222",
+        "3333",
+    ]
 
 
 def test_a_patient_id_with_a_backslash_is_kept_as_stored(tmp_path):

@@ -46,7 +46,8 @@ def is_placeholder(text: str) -> bool:
 def infer_patients(scans: pd.DataFrame) -> pd.DataFrame:
     """The usable rows of an index, with `patient`, `series` and `patient_from` settled."""
     scans = scans.assign(folder=scans["file"].map(posixpath.dirname))
-    people, sources = DisjointSet(scans["patient"].unique()), {}
+    people = DisjointSet(scans["patient"].unique())
+    sources: dict[str, str] = {}
     series = scans["series"].copy()
 
     def join(rows: pd.DataFrame, source: str) -> None:
@@ -69,7 +70,8 @@ def infer_patients(scans: pd.DataFrame) -> pd.DataFrame:
 
     # A PatientID names its group, if there is one.
     given = scans.drop_duplicates("patient").set_index("patient")["patient_from"].to_dict()
-    names, origins = {}, {}
+    names: dict[str, str] = {}
+    origins = {}
     for group in people.subsets():
         name = min(group, key=lambda patient: (given[patient] != PATIENT_ID, patient))
         reasons = {sources[patient] for patient in group if patient in sources}
