@@ -111,6 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
     server: LunaServer
 
     def do_GET(self) -> None:
+        if self.headers.get("User-Agent", "python-").lower().startswith("python-"):  # a library's default
+            return self._send(403, PAGE, {"Content-Type": "text/html"})
         files = {f"/records/{a.record}/files/{a.file}?download=1": a.file for a in self.server.archives}
         if not (file := files.get(self.path)):
             return self._send(404, PAGE, {"Content-Type": "text/html"})

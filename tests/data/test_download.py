@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import pytest
+import requests
 from filelock import FileLock
 
 from ctuq.data import download as download_module
@@ -78,6 +79,12 @@ def test_passing_faults_end_in_the_right_file(server, tmp_path, pauses, faults):
     assert fetch(server, tmp_path) == original(server)
     assert [request.fault for request in server.requests][: len(faults)] == faults
     assert not list(tmp_path.glob(".*.part"))
+
+
+def test_a_server_that_refuses_the_default_user_agent_serves_ctuq(server, tmp_path):
+    url = luna16.archive_url(server.base_url, server.archives[0])
+    assert requests.get(url, timeout=60).status_code == 403
+    assert fetch(server, tmp_path) == original(server)
 
 
 def test_an_ignored_range_starts_the_file_again_without_a_further_request(server, tmp_path, pauses):
@@ -197,10 +204,32 @@ def test_the_catalogue_agrees_with_the_list_of_scans():
 
 
 @pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (",", ";"),
+        (",", "\t"),
+        (",", ", "),
+        ("\n", "\r\n"),
+        ("\n", "\n  \n,,,,\n"),
+        ("file,record,bytes,md5", "\ufeffLUNA16\n\n File ,Record,Bytes,MD5"),
+    ],
+)
+def test_a_catalogue_is_read_as_spreadsheets_and_people_write_it(tmp_path, old, new):
+    text = f"file,record,bytes,md5,scans\na.zip,7,50,{'a' * 32},1\nb.zip,8,60,{'b' * 32},2\n"
+    (tmp_path / "own.csv").write_bytes(text.replace(old, new).encode())
+    expected = [("a.zip", "7", 50, "a" * 32, 1), ("b.zip", "8", 60, "b" * 32, 2)]
+    assert luna16.read_catalogue(tmp_path / "own.csv") == expected
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("file,md5\na.zip,0\n", "needs the header"),
         ("file,record,bytes,md5,scans\na.zip,1,6.8e9,0,1\n", "row 2: bytes"),
+        (f"file,record,bytes,md5,scans\n\na.zip,1,0,{'0' * 32},1\n", "row 3: bytes"),
+        (f"file,record,bytes,md5,scans\na.zip,\uff11,5,{'0' * 32},1\n", "row 2: record"),
+        ("file,record,bytes,md5,scans\na.zip,1,5\n", "row 2: md5"),
+        ("file,record,bytes,md5,scans\n" + f"a.zip,1,5,{'0' * 32},1\n" * 2, "row 3: a.zip is listed twice"),
     ],
 )
 def test_a_wrong_catalogue_names_the_cause(tmp_path, text, cause):

@@ -16,6 +16,8 @@ from ctuq.errors import InputError
 TIMEOUT_SECONDS = 60
 PROGRESS_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 120
+# Zenodo answers 403 to the default of requests, and asks each tool to name itself.
+USER_AGENT = "ctuq (a study of uncertainty in CT reconstruction)"
 _BLOCK_BYTES = 2**20
 _PASSING_STATUSES = {408, 425, 429}
 _ELSEWHERE = "Set download.base_url to a mirror, or give files that you already have with --data."
@@ -101,7 +103,8 @@ class Transfer:
 
     def _fetch(self) -> None:
         held = self._held()
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={held}-"} if held else {})
+        headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}
+        headers |= {"Range": f"bytes={held}-"} if held else {}
         try:
             with requests.get(self.url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
                 self._receive(response, self._first_byte(response, held))
