@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ctuq.tomo.precision import at_least_float32, full_float32
 from ctuq.tomo.scanner import Scanner
 
 # The share of its squared norm at which a residual is below float32's precision.
@@ -15,8 +16,8 @@ def _whitener(scanner: Scanner, views: int) -> Tensor:
     """A (bins, bins) filter that nearly inverts AAᵀ: a ramp where neighbouring views overlap, flat above."""
     geometry = scanner.geometry
     if geometry.kind == "denoising":
-        return torch.eye(geometry.bins, device=scanner.device)
-    frequency = torch.fft.rfftfreq(2 * geometry.bins).clamp_min(0.25 / geometry.bins)
+        return torch.eye(geometry.bins, dtype=torch.float32, device=scanner.device)
+    frequency = torch.fft.rfftfreq(2 * geometry.bins, dtype=torch.float32).clamp_min(0.25 / geometry.bins)
     overlap = views / (math.pi * geometry.size / 2)
     kernel = torch.fft.irfft(frequency / (frequency + overlap))
     place = torch.arange(geometry.bins)
@@ -46,7 +47,8 @@ def gaussian_update(
     Images are (n, H, W), and σ is `noise_level`. Preconditioned conjugate gradients, for each slice alone.
     """
     tiny = torch.finfo(torch.float32).tiny
-    with torch.autocast(scanner.device.type, enabled=False):
+    noise_level, variance = at_least_float32(noise_level), at_least_float32(variance)
+    with full_float32(scanner.device):
         noise = noise_level.square() / scanner.repeats + 1e-12
         residual = scanner.distinct(sinogram) - scanner.project_distinct(mean)
         scale = (scanner.project_distinct(variance) + noise).rsqrt()

@@ -12,15 +12,18 @@ import torch
 from torch import Tensor
 
 from ctuq.tomo.geometry import Geometry
+from ctuq.tomo.precision import at_least_float32, full_float32
 
 
 class _Apply(torch.autograd.Function):
-    """rows @ matrix.T. The stored transpose makes the backward pass as fast as the forward one."""
+    """rows @ matrix.T in float32. The stored transpose makes the backward pass as fast, and as exact."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
         ctx.matrices = transpose, matrix
-        with torch.autocast(rows.device.type, enabled=False):
+        with full_float32(rows.device):
+            if matrix.layout == torch.strided:
+                return rows.float() @ transpose
             return (matrix @ rows.float().T.contiguous()).T
 
     @staticmethod
@@ -34,10 +37,14 @@ def _sparse(arrays: Mapping[str, np.ndarray], name: str, columns: int) -> Tensor
         return torch.sparse_csr_tensor(parts[0], parts[1], parts[2], (len(parts[0]) - 1, columns))
 
 
+def _rms(sinograms: Tensor) -> Tensor:
+    return at_least_float32(sinograms).square().mean((1, 2), keepdim=True).sqrt()
+
+
 def ram_lak(bins: int) -> Tensor:
     """The (bins, bins) band-limited ramp: 1/4 at lag 0, −1/(πk)² at odd lags k, 0 at even ones."""
-    lag = (torch.arange(bins)[:, None] - torch.arange(bins)).abs()
-    return torch.where(lag % 2 == 1, -1 / (math.pi * lag) ** 2, (lag == 0) / 4)
+    lag = (torch.arange(bins)[:, None] - torch.arange(bins)).abs().float()
+    return torch.where(lag % 2 == 1, -1 / (math.pi * lag) ** 2, (lag == 0).float() / 4)
 
 
 class Scanner:
@@ -77,7 +84,7 @@ class Scanner:
         """Average the measurements of each distinct ray."""
         if not self.geometry.mirrored:
             return sinograms
-        near, far = sinograms.chunk(2, dim=1)
+        near, far = at_least_float32(sinograms).chunk(2, dim=1)
         return (near + far.flip(-1)) / 2
 
     def project(self, images: Tensor) -> Tensor:
@@ -94,14 +101,13 @@ class Scanner:
         if self.geometry.kind == "denoising":
             return sinograms
         weight = math.radians(min(self.geometry.arc_degrees, 180)) / self.geometry.views
-        with torch.autocast(self.device.type, enabled=False):
-            return self.backproject(sinograms @ self._ramp) * weight
+        return self.backproject(_Apply.apply(sinograms, self._ramp.T, self._ramp)) * weight
 
     def noise_level(self, sinograms: Tensor) -> Tensor:
         """(n, 1, 1) standard deviation of the noise at the geometry's signal-to-noise ratio."""
-        return sinograms.square().mean((1, 2), keepdim=True).sqrt() * 10 ** (-self.geometry.snr_db / 20)
+        return _rms(sinograms) * 10 ** (-self.geometry.snr_db / 20)
 
     def add_noise(self, sinograms: Tensor, standard_normal: Tensor) -> Tensor:
         """Scale each slice's noise so that 20 log₁₀(‖y₀‖ / ‖y − y₀‖) is the geometry's ratio, and add it."""
-        unit = standard_normal / standard_normal.square().mean((1, 2), keepdim=True).sqrt()
+        unit = standard_normal / _rms(standard_normal)
         return sinograms + self.noise_level(sinograms) * unit
