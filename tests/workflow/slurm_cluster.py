@@ -1,4 +1,4 @@
-"""A real one-node SLURM on loopback, with two made-up GPUs and the partitions `cpu` and `gpu`.
+"""A real one-node SLURM on loopback, with two made-up GPUs and the partitions `cpu`, `gpu` and `urgent`.
 
 It needs root and Debian's slurmctld, slurmd, slurm-client and munge. It writes to /etc/slurm, because
 Snakemake's plug-in drops SLURM_CONF, and so it starts only where CTUQ_TEST_SLURM=1.
@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 ETC = Path("/etc/slurm")
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch", "scancel", "scontrol", "sinfo", "squeue")
@@ -55,10 +56,14 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 MinJobAge=86400
 KillWait=10
+JobRequeue=0
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 GresTypes=gpu
 NodeName={host} NodeAddr=127.0.0.1 CPUs={cpus} RealMemory=64000 Gres=gpu:{gpus}
 PartitionName=cpu Nodes={host} Default=YES MaxTime=INFINITE State=UP
 PartitionName=gpu Nodes={host} MaxTime=INFINITE State=UP
+PartitionName=urgent Nodes={host} PriorityTier=2 MaxTime=INFINITE State=UP
 """
 
 
@@ -80,6 +85,18 @@ class Cluster:
     def cancel(self, job_id: str) -> None:
         _run("scancel", job_id)
 
+    def preempt(self, mode: str) -> None:
+        """Run a job that takes the whole node from the partition `gpu`, whose PreemptMode is `mode`."""
+        _run("scontrol", "update", "PartitionName=gpu", f"PreemptMode={mode}")
+        _run("sbatch", "--wait", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+
+    def requeue(self, job_id: str) -> None:
+        _run("scontrol", "requeue", job_id)
+
+    def hurry(self, job_id: str) -> None:
+        """Spare a requeued job SLURM's pause of two minutes."""
+        _run("scontrol", "update", f"JobId={job_id}", "StartTime=now")
+
 
 def gpus_requested(job: dict[str, str]) -> int:
     """From a job's record. `--gres` shows in TresPerNode, and `--gpus` in TresPerJob."""
@@ -90,8 +107,12 @@ def gpus_requested(job: dict[str, str]) -> int:
 @contextmanager
 def slurm_cluster(cpus: int = 2) -> Iterator[Cluster]:
     """Start the cluster, or skip the test if it is not asked for. Leaves no job, daemon or file behind."""
-    _check_host()
+    if os.environ.get("CTUQ_TEST_SLURM") != "1":
+        pytest.skip("starts a SLURM and writes to /etc/slurm: set CTUQ_TEST_SLURM=1, as root, to allow it")
     with ExitStack() as stack:
+        # A host has one /etc/slurm, so pytest's workers take turns.
+        stack.enter_context(FileLock(Path(tempfile.gettempdir(), f"ctuq-slurm-{os.getuid()}.lock")))
+        _check_host()
         # Not pytest's tmp_path: munged wants a short path that every user may enter.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctuq-slurm-")))
         folder.chmod(0o755)
@@ -111,8 +132,6 @@ def slurm_cluster(cpus: int = 2) -> Iterator[Cluster]:
 
 
 def _check_host() -> None:
-    if os.environ.get("CTUQ_TEST_SLURM") != "1":
-        pytest.skip("starts a SLURM and writes to /etc/slurm: set CTUQ_TEST_SLURM=1, as root, to allow it")
     found = [name for name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JOB_ID") if os.environ.get(name)]
     found += [str(path) for path in CONFIGURATIONS if os.path.lexists(path)]
     if found:

@@ -44,3 +44,42 @@ def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(empty, 
     # The third checkpoint was still to be named when the job was cancelled.
     assert "resumed from the checkpoint at step 3 of" in (empty.study / "logs/train/dps-0.log").read_text()
     assert contents(empty.study / "tables") == contents(request.getfixturevalue("original").study / "tables")
+
+
+def test_a_training_stops_without_a_usable_gpu_and_resumes_when_preempted(empty, request):
+    def submit(*words, flags=()):
+        options = [f"--set={pair}" for pair in (*SETTINGS, "methods.fbpconvnet.enabled=false")]
+        return empty.start("train", "--slurm", *options, *words, "--", *FLAGS, *flags)
+
+    def record(job_id):
+        return next(job for job in cluster.jobs() if job["JobId"] == job_id)
+
+    with slurm_cluster() as cluster:
+        empty.name = "study"
+        empty.run("data")
+        held = empty.trap("dps/seed-0/checkpoint.pt", passes=1)
+        with submit("--set=compute.require_gpu=true", flags=["--retries=0"]) as started:
+            refused = started.finish()
+        assert refused.status == 1
+        assert refused.err.startswith("ctuq: error: train/dps-0: No GPU can be used on "), refused.err
+
+        with submit() as started:
+            started.wait_until(held.exists)
+            training = cluster.jobs()[-1]["JobId"]
+            cluster.preempt("REQUEUE")
+            empty.trap("dps/seed-0/checkpoint.pt", passes=1)
+            cluster.hurry(training)
+            started.wait_until(held.exists)
+            # Here SLURM does not requeue, and the user does as the cluster page says.
+            cluster.preempt("CANCEL")
+            assert record(training)["JobState"] == "PREEMPTED"
+            cluster.requeue(training)
+            cluster.hurry(training)
+            run = started.finish()
+        assert run.status == 0, run.out + run.err
+        assert (record(training)["JobState"], record(training)["Restarts"]) == ("COMPLETED", "2")
+    assert "resumed from the checkpoint at step 4 of" in (empty.study / "logs/train/dps-0.log").read_text()
+    weights = "models/dps/seed-0/weights.pt"
+    assert (empty.study / weights).read_bytes() == (
+        request.getfixturevalue("original").study / weights
+    ).read_bytes()
