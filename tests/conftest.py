@@ -13,6 +13,8 @@ SOURCES = Path(__file__).resolve().parents[1] / "workflow"
 
 # Before torch is imported. Its threads spin while they wait, which is ten times slower on a busy machine.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Many tests compare numbers to the last bit, which a GPU does not repeat. Their subprocesses inherit this.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -42,6 +44,17 @@ def test_each_job_gets_its_own_device_and_a_killed_job_frees_it():
         third = start()
         holders[b"5\n"].kill()
         assert third.stdout.readline() == b"5\n"
+
+
+def test_a_job_that_waits_says_so_once(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    said, pauses = [], []
+    with ExitStack() as other:
+        other.enter_context(lease_gpu())
+        monkeypatch.setattr(time, "sleep", lambda _: other.close() if len(pauses) == 3 else pauses.append(1))
+        with lease_gpu(said.append):
+            assert [news.partition(",")[0] for news in said] == ["waiting for a GPU", "leased GPU 2"]
 
 
 def test_the_device_that_slurm_gave_is_kept(monkeypatch):

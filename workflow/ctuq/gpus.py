@@ -1,12 +1,13 @@
 """The GPUs of this host, found without torch, and leases that give each job its own."""
 
 import fcntl
+import itertools
 import os
 import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,8 +25,11 @@ def visible_gpus() -> list[str]:
 
 
 @contextmanager
-def lease_gpu() -> Iterator[str | None]:
-    """Wait for a free device and make it the only visible one. The kernel ends the lease if the job dies."""
+def lease_gpu(say: Callable[[str], None] = lambda _: None) -> Iterator[str | None]:
+    """Wait for a free device and make it the only visible one. The kernel ends the lease if the job dies.
+
+    `say` is told once that the job waits, and then which device it got.
+    """
     devices = visible_gpus()
     given_by_slurm = "SLURM_JOB_ID" in os.environ and len(devices) == 1
     if not devices or given_by_slurm:
@@ -33,7 +37,7 @@ def lease_gpu() -> Iterator[str | None]:
         return
     folder = Path(tempfile.gettempdir()) / f"ctuq-gpus-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
-    while True:
+    for attempt in itertools.count():
         for device in devices:
             with (folder / device.replace("/", "-")).open("w") as lock:
                 try:
@@ -41,6 +45,9 @@ def lease_gpu() -> Iterator[str | None]:
                 except BlockingIOError:
                     continue
                 os.environ["CUDA_VISIBLE_DEVICES"] = device
+                say(f"leased GPU {device}")
                 yield device
                 return
+        if attempt == 0:
+            say(f"waiting for a GPU, since your other ctuq jobs hold all of these: {', '.join(devices)}")
         time.sleep(0.5)

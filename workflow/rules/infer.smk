@@ -1,7 +1,7 @@
 # One job for each method and share of the slices. All members meet in a job, so samples are never stored.
 
 INFERENCE_READS = ["seed", "methods.{method}", "compute.inference_jobs", "compute.mixed_precision"]
-INFERENCE_USES = ["compute.compile", "compute.batch_slices", "compute.batch_draws"]
+INFERENCE_USES = [*DEVICE_USES, "compute.batch_slices", "compute.batch_draws"]
 
 
 def predictions(sets):

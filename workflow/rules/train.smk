@@ -1,5 +1,7 @@
 # One job for each method and seed. Its checkpoint is no output, since Snakemake deletes those.
 
+DEVICE_USES = ["compute.compile", "compute.require_gpu", "cluster.gpus"]
+
 
 rule train:
     input:
@@ -30,7 +32,7 @@ rule train_model:
             "seed",
             "methods.{method}",
             "compute.mixed_precision",
-            uses=["compute.compile", "compute.validations", "compute.checkpoint_minutes"],
+            uses=[*DEVICE_USES, "compute.validations", "compute.checkpoint_minutes"],
             gpu=True,
         ),
     shell:

@@ -27,5 +27,12 @@ def hold_before_rename(event, arguments):
                 pass
 
 
+def hide_real_gpus(event, arguments):
+    """The test's SLURM hands out made-up GPUs by number, and the host may have a real one of that number."""
+    if event == "import" and arguments[0] == "torch":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 if "ctuq.steps" in sys.orig_argv:
+    sys.addaudithook(hide_real_gpus)
     sys.addaudithook(hold_before_rename)

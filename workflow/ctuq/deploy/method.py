@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from ctuq.evaluation.procedures import Rule
 from ctuq.launch.code import Code
 from ctuq.layout import PACKAGE
 from ctuq.models.building import load_trained
-from ctuq.models.devices import choose_device
+from ctuq.models.devices import choose_device, explain_out_of_memory
 from ctuq.models.registry import locate
 from ctuq.records import Record, record_writer
 from ctuq.storage import read_json
@@ -31,13 +33,24 @@ _CODE = Code(Path(os.devnull))
 
 
 @contextmanager
-def _as_in_the_study() -> Iterator[None]:
-    """Networks run with subnormal numbers flushed. Left on, that would change a caller's own arithmetic."""
+def _as_in_the_study(study: StoredStudy) -> Iterator[None]:
+    """Flush subnormal numbers and let cuDNN tune, as jobs do. Left on, both would change a caller's work."""
+    benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     torch.set_flush_denormal(True)
     try:
-        yield
+        with explain_out_of_memory(
+            f"Lower compute.batch_draws (now {study.settings['compute']['batch_draws']}) in "
+            f"{study.folder / 'study.json'}, or run on the CPU with CUDA_VISIBLE_DEVICES set to nothing."
+        ):
+            yield
     finally:
         torch.set_flush_denormal(False)
+        torch.backends.cudnn.benchmark = benchmark
+
+
+@cache
+def _say_once(notice: str) -> None:
+    print(notice, file=sys.stderr)
 
 
 class Method:
@@ -60,13 +73,13 @@ class Method:
         self.code = _CODE.digests(*sources, *([locate(name, options)[0]] if options else []))
         self.changed_code = [file for file, now in self.code.items() if verified.code.get(file, now) != now]
 
-        with _as_in_the_study():
-            device = choose_device()
-        # On a CPU, compiling would need a C++ compiler.
-        compiled = study.settings["compute"]["compile"] and device.type == "cuda"
-        self.scanner = Scanner.load(study.folder / SCANNER, device)
         # Building a network draws its first weights, which must not move a caller's random stream.
-        with torch.random.fork_rng(devices=[]):
+        with _as_in_the_study(study), torch.random.fork_rng(devices=[]):
+            # A GPU is never required here: a study from a cluster is also applied on laptops.
+            device = choose_device(say=_say_once)
+            # On a CPU, compiling would need a C++ compiler.
+            compiled = study.settings["compute"]["compile"] and device.type == "cuda"
+            self.scanner = Scanner.load(study.folder / SCANNER, device)
             models = [
                 load_trained(name, options, study.folder / path, device, compiled)
                 for path in study.weights(name)
@@ -79,7 +92,7 @@ class Method:
 
     def predict(self, measured: Record) -> Record:
         # Alone, since a batch would make the rounding depend on which slices came with this one.
-        with _as_in_the_study():
+        with _as_in_the_study(self.study):
             (record,) = self._predictor.predict(self.scanner, [measured])
         return record
 

@@ -91,9 +91,11 @@ def main(order: Order) -> int:
         terminal = stack.enter_context(os.fdopen(os.dup(2), "w"))
         os.dup2(log.fileno(), 2)
         stack.enter_context(redirect_stdout(_Tee(log, sys.stdout)))
-        if order.gpu and (device := stack.enter_context(lease_gpu())) is not None:
-            print(f"{order.name}: leased GPU {device}")
         try:
+            if order.gpu:
+                stack.enter_context(lease_gpu(lambda news: print(f"{order.name}: {news}", flush=True)))
+            else:  # or FBP would take memory on a card that another job has leased
+                os.environ["CUDA_VISIBLE_DEVICES"] = ""
             _run(order)
         except InputError as error:
             message = f"{order.name}: {error}" if order.wildcards else str(error)

@@ -1,15 +1,28 @@
 """Predict one job's share of every set of slices with all of a method's members."""
 
+import torch
+
 from ctuq.evaluation.predict import Predictor
 from ctuq.models.building import load_trained
-from ctuq.models.devices import choose_device
+from ctuq.models.devices import choose_device, explain_out_of_memory
 from ctuq.records import Records, record_writer, share
 from ctuq.steps.job import Job
 from ctuq.tomo.scanner import Scanner
 
 
 def run(job: Job) -> None:
-    method, compute, device = job.wildcards["method"], job.settings["compute"], choose_device()
+    compute = job.settings["compute"]
+    asked_for_gpu = job.wildcards["method"] != "fbp" and job.settings["cluster"]["gpus"] > 0
+    device = choose_device(compute["require_gpu"] and asked_for_gpu, job.say)
+    with explain_out_of_memory(
+        f"Lower compute.batch_slices (now {compute['batch_slices']}) or compute.batch_draws "
+        f"(now {compute['batch_draws']}). Neither reruns finished work."
+    ):
+        _predict(job, device)
+
+
+def _predict(job: Job, device: torch.device) -> None:
+    method, compute = job.wildcards["method"], job.settings["compute"]
     models = [
         load_trained(method, job.settings["methods"][method], weights, device, compute["compile"])
         for weights in job.inputs.get("weights", [])

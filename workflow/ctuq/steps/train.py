@@ -1,11 +1,12 @@
 """Train one method with one seed."""
 
 import csv
+import json
 
 import torch
 
 from ctuq.models.building import build, save
-from ctuq.models.devices import choose_device, device_name
+from ctuq.models.devices import choose_device, device_name, explain_out_of_memory
 from ctuq.receipts import CHECKPOINT
 from ctuq.records import Records
 from ctuq.seeds import derive_seed
@@ -17,9 +18,27 @@ from ctuq.training.checkpoints import Checkpoint
 from ctuq.training.loop import Training
 from ctuq.training.validation import validate
 
+# The options that decide a training's memory, where a method has them.
+_SIZES = ("batch_size", "crop", "pool_slices", "widths")
+
 
 def run(job: Job) -> None:
-    method, compute, device = job.wildcards["method"], job.settings["compute"], choose_device()
+    method, compute = job.wildcards["method"], job.settings["compute"]
+    device = choose_device(compute["require_gpu"] and job.settings["cluster"]["gpus"] > 0, job.say)
+    options = job.settings["methods"][method]
+    sizes = [
+        f"methods.{method}.{name} (now {json.dumps(options[name])})" for name in _SIZES if name in options
+    ]
+    with explain_out_of_memory(
+        f"Lower {' or '.join(sizes) or f'the sizes under methods.{method}'}"
+        f"{'' if compute['mixed_precision'] else ', or set compute.mixed_precision=true'}. "
+        "Each of these changes the results and starts the training again; a card with more memory does not."
+    ):
+        _train(job, device)
+
+
+def _train(job: Job, device: torch.device) -> None:
+    method, compute = job.wildcards["method"], job.settings["compute"]
     seed = derive_seed(job.settings["seed"], "training", method, int(job.wildcards["seed"]))
     torch.manual_seed(derive_seed(seed, "weights"))
     model = build(method, job.settings["methods"][method], device, compute["compile"])
