@@ -12,9 +12,11 @@ import pytest
 import SimpleITK as sitk
 from nibabel.openers import Opener
 
+from ctuq.cli.inspect import inspect
 from ctuq.data.export import nifti_writer
 from ctuq.data.locate import index_paths
 from ctuq.data.scans import open_scan
+from ctuq.data.sources import fingerprint, shard_files
 from ctuq.units import to_hu
 from tests.data.scan_files import POSES, load, pack, statuses, volume
 
@@ -324,3 +326,28 @@ def test_a_map_of_the_first_release_is_known_also_in_another_format(tmp_path):
         (tmp_path / "d.nii").write_bytes(packed.read())
     assert set(statuses(tmp_path).values()) == {"skipped: not a scan: a map that ctuq wrote"}
     assert_is_the_scan(patch(tmp_path / "d.nii", descrip=b"ctuq input"))
+
+
+def test_a_pair_may_be_named_by_its_image(tmp_path):
+    assert_is_the_scan(write(tmp_path / "a.img.gz"))
+
+
+@pytest.mark.parametrize(("header", "pixels"), [("a.hdr", "a.img"), ("a.nhdr", "a.raw")])
+def test_a_data_file_shares_its_headers_fingerprint_and_job(tmp_path, header, pixels):
+    sitk.WriteImage(volume(), tmp_path / header)
+    before = fingerprint(tmp_path, [header], tmp_path / ".cache.json")
+    (tmp_path / pixels).write_bytes((tmp_path / pixels).read_bytes()[::-1])
+    assert fingerprint(tmp_path, [header], tmp_path / ".cache.json") != before
+    assert [header, pixels] in [shard_files([header, pixels], shard, 50) for shard in range(50)]
+
+
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_inspect_shows_a_notice_once_a_file(tmp_path, capsys, as_csv):
+    write(tmp_path / "good.nii")
+    for number in range(7):
+        patch(write(tmp_path / f"{number}.nii"), qform_code=1, qoffset_z=90)
+    inspect([tmp_path], as_csv)
+    shown = capsys.readouterr()[as_csv]  # beside the table, which stays a table
+    assert "Check 0.nii: its qform and sform differ by up to 10.0 mm" in shown
+    assert shown.count("qform and sform differ") == 5
+    assert "not listed: 2." in shown

@@ -4,6 +4,7 @@ import gzip
 import itertools
 import os
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pydicom
@@ -94,3 +95,16 @@ def test_real_scans_with_odd_headers_and_metal_run_through(study, test_data):
     assert {"localizer.dcm", "sagittal.dcm"} <= set(done.skipped["file"])
     fbp = study.reconstruct(test_data / "odd", method="fbp")
     assert (done.summary.set_index("file")["ssim"] > fbp.summary.set_index("file")["ssim"]).all()
+
+
+def test_a_stale_qform_is_told_and_the_maps_follow_the_sform(study, tmp_path, capsys):
+    source = scan_files.volume()
+    image = nib.load(scan_files.save_volume(tmp_path, source, ".nii"))
+    image.set_qform(image.affine @ np.diag([1, -1, 1, 1]), "scanner")
+    image.set_sform(image.header.get_sform(), "aligned")
+    nib.save(image, tmp_path / "stale.nii.gz")
+    ctuq_command("reconstruct", study.path, tmp_path / "stale.nii.gz", "--out", tmp_path / "out")
+    for shown in (capsys.readouterr().out, (tmp_path / "out" / "viewer.html").read_text()):
+        assert "stale.nii.gz: its qform and sform differ" in shown
+    mean = read(tmp_path / "out" / "series-001" / "mean.nii.gz")
+    np.testing.assert_allclose(corners(mean), corners(source), atol=0.02)

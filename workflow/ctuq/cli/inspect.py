@@ -19,7 +19,8 @@ def inspect(paths: Sequence[Path], as_csv: bool) -> None:
     usable = index["status"] == indexes.OK
     if as_csv:
         # Where a file's name gives the patient, the rows show that.
-        for note in describe_patients(index[usable & ~index["patient_from"].isin([FILE_NAME, SUBJECT])]):
+        inferred = index[usable & ~index["patient_from"].isin([FILE_NAME, SUBJECT])]
+        for note in [*describe_patients(inferred), *indexes.describe_notices(index[usable])]:
             print(_printable(note), file=sys.stderr)
         # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
         sys.stdout.flush()
@@ -33,6 +34,7 @@ def inspect(paths: Sequence[Path], as_csv: bool) -> None:
         "",
         *_describe_usable(index[usable]),
         *describe_patients(index[usable]),
+        *indexes.describe_notices(index[usable]),
         *_describe_skipped(index[~usable]),
     ]:
         print(_printable(line))

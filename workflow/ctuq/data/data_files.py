@@ -13,7 +13,6 @@ from typing import IO
 from ctuq.data import metaimage
 
 HEADER_SUFFIX = re.compile(r"\.(mhd|mha|nhdr|nrrd|hdr(\.gz|\.bz2|\.zst)?)$", re.IGNORECASE)
-DATA_SUFFIX = re.compile(r"\.(raw|zraw|img)(\.gz|\.bz2|\.zst)?$", re.IGNORECASE)
 MAX_NRRD_HEADER_BYTES = 2**20
 
 
@@ -25,15 +24,20 @@ def data_file(file: str, header: IO[bytes], exists: Callable[[str], bool]) -> st
         for line in nrrd_lines(header):
             if named := re.match(r"data ?file: (.+)", os.fsdecode(line).strip()):
                 return posixpath.normpath(posixpath.join(posixpath.dirname(file), named[1].strip()))
-    elif pair := re.fullmatch(r"(.*\.)(hdr)(\.\w+|)", file, re.IGNORECASE | re.DOTALL):
-        stem, suffix, compression = pair.groups()
-        names = [
-            stem + image + packed
-            for packed in (compression, "", ".gz")
-            for image in (suffix.translate(str.maketrans("hdrHDR", "imgIMG")), "img", "IMG")
-        ]
+    elif names := other_half(file, "hdr", "img"):
         return next(filter(exists, names), names[0])
     return ""
+
+
+def other_half(file: str, own: str, other: str) -> list[str]:
+    """If `file` is the `own` half of a NIfTI pair, the names that the `other` may have, likeliest first."""
+    if not (pair := re.fullmatch(rf"(.*\.)({own})(\.gz|\.bz2|\.zst|)", file, re.IGNORECASE | re.DOTALL)):
+        return []
+    stem, suffix, compression = pair.groups()
+    same_case = suffix.translate(str.maketrans(own + own.upper(), other + other.upper()))
+    return [
+        stem + half + end for end in (compression, "", ".gz") for half in (same_case, other, other.upper())
+    ]
 
 
 def nrrd_lines(stream: IO[bytes]) -> list[bytes]:

@@ -15,8 +15,7 @@ from ctuq.data.dicom import DicomScan
 from ctuq.data.frames import Frame, Scan, Unusable
 from ctuq.data.patients import FILE_NAME, SUBJECT, infer_patients
 from ctuq.data.scans import as_unusable, open_scan, read_frame
-from ctuq.data.staging import VOLUME_SUFFIX
-from ctuq.data.volumes import pixel_file
+from ctuq.data.staging import VOLUME_SUFFIX, pixel_file
 from ctuq.data.zips import list_members
 from ctuq.storage import atomic
 
@@ -27,10 +26,22 @@ COLUMNS = [*PUBLIC_COLUMNS, "frame", "digest", "data_file"]
 _CLUES = ["grid", "study_uid", "reference_uid", "person", "acquisition", "moment"]
 
 _NUMBERS = {"z": "float64", "rows": "Int64", "cols": "Int64", "pixel_mm": "float64", "mean_hu": "float64"}
-_TEXTS = ["patient", "series", "file", "status", "digest", "data_file", "split", "patient_from", *_CLUES]
+_TEXTS = [
+    "patient",
+    "series",
+    "file",
+    "status",
+    "digest",
+    "data_file",
+    "split",
+    "patient_from",
+    "notice",
+    *_CLUES,
+]
 _TYPES = {**_NUMBERS, "frame": "int64", **dict.fromkeys(_TEXTS, "str")}
 _ORDER = ["patient", "series", "z", "file", "frame"]
 _EMPTY_ROW = {"frame": 0, **dict.fromkeys(_TEXTS, "")}
+_NOTICES_SHOWN = 5
 
 Row = dict[str, Any]
 
@@ -39,10 +50,10 @@ def index_files(root: Path, files: Iterable[str]) -> pd.DataFrame:
     """Decode every slice of `files`. Pass the result through `merge_indexes`, even if it is the only one.
 
     `z` is the position along the slice normal in mm, rising toward the head. `rows`, `cols`, `mean_hu` and
-    `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a .mhd.
+    `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
     """
     rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file)]
-    columns = [*COLUMNS, "patient_from", *_CLUES]
+    columns = [*COLUMNS, "patient_from", "notice", *_CLUES]
     index = pd.DataFrame(rows, columns=columns).astype({column: _TYPES[column] for column in columns})
     return _tidy(index)
 
@@ -71,7 +82,7 @@ def _index_file(root: Path, file: str) -> list[Row]:
         scan = open_scan(root, file)
     except Unusable as reason:
         return [source | {"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"}]
-    source |= {"patient": scan.patient, "series": scan.series}
+    source |= {"patient": scan.patient, "series": scan.series, "notice": scan.notice}
     rows = [source | _index_frame(file, scan, frame) for frame in range(scan.frames)]
     if any(row["status"] == OK for row in rows):
         return rows
@@ -141,6 +152,15 @@ def merge_indexes(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     kept = usable["file"].mask(repeated).ffill()[repeated]
     index.loc[kept.index, "status"] = "skipped: duplicate: at the same position as " + kept
     return index
+
+
+def describe_notices(scans: pd.DataFrame) -> list[str]:
+    """What the user should know about the files of these usable rows."""
+    noticed = scans[scans["notice"] != ""].drop_duplicates("file")
+    lines = [f"Check {row.file}: {row.notice}." for row in noticed[:_NOTICES_SHOWN].itertuples()]
+    if len(noticed) > _NOTICES_SHOWN:
+        lines.append(f"Files with such a notice that are not listed: {len(noticed) - _NOTICES_SHOWN:,}.")
+    return lines
 
 
 def as_csv(index: pd.DataFrame) -> str:

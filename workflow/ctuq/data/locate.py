@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ctuq.data.data_files import other_half
 from ctuq.data.index import index_files, merge_indexes
 from ctuq.data.sources import list_files
 from ctuq.errors import InputError
@@ -23,9 +24,15 @@ def find_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
         # A link keeps its own name, since its target's may have lost the suffix that tells the format.
         folder = (path if path.is_dir() else path.parent).resolve()
         folders.append(folder)
-        files |= {folder / name for name in (list_files(path) if path.is_dir() else [path.name])}
+        files |= {folder / name for name in (list_files(path) if path.is_dir() else [_scan_name(path)])}
     root = Path(os.path.commonpath(folders))
     return root, sorted(file.relative_to(root).as_posix() for file in files)
+
+
+def _scan_name(path: Path) -> str:
+    """The .img of a NIfTI pair stands for its header."""
+    headers = other_half(path.name, "img", "hdr")
+    return next((name for name in headers if path.with_name(name).is_file()), path.name)
 
 
 def index_paths(paths: Sequence[Path]) -> tuple[Path, pd.DataFrame]:

@@ -47,7 +47,7 @@ def open_scan(root: Path, file: str) -> Scan:
             raise Unusable("cannot be read: a missing file, a broken link or a closed folder")
         if VOLUME_SUFFIX.search(file):
             return open_volume(root, file)
-        if file.lower().endswith((".raw", ".zraw")):
+        if file.lower().endswith((".raw", ".zraw", ".raw.gz", ".raw.bz2")):
             raise Unusable("not a scan: pixel data that no .mhd or .nhdr header names")
         if archive and file.lower().endswith(".zip"):
             raise Unusable("not a scan: a zip inside a zip. Unpack the outer one")

@@ -13,12 +13,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ctuq.data.metaimage import data_file, read_header
+from ctuq.data.data_files import HEADER_SUFFIX, data_file
 from ctuq.errors import InputError
 from ctuq.storage import read_json, write_json
 
 _LUNA16_ARCHIVE = re.compile(r"(?:^|/)subset(\d+)\.zip$")
-_METAIMAGE_SUFFIX = re.compile(r"\.(mhd|raw|zraw|raw\.gz)$", re.IGNORECASE)
+# A header and its data file go to one job.
+_PAIR_SUFFIX = re.compile(r"\.(mhd|nhdr|hdr|raw|zraw|img)(\.gz|\.bz2|\.zst)?$", re.IGNORECASE)
 _LONG_READ_BYTES = 2e9
 
 
@@ -60,7 +61,7 @@ def _shard_key(file: str) -> int:
     # Ten hashes would often put three of LUNA16's large archives in one job and none in another.
     if archive := _LUNA16_ARCHIVE.search(file):
         return int(archive[1])
-    return int.from_bytes(hashlib.sha256(os.fsencode(_METAIMAGE_SUFFIX.sub("", file))).digest()[:8])
+    return int.from_bytes(hashlib.sha256(os.fsencode(_PAIR_SUFFIX.sub("", file))).digest()[:8])
 
 
 def fingerprint(root: Path, files: Sequence[str], cache: Path) -> str:
@@ -90,10 +91,14 @@ def _announce_long_read(paths: Iterable[Path]) -> None:
 
 def _data_files(root: Path, files: Sequence[str]) -> Iterator[str]:
     """A header may name a data file that is not among `files`, and its pixels count all the same."""
+
+    def exists(name: str) -> bool:
+        return os.path.isfile(root / name)  # noqa: PTH113 (never raises)
+
     for file in files:
-        if file.lower().endswith(".mhd") and os.path.isfile(root / file):  # noqa: PTH113 (never raises)
+        if HEADER_SUFFIX.search(file) and exists(file):
             with suppress(OSError), (root / file).open("rb") as stream:
-                if name := data_file(file, read_header(stream)):
+                if name := data_file(file, stream, exists):
                     yield name
 
 

@@ -9,10 +9,8 @@ import numpy as np
 from ctuq.data import luna16
 from ctuq.data.frames import Frame, Scan, Unusable, check_axial, check_size, intercept_fault
 from ctuq.data.nifti import is_own_label
-from ctuq.data.staging import VOLUME_SUFFIX, pixel_file, staged
+from ctuq.data.staging import VOLUME_SUFFIX, staged
 from ctuq.data.volume_formats import Volume, read_metaimage, read_nifti, read_nrrd
-
-__all__ = ["open_volume", "pixel_file"]
 
 _BIDS_SUBJECT = re.compile(r"(sub-[A-Za-z0-9]+)_")
 _READERS = {".mhd": read_metaimage, ".mha": read_metaimage, ".nrrd": read_nrrd, ".nhdr": read_nrrd}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctuq.data.index import describe_notices
 from ctuq.deploy.folder import OutFolder
 from ctuq.deploy.inputs import Inputs, Item, as_text
 from ctuq.deploy.method import Method
@@ -95,6 +96,7 @@ def _notes(method: Method, inputs: Inputs) -> list[str]:
     notes = [guarantee(method), *cautions(method)]
     if len(inputs.scans):
         notes.append("Each scan's sparse measurement was simulated, with the scan itself as the truth.")
+    notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
     return [*notes, RESEARCH_ONLY]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctuq.data.index import COLUMNS, OK, merge_indexes, read_index, write_index
+from ctuq.data.index import COLUMNS, OK, describe_notices, merge_indexes, read_index, write_index
 from ctuq.data.patients import describe_patients
 from ctuq.data.splits import choose_slices, unlisted_patients, unusable_patients
 from ctuq.layout import SPLITS
@@ -14,7 +14,8 @@ def run(job: Job) -> None:
     data = job.settings["data"]
     listed = data["splits"] and Path(data["splits"])
     index = merge_indexes(map(read_index, job.inputs["indexes"]))
-    for note in describe_patients(index[index["status"] == OK]):
+    usable = index[index["status"] == OK]
+    for note in [*describe_patients(usable), *describe_notices(usable)]:
         job.say(note)
     chosen = choose_slices(
         index[COLUMNS],
