@@ -10,7 +10,7 @@ from torch import Tensor
 @contextmanager
 def full_float32(device: torch.device) -> Iterator[None]:
     """Turn off autocast, and TF32 or bfloat16 in matrix products. The caller's settings come back after."""
-    products = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
+    products = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
     reduced = [(one, one.fp32_precision) for one in products if one.fp32_precision not in ("none", "ieee")]
     for backend, _ in reduced:
         backend.fp32_precision = "ieee"
