@@ -55,6 +55,7 @@ CHANGES = {
     "transposed": (lambda t: (scan(t), t.transpose(0, 2, 1)), "were transposed;"),
     "a quarter turn": (lambda t: (scan(t), np.rot90(t, axes=(1, 2))), "were turned by 90 degrees clockwise"),
     "first angle": (lambda t: (scan(t, ANGLES + 23), t), "the first view is at 23 degrees"),
+    "half a view late": (lambda t: (scan(t, ANGLES + 2.5), t), "degrees clockwise, as when the first view"),
     "one view late": (lambda t: (np.roll(scan(t), 1, axis=1), t), "turned by 5 degrees anticlockwise"),
     "views reversed": (lambda t: (scan(t)[:, ::-1], t), "the views run clockwise from -5 degrees"),
     "slices reversed": (lambda t: (scan(t), t[::-1]), "reverse order of slices"),

@@ -16,7 +16,9 @@ from ctuq.tomo.measure import project
 from ctuq.tomo.scanner import Scanner
 
 # A misfit below _GOOD needs no explanation. A change explains a misfit if it makes it _FAR_BETTER times less.
-_GOOD, _FAR_BETTER = 0.01, 3
+_GOOD, _FAR_BETTER = 0.004, 3
+# Beam hardening acts like a small factor, so a factor is only blamed for a misfit above this.
+_HARDENING = 0.01
 # Of two changes that fit about equally well, the simpler is named.
 _ABOUT_EQUAL = 1.2
 # The share of rays that count. The worst are left out, since they may cross metal.
@@ -58,7 +60,7 @@ class TruthFit:
             sinogram, truth = _entry(sinograms, frame), _entry(truths, frame)
             opposite = _entry(truths, truths.count - 1 - frame)
             best = self._simplest_fit(sinogram, truth, opposite)
-            if best.misfit * _FAR_BETTER < misfits[frame]:
+            if misfits[frame] > max(best.misfit * _FAR_BETTER, 0 if best.factor == 1 else _HARDENING):
                 scaled = f"multiplied by {best.factor:.3g}, as when the units differ ({self._expected_scale})"
                 changes = " and ".join(filter(None, [best.change, scaled * (best.factor != 1)]))
                 return (
@@ -84,7 +86,7 @@ class TruthFit:
         images.insert(1, ("in the reverse order of slices", opposite))
         fits = [self._fit(sinogram, image, factor, words) for words, image in images for factor in (1, None)]
         least = min(fit.misfit for fit in fits)
-        return next(fit for fit in fits if fit.misfit <= _ABOUT_EQUAL * least + _GOOD / 20)
+        return next(fit for fit in fits if fit.misfit <= _ABOUT_EQUAL * least + _GOOD / 8)
 
     def _fit(
         self, sinogram: np.ndarray, truth: np.ndarray, factor: float | None = None, change: str = ""

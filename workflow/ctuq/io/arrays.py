@@ -91,7 +91,7 @@ def open_stacks(path: Path) -> dict[str, Stack]:
             return {stack.name: stack for stack in stacks}
         with path.open("rb") as file:
             size = path.stat().st_size
-            stack = _numpy_stack("", file, size, size, partial(path.open, "rb"))
+            stack = _numpy_stack("", file, size, size, lambda: path.open("rb"))
         if not stack.dtype.names or stack.dtype.hasobject or len(stack.shape) != 1:
             return {"": stack}
         return {name: _field_stack(stack, name) for name in stack.dtype.names}
