@@ -54,7 +54,7 @@ methods:
     patch: 1
     latents: 4  # noise channels at each level
     batch_norm: true  # in the generator
-    epochs: 10  # of generator steps
+    epochs: 10  # of generator steps; with the critic's batches, 60 passes. 1.6666666666666667 gives 10 passes
     steps: null
     batch_size: 16
     crop: null
@@ -97,7 +97,7 @@ rcps:
   bound: hoeffding  # of the delivered intervals: hoeffding, hb or wsr
   procedure: additive  # of the delivered intervals
   procedures: [additive, scaled, krcps, tissue, entrywise]
-  groups: 8  # the K of krcps
+  groups: 8  # the K of krcps, which is a variant of K-RCPS
   blocks: 4  # entrywise controls blocks x blocks regions
 
 shift:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctuq.config.departures import departures
+from ctuq.config.departures import departures, epoch_reading
 from ctuq.config.resolve import resolve
 from ctuq.config.sources import MOST_BYTES, flatten, from_file, from_pair
 from ctuq.errors import InputError
@@ -22,7 +22,8 @@ def with_file(folder, content):
 
 
 def test_config_yaml_is_the_paper():
-    assert departures(resolve("paper").model_dump(mode="json")) == []
+    paper = resolve("paper").model_dump(mode="json")
+    assert departures(paper) == epoch_reading(paper)
 
 
 def test_each_change_from_the_paper_is_named():
@@ -31,6 +32,7 @@ def test_each_change_from_the_paper_is_named():
         "The ensembles' size is 1, not 5.",
         "scan: views is 36, not 72.",
         "methods.dps: warm_steps is 5, not 0.",
+        *epoch_reading(changed.model_dump(mode="json")),
     ]
 
 

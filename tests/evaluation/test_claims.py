@@ -8,21 +8,10 @@ import pytest
 
 from ctuq.evaluation.claims import CLAIMS, judge
 from ctuq.evaluation.claims_evidence import Evidence, map_statistics
-from ctuq.evaluation.claims_verdicts import (
-    FAILS,
-    HOLDS,
-    UNKNOWN,
-    Bootstrap,
-    Estimate,
-    above,
-    at_least,
-    at_most,
-    every,
-    range_interval,
-    widened_auroc,
-)
+from ctuq.evaluation.claims_verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most, every, in_words
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.evaluation.shifts import auroc
+from ctuq.stats.jackknife import Estimate, auroc_interval, interval, range_interval, replicate_means
 
 COUNT = 30
 PATIENTS = [f"p{k:02d}" for k in range(COUNT)]
@@ -81,7 +70,7 @@ def tables_for(verdict, members=("0", "1")):
 
 
 def judged(tables, method="dps"):
-    return judge([Evidence(method, tables, 0.1, "additive", 0)]).set_index("name")
+    return judge([Evidence(method, tables, 0.1, "additive")]).set_index("name")
 
 
 @cache
@@ -165,29 +154,30 @@ def test_a_few_scores_that_separate_by_luck_do_not_prove_a_high_auroc(patients):
     # Two unit Gaussians 1.8 apart have an AUROC of 0.898.
     draws = np.random.default_rng(2).normal(size=(2000, 2, patients))
     found = np.array([auroc(shifted + 1.8, clean) for shifted, clean in draws])
-    lows = {value: widened_auroc(Estimate(value, value, value), patients).low for value in set(found)}
+    lows = {value: auroc_interval(np.full(1 + patients, value), patients).low for value in set(found)}
     assert (found == 1).any()
     assert np.mean([lows[value] > 0.898 for value in found]) <= 0.025
     assert lows[1.0] > 0.5, "a perfect separation must still beat a coin toss"
 
 
 def test_a_tie_is_not_a_win_and_one_patient_decides_nothing():
-    tie, alone = Estimate(0, 0, 0), Bootstrap(["a", "a"], 0).mean(np.array([4.0, 6.0]))
+    tie, alone = Estimate(0, 0, 0), interval(replicate_means(np.array([4.0, 6.0]), "aa"), 1)
     assert [above(tie), at_least(tie), at_most(tie)] == [FAILS, HOLDS, HOLDS]
     assert [above(alone), at_least(alone), at_most(alone), every([])] == [UNKNOWN] * 4
-    assert str(alone) == "5.000 (no interval)"
+    assert in_words(alone) == "5.000 (no interval)"
 
 
 def test_the_interval_is_as_wide_as_the_patients_make_it_however_many_slices_they_have():
     values = np.random.default_rng(0).normal(size=200)
-    mean = Bootstrap(np.repeat(np.arange(200), 9).astype(str).tolist(), 0).mean(np.repeat(values, 9))
+    mean = interval(replicate_means(np.repeat(values, 9), np.repeat(np.arange(200), 9)), 200)
     assert mean.value == pytest.approx(values.mean())
     assert mean.high - mean.low == pytest.approx(2 * 1.96 * values.std() / np.sqrt(200), rel=0.08)
 
 
 def test_equal_members_are_seldom_found_to_differ():
-    random, bootstrap = np.random.default_rng(1), Bootstrap([str(k) for k in range(60)], 0)
-    found = [above(range_interval(bootstrap.means(random.normal(size=(60, 5))))) for _ in range(200)]
+    random = np.random.default_rng(1)
+    studies = (replicate_means(random.normal(size=(60, 5)), range(60)) for _ in range(200))
+    found = [above(range_interval(means, 60)) for means in studies]
     assert found.count(HOLDS) <= 20
 
 

@@ -7,6 +7,7 @@ import pytest
 from ctuq.errors import InputError
 from ctuq.evaluation.differences import differences
 from ctuq.evaluation.scores import score
+from ctuq.stats.jackknife import interval, replicate_means
 from tests.evaluation.simulation import EPS, draw_slice, reduced
 
 
@@ -28,7 +29,7 @@ def test_differences_are_those_of_the_tables_also_after_a_trip_through_csv():
         table = tables["ssim"] if metric in tables["ssim"] else tables["calibration"].query("region == 'all'")
         return table.set_index("member").loc[member, metric]
 
-    table = differences(pd.read_csv(io.StringIO(slices.to_csv())), seed=0)
+    table = differences(pd.read_csv(io.StringIO(slices.to_csv())))
     assert table.groupby(["first", "first_member", "second", "second_member"]).size().to_dict() == {
         ("wide", "ensemble", "fbp", ""): 6,
         ("narrow", "ensemble", "fbp", ""): 6,
@@ -46,20 +47,24 @@ def test_the_interval_is_paired_and_counts_patients_not_slices():
     slices = pd.concat(
         [answers("old", patients, baseline[patients]), answers("new", patients, (baseline + gains)[patients])]
     )
-    row = differences(slices, seed=0).iloc[0]
+    row = differences(slices).iloc[0]
     margin = 1.96 * gains.std() / 10
-    assert [row.low, row.high] == pytest.approx([gains.mean() - margin, gains.mean() + margin], abs=0.02)
+    assert row.low < gains.mean() - margin < gains.mean() + margin < row.high
+    assert row.high - row.low == pytest.approx(2 * margin, rel=0.1)
+    assert [row.difference, row.low, row.high] == pytest.approx(
+        interval(replicate_means(gains, range(100)), 100)
+    )
     assert row.n_patients == 100
 
 
 def test_one_patient_gives_no_interval_and_one_method_no_rows():
     old, new = answers("old", ["a"], [0.5]), answers("new", ["a"], [0.75])
-    row = differences(pd.concat([old, new]), seed=0).iloc[0]
+    row = differences(pd.concat([old, new])).iloc[0]
     assert row.difference == 0.25
     assert np.isnan([row.low, row.high]).all()
-    assert differences(old, seed=0).empty
+    assert differences(old).empty
 
 
 def test_methods_scored_on_other_patients_are_refused():
     with pytest.raises(InputError, match="same slices"):
-        differences(pd.concat([answers("old", ["a"], [0.5]), answers("new", ["b"], [0.5])]), seed=0)
+        differences(pd.concat([answers("old", ["a"], [0.5]), answers("new", ["b"], [0.5])]))

@@ -17,6 +17,7 @@ from ctuq.steps import report
 from ctuq.storage import read_json, write_json
 from ctuq.tables import rounded, select, write_csv
 from tests.report.synthetic import HOSTILE, job
+from tests.workflow.store_study import STORED
 
 
 def small_copy(study: Path, target: Path) -> Results:
@@ -149,3 +150,22 @@ def test_the_step_stores_the_headline_and_removes_only_its_own_stale_figures(stu
         f"{fbp.ssim_pred:.4f}",
         f"{fbp.rmse_hu:.1f}",
     ]
+
+
+def test_the_intervals_of_an_older_study_are_called_what_they_are(pages, tmp_path):
+    old, new = words(render(small_copy(STORED / "format-1" / "study", tmp_path))), words(pages["whole"])
+    assert "The ranges in brackets are too narrow" in old
+    assert "with percentile bootstrap intervals" in old
+    assert not re.search("jackknife|95% intervals", old)
+    assert "95% intervals over the test patients: Student's t on the jackknife" in new
+    assert "bootstrap" not in new
+    assert old.count("critic steps take batches too") == new.count("critic steps take batches too") == 1
+
+
+def test_krcps_is_called_a_variant(studies, pages, tmp_path):
+    text = words(pages["whole"]).replace("Unlike K-RCPS itself", "")
+    assert text.count("K-RCPS") == text.count("K-RCPS variant") > 0
+    study = small_copy(studies["whole"], tmp_path).study
+    study["settings"]["rcps"]["procedure"] = "krcps"
+    write_json(tmp_path / "study.json", study)
+    assert "krcps, a variant of K-RCPS" in " ".join(headline(tmp_path).split())

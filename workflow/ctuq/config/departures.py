@@ -5,6 +5,7 @@ from typing import Any
 
 from ctuq.config.sources import flatten
 
+_DPS_EPOCHS = 10
 _WIDTHS = [32, 32, 64, 64, 128, 256, 512]
 _PAPER: dict[str, dict[str, Any]] = {
     "data": {"size": 256, "train_slices": 11220, "slices_per_patient": 1, "splits": None}
@@ -16,9 +17,10 @@ _PAPER: dict[str, dict[str, Any]] = {
     | {"epochs": 50, "steps": None, "batch_size": 16, "learning_rate": 1e-4, "weight_decay": 1e-4}
     | {"decay_rate": False, "zero_start": False},
     "methods.dps": {"enabled": True, "widths": _WIDTHS, "critic_widths": _WIDTHS, "patch": 1, "crop": None}
-    | {"epochs": 10, "steps": None, "batch_size": 16, "learning_rate": 2e-4, "critic_learning_rate": None}
-    | {"weight_decay": 1e-4, "critic_steps": 5, "gradient_penalty": 10, "drift_penalty": 0.001}
-    | {"batch_norm": True, "warm_steps": 0, "averaging": 0, "anchor": 0, "centre_critic": False},
+    | {"epochs": _DPS_EPOCHS, "steps": None, "batch_size": 16, "learning_rate": 2e-4}
+    | {"critic_learning_rate": None, "weight_decay": 1e-4, "critic_steps": 5, "gradient_penalty": 10}
+    | {"drift_penalty": 0.001, "batch_norm": True, "warm_steps": 0, "averaging": 0, "anchor": 0}
+    | {"centre_critic": False},
 }
 
 
@@ -45,7 +47,28 @@ def departures(settings: Mapping[str, Any]) -> list[str]:
         ]
         if changes:
             found.append(f"{section}: {'; '.join(changes)}.")
-    return found
+    return found + epoch_reading(settings)
+
+
+def epoch_reading(settings: Mapping[str, Any]) -> list[str]:
+    """How DPS counts the paper's epochs, if it is enabled. Either reading may differ from the paper's."""
+    dps = settings["methods"]["dps"]
+    if not dps["enabled"]:
+        return []
+    batches = dps["critic_steps"] + 1
+    if dps["steps"] is None:
+        counted = (
+            f"epochs={dps['epochs']:g} draws {dps['epochs'] * batches:g} passes over the training slices"
+        )
+    else:
+        counted = f"steps={dps['steps']} draws {dps['steps'] * batches} batches"
+    unset = "" if dps["steps"] is None else " and methods.dps.steps=null"
+    return [
+        f"methods.dps: {counted}{' after the warm start' * (dps['warm_steps'] > 0)}, since only generator "
+        f"steps are counted and critic steps take batches too. The paper's {_DPS_EPOCHS} epochs are "
+        f"methods.dps.epochs={_DPS_EPOCHS}{unset} if they count generator steps, and "
+        f"methods.dps.epochs={_DPS_EPOCHS / batches}{unset} if they count all batches."
+    ]
 
 
 def _text(value: Any) -> str:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from ctuq.evaluation import claims_checks as checks
 from ctuq.evaluation.claims_evidence import Evidence
-from ctuq.evaluation.claims_verdicts import FEWEST_PATIENTS, UNKNOWN
+from ctuq.evaluation.claims_verdicts import UNKNOWN
 from ctuq.evaluation.published import MEMBERS, PAPER, SLIDES, published_calibration, published_ssim
 from ctuq.evaluation.records import ENSEMBLE
+from ctuq.stats.jackknife import FEWEST_PATIENTS
 
 COLUMNS = ["method", "claim", "source", "published", "measured", "verdict", "rule", "note", "name"]
 
@@ -44,7 +45,7 @@ def _finding(claim: Claim, evidence: Evidence) -> checks.Finding:
     if claim.needs_ensemble and len(evidence.members) < 2:
         return "there is only one member", UNKNOWN
     measured, verdict = claim.check(evidence)
-    if verdict != UNKNOWN and len(set(evidence.patients)) < FEWEST_PATIENTS:
+    if len(set(evidence.patients)) < FEWEST_PATIENTS:
         return f"{measured}; a verdict needs at least {FEWEST_PATIENTS} test patients", UNKNOWN
     return measured, verdict
 

@@ -11,6 +11,7 @@ from ctuq.evaluation.procedures import Prediction
 from ctuq.evaluation.records import ENSEMBLE, Records, check_patients, std_map
 from ctuq.metrics.regions import body_mask
 from ctuq.risk.stretch import missed
+from ctuq.stats.jackknife import effective_patients, replicate_means
 from ctuq.tables import select
 
 RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
@@ -31,7 +32,6 @@ class Evidence:
     tables: Mapping[str, pd.DataFrame]
     epsilon: float
     procedure: str
-    seed: int
 
     def rows(self, table: str, **values: object) -> pd.DataFrame:
         return select(self.tables.get(table, pd.DataFrame()), method=self.method, **values)
@@ -45,9 +45,18 @@ class Evidence:
         """The owner of each test slice."""
         return self.rows("slices", member=ENSEMBLE)["patient"].tolist()
 
+    @property
+    def effective(self) -> float:
+        return effective_patients(self.patients)
+
     def by_member(self, column: str, members: Sequence[str]) -> np.ndarray:
-        """(slices, members)"""
-        return np.stack([self.rows("slices", member=name)[column].to_numpy(float) for name in members], 1)
+        """The replicates of each member's mean of a column of `slices`: (1 + patients, members)."""
+        return np.stack([replicates(self.rows("slices", member=name), column) for name in members], 1)
+
+
+def replicates(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """The column's mean on all patients, and then without each in turn."""
+    return replicate_means(rows[column].to_numpy(float), rows["patient"])
 
 
 def map_statistics(records: Records, patients: Sequence[str], *, eps: float) -> pd.DataFrame:

@@ -165,5 +165,5 @@ def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) ->
 
 
 def _allocating(patients: int) -> int:
-    """How many patients choose K-RCPS's λ. A few give many pixels; the bound needs all that it can get."""
+    """How many patients choose the λ of `krcps`. A few give many pixels, and the bound needs the rest."""
     return max(1, patients // 10)

@@ -31,7 +31,7 @@ def calibrate(
 ) -> dict[str, Any]:
     """Fit each of `procedures` under every bound, with the patient as the unit.
 
-    `blocks` is the side of entrywise's grid and `groups` is the K of K-RCPS. Intervals are cut to `limits`,
+    `blocks` is the side of entrywise's grid and `groups` is the K of `krcps`. Intervals are cut to `limits`,
     the range of possible truths; pass None if there is none.
 
     The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, where those

@@ -31,14 +31,6 @@ def check_patients(records: Records, patients: Sequence[str], split: str) -> Non
         raise InputError(f"There are no {split} slices.")
 
 
-def patient_totals(values: np.ndarray, patients: Sequence[str]) -> np.ndarray:
-    """Sum `values` (slices, ...) within each patient: (patients, ...), in the order of their sorted names."""
-    names, owners = np.unique(np.asarray(patients, str), return_inverse=True)
-    totals = np.zeros((len(names), *values.shape[1:]))
-    np.add.at(totals, owners, values)
-    return totals
-
-
 def mean_share(counts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The mean of counts / pixels over the patients (axis 0) that have such pixels; NaN if none has."""
     present = (pixels > 0).sum(axis=0)

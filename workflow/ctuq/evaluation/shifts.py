@@ -16,6 +16,7 @@ from ctuq.metrics.quantiles import as_written
 from ctuq.metrics.regions import body_mask
 from ctuq.risk.bounds import check_level
 from ctuq.risk.stretch import missed
+from ctuq.stats.jackknife import ROUNDING
 
 NEAR_PIXELS = 8
 
@@ -31,7 +32,9 @@ _SCORE_COLUMNS = ["set", "slice", "patient", "uncertainty", "score"]
 def shift_score(record: Record, uncertainty: str = "epistemic") -> float:
     """The peak of the smoothed map of standard deviations, on the [0, 1] scale. It needs no truth."""
     spread = std_map(record, uncertainty)
-    return float(ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA)).max())
+    peak = float(ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA)).max())
+    # Equal members can still differ by rounding, which must not rank the slices.
+    return 0.0 if peak <= ROUNDING else peak
 
 
 def review_threshold(
@@ -60,9 +63,11 @@ def review_threshold(
 
 
 def auroc(shifted: np.ndarray, clean: np.ndarray) -> float:
-    """The chance that a shifted slice scores above a clean one, with ties counted as half."""
-    ordered = np.sort(clean)
-    beaten = ordered.searchsorted(shifted, "left") + ordered.searchsorted(shifted, "right")
+    """The chance that a shifted slice scores above a clean one. Ties, up to rounding, count as half."""
+    if len(clean) == 0:
+        return np.nan
+    ordered, rounding = np.sort(clean), ROUNDING * np.abs(shifted)
+    beaten = ordered.searchsorted(shifted - rounding) + ordered.searchsorted(shifted + rounding, "right")
     return float(beaten.mean() / (2 * len(clean)))
 
 
@@ -136,7 +141,7 @@ def _changes(clean: Record, shifted: Record, rule: Rule | None) -> dict[str, dic
     changes = {}
     for kind in UNCERTAINTIES:
         before, after = (std_map(record, kind)[near].sum() for record in (clean, shifted))
-        changes[kind] = {"ratio": after / before if before > 0 else np.nan, **rates}
+        changes[kind] = {"ratio": after / before if before > ROUNDING * near.sum() else np.nan, **rates}
     return changes
 
 

@@ -13,7 +13,7 @@ PROCEDURES = {
     "raw": "Raw quantiles",
     "additive": "Additive",
     "scaled": "Scaled",
-    "krcps": "K-RCPS",
+    "krcps": "K-RCPS variant",
     "tissue": "By tissue",
     "entrywise": "Entrywise",
 }

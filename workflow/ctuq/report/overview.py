@@ -91,10 +91,11 @@ def _notes(results: Results) -> Iterator[str]:
     yield f"Test patients: {test['patients']}; test slices: {test['slices']}.{kind}"
     if not results.samplers:
         return
+    procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else f"{rcps['procedure']} RCPS"
     yield "Body MACE: the calibration error within the body; lower is better."
     yield (
         "Test risk, Width: the share of pixels missed by the calibrated intervals, and their mean width "
-        f"({rcps['procedure']} RCPS, {rcps['bound']} bound, risk at most {rcps['epsilon']:g} "
+        f"({procedure}, {rcps['bound']} bound, risk at most {rcps['epsilon']:g} "
         f"{'in each tissue ' * (rcps['procedure'] == 'tissue')}with probability {1 - rcps['delta']:g})."
     )
     for status in select(infeasible(results), procedure=rcps["procedure"], chosen=True)["status"]:

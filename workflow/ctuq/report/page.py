@@ -8,6 +8,7 @@ import jinja2
 import pandas as pd
 from PIL import Image
 
+from ctuq.config.departures import epoch_reading
 from ctuq.evaluation.records import ENSEMBLE
 from ctuq.figures.catalogue import KINDS, split_name
 from ctuq.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
@@ -16,6 +17,7 @@ from ctuq.layout import ROOT
 from ctuq.report.captions import measured
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
 from ctuq.report.overview import collapsed, diverged, infeasible, overview, verdict_counts
+from ctuq.stats.jackknife import FEWEST_PATIENTS
 from ctuq.tables import rounded, select
 
 TEMPLATES = ROOT / "workflow" / "report"
@@ -41,12 +43,17 @@ def render(results: Results) -> str:
         "flat": lambda mapping: dict(_flatten(mapping)),
     }
     skipped = results.summary("skipped")
+    # The study.json of an older study lacks this departure.
+    reading = epoch_reading(results.settings) if "dps" in results.methods else []
     first = overview(results).rename(index=pages.filters["name"]).rename_axis("Method").reset_index()
     return pages.get_template("page.html").render(
         results=results,
         study=results.study,
         settings=results.settings,
         facts=results.facts,
+        departures=list(dict.fromkeys([*results.study["departures"], *reading])),
+        # Older studies have percentile bootstrap intervals, and no column that names the kind.
+        jackknife="interval" in results.table("differences"),
         rows=lambda table, **values: select(results.table(table), **values).to_dict("records"),
         tables=exhibits(results) | {"overview": first, **_skipped_tables(skipped)},
         figures={name: _figure(name, results) for name in results.figures},
@@ -57,6 +64,7 @@ def render(results: Results) -> str:
         infeasible=infeasible(results),
         provenance=_provenance(results),
         ENSEMBLE=ENSEMBLE,
+        FEWEST_PATIENTS=FEWEST_PATIENTS,
         PUBLISHED=PUBLISHED,
         BOUNDS=BOUNDS,
         PROCEDURES=PROCEDURES,

@@ -1,5 +1,6 @@
-"""The first stage of K-RCPS (Teneggi and others, 2023): share the allowed misses out among groups of pixels.
+"""The first stage of `krcps`: share the allowed misses out among groups of pixels.
 
+It is a variant of K-RCPS (Teneggi and others, 2023): it scales λ by the spread, and has its own search.
 Nothing here carries a guarantee. That comes from the second stage, on other patients.
 """
 

@@ -27,10 +27,8 @@ def run(job: Job) -> None:
         scores["maps"][method] = map_statistics(Records(paths), patients, eps=settings["ensemble"]["eps"])
     # A table that no method has, such as rcps without a sampler, is written empty.
     tables = defaultdict(lambda: stack({}), {name: stack(frames) for name, frames in scores.items()})
-    tables["differences"] = differences(tables["slices"], seed=settings["seed"])
-    tables["claims"] = judge(
-        Evidence(method, tables, rcps["epsilon"], rcps["procedure"], settings["seed"]) for method in samplers
-    )
+    tables["differences"] = differences(tables["slices"])
+    tables["claims"] = judge(Evidence(name, tables, rcps["epsilon"], rcps["procedure"]) for name in samplers)
     tables["cost"] = _cost(by_method(job.inputs["models"]), tables)
     for path in job.outputs["tables"]:
         if path.suffix == ".csv":
