@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ctuq.cli.main import main
-from ctuq.receipts import file_digest
+from ctuq.storage import file_digest
 
 # What docs/reconstruct.md says is enough to carry to another machine.
 NEEDED = ("study.json", "receipts", "models", "scores", "measurements/scanner-all.npz", "data/slices.csv")

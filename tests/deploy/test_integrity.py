@@ -9,8 +9,8 @@ import ctuq
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import calibrate
 from ctuq.evaluation.shifts import review_threshold
-from ctuq.receipts import file_digest
 from ctuq.records import Records
+from ctuq.storage import file_digest
 from tests.deploy.scenes import as_if_made, edit_json, measured
 
 WEIGHTS = "models/dps/seed-0/weights.pt"

@@ -1,4 +1,4 @@
-"""`python -m tests.workflow.store_study [CHECKOUT]` writes stored/format-N.tar.xz, for later versions to open.
+"""`python -m tests.workflow.store_study [CHECKOUT]` writes stored/format-N.tar.xz for later versions.
 
 Run it at a release that raises the format. CHECKOUT is that release's, by default this one. The archives of
 released formats stay as they are. Each holds:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from ctuq.risk.bounds import upper_bound
     from ctuq.risk.rcps import calibrate_rcps
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Batch",
     "Latents",

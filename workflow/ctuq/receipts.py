@@ -85,13 +85,3 @@ def read_receipt(study: Path, name: str) -> Receipt | None:
 
 def write_receipt(study: Path, name: str, receipt: Receipt) -> None:
     write_json(receipt_path(study, name), asdict(receipt))
-
-
-def file_digest(path: Path) -> str:
-    """SIZE:HASH of a file, or :HASH of the visible files in a folder."""
-    if path.is_dir():
-        files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
-        listing = [(file.relative_to(path).as_posix(), file_digest(file)) for file in files]
-        return ":" + hashlib.sha1(json.dumps(listing).encode()).hexdigest()
-    with path.open("rb") as file:
-        return f"{path.stat().st_size}:{hashlib.file_digest(file, 'sha1').hexdigest()}"

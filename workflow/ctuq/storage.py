@@ -1,5 +1,6 @@
-"""Atomic writes: a reader sees the old file or the new one, never a part."""
+"""Files on disk: atomic writes, JSON, digests, and paths as users type them."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -7,6 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from ctuq.errors import InputError
+
+# Larger files are arrays and weights, which nobody edits in place, and which are slow to read.
+_EDITABLE_BYTES = 2**24
 
 
 @contextmanager
@@ -34,3 +40,31 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def file_digest(path: Path) -> str:
+    """SIZE:HASH of a file, or :HASH of the visible files in a folder."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
+        listing = [(file.relative_to(path).as_posix(), file_digest(file)) for file in files]
+        return ":" + hashlib.sha1(json.dumps(listing).encode()).hexdigest()
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}:{hashlib.file_digest(file, 'sha1').hexdigest()}"
+
+
+def is_unchanged(path: Path, digest: str) -> bool:
+    """Whether `path` still has this `file_digest`. A large file is judged by its size."""
+    if path.is_file() and (size := path.stat().st_size) > _EDITABLE_BYTES:
+        return digest.startswith(f"{size}:")
+    return file_digest(path) == digest
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """`path` with ~ expanded. Raises an InputError if no file can have that name."""
+    try:
+        expanded = Path(path).expanduser()
+        expanded.resolve().exists()
+    except (RuntimeError, ValueError, OSError) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise InputError(f"{os.fspath(path)[:200]!r} cannot be a path: {cause}. Correct it.") from error
+    return expanded

@@ -1,13 +1,16 @@
 """The `ctuq` command. Each subcommand is imported only when it runs, so that --help is instant."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from ctuq import __version__
 from ctuq.cli import calibrate, reconstruct, score
 from ctuq.errors import PREFIX, InputError
 from ctuq.layout import PRESETS, TARGETS
+from ctuq.storage import user_path
 
 
 def _run_arguments(parser: ArgumentParser) -> None:
@@ -62,6 +65,7 @@ _COMMANDS = {
 
 def _parse(words: list[str]) -> Namespace:
     parser = ArgumentParser(prog="ctuq", description="Uncertainty in learned CT reconstruction.")
+    parser.add_argument("--version", action="version", version=f"ctuq {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (about, add_arguments, action) in _COMMANDS.items():
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -74,9 +78,18 @@ def _parse(words: list[str]) -> Namespace:
     return commands.choices["run"].parse_intermixed_args(words[1:end], Namespace(flags=words[end + 1 :]))
 
 
+def _expand_paths(arguments: Namespace) -> None:
+    def expand(value: object) -> object:
+        return user_path(value) if isinstance(value, Path) else value
+
+    for name, value in vars(arguments).items():
+        setattr(arguments, name, [*map(expand, value)] if isinstance(value, list) else expand(value))
+
+
 def main(words: Sequence[str] | None = None) -> None:
     arguments = _parse(list(sys.argv[1:] if words is None else words))
     try:
+        _expand_paths(arguments)
         arguments.action(arguments)
     except InputError as error:
         sys.exit(PREFIX + str(error))
@@ -87,3 +100,9 @@ def main(words: Sequence[str] | None = None) -> None:
         sys.exit(f"{PREFIX}{error.filename or 'A file'} cannot be used: {error.strerror or error}.")
     except KeyboardInterrupt:
         sys.exit(130)
+    except Exception as error:
+        if os.environ.get("CTUQ_TRACEBACK"):
+            raise
+        cause = "Memory ran out" if isinstance(error, MemoryError) else f"Unexpected {type(error).__name__}"
+        detail = " ".join(str(error).split())[:300]
+        sys.exit(f"{PREFIX}{cause}: {detail}. Set CTUQ_TRACEBACK=1 to see where.")

@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 from ctuq.config.sources import flatten
 from ctuq.deploy.stored import ONE_ANSWER, RECALIBRATED, SCANNER, StoredStudy, calibration_files
 from ctuq.errors import InputError
-from ctuq.receipts import Receipt, file_digest, read_receipt
+from ctuq.receipts import Receipt, read_receipt
+from ctuq.storage import file_digest
 
 # It divides the work, and changes no result.
 _WITHOUT_EFFECT = "compute.inference_jobs"

@@ -13,17 +13,17 @@ from ctuq.config.sources import flatten
 from ctuq.data.index import write_index
 from ctuq.data.patients import describe_patients
 from ctuq.deploy import site
-from ctuq.deploy.folder import OutFolder
 from ctuq.deploy.inputs import Inputs, as_text, from_paths
 from ctuq.deploy.integrity import site_receipt
 from ctuq.deploy.method import Method
 from ctuq.deploy.site_fit import check_enough, fit
 from ctuq.deploy.stored import ONE_ANSWER, RECALIBRATED, SCANNER, StoredStudy, calibration_files
 from ctuq.errors import InputError
+from ctuq.output_folder import OutputFolder
 from ctuq.provenance import describe
-from ctuq.receipts import Receipt, file_digest, write_receipt
+from ctuq.receipts import Receipt, write_receipt
 from ctuq.records import Records
-from ctuq.storage import write_json
+from ctuq.storage import file_digest, write_json
 from ctuq.tables import stack, write_csv, write_table
 
 _PARTS = (
@@ -63,12 +63,12 @@ def recalibrate(
     progress: Callable[[int, int], None],
 ) -> Recalibration:
     """`methods` are the samplers to keep, by default all. `changes` replace settings, section by section."""
-    study, out = StoredStudy.read(folder), OutFolder(new, "calibrate")
+    study, out = StoredStudy.read(folder), OutputFolder(new, "calibrate")
     if out.path.is_relative_to(study.folder):
         raise InputError(
             f"{new} is the study or lies inside it, and that stays untouched. Give another --out."
         )
-    out.claim(_PARTS)
+    out.check(_PARTS)
     samplers = list(dict.fromkeys(map(study.choose, methods))) or study.samplers
     if plain := [name for name in samplers if name in ONE_ANSWER]:
         raise InputError(
@@ -85,8 +85,8 @@ def recalibrate(
     chosen = site.choose_slices(scans, settings["data"]["slices_per_patient"], settings["seed"])
     patients = chosen["patient"].tolist()
 
-    with out.working():
-        records = _predict(loaded, replace(found, scans=chosen), out.slices, progress)
+    with out.staging(resumable=True):
+        records = _predict(loaded, replace(found, scans=chosen), out.scratch, progress)
         tables, reviews = {}, {}
         for method in loaded:
             if method.samples:
@@ -112,7 +112,7 @@ def recalibrate(
         write_json(out.stage / "data" / "left_out.json", done.left_out)
         write_csv(done.skipped, out.stage / "data" / "skipped.csv")
         write_json(out.stage / "study.json", _description(study, done))
-        out.publish({}, last="study.json")
+        out.publish({}, marker="study.json")
     return done
 
 

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ctuq.data.index import describe_notices
-from ctuq.deploy.folder import OutFolder
 from ctuq.deploy.inputs import Inputs, Item, as_text
 from ctuq.deploy.method import Method
 from ctuq.deploy.notices import RESEARCH_ONLY, cautions, guarantee
 from ctuq.deploy.results import Row, deliver, summary_table
 from ctuq.deploy.series import SeriesFiles, series_folder
 from ctuq.deploy.viewer import Viewer
+from ctuq.output_folder import OutputFolder
 from ctuq.records import Records
 from ctuq.tables import write_csv
 from ctuq.units import to_hu
@@ -57,18 +57,18 @@ def into_memory(method: Method, inputs: Inputs, progress: Progress) -> Reconstru
 
 
 def into_folder(
-    method: Method, inputs: Inputs, out: OutFolder, formats: Collection[str], progress: Progress
+    method: Method, inputs: Inputs, out: OutputFolder, formats: Collection[str], progress: Progress
 ) -> Reconstruction:
     """An interrupted run loses only its writing, which is quick: each slice's sampling is kept."""
-    out.claim([SUMMARY, SKIPPED, VIEWER, *map(series_folder, range(1, inputs.series_count + 1))])
+    out.check([SUMMARY, SKIPPED, VIEWER, *map(series_folder, range(1, inputs.series_count + 1))])
     rows: list[Row] = []
     resumed, total = 0, len(inputs)
-    with out.working(), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
+    with out.staging(resumable=True), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
         viewer = Viewer(spool, total, method.scanner.geometry.size)
         for folder, items in _series(method, inputs):
             with SeriesFiles(out.stage / folder, method.name, formats) as files:
                 for item in items:
-                    path, found = method.predict_into(out.slices, item.measured)
+                    path, found = method.predict_into(out.scratch, item.measured)
                     maps, row = deliver(method, item, Records([path])[0], folder)
                     files.add(item.place, maps)
                     truth = item.measured.get("truth")
@@ -82,7 +82,7 @@ def into_folder(
         write_csv(done.summary, out.stage / SUMMARY)
         write_csv(done.skipped, out.stage / SKIPPED)
         viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.notes)
-        out.publish(_facts(method) | {"notes": done.notes}, last=SUMMARY)
+        out.publish(_facts(method) | {"notes": done.notes}, marker=SUMMARY)
     return done
 
 

@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from ctuq.deploy.stored import StoredStudy
 from ctuq.errors import InputError
 from ctuq.metrics.arrays import without_torch
+from ctuq.output_folder import OutputFolder
 from ctuq.provenance import SUMMARISED
+from ctuq.storage import user_path
 from ctuq.tables import read_table
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ class Study:
     """A study folder, from `ctuq run` or `ctuq calibrate`. Nothing is ever written to it."""
 
     def __init__(self, path: PathLike) -> None:
-        self._stored = StoredStudy.read(Path(path).expanduser())
+        self._stored = StoredStudy.read(user_path(path))
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
@@ -69,18 +71,19 @@ class Study:
         """
         # Here, so that reading tables needs no torch.
         from ctuq.deploy import inputs, reconstruct
-        from ctuq.deploy.folder import OutFolder
         from ctuq.deploy.method import Method
         from ctuq.deploy.series import FORMATS
 
         kinds = sorted({formats} if isinstance(formats, str) else set(formats))
         if not kinds or not set(kinds) <= set(FORMATS):
             raise InputError(f"formats must be one or both of {' and '.join(FORMATS)}, not {formats!r}.")
-        folder = None if out is None else OutFolder(Path(out).expanduser(), "reconstruct")
+        paths = _as_paths(source)
+        files = [path for path in paths or () if path.is_file()]
+        folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files)
         # Read again, since the study may have been rerun after it was loaded.
         stored = StoredStudy.read(self.path)
         loaded = Method(stored, stored.choose(method))
-        if (paths := _as_paths(source)) is None:
+        if paths is None:
             given = inputs.from_array(np.asarray(without_torch(source)), loaded.scanner)
         else:
             given = inputs.from_paths(paths, loaded.scanner, folder.earlier() if folder else ())
@@ -98,5 +101,5 @@ def load_study(path: PathLike) -> Study:
 def _as_paths(source: Any) -> list[Path] | None:
     names = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(name, str | os.PathLike) for name in names):
-        return [Path(name).expanduser() for name in names]
+        return [user_path(name) for name in names]
     return None

@@ -12,7 +12,8 @@ from ctuq.launch.request import Request
 from ctuq.launch.scans import Scans
 from ctuq.layout import PACKAGE, model_folder
 from ctuq.models.registry import locate
-from ctuq.receipts import Order, file_digest
+from ctuq.receipts import Order
+from ctuq.storage import file_digest
 
 # The command of every rule. `exec` lets the scheduler's signals reach the step.
 STEP = f"exec {shlex.quote(sys.executable)} -P -m ctuq.steps {{params.order:q}}"

@@ -11,9 +11,9 @@ import pandas as pd
 from ctuq.evaluation.claims_evidence import RAW_QUANTILES, map_statistics
 from ctuq.evaluation.examples import collect_examples
 from ctuq.evaluation.intervals import apply, calibrate, chosen_rule
+from ctuq.output_folder import OutputFolder
 from ctuq.risk.stretch import missed
 from ctuq.scoring.division import SPLITS, divide
-from ctuq.scoring.folder import publish, staging
 from ctuq.scoring.images import draw_figures, write_maps
 from ctuq.scoring.measures import quality_tables, risk_tables
 from ctuq.scoring.options import Options
@@ -42,9 +42,18 @@ def score_samples(source: Path, out: Path, options: Options, progress: Callable[
     images, notes = divide(samples, options.seed)
     alpha, about_alpha = options.alpha_for(members * draws)
     check_memory(samples, alpha)
-    with staging(out) as stage:
+    folder = OutputFolder(out, "score", samples.files)
+    folder.check(() if folder.earlier() else ("study.json", "tables", "summary", "figures", "maps"))
+    with folder.staging(resumable=False):
+        stage = folder.stage
         reduced = reduce_samples(
-            samples, images["split"].tolist(), scale, stage, eps=options.eps, alpha=alpha, progress=progress
+            samples,
+            images["split"].tolist(),
+            scale,
+            folder.scratch,
+            eps=options.eps,
+            alpha=alpha,
+            progress=progress,
         )
         tables = _evaluate(stage, images, samples.map_names(), reduced, scale, options)
         for name, table in tables.items():
@@ -65,7 +74,7 @@ def score_samples(source: Path, out: Path, options: Options, progress: Callable[
         ]
         settings = asdict(options) | {"alpha": alpha, "hu": [scale.low_hu, scale.high_hu]}
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
-        publish(stage, out, facts | {"notes": notes})
+        folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")
     return Outcome(images, tables, notes)
 
 

@@ -15,8 +15,9 @@ from filelock import FileLock
 
 from ctuq.errors import PREFIX, InputError
 from ctuq.gpus import lease_gpu
-from ctuq.receipts import Order, Receipt, file_digest, read_receipt, receipt_path, write_receipt
+from ctuq.receipts import Order, Receipt, read_receipt, receipt_path, write_receipt
 from ctuq.steps.job import Job
+from ctuq.storage import file_digest
 
 
 class _Tee(TextIOBase):
