@@ -1,6 +1,5 @@
 """Where the workflow's own files are, and what a study folder holds."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
@@ -9,13 +8,6 @@ ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 PRESETS = ("smoke", "demo", "cpu", "paper")
 TARGETS = ("all", "data", "train", "scores", "tables", "figures", "report")
 SPLITS = ("train", "validation", "calibration", "test")
-
-
-def trained_seeds(method: str, seeds: Sequence[int]) -> list[int]:
-    """The seeds of the folders models/<method>/seed-<k>, given the ensemble's."""
-    if method == "fbp":
-        return []
-    return [0] if method in ("fbpconvnet", "crps_shared") else list(seeds)
 
 
 def model_folder(method: str, seed: int | str) -> str:

@@ -1,24 +1,29 @@
-"""The type of every setting. Their values and meanings are in config.yaml, so there are no defaults here."""
+"""The type of every setting. config.yaml has their values and meanings.
 
-from typing import Annotated, Any, Literal, Self
+A setting that is added after a release gets a default here, which must give the behaviour from before it.
+That is how a stored study, whose study.json lacks the setting, still opens and keeps its models.
+"""
+
+import dataclasses
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     StringConstraints,
-    model_validator,
+    Tag,
+    create_model,
 )
 from pydantic.dataclasses import dataclass
 
-from ctuq.layout import trained_seeds
-from ctuq.metrics.quantiles import order_statistics
-from ctuq.models.options import CRPSOptions, DPSOptions, FBPConvNetOptions
+from ctuq.models.registry import FIRST_ESTIMATE, METHODS, MethodSpec, method_spec
 from ctuq.tomo.materials import MATERIALS
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -92,39 +97,41 @@ class Ensemble(Section):
     alpha: Share
 
 
-@dataclass(frozen=True, config=STRICT)
-class FBPConvNet(FBPConvNetOptions):
-    enabled: bool
-
-
-@dataclass(frozen=True, config=STRICT)
-class DPS(DPSOptions):
-    enabled: bool
-
-
-@dataclass(frozen=True, config=STRICT)
-class CRPS(CRPSOptions):
-    enabled: bool
-
-
 class Plugin(Section):
     """A user's sampler. All its other keys go to the class's constructor."""
 
     model_config = ConfigDict(extra="allow")
     sampler: Annotated[str, StringConstraints(pattern=r"^.+:\w+$")]
     enabled: bool = True
+    tracked_files: list[str] | dict[str, str] = Field([], exclude_if=lambda files: not files)
 
 
 class Methods(Section):
+    """The options of each method by name. `Settings` has the subclass with a field for each built-in one."""
+
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Plugin]
-    fbpconvnet: FBPConvNet
-    dps: DPS
-    crps: CRPS
-    crps_shared: CRPS
 
-    def enabled(self) -> dict[str, FBPConvNet | DPS | CRPS | Plugin]:
-        return {name: method for name, method in self if method.enabled}
+    def enabled(self) -> dict[str, Any]:
+        return {name: options for name, options in self if options.enabled}
+
+
+def _built_in_field(name: str, options: type) -> tuple[Any, Any]:
+    """Its type and its default. A `sampler` key wins over the built-in name."""
+    switched = dataclasses.make_dataclass(name, [("enabled", bool, False)], bases=(options,), frozen=True)
+    own: Any = dataclass(switched, frozen=True, config=STRICT)
+
+    def kind(value: Any) -> str:
+        plugin = isinstance(value, Plugin) or (isinstance(value, dict) and "sampler" in value)
+        return "<plug-in>" if plugin else "<built-in>"
+
+    either = Annotated[own, Tag("<built-in>")] | Annotated[Plugin, Tag("<plug-in>")]
+    complete = all(field.default is not dataclasses.MISSING for field in dataclasses.fields(options))
+    return Annotated[either, Discriminator(kind)], own() if complete else ...
+
+
+_FIELDS: Any = {name: _built_in_field(name, spec.options) for name, spec in METHODS.items() if spec.options}
+_AllMethods = create_model("AllMethods", __base__=Methods, **_FIELDS)
 
 
 class Rcps(Section):
@@ -201,52 +208,38 @@ class Settings(Section):
     download: Download
     scan: Scan
     ensemble: Ensemble
-    methods: Methods
+    methods: _AllMethods  # type: ignore[valid-type]
     rcps: Rcps
     shift: Shift
     compute: Compute
     cluster: Cluster
 
     @property
+    def specs(self) -> dict[str, MethodSpec]:
+        """The methods that the study runs, by name."""
+        enabled = self.model_dump(include={"methods"})["methods"]
+        named = {name: method_spec(name, options) for name, options in enabled.items() if options["enabled"]}
+        return {FIRST_ESTIMATE: METHODS[FIRST_ESTIMATE], **named}
+
+    @property
     def samplers(self) -> list[str]:
-        return [name for name in self.methods.enabled() if name != "fbpconvnet"]
+        return [name for name, spec in self.specs.items() if spec.samples]
+
+    @property
+    def plugins(self) -> dict[str, dict[str, Any]]:
+        """The settings of each enabled plug-in."""
+        return {name: self.options(name) for name in self.specs if "sampler" in self.options(name)}
 
     @property
     def shifts(self) -> list[str]:
         """A denoising study has no views to halve."""
         return [kind for kind in self.shift.kinds if kind != "views" or self.scan.kind == "ct"]
 
+    def options(self, method: str) -> dict[str, Any]:
+        """The settings under `methods.METHOD`, as plain data."""
+        return self.model_dump(mode="json", include={"methods": {method}})["methods"].get(method, {})
+
     def seeds(self, method: str) -> list[int]:
-        """The seeds that `method` is trained with."""
-        return trained_seeds(method, self.ensemble.seeds)
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if not self.samplers:
-            raise ValueError("no sampler is enabled. Set methods.dps.enabled, or another's, to true")
-        if self.rcps.procedure not in self.rcps.procedures:
-            raise ValueError(f"rcps.procedure is {self.rcps.procedure}, which rcps.procedures does not list")
-        for name, method in self.methods.enabled().items():
-            if not isinstance(method, Plugin):
-                self._check_sides(name, method)
-            if name in self.samplers:
-                self._check_samples(
-                    name, len(self.seeds(name)) * (method.heads if isinstance(method, CRPS) else 1)
-                )
-        return self
-
-    def _check_sides(self, name: str, method: FBPConvNet | DPS | CRPS) -> None:
-        for key, side in {"data.size": self.data.size, f"methods.{name}.crop": method.crop}.items():
-            if side is not None and side % method.stride:
-                raise ValueError(
-                    f"{key} is {side}, but the levels of {name} need a multiple of {method.stride}"
-                )
-
-    def _check_samples(self, name: str, members: int) -> None:
-        try:
-            order_statistics(members * self.ensemble.samples, self.ensemble.alpha)
-        except ValueError as error:
-            raise ValueError(
-                f"{name} has {members} × {self.ensemble.samples} samples: raise ensemble.samples or "
-                f"ensemble.alpha. {str(error).rstrip('.')}"
-            ) from error
+        """The seeds that `method` is trained with, which name the folders models/METHOD/seed-K."""
+        spec = method_spec(method, self.options(method))
+        return [] if not spec.trains else self.ensemble.seeds if spec.seeded else [0]

@@ -2,13 +2,8 @@
 
 from collections.abc import Iterable
 
-_METHODS = {
-    "fbp": "FBP",
-    "fbpconvnet": "FBPConvNet",
-    "dps": "DPS",
-    "crps": "CRPS",
-    "crps_shared": "Shared-trunk CRPS",
-}
+from ctuq.models.registry import FIRST_ESTIMATE, METHODS
+
 PROCEDURES = {
     "raw": "Raw quantiles",
     "additive": "Additive",
@@ -23,11 +18,13 @@ TISSUES = {"lung": "Lung", "soft_tissue": "Soft tissue", "bone": "Bone"}
 
 
 def method_name(method: str, denoising: bool = False) -> str:
-    """A user's method keeps its own name. Without a scanner, the baseline `fbp` is the noisy image itself."""
-    return "Noisy input" if denoising and method == "fbp" else _METHODS.get(method, method)
+    """A user's method keeps its own name. Without a scanner, the first estimate is the noisy image itself."""
+    if denoising and method == FIRST_ESTIMATE:
+        return "Noisy input"
+    return METHODS[method].title if method in METHODS else method
 
 
 def method_ranks(methods: Iterable[str]) -> dict[str, int]:
     """A number for each method, which for the built-in ones is the same in every study."""
-    ranks = {method: rank for rank, method in enumerate(dict.fromkeys([*_METHODS, *methods]))}
+    ranks = {method: rank for rank, method in enumerate(dict.fromkeys([*METHODS, *methods]))}
     return {method: ranks[method] for method in methods}

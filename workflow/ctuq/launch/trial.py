@@ -14,7 +14,7 @@ from ctuq.data.chest import draw_chest, draw_slice
 from ctuq.errors import PREFIX, InputError
 from ctuq.models.building import build
 from ctuq.models.devices import choose_device, precision
-from ctuq.models.registry import locate
+from ctuq.models.loading import locate
 from ctuq.models.sampler import Latents, Sampler, Step
 from ctuq.tomo.astra_matrix import scanner_arrays
 from ctuq.tomo.geometry import Geometry

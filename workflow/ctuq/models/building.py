@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ctuq.errors import InputError
-from ctuq.models.registry import load_class, options
+from ctuq.models.loading import arguments, load_class
 from ctuq.models.sampler import Sampler
 from ctuq.storage import atomic
 
@@ -21,10 +21,10 @@ def build(method: str, settings: Mapping[str, Any], device: torch.device, compil
     if inspect.isabstract(kind):
         raise InputError(f"{kind.__name__} must define {', '.join(sorted(kind.__abstractmethods__))}.")
     try:
-        inspect.signature(kind).bind(**options(settings))
+        inspect.signature(kind).bind(**arguments(settings))
     except TypeError as error:
         raise InputError(f"The settings methods.{method} do not fit {kind.__name__}: {error}.") from error
-    model = kind(**options(settings)).to(device)
+    model = kind(**arguments(settings)).to(device)
     for parameter in model.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.to(memory_format=torch.channels_last)

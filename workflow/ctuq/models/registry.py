@@ -1,60 +1,95 @@
-"""From a method's settings to its class. The Snakefile imports this: no torch until a class is loaded."""
+"""Every method that a study knows by name, and all that other code may ask about one.
 
-import importlib
-import importlib.util
-import sys
+The Snakefile imports this, so a method's class is named here and imported only in a job.
+"""
+
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass, make_dataclass
 from typing import Any
 
-from ctuq.errors import InputError
+from ctuq.models.options import CRPSOptions, DPSOptions, FBPConvNetOptions
 
-BUILT_IN = {
-    "fbpconvnet": "ctuq.models.fbpconvnet:FBPConvNet",
-    "dps": "ctuq.models.dps:DPS",
-    "crps": "ctuq.models.crps:CRPS",
-    "crps_shared": "ctuq.models.crps:CRPS",
+# The keys of a plug-in's settings that are for ctuq. All others are its class's arguments.
+PLUGIN_KEYS = ("sampler", "enabled", "tracked_files")
+# The method that every study has: the operator's own first estimate.
+FIRST_ESTIMATE = "fbp"
+# The default of `ctuq reconstruct`. A fixed order, since a method picked by its test results would lose
+# the guarantee.
+PREFERRED = ("crps", "dps")
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    """What the study needs to know about a method without importing it.
+
+    Attributes:
+        title: Its name in figures and in the report.
+        about: What it is, in a few words for the report.
+        model: MODULE:CLASS of its `ctuq.Sampler`, or None if it needs no training.
+        options: A frozen dataclass of its settings, which are the class's arguments. `options(...)` makes one.
+        samples: Whether it draws samples, and so gets uncertainties and intervals. If not, it gives one image.
+        seeded: Whether it is trained for each of `ensemble.seeds`. If not, it is trained once.
+        version: Raise it when a change of code alters what a training gives. That retrains its models.
+        sampling_options: The options that only sampling reads. Changing them retrains nothing.
+    """
+
+    title: str
+    about: str
+    model: str | None = None
+    options: type | None = None
+    samples: bool = True
+    seeded: bool = True
+    version: int = 1
+    sampling_options: tuple[str, ...] = ()
+
+    @property
+    def trains(self) -> bool:
+        return self.model is not None
+
+
+def options(**defaults: Any) -> type:
+    """A dataclass of options whose types are those of their `defaults`: numbers, switches or text."""
+    fields = [(name, type(value), value) for name, value in defaults.items()]
+    return make_dataclass("Options", fields, frozen=True)
+
+
+METHODS = {
+    FIRST_ESTIMATE: MethodSpec("FBP", "filtered backprojection", samples=False),
+    "fbpconvnet": MethodSpec(
+        "FBPConvNet",
+        "a U-Net that gives one answer",
+        "ctuq.models.fbpconvnet:FBPConvNet",
+        FBPConvNetOptions,
+        samples=False,
+        seeded=False,
+    ),
+    "dps": MethodSpec(
+        "DPS",
+        "deep posterior sampling, the conditional Wasserstein GAN that the paper uses. The paper leaves its "
+        "details to another, and ours are second-hand",
+        "ctuq.models.dps:DPS",
+        DPSOptions,
+    ),
+    "crps": MethodSpec(
+        "CRPS",
+        "a sampler that is trained on a proper score and also reads the measurement; it is not in the sources",
+        "ctuq.models.crps:CRPS",
+        CRPSOptions,
+        sampling_options=("temperature",),
+    ),
+    "crps_shared": MethodSpec(
+        "Shared-trunk CRPS",
+        "the cheap form of the CRPS sampler: one training, whose heads are the members",
+        "ctuq.models.crps:CRPS",
+        CRPSOptions,
+        seeded=False,
+        sampling_options=("temperature",),
+    ),
 }
 
 
-def locate(method: str, settings: Mapping[str, Any]) -> tuple[Path, str]:
-    """The file and the name of a method's class. `sampler` is FILE.py:CLASS or MODULE:CLASS."""
-    source, _, name = (BUILT_IN.get(method) or settings["sampler"]).rpartition(":")
-    path: str | None = source
-    if not source.endswith(".py"):
-        try:
-            spec = importlib.util.find_spec(source)
-        except (ImportError, ValueError):
-            spec = None
-        path = spec.origin if spec else None
-    if path is None or not Path(path).is_file():
-        raise InputError(f"methods.{method}.sampler names {source}, which does not exist. Check the path.")
-    return Path(path), name
-
-
-def options(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of a method's constructor."""
-    return {key: value for key, value in settings.items() if key not in ("enabled", "sampler")}
-
-
-def load_class(method: str, settings: Mapping[str, Any]) -> Any:
-    path, name = locate(method, settings)
-    source = (BUILT_IN.get(method) or settings["sampler"]).rpartition(":")[0]
-    module = _import_file(path) if source.endswith(".py") else importlib.import_module(source)
-    if not hasattr(module, name):
-        raise InputError(f"methods.{method}.sampler names the class {name}, which {path} does not define.")
-    return getattr(module, name)
-
-
-@cache
-def _import_file(path: Path) -> Any:
-    # Under a name of its own, since a user's file may be called like an installed module.
-    name = f"ctuq_plugin_{len(sys.modules)}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise InputError(f"{path} cannot be imported as Python.")
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    sys.path.append(str(path.parent))  # for the modules beside it
-    spec.loader.exec_module(module)
-    return module
+def method_spec(name: str, settings: Mapping[str, Any]) -> MethodSpec:
+    """Of the method `name` with these `settings`. A `sampler` key makes it a plug-in, whatever its name."""
+    if "sampler" in settings:
+        return MethodSpec(name, "a sampler named in the settings", settings["sampler"])
+    return METHODS[name]
