@@ -6,14 +6,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
-from ctuq.launch.hooks import require, start
 from ctuq.launch.plan import STEP
+from ctuq.launch.snakefile import begin, start
 from ctuq.layout import ROOT, SPLITS
 
-plan = start(workflow, config)
+plan = start(config)
 
 
-workdir: plan.request.study
+workdir: plan.workdir
+
+
+onstart:
+    begin(plan.request)
 
 
 wildcard_constraints:
@@ -24,7 +28,7 @@ wildcard_constraints:
 
 rule all:
     input:
-        "report.html",
+        plan.target("report.html"),
     localrule: True
 
 
@@ -38,7 +42,3 @@ if not plan.redraw:
 
 
 include: "workflow/rules/report.smk"
-
-
-if plan.redraw:
-    require(plan, RESULTS)

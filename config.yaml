@@ -108,7 +108,7 @@ shift:
   lesion: {diameter_mm: 10, contrast_hu: 600}
 
 compute:
-  data_jobs: 10  # jobs that share indexing, slicing and simulation; a change reruns training too
+  data_jobs: 10  # jobs that share indexing, slicing and simulation
   inference_jobs: 10  # for each method
   threads: 4  # of a training or inference job
   batch_slices: 8  # slices, and
@@ -117,7 +117,7 @@ compute:
   validations: 50  # rows of a training's history
   mixed_precision: false  # bfloat16 in the networks
   compile: false  # torch.compile
-  require_gpu: true  # refuse to train on a local machine that has none
+  require_gpu: true  # stop a training or inference whose torch cannot use a GPU
   check_disk: true  # refuse to start with too little free space
   resources:  # for the first attempt; each retry asks for as much again
     small: {mem_mb: 2000, minutes: 20}

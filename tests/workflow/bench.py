@@ -30,7 +30,7 @@ TRAININGS = {"train/fbpconvnet-0", "train/dps-0"}
 def copy_sources(to: Path, source: Path = CHECKOUT) -> Path:
     """As a fresh checkout: the same bytes, with new modification times."""
     ignored = shutil.ignore_patterns("__pycache__")
-    for name in ("workflow", "envs"):
+    for name in ("workflow", "envs", "profiles"):
         shutil.copytree(source / name, to / name, copy_function=shutil.copy, ignore=ignored)
     for name in ("Snakefile", "config.yaml", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(source / name, to / name)

@@ -50,7 +50,7 @@ for folder in ("study", "calibrated"):
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if {".snakemake", "__pycache__"} & set(Path(member.name).parts):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
 
 def main(checkout: Path) -> None:

@@ -8,6 +8,11 @@ ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 PRESETS = ("smoke", "demo", "cpu", "paper")
 TARGETS = ("all", "data", "train", "scores", "tables", "figures", "report")
 SPLITS = ("train", "validation", "calibration", "test")
+SCANNER = "measurements/scanner-all.npz"
+
+
+def probe_file(method: str) -> str:
+    return f"scores/{method}/probe.npz"
 
 
 def model_folder(method: str, seed: int | str) -> str:

@@ -24,7 +24,7 @@ class OutputFolder:
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file. Give a folder for --out.")
         self.path, self._command = path.resolve(), f"ctuq {command}"
-        self._inputs = {file.resolve() for file in inputs}
+        self.inputs = {file.resolve() for file in inputs}
         self._manifest = self.path / f"{command}.json"
         self._work = self.path / f".ctuq-{command}"
         self.stage, self.scratch = self._work / "stage", self._work / "scratch"
@@ -60,7 +60,7 @@ class OutputFolder:
                 )
 
     def _protect_inputs(self, doomed: Iterable[Path]) -> None:
-        holding_inputs = self._inputs.union(*(file.parents for file in self._inputs))
+        holding_inputs = self.inputs.union(*(file.parents for file in self.inputs))
         for path in doomed:
             if holding_inputs and path.exists() and path.resolve() in holding_inputs:
                 raise InputError(
@@ -69,8 +69,8 @@ class OutputFolder:
                 )
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Hold the folder. The kernel frees the lock however the process ends."""
+    def locked(self) -> Iterator[int]:
+        """Hold the folder, and yield the lock's descriptor. The kernel frees it however the process ends."""
         new, path = not self.path.exists(), self.path / ".ctuq.lock"
         self.path.mkdir(parents=True, exist_ok=True)
         with path.open("a") as lock:
@@ -80,15 +80,16 @@ class OutputFolder:
                 if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):
                     raise FileNotFoundError(path)
             except (BlockingIOError, FileNotFoundError) as error:
-                raise InputError(
-                    f"Another run is at work in {self.path}. Wait for it, or give another --out."
-                ) from error
+                raise self.in_use() from error
             try:
-                yield
+                yield lock.fileno()
             finally:
                 path.unlink(missing_ok=True)
                 if new and not any(self.path.iterdir()):
                     self.path.rmdir()
+
+    def in_use(self) -> InputError:
+        return InputError(f"Another run is at work in {self.path}. Wait for it, or give another --out.")
 
     def record(self, names: Iterable[str], **facts: Any) -> None:
         """Write the manifest. A file is listed before it is written, so that a killed run knows its own."""

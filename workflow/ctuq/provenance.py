@@ -4,19 +4,14 @@ import json
 import os
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from ctuq.config.departures import departures
-from ctuq.errors import InputError
 from ctuq.layout import ROOT
-from ctuq.storage import read_json
+from ctuq.study.migrations import FORMAT
 
-FORMAT = 1
-# Present only while the tables and the summary belong to study.json.
-SUMMARISED = "summary/facts.json"
 _PACKAGES = (
     "ctuq",
     "astra-toolbox",
@@ -33,9 +28,21 @@ _PACKAGES = (
 
 
 def describe(
-    preset: str, settings: Mapping[str, Any], accepted_models: Mapping[str, list[str]]
+    preset: str,
+    settings: Mapping[str, Any],
+    preset_settings: Mapping[str, Any],
+    accepted_models: Mapping[str, list[str]] | None = None,
+    accepted_data: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """`accepted_models` maps a model's folder to the code that changed after it was trained."""
+    """The content of study.json.
+
+    Args:
+        preset: The preset's name.
+        settings: All of them, with the user's changes.
+        preset_settings: Those that the preset gave, which --accept-models goes back to.
+        accepted_models: For a model's folder, the code that changed after it was trained.
+        accepted_data: The steps whose data were kept although their code had changed.
+    """
     return {
         "format": FORMAT,
         "preset": preset,
@@ -43,30 +50,11 @@ def describe(
         "packages": {"python": platform.python_version()} | _versions(),
         "hardware": f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}",
         "departures": departures(settings),
-        "accepted_models": dict(accepted_models),
+        "accepted_models": dict(accepted_models or {}),
+        "accepted_data": list(accepted_data),
         "settings": settings,
+        "preset_settings": preset_settings,
     }
-
-
-def read_study(folder: Path) -> dict[str, Any]:
-    """The content of a study's study.json, which must be of a format that this version knows."""
-    path = folder / "study.json"
-    try:
-        study = read_json(path)
-        newer = study["format"] > FORMAT
-        _ = newer or (study["preset"], study["settings"].keys())
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(f"{folder} is not a study folder: it has no study.json.") from error
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not a study's. Restore it or choose another folder."
-        ) from error
-    if newer:
-        raise InputError(
-            f"{folder} has the study format {study['format']}, and this ctuq reads up to {FORMAT}. "
-            "Upgrade ctuq."
-        )
-    return study
 
 
 def _versions() -> dict[str, str]:

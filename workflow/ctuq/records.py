@@ -1,6 +1,7 @@
 """Arrays on disk: a plain .npy file with a structured record a slice, read and written one at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,18 @@ class Records(Sequence[Record]):
         path, dtype, offset = self._places[index]
         record = np.fromfile(path, dtype, count=1, offset=offset)
         return {name: record[name][0] for name in dtype.names}
+
+
+def records_digest(paths: Iterable[Path]) -> str:
+    """Of the records of these files in their order, however they are divided among the files."""
+    digest = hashlib.sha1()
+    for path in paths:
+        with path.open("rb") as file:
+            npy.read_magic(file)
+            npy.read_array_header_1_0(file)
+            while block := file.read(2**20):
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def share(count: int, part: int, parts: int) -> range:

@@ -1,16 +1,27 @@
 # From the scans to their measurements.
 
 from ctuq.data.luna16 import CATALOGUE
+from ctuq.layout import SCANNER
+
+# A user may edit this table and give it back as the splits file. Then it is theirs.
+SLICES = {"slices": "data/slices.csv"}
+if plan.settings.data.splits == str(plan.request.study / SLICES["slices"]):
+    SLICES = {}
 
 
 rule data:
     input:
-        [plan.measurements(name) for name in (*SPLITS, *plan.shifts)],
-        "data/slices.csv",
+        plan.target(*(plan.measurements(name) for name in (*SPLITS, *plan.shifts)), SLICES.values()),
     localrule: True
 
 
 rule download_archive:
+    input:
+        unpack(
+            plan.inputs(
+                "download",
+            )
+        ),
     output:
         note="data/archives/{archive}.json",
     log:
@@ -22,10 +33,10 @@ rule download_archive:
     resources:
         **plan.resources("download"),
     params:
-        order=plan.order(
+        job=plan.job(
             "download",
-            uses=["download"],
-            given=lambda w: plan.scans.where() | {"archive": plan.scans.archives[w.archive]._asdict()},
+            runtime_settings=["download"],
+            extra=lambda w: plan.scans.where() | {"archive": plan.scans.archives[w.archive]._asdict()},
             content=lambda w: plan.scans.archives[w.archive].md5,
         ),
     shell:
@@ -33,6 +44,12 @@ rule download_archive:
 
 
 rule generate_phantoms:
+    input:
+        unpack(
+            plan.inputs(
+                "generate",
+            )
+        ),
     output:
         scans=directory("data/phantoms"),
     log:
@@ -43,14 +60,19 @@ rule generate_phantoms:
     resources:
         **plan.resources("data"),
     params:
-        order=plan.order("generate", "seed", "data.phantoms"),
+        job=plan.job("generate", "seed", "data.phantoms"),
     shell:
         STEP
 
 
 rule index_scans:
     input:
-        scans=lambda w: plan.scans.made_by_jobs(w.part),
+        unpack(
+            plan.inputs(
+                "index",
+                scans=lambda w: plan.scans.made_by_jobs(w.part),
+            )
+        ),
     output:
         index_file="data/index/{part}.csv",
     log:
@@ -61,10 +83,10 @@ rule index_scans:
     resources:
         **plan.resources("data"),
     params:
-        order=plan.order(
+        job=plan.job(
             "index",
             "compute.data_jobs",
-            given=lambda _: plan.scans.where(),
+            extra=lambda _: plan.scans.where(),
             content=lambda w: plan.scans.digest(w.part),
             files=[CATALOGUE / "series.csv"],
         ),
@@ -74,10 +96,15 @@ rule index_scans:
 
 rule split_patients:
     input:
-        indexes=expand("data/index/{part}.csv", part=plan.data_parts),
+        unpack(
+            plan.inputs(
+                "split",
+                indexes=expand("data/index/{part}.csv", part=plan.data_parts),
+            )
+        ),
     output:
+        **SLICES,
         index_file="data/index.csv",
-        slices="data/slices.csv",
         splits=expand("data/splits/{split}.csv", split=SPLITS),
         left_out="data/left_out.json",
     log:
@@ -89,13 +116,13 @@ rule split_patients:
     resources:
         **plan.resources("small"),
     params:
-        order=plan.order(
+        job=plan.job(
             "split",
             "seed",
             "data.patients",
             "data.slices_per_patient",
             "data.train_slices",
-            uses=["data.splits"],
+            runtime_settings=["data.splits", "rcps"],
             content=lambda _: plan.scans.splits_digest(),
         ),
     shell:
@@ -104,8 +131,13 @@ rule split_patients:
 
 rule extract_slices:
     input:
-        splits=rules.split_patients.output.splits,
-        scans=plan.scans.made_by_jobs(),
+        unpack(
+            plan.inputs(
+                "extract",
+                splits=rules.split_patients.output.splits,
+                scans=plan.scans.made_by_jobs(),
+            )
+        ),
     output:
         images=expand("data/images/{split}-{{part}}.npy", split=SPLITS),
     log:
@@ -116,12 +148,18 @@ rule extract_slices:
     resources:
         **plan.resources("data"),
     params:
-        order=plan.order("extract", "data.size", "compute.data_jobs", given=lambda _: plan.scans.where()),
+        job=plan.job("extract", "data.size", "compute.data_jobs", extra=lambda _: plan.scans.where()),
     shell:
         STEP
 
 
 rule export_projector:
+    input:
+        unpack(
+            plan.inputs(
+                "export",
+            )
+        ),
     output:
         scanner="measurements/scanner-{views,all|half}.npz",
     log:
@@ -132,20 +170,25 @@ rule export_projector:
     resources:
         **plan.resources("data"),
     params:
-        order=plan.order("export", "data.size", "scan"),
+        job=plan.job("export", "data.size", "scan"),
     shell:
         STEP
 
 
-SCANNERS = {"scanner": "measurements/scanner-all.npz"}
+SCANNERS = {"scanner": SCANNER}
 if "views" in plan.shifts:
     SCANNERS["half"] = "measurements/scanner-half.npz"
 
 
 rule simulate_scans:
     input:
-        images=rules.extract_slices.output.images,
-        scanner=SCANNERS["scanner"],
+        unpack(
+            plan.inputs(
+                "simulate",
+                images=rules.extract_slices.output.images,
+                scanner=SCANNERS["scanner"],
+            )
+        ),
     output:
         measurements=expand("measurements/{split}-{{part}}.npy", split=SPLITS),
     log:
@@ -156,7 +199,7 @@ rule simulate_scans:
     resources:
         **plan.resources("data"),
     params:
-        order=plan.order("simulate", "seed"),
+        job=plan.job("simulate", "seed"),
     shell:
         STEP
 
@@ -165,8 +208,13 @@ if plan.shifts:
 
     rule simulate_shifts:
         input:
-            **SCANNERS,
-            images="data/images/test-{part}.npy",
+            unpack(
+                plan.inputs(
+                    "shift",
+                    **SCANNERS,
+                    images="data/images/test-{part}.npy",
+                )
+            ),
         output:
             **{kind: "measurements/" + kind + "-{part}.npy" for kind in plan.shifts},
         log:
@@ -177,6 +225,6 @@ if plan.shifts:
         resources:
             **plan.resources("data"),
         params:
-            order=plan.order("shift", "seed", "shift.noise_factor", "shift.metal", "shift.lesion"),
+            job=plan.job("shift", "seed", "shift.noise_factor", "shift.metal", "shift.lesion"),
         shell:
             STEP

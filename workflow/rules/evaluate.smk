@@ -13,14 +13,19 @@ def predicted(*sets):
 
 rule scores:
     input:
-        "study.json",
+        plan.target("study.json"),
     localrule: True
 
 
 rule score_method:
     input:
-        predictions=plan.predictions("{method}", "test"),
-        test_slices=HELD_OUT["test_slices"],
+        unpack(
+            plan.inputs(
+                "score",
+                predictions=plan.predictions("{method}", "test"),
+                test_slices=HELD_OUT["test_slices"],
+            )
+        ),
     output:
         **scores("ssim", "calibration", "slices", "curves", "scaling"),
     log:
@@ -32,15 +37,20 @@ rule score_method:
         **plan.resources("evaluate"),
     params:
         # The seeds only name the rows: other seeds come with other predictions.
-        order=plan.order("score", "ensemble.eps", uses=["ensemble.seeds"]),
+        job=plan.job("score", "ensemble.eps", runtime_settings=["ensemble.seeds", "methods.{method}"]),
     shell:
         STEP
 
 
 rule calibrate_intervals:
     input:
-        **HELD_OUT,
-        **predicted("calibration", "test"),
+        unpack(
+            plan.inputs(
+                "calibrate",
+                **HELD_OUT,
+                **predicted("calibration", "test"),
+            )
+        ),
     output:
         **scores("rcps", "losses", "risk_curves", "blocks"),
         rules="scores/{method}/rules.json",
@@ -52,7 +62,7 @@ rule calibrate_intervals:
     resources:
         **plan.resources("evaluate"),
     params:
-        order=plan.order(
+        job=plan.job(
             "calibrate",
             "seed",
             "rcps.epsilon",
@@ -68,12 +78,19 @@ rule calibrate_intervals:
 
 rule detect_shifts:
     input:
-        **HELD_OUT,
-        **predicted(*plan.sets(sampler=True)),
-        rules="scores/{method}/rules.json",
+        unpack(
+            plan.inputs(
+                "detect",
+                **HELD_OUT,
+                **predicted(*plan.sets(sampler=True)),
+                rules="scores/{method}/rules.json",
+                probe="predictions/{method}/probe-0.npy",
+            )
+        ),
     output:
         **scores("shift", "shift_scores"),
         review="scores/{method}/review.json",
+        probe="scores/{method}/probe.npz",
     log:
         "logs/detect/{method}.log",
     benchmark:
@@ -82,16 +99,21 @@ rule detect_shifts:
     resources:
         **plan.resources("evaluate"),
     params:
-        order=plan.order("detect", "shift.kinds", "shift.false_alarm", "rcps.procedure"),
+        job=plan.job("detect", "shift.kinds", "shift.false_alarm", "rcps.procedure"),
     shell:
         STEP
 
 
 rule describe_study:
     input:
-        scores=expand("scores/{method}/ssim.csv", method=plan.methods),
-        reviews=expand("scores/{method}/review.json", method=plan.samplers),
-        models=plan.model_files("model.json"),
+        unpack(
+            plan.inputs(
+                "describe",
+                scores=expand("scores/{method}/ssim.csv", method=plan.methods),
+                reviews=expand("scores/{method}/review.json", method=plan.samplers),
+                models=plan.model_files("model.json"),
+            )
+        ),
     output:
         study="study.json",
     log:
@@ -104,7 +126,7 @@ rule describe_study:
     resources:
         **plan.resources("small"),
     params:
-        order=plan.order(
+        job=plan.job(
             "describe",
             "preset",
             "seed",
@@ -117,7 +139,8 @@ rule describe_study:
             "ensemble",
             "rcps",
             "shift",
-            uses=["data", "download", "methods", "compute", "cluster"],
+            runtime_settings=["data", "download", "methods", "compute", "cluster"],
+            extra=lambda _: {"preset_settings": plan.request.preset_settings},
         ),
     shell:
         STEP

@@ -1,7 +1,7 @@
 # One job for each method and share of the slices. All members meet in a job, so samples are never stored.
 
-INFERENCE_READS = ["seed", "methods.{method}", "compute.inference_jobs", "compute.mixed_precision"]
-INFERENCE_USES = [*DEVICE_USES, "compute.batch_slices", "compute.batch_draws"]
+INFERENCE_RESULT_SETTINGS = ["seed", "methods.{method}", "compute.inference_jobs", "compute.mixed_precision"]
+INFERENCE_RUNTIME_SETTINGS = [*DEVICE_SETTINGS, "compute.batch_slices", "compute.batch_draws"]
 
 
 def predictions(sets):
@@ -14,28 +14,33 @@ def measurements(sets):
 
 rule draw_samples:
     input:
-        **SCANNERS,
-        **measurements(plan.sets(sampler=True)),
-        weights=lambda w: plan.model_files("weights.pt", [w.method]),
+        unpack(
+            plan.inputs(
+                "infer",
+                **SCANNERS,
+                **measurements(plan.sets(sampler=True)),
+                weights=lambda w: plan.model_files("weights.pt", [w.method]),
+            )
+        ),
     output:
-        **predictions(plan.sets(sampler=True)),
+        **predictions([*plan.sets(sampler=True), "probe"]),
     log:
         "logs/infer/{method}-{part}.log",
     benchmark:
         "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
-        method="|".join(plan.samplers),
+        method=plan.method_pattern(samples=True),
     threads: plan.settings.compute.threads
     resources:
         **plan.resources("infer", gpu=True),
     params:
-        order=plan.order(
+        job=plan.job(
             "infer",
-            *INFERENCE_READS,
+            *INFERENCE_RESULT_SETTINGS,
             "ensemble.samples",
             "ensemble.eps",
             "ensemble.alpha",
-            uses=INFERENCE_USES,
+            runtime_settings=INFERENCE_RUNTIME_SETTINGS,
             gpu=True,
         ),
     shell:
@@ -44,9 +49,14 @@ rule draw_samples:
 
 rule apply_fbpconvnet:
     input:
-        **measurements(plan.sets(sampler=False)),
-        scanner=SCANNERS["scanner"],
-        weights=lambda w: plan.model_files("weights.pt", [w.method]),
+        unpack(
+            plan.inputs(
+                "infer",
+                **measurements(plan.sets(sampler=False)),
+                scanner=SCANNERS["scanner"],
+                weights=lambda w: plan.model_files("weights.pt", [w.method]),
+            )
+        ),
     output:
         **predictions(plan.sets(sampler=False)),
     log:
@@ -54,19 +64,21 @@ rule apply_fbpconvnet:
     benchmark:
         "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
-        method="fbpconvnet",
+        method=plan.method_pattern(samples=False, trains=True),
     threads: plan.settings.compute.threads
     resources:
         **plan.resources("infer", gpu=True),
     params:
-        order=plan.order("infer", *INFERENCE_READS, uses=INFERENCE_USES, gpu=True),
+        job=plan.job(
+            "infer", *INFERENCE_RESULT_SETTINGS, runtime_settings=INFERENCE_RUNTIME_SETTINGS, gpu=True
+        ),
     shell:
         STEP
 
 
 use rule apply_fbpconvnet as apply_fbp with:
     wildcard_constraints:
-        method="fbp",
+        method=plan.method_pattern(samples=False, trains=False),
     threads: 1
     resources:
         **plan.resources("data"),

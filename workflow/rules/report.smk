@@ -1,16 +1,9 @@
 # From the scores to tables, figures and the report. Figures and the report read only RESULTS.
 
 from ctuq.figures.catalogue import KINDS, figure_names, split_name
+from ctuq.study.result_files import JOINED, RESULTS, SUMMARY, TABLES, TABULATED
 
-TABLES = ["ssim", "calibration", "rcps", "shift", "differences", "cost", "claims"]
 TABLE_FILES = expand("tables/{name}.{suffix}", name=TABLES, suffix=["csv", "md", "tex"])
-JOINED = expand(
-    "summary/{name}.csv",
-    name=["curves", "scaling", "losses", "risk_curves", "blocks", "shift_scores", "maps"],
-)
-SUMMARY = {name: f"summary/{name}.csv" for name in ("histories", "cost", "skipped", "rules")}
-SUMMARY |= {"examples": "summary/examples.npz", "facts": "summary/facts.json"}
-RESULTS = ["study.json", *expand("tables/{name}.csv", name=TABLES), *JOINED, *SUMMARY.values()]
 FIGURES = figure_names(
     samplers=plan.samplers,
     trained=len(plan.methods) > 1,
@@ -29,14 +22,13 @@ report: "../report/workflow.rst"
 
 rule figures:
     input:
-        FIGURE_FILES,
-        "report.html",
+        plan.target(FIGURE_FILES, "report.html"),
     localrule: True
 
 
 rule report:
     input:
-        "report.html",
+        plan.target("report.html"),
     localrule: True
 
 
@@ -44,24 +36,28 @@ if not plan.redraw:
 
     rule tables:
         input:
-            TABLE_FILES,
-            RESULTS,
+            plan.target(TABLE_FILES, RESULTS),
         localrule: True
 
     rule tabulate:
         input:
-            scores=expand(
-                "scores/{method}/{name}.csv",
-                method=plan.methods,
-                name=["ssim", "calibration", "slices", "curves", "scaling"],
-            )
-            + expand(
-                "scores/{method}/{name}.csv",
-                method=plan.samplers,
-                name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
+            unpack(
+                plan.inputs(
+                    "tabulate",
+                    scores=expand(
+                        "scores/{method}/{name}.csv",
+                        method=plan.methods,
+                        name=["ssim", "calibration", "slices", "curves", "scaling"],
+                    )
+                    + expand(
+                        "scores/{method}/{name}.csv",
+                        method=plan.samplers,
+                        name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
+                    ),
+                    predictions=predictions_of(plan.samplers, "test"),
+                    models=plan.model_files("model.json"),
+                )
             ),
-            predictions=predictions_of(plan.samplers, "test"),
-            models=plan.model_files("model.json"),
         output:
             tables=[
                 (
@@ -80,23 +76,29 @@ if not plan.redraw:
         resources:
             **plan.resources("evaluate"),
         params:
-            order=plan.order("tabulate", "seed", "ensemble.eps", "rcps.epsilon", "rcps.procedure"),
+            job=plan.job("tabulate", "seed", "ensemble.eps", "rcps.epsilon", "rcps.procedure"),
         shell:
             STEP
 
     rule summarise:
         input:
-            study="study.json",
-            cost="tables/cost.csv",
-            index_file="data/index.csv",
-            slices="data/slices.csv",
-            left_out="data/left_out.json",
-            test=predictions_of(plan.methods, "test"),
-            metal=predictions_of(plan.samplers, "metal") if "metal" in plan.shifts else [],
-            rules=expand("scores/{method}/rules.json", method=plan.samplers),
-            reviews=expand("scores/{method}/review.json", method=plan.samplers),
-            histories=plan.model_files("history.csv"),
-            models=plan.model_files("model.json"),
+            unpack(
+                plan.inputs(
+                    "summarise",
+                    study="study.json",
+                    cost="tables/cost.csv",
+                    tabulated=TABULATED,
+                    index_file="data/index.csv",
+                    splits=rules.split_patients.output.splits,
+                    left_out="data/left_out.json",
+                    test=predictions_of(plan.methods, "test"),
+                    metal=predictions_of(plan.samplers, "metal") if "metal" in plan.shifts else [],
+                    rules=expand("scores/{method}/rules.json", method=plan.samplers),
+                    reviews=expand("scores/{method}/review.json", method=plan.samplers),
+                    histories=plan.model_files("history.csv"),
+                    models=plan.model_files("model.json"),
+                )
+            ),
         output:
             **SUMMARY,
         log:
@@ -108,14 +110,19 @@ if not plan.redraw:
         resources:
             **plan.resources("small"),
         params:
-            order=plan.order("summarise", "ensemble.eps"),
+            job=plan.job("summarise", "ensemble.eps"),
         shell:
             STEP
 
 
 rule draw_figure:
     input:
-        results=RESULTS,
+        unpack(
+            plan.inputs(
+                "draw",
+                results=RESULTS,
+            )
+        ),
     output:
         png=report("figures/{figure}.png", caption="../report/figure.rst", category="Figures"),
         pdf="figures/{figure}.pdf",
@@ -130,7 +137,7 @@ rule draw_figure:
     resources:
         **plan.resources("small"),
     params:
-        order=plan.order("draw"),
+        job=plan.job("draw"),
         about=lambda w: KINDS[split_name(w.figure)[0]],
     shell:
         STEP
@@ -138,8 +145,13 @@ rule draw_figure:
 
 rule write_report:
     input:
-        results=RESULTS,
-        figures=FIGURE_FILES,
+        unpack(
+            plan.inputs(
+                "report",
+                results=RESULTS,
+                figures=FIGURE_FILES,
+            )
+        ),
     output:
         page=report("report.html", caption="../report/report.rst", category="Report"),
         headline="headline.txt",
@@ -152,6 +164,6 @@ rule write_report:
     resources:
         **plan.resources("small"),
     params:
-        order=plan.order("report", files=sorted((ROOT / "workflow" / "report").glob("[!.]*"))),
+        job=plan.job("report", files=sorted((ROOT / "workflow" / "report").glob("[!.]*"))),
     shell:
         STEP

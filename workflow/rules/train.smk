@@ -1,19 +1,24 @@
 # One job for each method and seed. Its checkpoint is no output, since Snakemake deletes those.
 
-DEVICE_USES = ["compute.compile", "compute.require_gpu", "cluster.gpus"]
+DEVICE_SETTINGS = ["compute.compile", "compute.require_gpu", "cluster.gpus"]
 
 
 rule train:
     input:
-        plan.model_files("weights.pt"),
+        plan.target(plan.model_files("weights.pt")),
     localrule: True
 
 
 rule train_model:
     input:
-        train=plan.measurements("train"),
-        validation=plan.measurements("validation"),
-        scanner=SCANNERS["scanner"],
+        unpack(
+            plan.inputs(
+                "train",
+                train=plan.measurements("train"),
+                validation=plan.measurements("validation"),
+                scanner=SCANNERS["scanner"],
+            )
+        ),
     output:
         weights="models/{method}/seed-{seed}/weights.pt",
         history="models/{method}/seed-{seed}/history.csv",
@@ -27,12 +32,12 @@ rule train_model:
     resources:
         **plan.resources("train", gpu=True),
     params:
-        order=plan.order(
+        job=plan.job(
             "train",
             "seed",
             "methods.{method}",
             "compute.mixed_precision",
-            uses=[*DEVICE_USES, "compute.validations", "compute.checkpoint_minutes"],
+            runtime_settings=[*DEVICE_SETTINGS, "compute.validations", "compute.checkpoint_minutes"],
             gpu=True,
         ),
     shell:

@@ -17,7 +17,7 @@ _EXAMPLES = 5
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("study", type=Path, metavar="STUDY", help="a finished study folder")
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="scans, .npy or .npz sinograms, or folders")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="scans, sinograms (.npy, .npz, .pt) or folders")
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
     add("--method", metavar="NAME", help="one of the study's methods (default crps if it has it, else dps)")
     add("--format", type=str.lower, choices=_FORMATS, default="nifti", help="of the maps (default nifti)")

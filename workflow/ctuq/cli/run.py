@@ -13,7 +13,7 @@ from ctuq.layout import PRESETS, TARGETS
 
 def run(arguments: Namespace, flags: Sequence[str]) -> None:
     words = list(arguments.words)
-    preset = words.pop(0) if words and words[0] in PRESETS else "demo"
+    preset = words.pop(0) if words and words[0] in PRESETS else None
     for word in words:
         if word in PRESETS:
             raise InputError(f"Name one preset, before any target, as in: ctuq run {word} figures")
@@ -27,10 +27,11 @@ def run(arguments: Namespace, flags: Sequence[str]) -> None:
         *map(from_pair, arguments.set),
         from_mapping({key: path for key, path in paths.items() if path is not None}, Path()),
     ]
-    request = make_request(preset, arguments.out, layers, words, arguments.accept_models)
-    request.slurm = arguments.slurm
-    launch(request, words or ["all"], arguments.dry_run, flags)
-    headline = request.study / "headline.txt"
-    rehearsed = arguments.dry_run or not {"-n", "--dry-run", "--dryrun"}.isdisjoint(flags)
-    if not rehearsed and headline.exists() and (request.redraw or not words or {"all", "report"} & {*words}):
+    request = make_request(preset, "demo", arguments.out, layers, words, arguments.accept_models)
+    request.slurm, request.settings_files = arguments.slurm, [path.resolve() for path in arguments.configfile]
+    ran, headline = (
+        launch(request, words or ["all"], arguments.dry_run, flags),
+        request.study / "headline.txt",
+    )
+    if ran and headline.exists() and (request.redraw or not words or {"all", "report"} & {*words}):
         print(f"\n{headline.read_text(encoding='utf-8').rstrip()}\n\nReport: {request.study / 'report.html'}")

@@ -67,7 +67,9 @@ def check_limits(settings: Settings) -> None:
 
 def _check_sizes(settings: Settings) -> None:
     plugins = tuple(f"methods.{name}." for name, options in settings.methods if isinstance(options, Plugin))
-    sizes = [("The length of ensemble.seeds", len(settings.ensemble.seeds), MOST_SEEDS)]
+    sizes: list[tuple[str, float, int]] = [
+        ("The length of ensemble.seeds", len(settings.ensemble.seeds), MOST_SEEDS)
+    ]
     for key, value in flatten(settings.model_dump(mode="json")).items():
         if not key.startswith(plugins) and isinstance(value, int | float | list) and value != []:
             largest = [limit for pattern, limit in LARGEST.items() if fnmatchcase(key, pattern)]

@@ -5,7 +5,7 @@ That is how a stored study, whose study.json lacks the setting, still opens and 
 """
 
 import dataclasses
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -131,7 +131,10 @@ def _built_in_field(name: str, options: type) -> tuple[Any, Any]:
 
 
 _FIELDS: Any = {name: _built_in_field(name, spec.options) for name, spec in METHODS.items() if spec.options}
-_AllMethods = create_model("AllMethods", __base__=Methods, **_FIELDS)
+if TYPE_CHECKING:
+    _AllMethods = Methods
+else:
+    _AllMethods = create_model("AllMethods", __base__=Methods, **_FIELDS)
 
 
 class Rcps(Section):
@@ -208,7 +211,7 @@ class Settings(Section):
     download: Download
     scan: Scan
     ensemble: Ensemble
-    methods: _AllMethods  # type: ignore[valid-type]
+    methods: _AllMethods
     rcps: Rcps
     shift: Shift
     compute: Compute

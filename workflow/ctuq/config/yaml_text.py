@@ -39,7 +39,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
-_Loader.add_constructor("tag:yaml.org,2002:binary", _Loader.construct_undefined)
+_Loader.add_constructor("tag:yaml.org,2002:binary", lambda _, node: node.value)
 # YAML 1.1 reads 1e-4 as text, and a user's sampler has no schema that would turn it into a number.
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")

@@ -13,11 +13,17 @@ def guarantee(method: Method) -> str:
     if not method.samples:
         return f"{method.name} gives one answer: no uncertainty, no interval and no guarantee."
     if method.rule is None:
-        procedure, rules = method.study.settings["rcps"]["procedure"], method.fitted["rules"]
+        procedure, rules = method.study.settings.rcps.procedure, method.fitted["rules"]
         status = next(rule["status"] for rule in rules if rule["chosen"] and rule["procedure"] == procedure)
         return (
             f"There are no intervals and no guarantee, since the study's calibration is {status}. "
             "`ctuq calibrate` can set them on enough patients."
+        )
+    if method.changed:
+        return (
+            f"The guarantee is void: {method.name} is not the sampler that was calibrated, since "
+            f"{method.changed}. Rely on neither the intervals nor the review flag until `ctuq run` or "
+            "`ctuq calibrate` has set them again."
         )
     return (
         f"With {100 * (1 - method.fitted['delta']):g}% confidence, the intervals miss at most "
@@ -33,8 +39,8 @@ def cautions(method: Method) -> Iterator[str]:
         yield "The calibration set was generated phantoms, so the guarantee says nothing about real scans."
     if method.samples and method.threshold is None:
         yield f"No slice can be flagged for review: the threshold {method.review['reason']}."
-    if method.samples and method.changed_code:
-        first, *others = method.changed_code
+    if method.samples and (changed := method.unchecked_code):
+        first, *others = changed
         files = f"{first} and {len(others)} more" if others else first
         yield (
             f"The code has changed since the calibration ({files}). If that changes "

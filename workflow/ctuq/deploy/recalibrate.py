@@ -1,6 +1,5 @@
 """Set a study's λ and review threshold again on a site's own patients, in a new study folder."""
 
-import copy
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,16 +13,19 @@ from ctuq.data.index import write_index
 from ctuq.data.patients import describe_patients
 from ctuq.deploy import site
 from ctuq.deploy.inputs import Inputs, as_text, from_paths
-from ctuq.deploy.integrity import site_receipt
 from ctuq.deploy.method import Method
 from ctuq.deploy.site_fit import check_enough, fit
-from ctuq.deploy.stored import ONE_ANSWER, RECALIBRATED, SCANNER, StoredStudy, calibration_files
 from ctuq.errors import InputError
+from ctuq.evaluation.intervals import chosen_rule
+from ctuq.evaluation.probe import write_probe
+from ctuq.layout import SCANNER, probe_file
 from ctuq.output_folder import OutputFolder
 from ctuq.provenance import describe
 from ctuq.receipts import Receipt, write_receipt
 from ctuq.records import Records
 from ctuq.storage import file_digest, write_json
+from ctuq.study.integrity import site_receipt
+from ctuq.study.stored import StoredStudy
 from ctuq.tables import stack, write_csv, write_table
 
 _PARTS = (
@@ -69,13 +71,17 @@ def recalibrate(
             f"{new} is the study or lies inside it, and that stays untouched. Give another --out."
         )
     out.check(_PARTS)
-    samplers = list(dict.fromkeys(map(study.choose, methods))) or study.samplers
-    if plain := [name for name in samplers if name in ONE_ANSWER]:
+    samplers = list(dict.fromkeys(map(study.choose, methods))) or study.settings.samplers
+    if plain := [name for name in samplers if name not in study.settings.samplers]:
         raise InputError(
-            f"{plain[0]} has no intervals to calibrate. Choose from {', '.join(study.samplers)}."
+            f"{plain[0]} has no intervals to calibrate. Choose from {', '.join(study.settings.samplers)}."
         )
     settings = _new_settings(study, samplers, changes)
-    loaded = [Method(study, name) for name in study.methods if name in (*ONE_ANSWER, *samplers)]
+    loaded = [
+        Method(study, name)
+        for name in study.methods
+        if name in samplers or name not in study.settings.samplers
+    ]
 
     seen, found = site.seen_slices(study), from_paths([data], None, out.earlier())
     left_out = site.unfit_patients(found.scans, seen)
@@ -92,8 +98,10 @@ def recalibrate(
             if method.samples:
                 rules, review, table = fit(method, records[method.name], patients, settings)
                 tables[method.name], reviews[method.name] = table, review
-                for path, content in zip(calibration_files(method.name), (rules, review), strict=True):
+                for path, content in zip(study.calibration_files(method.name), (rules, review), strict=True):
                     write_json(out.stage / path, content)
+                rule = chosen_rule(rules, study.settings.rcps.procedure)
+                write_probe(out.stage / probe_file(method.name), method.probe, rule)
             _copy_networks(method, settings, out.stage)
         reasons = {as_text(patient): as_text(reason) for patient, reason in left_out.items()}
         done = Recalibration(
@@ -119,11 +127,11 @@ def recalibrate(
 def _new_settings(
     study: StoredStudy, samplers: Sequence[str], changes: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, Any]:
-    settings = copy.deepcopy(study.settings)
+    settings = study.settings.model_dump(mode="json")
     for section, values in changes.items():
         settings[section] |= values
     settings["rcps"]["procedures"] = [settings["rcps"]["procedure"]]
-    for name in set(study.samplers) - set(samplers):
+    for name in set(study.settings.samplers) - set(samplers):
         settings["methods"][name]["enabled"] = False
     return settings
 
@@ -132,7 +140,7 @@ def _predict(
     methods: Sequence[Method], inputs: Inputs, folder: Path, progress: Callable[[int, int], None]
 ) -> dict[str, Records]:
     paths: dict[Method, list[Path]] = {method: [] for method in methods if method.samples}
-    for done, item in enumerate(inputs.items(methods[0].scanner, methods[0].study.settings["seed"]), start=1):
+    for done, item in enumerate(inputs.items(methods[0].scanner, methods[0].study.settings.seed), start=1):
         for method, files in paths.items():
             files.append(method.predict_into(folder, item.measured)[0])
         progress(done, len(inputs))
@@ -146,21 +154,27 @@ def _copy_networks(method: Method, settings: Mapping[str, Any], stage: Path) -> 
         (stage / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(method.study.folder / path, stage / path)
     sections = ("seed", "ensemble.", "rcps.", "compute.mixed_precision", f"methods.{method.name}.")
-    reads = {
+    used = {
         key: value
         for key, value in flatten(settings).items()
-        if key.startswith(sections) and not key.endswith(".sampler")
+        if key.startswith(sections) and not {"sampler", "tracked_files"} & set(key.split(".")[2:3])
     }
     inputs = {path: method.files[path] for path in networks}
-    outputs = {path: file_digest(stage / path) for path in calibration_files(method.name)}
-    write_receipt(stage, site_receipt(method.name), Receipt(reads, method.code, None, inputs, outputs))
+    written = [*method.study.calibration_files(method.name), *[probe_file(method.name)] * method.samples]
+    outputs = {path: file_digest(stage / path) for path in written}
+    write_receipt(stage, site_receipt(method.name), Receipt(used, {}, method.tracked, inputs, outputs))
 
 
 def _description(study: StoredStudy, done: Recalibration) -> dict[str, Any]:
     """What describes the training stays. What describes the calibration is new."""
-    now = describe(study.description["preset"], done.settings, {})
+    now = describe(study.preset, done.settings, {})
     facts = {"from": as_text(study.folder.name), "patients": done.patients, "slices": done.slices}
     facts |= {"patient_notes": done.patient_notes}
     facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
     departures = [*now["departures"], "The intervals were set on other patients, and have not been tested."]
-    return study.description | {"departures": departures, RECALIBRATED: facts, "settings": done.settings}
+    return study.description | {
+        "format": now["format"],
+        "departures": departures,
+        "recalibrated": facts,
+        "settings": done.settings,
+    }

@@ -46,7 +46,7 @@ class Reconstruction:
 def into_memory(method: Method, inputs: Inputs, progress: Progress) -> Reconstruction:
     rows: list[Row] = []
     stacks = defaultdict(list)
-    for item in inputs.items(method.scanner, method.study.settings["seed"]):
+    for item in inputs.items(method.scanner, method.study.settings.seed):
         maps, row = deliver(method, item, method.predict(item.measured), folder="")
         for name, hu in maps.items():
             stacks[name].append(hu)
@@ -87,7 +87,7 @@ def into_folder(
 
 
 def _series(method: Method, inputs: Inputs) -> Iterator[tuple[str, Iterator[Item]]]:
-    items = inputs.items(method.scanner, method.study.settings["seed"])
+    items = inputs.items(method.scanner, method.study.settings.seed)
     groups = groupby(items, key=lambda item: (item.place.patient, item.place.series))
     return ((series_folder(number), group) for number, (_, group) in enumerate(groups, start=1))
 

@@ -7,10 +7,11 @@ import pandas as pd
 
 from ctuq.data.index import read_index
 from ctuq.data.splits import spread
-from ctuq.deploy.stored import RECALIBRATED, StoredStudy
 from ctuq.errors import InputError
+from ctuq.receipts import read_receipt
 from ctuq.seeds import derive_seed
-from ctuq.storage import read_json
+from ctuq.storage import is_unchanged, read_json
+from ctuq.study.stored import StoredStudy
 
 SLICES = "data/slices.csv"
 # In a folder made by `ctuq calibrate`: the digests of the slices that the networks have seen.
@@ -19,12 +20,20 @@ SEEN = "data/seen.json"
 
 def seen_slices(study: StoredStudy) -> list[str]:
     """The digests of the training and validation slices."""
-    recalibrated = RECALIBRATED in study.description
-    path = study.folder / (SEEN if recalibrated else SLICES)
+    # A copy may have only the table of all splits. That one the user may have edited.
+    tables = [study.folder / "data" / "splits" / f"{split}.csv" for split in ("train", "validation")]
+    split = read_receipt(study.folder, "split")
+    if not all(path.exists() for path in tables) and (split is None or SLICES in split.outputs):
+        tables = [study.folder / SLICES]
+    path = study.folder / SEEN if study.recalibrated else tables[0]
     try:
-        if recalibrated:
+        if study.recalibrated:
             return read_json(path)
-        slices = read_index(path)
+        if split and not all(
+            is_unchanged(t, split.outputs[t.relative_to(study.folder).as_posix()]) for t in tables
+        ):
+            raise ValueError("edited")
+        slices = pd.concat(map(read_index, tables))
         return sorted(slices.loc[slices["split"].isin(["train", "validation"]), "digest"])
     except (OSError, ValueError, KeyError) as error:
         raise InputError(

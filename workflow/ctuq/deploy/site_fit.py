@@ -9,11 +9,11 @@ import pandas as pd
 
 from ctuq.deploy.method import Method
 from ctuq.errors import InputError
-from ctuq.evaluation.fitting import patients_needed
 from ctuq.evaluation.intervals import assess, calibrate, chosen_rule
 from ctuq.evaluation.records import Records
 from ctuq.evaluation.shifts import review_threshold, shift_score
 from ctuq.risk.bounds import BOUNDS, check_level
+from ctuq.risk.needs import patients_needed
 
 _RULE = ["procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"]
 _STATUS = ["status", "chosen", "n_needed"]

@@ -1,6 +1,5 @@
 """`ctuq.load_study`: a finished study's tables, and its methods to apply to new data."""
 
-import copy
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ctuq.deploy.stored import StoredStudy
 from ctuq.errors import InputError
 from ctuq.metrics.arrays import without_torch
 from ctuq.output_folder import OutputFolder
-from ctuq.provenance import SUMMARISED
 from ctuq.storage import user_path
+from ctuq.study.result_files import FACTS, TABULATED, check_results
+from ctuq.study.stored import StoredStudy
 from ctuq.tables import read_table
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ class Study:
     @property
     def settings(self) -> dict[str, Any]:
         """Nested like config.yaml."""
-        return copy.deepcopy(self._stored.settings)
+        return self._stored.settings.model_dump(mode="json")
 
     @property
     def methods(self) -> list[str]:
@@ -50,9 +49,11 @@ class Study:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Each of tables/NAME.csv, by its name."""
-        marker = self.path / SUMMARISED
+        marker = self.path / FACTS
         if marker.parent.is_dir() and not marker.exists():
             raise InputError(f"The tables of {self.path} are out of date. Run the study to its end.")
+        if marker.exists():
+            check_results(self._stored, [name for name in TABULATED if name.startswith("tables/")])
         return {path.stem: read_table(path) for path in sorted((self.path / "tables").glob("[!.]*.csv"))}
 
     def reconstruct(
@@ -84,7 +85,7 @@ class Study:
         stored = StoredStudy.read(self.path)
         loaded = Method(stored, stored.choose(method))
         if paths is None:
-            given = inputs.from_array(np.asarray(without_torch(source)), loaded.scanner)
+            given = inputs.from_array(_as_sinograms(source), loaded.scanner)
         else:
             given = inputs.from_paths(paths, loaded.scanner, folder.earlier() if folder else ())
         report = progress or (lambda done, total: None)
@@ -103,3 +104,10 @@ def _as_paths(source: Any) -> list[Path] | None:
     if all(isinstance(name, str | os.PathLike) for name in names):
         return [user_path(name) for name in names]
     return None
+
+
+def _as_sinograms(source: Any) -> np.ndarray:
+    try:
+        return np.asarray(without_torch(source))
+    except ValueError as error:
+        raise InputError(f"The sinograms must be one array of one shape: {error}") from error

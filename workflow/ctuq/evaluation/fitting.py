@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ctuq.evaluation.records import Records
 from ctuq.metrics.regions import OUTSIDE, TISSUES
 from ctuq.risk.allocation import WidthTradeOff
 from ctuq.risk.bounds import BOUNDS, highest_accepted_loss, shuffled, units_needed, upper_bounds
+from ctuq.risk.needs import allocating, patients_needed
 from ctuq.risk.search import InfeasibleError, LossCurves, smallest_lambda
 from ctuq.risk.stretch import Limits, shifted
 from ctuq.seeds import derive_seed
@@ -47,7 +47,7 @@ class Fitter:
 
     def krcps(self, groups: int) -> list[Rule]:
         """A λ for each group is chosen on a few patients, and one shift of them all is set on the others."""
-        chosen = shuffled(self.patients, self.seed, "allocation")[: _allocating(len(self.patients))]
+        chosen = shuffled(self.patients, self.seed, "allocation")[: allocating(len(self.patients))]
         others = [patient for patient in self.patients if patient not in chosen]
         lower, upper, truth, spread = self._pixel_sample(chosen)
         trade_off = WidthTradeOff(lower, upper, truth, spread, groups, self.limits)
@@ -156,14 +156,3 @@ class Fitter:
         return np.unique(
             [*np.linspace(min(marks) - margin, max(marks) + margin, _CURVE_POINTS), 0.0, *fitted]
         )
-
-
-def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) -> int:
-    """The fewest calibration patients with which `procedure` can be feasible."""
-    needed = units_needed(epsilon, delta, bound)
-    return next(n for n in count(needed) if n - _allocating(n) >= needed) if procedure == "krcps" else needed
-
-
-def _allocating(patients: int) -> int:
-    """How many patients choose the λ of `krcps`. A few give many pixels, and the bound needs the rest."""
-    return max(1, patients // 10)

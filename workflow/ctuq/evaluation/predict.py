@@ -1,7 +1,7 @@
 """From measurements to records: draw from every member with the same latents, and reduce as they come."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -14,7 +14,31 @@ from ctuq.models.devices import precision
 from ctuq.models.sampler import Latents, Measurement, Sampler
 from ctuq.records import Record
 from ctuq.seeds import derive_seed
+from ctuq.tomo.measure import measure
 from ctuq.tomo.scanner import Scanner
+
+_PROBE_DRAWS = 20
+# The discs of the probe's image: centre across and down, radius, and value, with the image's side as 1.
+_PROBE_DISCS = (
+    (0, 0, 0.42, 0.26),
+    (-0.18, -0.03, 0.14, 0.04),
+    (0.17, -0.05, 0.12, 0.05),
+    (0, 0.24, 0.06, 0.45),
+)
+
+
+class _HostLatents(Latents):
+    """The same numbers on every device, since a GPU's generator has a stream of its own."""
+
+    def __init__(self, seeds: Sequence[int], device: torch.device | str = "cpu") -> None:
+        super().__init__(seeds)
+        self._target = device
+
+    def again(self) -> Latents:
+        return _HostLatents(self._seeds, self._target)
+
+    def normal(self, *shape: int) -> Tensor:
+        return super().normal(*shape).to(self._target)
 
 
 @dataclass(frozen=True)
@@ -29,6 +53,7 @@ class Predictor:
     batch_slices: int = 8
     batch_draws: int = 8
     mixed_precision: bool = False
+    latents: type[Latents] = Latents
 
     @classmethod
     def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any]) -> "Predictor":
@@ -46,6 +71,25 @@ class Predictor:
         while batch := list(islice(remaining, self.batch_slices)):
             for record, result in zip(batch, self._batch(scanner, batch, scored), strict=True):
                 yield result | {name: record[name] for name in ("truth", "region") if name in record}
+
+    def probe(self, scanner: Scanner, image: np.ndarray | None = None) -> Record:
+        """The record of `image`, by default some discs, made so that every machine gives nearly the same."""
+        if image is None:
+            side = scanner.geometry.size
+            down, across = (np.indices((side, side)) + 0.5) / side - 0.5
+            image = np.zeros((side, side), np.float32)
+            for x, y, radius, value in _PROBE_DISCS:
+                image[np.hypot(across - x, down - y) < radius] = value
+        (measured,) = measure(scanner, image[None], [0])
+        few = replace(self, mixed_precision=False, latents=_HostLatents)
+        if self.samples is not None and self.samples > _PROBE_DRAWS:
+            few = replace(few, samples=_PROBE_DRAWS, alpha=max(self.alpha, 2 / _PROBE_DRAWS))
+        # A plug-in may draw from the global generator, and TF32 rounds far more than a CPU does.
+        gpus = [scanner.device] * (scanner.device.type == "cuda")
+        with torch.random.fork_rng(gpus), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            torch.manual_seed(0)
+            (record,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
+        return record
 
     @torch.no_grad()
     def _batch(self, scanner: Scanner, batch: list[Record], scored: bool) -> list[dict[str, np.ndarray]]:
@@ -87,7 +131,7 @@ class Predictor:
         ]
         firsts = []
         for start in range(0, self.samples, self.batch_draws):
-            latents = Latents(seeds[start : start + self.batch_draws], scanner.device)
+            latents = self.latents(seeds[start : start + self.batch_draws], scanner.device)
             for number, (model, condition) in enumerate(zip(self.models, conditions, strict=True)):
                 samples = model.sample(condition, index, latents.again())
                 if not start:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ctuq.evaluation.records import ENSEMBLE
 from ctuq.figures.catalogue import figure_names
-from ctuq.provenance import read_study
 from ctuq.storage import read_json
+from ctuq.study.stored import StoredStudy
 from ctuq.tables import read_table, select
 
 
@@ -19,8 +19,9 @@ class Results:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.study: dict[str, Any] = read_study(folder)
-        self.settings: dict[str, Any] = self.study["settings"]
+        self.stored = StoredStudy.read(folder)
+        self.study = self.stored.description
+        self.settings: dict[str, Any] = self.stored.settings.model_dump(mode="json")
         self._frames: dict[str, pd.DataFrame] = {}
 
     def table(self, name: str) -> pd.DataFrame:
@@ -71,8 +72,7 @@ class Results:
 
     @property
     def phantoms(self) -> bool:
-        data = self.settings["data"]
-        return data["source"] == "phantoms" and not data["path"]
+        return self.stored.calibrated_on_phantoms
 
     @property
     def rules(self) -> tuple[dict[str, list[str]], dict[str, int]]:

@@ -4,17 +4,17 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from ctuq.config.schema import Settings
 from ctuq.errors import PREFIX, InputError
-from ctuq.models.registry import BUILT_IN
-from ctuq.receipts import Order
+from ctuq.receipts import JobSpec
 
 
-def try_plugins(due: Sequence[Order], settings_json: str) -> None:
+def try_plugins(due: Sequence[JobSpec], settings: Settings) -> None:
     """Those that are about to be trained. Each gets a process, since the Snakefile must not import torch."""
-    methods = {order.wildcards["method"] for order in due if order.step == "train"}
-    for method in sorted(methods - BUILT_IN.keys()):
+    methods = {job.wildcards["method"] for job in due if job.step == "train"}
+    for method in sorted(methods & settings.plugins.keys()):
         print(f"Trying {method} for one step.", flush=True)
-        command = [sys.executable, "-P", "-m", "ctuq.launch.trial", method, settings_json]
+        command = [sys.executable, "-P", "-m", "ctuq.launch.trial", method, settings.model_dump_json()]
         trial = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
         if trial.returncode:
             _, found, message = trial.stderr.rpartition(PREFIX)

@@ -3,66 +3,92 @@
 import math
 import re
 import shutil
+import subprocess
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ctuq.errors import InputError
+from ctuq.errors import PREFIX, InputError
 from ctuq.gpus import visible_gpus
-from ctuq.launch.plan import Plan
 from ctuq.launch.plugins import try_plugins
-from ctuq.launch.staleness import is_trained
+from ctuq.launch.request import Request
+from ctuq.launch.staleness import Review, has_checkpoint, is_trained
 from ctuq.layout import ROOT
-from ctuq.receipts import Order
+from ctuq.receipts import JobSpec
 from ctuq.tomo.geometry import Geometry
 
 
-def explain(plan: Plan, due: Sequence[Order], reasons: Mapping[str, str]) -> list[str]:
+def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str]:
     """Why finished work is redone: each cause once, and then the trainings that it costs."""
-    causes = defaultdict(list)
-    for order in due:
-        if reasons.get(order.name):
-            causes[reasons[order.name]].append(order.name)
+    causes, reasons = defaultdict(list), found.reasons
+    for job in due:
+        if reasons[job.name]:
+            causes[reasons[job.name]].append(job.name)
     lines = [f"Redoing {_listing(names)} and what follows: {reason}." for reason, names in causes.items()]
-    trained = [order.name for order in due if is_trained(order, plan.request.study)]
-    if trained:
+    finished = [job.name for job in due if is_trained(job, request.study)]
+    if trained := [name for name in finished if name in found.stale]:
         lines.append(f"These finished trainings run again: {_listing(trained, most=12)}.")
-    begun = [o.name for o in due if reasons.get(o.name) and o.has_checkpoint(plan.request.study)]
-    if unfinished := [name for name in begun if name not in trained]:
+    if waiting := [name for name in finished if name not in found.stale]:
+        lines.append(
+            f"These finished trainings are kept unless their slices change: {_listing(waiting, most=12)}."
+        )
+    begun = [job.name for job in due if reasons[job.name] and has_checkpoint(job, request.study)]
+    if unfinished := [name for name in begun if name not in finished]:
         lines.append(f"These unfinished trainings start again: {_listing(unfinished, most=12)}.")
     if begun:
         lines.append("Their checkpoints are set aside, and come back with the earlier settings and code.")
-    if any(reasons.get(name, "").startswith("the code") for name in trained + unfinished):
-        lines.append("--accept-models keeps models in spite of changed code, if they have not started again.")
+    if any(reasons[name].startswith("the code") for name in trained + unfinished):
+        lines.append("--accept-models keeps models in spite of changed code.")
+    if any(job.step in ("train", "calibrate") for job in due):
+        lines += _too_few_patients(request, due)
     return lines
 
 
-def announce(plan: Plan, due: Sequence[Order], local: bool) -> list[str]:
-    lines = [f"Study: {plan.request.study} (preset {plan.request.preset})."]
-    if download := _download_bytes(plan, due):
-        count = len(plan.scans.missing)
+def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
+    # Here, since these need numpy and pandas, and a run that has nothing to train or calibrate does not.
+    from ctuq.data.index import read_index
+    from ctuq.data.splits_file import read_splits
+    from ctuq.risk.needs import shortage
+
+    data, chosen = request.settings.data, request.study / "data" / "splits" / "calibration.csv"
+    if chosen.exists() and not any(job.step == "split" for job in due):
+        patients = read_index(chosen)["patient"].nunique()
+    elif data.splits:
+        patients = [*read_splits(Path(data.splits)).values()].count("calibration")
+    else:
+        patients = data.patients.calibration
+    return shortage(patients, request.settings.rcps.model_dump())
+
+
+def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]:
+    lines = [f"Study: {request.study} (preset {request.preset})."]
+    if download := _download_bytes(request, due):
+        count = len(request.scans.missing)
         archives = f"{count} archive{'s' * (count > 1)}"
-        lines.append(f"Download: {_size(download)} in {archives}, to {plan.scans.root}.")
-    for place, size in _disk_needs(plan, due):
+        lines.append(f"Download: {_size(download)} in {archives}, to {request.scans.root}.")
+    for place, size in _disk_needs(request, due):
         lines.append(f"Disk: about {_size(size)} at {place}, where {_size(_free(place))} are free.")
-    if trainings := Counter(order.wildcards["method"] for order in due if order.step == "train"):
+    if trainings := Counter(job.wildcards["method"] for job in due if job.step == "train"):
         what = ", ".join(f"{count} × {method}" for method, count in trainings.items())
-        lines.append(f"Training: {what}, on {_where(plan, local)}.")
+        lines.append(f"Training: {what}, on {_where(request, local)}.")
     return lines
 
 
-def check(plan: Plan, due: Sequence[Order], local: bool) -> None:
-    compute = plan.settings.compute
+def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
+    compute = request.settings.compute
     if not local:
-        _check_paths_for_cluster(plan.request.study)
-    if compute.require_gpu and local and any(order.step == "train" for order in due) and not visible_gpus():
+        _check_paths_for_cluster(request.study)
+    if compute.require_gpu and local and any(job.step == "train" for job in due) and not visible_gpus():
         raise InputError(
             "This machine has no GPU, and these networks would take months on a CPU. Run `ctuq run cpu` or "
             "`ctuq run demo`, submit to a cluster with --slurm, or insist with "
             "--set compute.require_gpu=false."
         )
-    for place, size in _disk_needs(plan, due) if compute.check_disk else ():
+    wants_gpu = compute.require_gpu and request.settings.cluster.gpus and any(job.gpu for job in due)
+    if local and wants_gpu:  # each job checks too, but the first starts only after the download
+        _check_torch_on_gpu()
+    for place, size in _disk_needs(request, due) if compute.check_disk else ():
         if size > _free(place):
             raise InputError(
                 f"The run needs about {_size(size)} at {place}, where {_size(_free(place))} are free. "
@@ -70,7 +96,14 @@ def check(plan: Plan, due: Sequence[Order], local: bool) -> None:
                 "--data, run a smaller preset, or insist with --set compute.check_disk=false."
             )
     if local:  # a cluster's login node is no place to train
-        try_plugins(due, plan.settings.model_dump_json())
+        try_plugins(due, request.settings)
+
+
+def _check_torch_on_gpu() -> None:
+    command = [sys.executable, "-P", "-m", "ctuq.models.devices"]
+    trial = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if trial.returncode:
+        raise InputError(" ".join(trial.stderr.rpartition(PREFIX)[2].split())[-1000:])
 
 
 def _check_paths_for_cluster(study: Path) -> None:
@@ -91,55 +124,61 @@ def _listing(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
-def _where(plan: Plan, local: bool) -> str:
+def _where(request: Request, local: bool) -> str:
     if not local:
-        return f"the cluster's {'GPUs' if plan.settings.cluster.gpus else 'CPUs'}"
+        return f"the cluster's {'GPUs' if request.settings.cluster.gpus else 'CPUs'}"
     gpus = len(visible_gpus())
     return f"this machine's {f'{gpus} GPUs' if gpus > 1 else 'GPU' if gpus else 'CPU'}"
 
 
-def _download_bytes(plan: Plan, due: Sequence[Order]) -> int:
+def _download_bytes(request: Request, due: Sequence[JobSpec]) -> int:
     return (
-        sum(archive.bytes for archive in plan.scans.missing) if any(o.step == "download" for o in due) else 0
+        sum(archive.bytes for archive in request.scans.missing)
+        if any(o.step == "download" for o in due)
+        else 0
     )
 
 
-def _study_bytes(plan: Plan, due: Sequence[Order]) -> float:
+def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     """Of the arrays and weights that the due jobs add. A splits file or uncapped counts make it a guess."""
-    data, scan = plan.settings.data, plan.settings.scan
+    data, scan = request.settings.data, request.settings.scan
+    compute, samplers = request.settings.compute, request.settings.samplers
     image = 4 * data.size**2
     views, bins = Geometry(data.size, scan.views, scan.arc_degrees, scan.snr_db, scan.kind).shape
     test, calibration = (
         count * (data.slices_per_patient or 100) for count in (data.patients.test, data.patients.calibration)
     )
     slices = (data.train_slices or 10_000) + test + calibration
-    if plan.scans.kind == "phantoms":
+    if request.scans.kind == "phantoms":
         slices = min(slices, data.phantoms.patients * data.phantoms.slices)
-    maps = 6 * calibration + (6 + 2 * len(plan.settings.ensemble.seeds) + 6 * len(plan.shifts)) * test
+    maps = (
+        6 * calibration
+        + (6 + 2 * len(request.settings.ensemble.seeds) + 6 * len(request.settings.shifts)) * test
+    )
     total = 0.0
-    for order in due:
-        if all((plan.request.study / paths[0]).exists() for paths in order.outputs.values() if paths):
+    for job in due:
+        if all((request.study / paths[0]).exists() for paths in job.outputs.values() if paths):
             continue
-        widths = order.reads.get(f"methods.{order.wildcards.get('method')}.widths")
+        widths = job.result_settings.get(f"methods.{job.wildcards.get('method')}.widths")
         total += {
             "generate": data.phantoms.patients * data.phantoms.slices * 2 * data.phantoms.size**2,
-            "extract": slices * image / len(plan.data_parts),
-            "simulate": slices * (2 * image + 4 * views * bins) / len(plan.data_parts),
-            "infer": (maps if order.wildcards.get("method") in plan.samplers else 4 * test)
+            "extract": slices * image / compute.data_jobs,
+            "simulate": slices * (2 * image + 4 * views * bins) / compute.data_jobs,
+            "infer": (maps if job.wildcards.get("method") in samplers else 4 * test)
             * image
-            / len(plan.inference_parts),
+            / compute.inference_jobs,
             # About 30 w² weights a level, and a checkpoint holds three numbers for each.
             "train": 30 * 4 * 4 * sum(width**2 for width in widths) if isinstance(widths, list) else 0,
-        }.get(order.step, 0)
+        }.get(job.step, 0)
     return total
 
 
-def _disk_needs(plan: Plan, due: Sequence[Order]) -> list[tuple[Path, float]]:
+def _disk_needs(request: Request, due: Sequence[JobSpec]) -> list[tuple[Path, float]]:
     """A folder on each disk that is written to, with the bytes that go to that disk."""
     disks: dict[int, tuple[Path, float]] = {}
     for place, size in [
-        (plan.request.study, _study_bytes(plan, due)),
-        (plan.scans.root, _download_bytes(plan, due)),
+        (request.study, _study_bytes(request, due)),
+        (request.scans.root, _download_bytes(request, due)),
     ]:
         if size:
             first, before = disks.get(disk := _existing(place).stat().st_dev, (place, 0))

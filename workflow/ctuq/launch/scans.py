@@ -17,6 +17,7 @@ PHANTOMS = "data/phantoms"
 class Scans:
     settings: Settings
     study: Path
+    cache: Path
 
     @property
     def kind(self) -> str:
@@ -74,7 +75,7 @@ class Scans:
         """Of the content of one indexing job's files, if no job makes them."""
         if self.kind != "folder":
             return None
-        return fingerprint(self.root, self._share(part), self.study / ".snakemake" / f"scans-{part}.json")
+        return fingerprint(self.root, self._share(part), self.cache / f"scans-{part}.json")
 
     def splits_digest(self) -> str | None:
         if (path := self.settings.data.splits) is None:

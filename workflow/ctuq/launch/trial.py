@@ -13,7 +13,7 @@ import torch
 from ctuq.data.chest import draw_chest, draw_slice
 from ctuq.errors import PREFIX, InputError
 from ctuq.models.building import build
-from ctuq.models.devices import choose_device, precision
+from ctuq.models.devices import choose_device, explain_out_of_memory, precision
 from ctuq.models.loading import locate
 from ctuq.models.sampler import Latents, Sampler, Step
 from ctuq.tomo.astra_matrix import scanner_arrays
@@ -36,7 +36,8 @@ def rehearse(method: str, settings: Mapping[str, Any]) -> None:
         torch.manual_seed(0)
         model = build(method, settings["methods"][method], device)
         batches = _batches(Geometry(settings["data"]["size"], **settings["scan"]), device)
-        with precision(device, settings["compute"]["mixed_precision"]):
+        cure = f"Lower the sizes under methods.{method}."
+        with explain_out_of_memory(cure), precision(device, settings["compute"]["mixed_precision"]):
             _train(model, batches)
             _draw(model, batches)
     except InputError:

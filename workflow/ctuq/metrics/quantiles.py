@@ -13,7 +13,7 @@ def order_statistics(count: int, alpha: float) -> tuple[int, int]:
     """
     if not 0 < alpha < 1:
         raise InputError(f"alpha must lie between 0 and 1, not {alpha}.")
-    tail = as_written(alpha) / 2
+    tail = (as_written(alpha) or Fraction(alpha)) / 2
     lower = math.floor((count + 1) * tail)
     if lower < 1:
         raise InputError(

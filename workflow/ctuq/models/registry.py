@@ -26,8 +26,8 @@ class MethodSpec:
         title: Its name in figures and in the report.
         about: What it is, in a few words for the report.
         model: MODULE:CLASS of its `ctuq.Sampler`, or None if it needs no training.
-        options: A frozen dataclass of its settings, which are the class's arguments. `options(...)` makes one.
-        samples: Whether it draws samples, and so gets uncertainties and intervals. If not, it gives one image.
+        options: A frozen dataclass of its class's arguments, such as `options(...)` makes.
+        samples: Whether it draws samples, and so gets uncertainties and intervals. If not: one image.
         seeded: Whether it is trained for each of `ensemble.seeds`. If not, it is trained once.
         version: Raise it when a change of code alters what a training gives. That retrains its models.
         sampling_options: The options that only sampling reads. Changing them retrains nothing.
@@ -72,7 +72,8 @@ METHODS = {
     ),
     "crps": MethodSpec(
         "CRPS",
-        "a sampler that is trained on a proper score and also reads the measurement; it is not in the sources",
+        "a sampler that is trained on a proper score and also reads the measurement; "
+        "it is not in the sources",
         "ctuq.models.crps:CRPS",
         CRPSOptions,
         sampling_options=("temperature",),

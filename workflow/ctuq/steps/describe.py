@@ -2,19 +2,24 @@
 
 from pathlib import Path
 
-from ctuq.provenance import SUMMARISED, describe
-from ctuq.receipts import read_receipt
+from ctuq.layout import model_folder
+from ctuq.provenance import describe
+from ctuq.receipts import read_receipts
 from ctuq.steps.job import Job
 from ctuq.storage import write_json
+from ctuq.study.result_files import FACTS
 
 
 def run(job: Job) -> None:
-    accepted = {}
-    for facts in job.inputs["models"]:
-        receipt = read_receipt(Path(), f"train/{facts.parts[1]}-{facts.parts[2].removeprefix('seed-')}")
-        if receipt and receipt.accepted:
-            accepted[facts.parent.as_posix()] = receipt.accepted
+    accepted = {name: receipt.accepted for name, receipt in read_receipts(Path()).items() if receipt.accepted}
+    trainings = {name.removeprefix("train/"): code for name, code in accepted.items() if "train/" in name}
+    models = {model_folder(*name.rsplit("-", 1)): code for name, code in trainings.items()}
+    in_use = {
+        folder: code for folder, code in models.items() if Path(folder, "model.json") in job.inputs["models"]
+    }
+    data_steps = sorted({name.partition("/")[0] for name in accepted} - {"train"})
     settings = dict(job.settings)
+    preset, preset_settings = settings.pop("preset"), settings.pop("preset_settings")
     # Until they are made again, a redraw would show the old tables under the new settings.
-    Path(SUMMARISED).unlink(missing_ok=True)
-    write_json(job.output("study"), describe(settings.pop("preset"), settings, accepted))
+    Path(FACTS).unlink(missing_ok=True)
+    write_json(job.output("study"), describe(preset, settings, preset_settings, in_use, data_steps))

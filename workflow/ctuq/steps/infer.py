@@ -12,7 +12,7 @@ from ctuq.tomo.scanner import Scanner
 
 def run(job: Job) -> None:
     compute = job.settings["compute"]
-    asked_for_gpu = job.wildcards["method"] != "fbp" and job.settings["cluster"]["gpus"] > 0
+    asked_for_gpu = bool(job.inputs["weights"]) and job.settings["cluster"]["gpus"] > 0
     device = choose_device(compute["require_gpu"] and asked_for_gpu, job.say)
     with explain_out_of_memory(
         f"Lower compute.batch_slices (now {compute['batch_slices']}) or compute.batch_draws "
@@ -30,6 +30,11 @@ def _predict(job: Job, device: torch.device) -> None:
     predictor = Predictor.of(models, job.settings)
     for name, (target,) in job.outputs.items():
         scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)
+        if name == "probe":  # one is enough, so the first job makes it
+            with record_writer(target, first := int(job.wildcards["part"] == "0")) as append:
+                if first:
+                    append(predictor.probe(scanner))
+            continue
         records = Records(job.inputs[name])
         mine = share(len(records), int(job.wildcards["part"]), compute["inference_jobs"])
         # The figure of the metal experiment shows a single member, and only scored records keep those.

@@ -10,7 +10,7 @@ from typing import Any
 class Job:
     """`settings` is nested like config.yaml, but holds only what the rule declares.
 
-    `key` is a digest of all that the job's results depend on.
+    `checkpoint_key` tells a training which checkpoint is its own.
     """
 
     name: str
@@ -18,7 +18,7 @@ class Job:
     wildcards: Mapping[str, str]
     inputs: Mapping[str, list[Path]]
     outputs: Mapping[str, list[Path]]
-    key: str
+    checkpoint_key: str
 
     def input(self, name: str) -> Path:
         (path,) = self.inputs[name]

@@ -2,7 +2,7 @@
 
 from ctuq.data.index import read_index
 from ctuq.evaluation.scores import score
-from ctuq.layout import trained_seeds
+from ctuq.models.registry import method_spec
 from ctuq.records import Records
 from ctuq.steps.job import Job
 from ctuq.tables import write_csv
@@ -12,7 +12,8 @@ def run(job: Job) -> None:
     ensemble, records = job.settings["ensemble"], Records(job.inputs["predictions"])
     members = [""]
     if "member_mean" in records[0]:
-        seeds = trained_seeds(job.wildcards["method"], ensemble["seeds"])
+        method = job.wildcards["method"]
+        seeds = ensemble["seeds"] if method_spec(method, job.settings["methods"][method]).seeded else [0]
         heads = len(records[0]["member_mean"]) // len(seeds)
         members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
     tables = score(

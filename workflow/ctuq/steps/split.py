@@ -6,6 +6,7 @@ from ctuq.data.index import COLUMNS, OK, describe_notices, merge_indexes, read_i
 from ctuq.data.patients import describe_patients
 from ctuq.data.splits import choose_slices, unlisted_patients, unusable_patients
 from ctuq.layout import SPLITS
+from ctuq.risk.needs import shortage
 from ctuq.steps.job import Job
 from ctuq.storage import write_json
 
@@ -30,12 +31,17 @@ def run(job: Job) -> None:
         "unusable": unusable_patients(index, listed) if listed else [],
     }
     write_index(index, job.output("index_file"))
-    write_index(chosen, job.output("slices"))
+    for path in job.outputs.get("slices", ()):
+        write_index(chosen, path)
     write_json(job.output("left_out"), left_out)
     for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
         rows = chosen[chosen["split"] == split]
         write_index(rows, path)
         job.say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
+    # Before the run, only the patients who were asked for could be counted.
+    calibrating = chosen.loc[chosen["split"] == "calibration", "patient"].nunique()
+    for warning in shortage(calibrating, job.settings["rcps"]) if left_out["unusable"] else ():
+        job.say(warning)
     if skipped := (index["status"] != OK).sum():
         job.say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
     for why, patients in left_out.items():

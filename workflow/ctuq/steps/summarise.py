@@ -10,15 +10,15 @@ import pandas as pd
 from ctuq.data.index import OK, read_index
 from ctuq.evaluation.examples import collect_examples
 from ctuq.layout import SPLITS
-from ctuq.receipts import BEGUN, read_receipt
+from ctuq.receipts import benchmark_path, read_receipts
 from ctuq.records import Records
 from ctuq.steps.job import Job
-from ctuq.storage import atomic, read_json, write_json
+from ctuq.storage import atomic, file_digest, read_json, write_json
 from ctuq.tables import by_method, read_table, stack, write_csv
 
 
 def run(job: Job) -> None:
-    slices = read_index(job.input("slices"))
+    slices = pd.concat(map(read_index, job.inputs["splits"]), ignore_index=True)
     test, metal = (
         {method: Records(paths) for method, paths in by_method(job.inputs[name]).items()}
         for name in ("test", "metal")
@@ -55,7 +55,9 @@ def run(job: Job) -> None:
         "needs": {rule: sorted(parents - {rule}) for rule, parents in needs.items()},
         "jobs": Counter(map(_rule, jobs)),
     }
-    write_json(job.output("facts"), facts)
+    written = [job.output(name) for name in job.outputs if name != "facts"]
+    digests = {path.as_posix(): file_digest(path) for path in (*job.inputs["tabulated"], *written)}
+    write_json(job.output("facts"), facts | {"digests": digests})
 
 
 def _histories(paths: list[Path]) -> pd.DataFrame:
@@ -78,9 +80,7 @@ def _jobs_behind(job: Job) -> dict[str, list[str]]:
 
     Receipts are followed from file to file, so that jobs of earlier settings are not counted.
     """
-    names = [path.relative_to("receipts").as_posix()[:-5] for path in Path("receipts").rglob("[!.]*.json")]
-    names = sorted(name for name in names if not name.startswith(BEGUN))
-    receipts = {name: receipt for name in names if (receipt := read_receipt(Path(), name))}
+    receipts = read_receipts(Path())
     makers = {path: name for name, receipt in receipts.items() for path in receipt.outputs}
     found: dict[str, list[str]] = {}
 
@@ -98,7 +98,7 @@ def _jobs_behind(job: Job) -> dict[str, list[str]]:
 def _cost_by_rule(jobs: list[str]) -> pd.DataFrame:
     rows = []
     for name in jobs:
-        path = Path("benchmarks", f"{name}.tsv" if "/" in name else f"{name}/{name}.tsv")
+        path = Path(benchmark_path(name))
         # Snakemake writes NA or a dash for a job that ended before it was measured.
         measured = pd.read_csv(path, sep="\t", na_values="-").iloc[-1] if path.exists() else {}
         rows.append((_rule(name), measured.get("s", np.nan), measured.get("max_rss", np.nan)))

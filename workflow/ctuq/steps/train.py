@@ -47,7 +47,7 @@ def _train(job: Job, device: torch.device) -> None:
     progress = Training(
         model,
         Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
-        Checkpoint(job.output("weights").with_name(CHECKPOINT), job.key),
+        Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
         validate=lambda: validate(model, validation, scanner),
         validations=compute["validations"],
         checkpoint_seconds=60 * compute["checkpoint_minutes"],

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ctuq.config.sources import flatten
-from ctuq.deploy.stored import ONE_ANSWER, RECALIBRATED, SCANNER, StoredStudy, calibration_files
 from ctuq.errors import InputError
+from ctuq.layout import SCANNER, probe_file
 from ctuq.receipts import Receipt, read_receipt
 from ctuq.storage import file_digest
+from ctuq.study.stored import StoredStudy
 
 # It divides the work, and changes no result.
 _WITHOUT_EFFECT = "compute.inference_jobs"
@@ -20,10 +21,10 @@ _WITHOUT_EFFECT = "compute.inference_jobs"
 
 @dataclass(frozen=True)
 class Verified:
-    """The digests of the `files` that a method uses, and of the `code` that it was calibrated with."""
+    """`files` has the digest of each file that a method uses. `sampling` is the receipt of its sampling."""
 
     files: dict[str, str]
-    code: dict[str, str]
+    sampling: Receipt
 
 
 def site_receipt(method: str) -> str:
@@ -32,11 +33,13 @@ def site_receipt(method: str) -> str:
 
 
 def verify(study: StoredStudy, method: str) -> Verified:
-    used = [SCANNER, *study.weights(method), *calibration_files(method)]
-    for path in used:
-        if not (study.folder / path).is_file():
-            raise _refusal(study, f"it lacks {path}")
+    """Raises an InputError if the study is unfinished, or was rerun in part since `method` was calibrated."""
+    used = [SCANNER, *study.weights(method), *study.calibration_files(method)]
+    _require(study, used)
     receipts = _receipts(study, method)
+    # Format 1 has no probe.
+    used += [path for path in receipts[-1].outputs if path == probe_file(method)]
+    _require(study, used)
     files = {path: file_digest(study.folder / path) for path in used}
     recorded: dict[str, str] = {}
     for receipt in receipts:
@@ -48,7 +51,13 @@ def verify(study: StoredStudy, method: str) -> Verified:
                 raise _refusal(study, f"{method} has been run again since it was calibrated")
     if {path for path in recorded if path.startswith("models/")} != set(study.weights(method)):
         raise _refusal(study, f"{method} was calibrated with other members than ensemble.seeds lists")
-    return Verified(files, {name: digest for one in receipts for name, digest in one.code.items()})
+    return Verified(files, receipts[0])
+
+
+def _require(study: StoredStudy, paths: list[str]) -> None:
+    for path in paths:
+        if not (study.folder / path).is_file():
+            raise _refusal(study, f"it lacks {path}")
 
 
 def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
@@ -59,9 +68,9 @@ def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
             raise _refusal(study, f"receipts/{name}.json is missing or damaged")
         return receipt
 
-    if RECALIBRATED in study.description:
+    if study.recalibrated:
         return [read(site_receipt(method))]
-    if method in ONE_ANSWER:
+    if not study.settings.specs[method].samples:
         return [read(f"infer/{method}-0")]
     calibration = read(f"calibrate/{method}")
     predictions = [PurePosixPath(path) for path in calibration.inputs if path.startswith("predictions/")]
@@ -70,8 +79,8 @@ def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
 
 
 def _check_settings(study: StoredStudy, receipt: Receipt) -> None:
-    stated = flatten(study.settings)
-    for key, value in receipt.reads.items():
+    stated = flatten(study.settings.model_dump(mode="json"))
+    for key, value in receipt.settings.items():
         if key != _WITHOUT_EFFECT and stated.get(key, value) != value:
             raise _refusal(
                 study,
@@ -81,7 +90,7 @@ def _check_settings(study: StoredStudy, receipt: Receipt) -> None:
 
 
 def _refusal(study: StoredStudy, cause: str) -> InputError:
-    command = "ctuq calibrate" if RECALIBRATED in study.description else "ctuq run"
+    command = "ctuq calibrate" if study.recalibrated else "ctuq run"
     return InputError(
         f"{study.folder} is unfinished or only partly up to date: {cause}. "
         f"Run the `{command}` that made it to its end, or copy the whole study again."

@@ -3,12 +3,16 @@
 import ast
 import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ctuq.errors import InputError
 from ctuq.layout import PACKAGE
-from ctuq.storage import read_json, write_json
+from ctuq.models.loading import locate, tracked_files
+from ctuq.storage import file_digest, read_json, write_json
 
 
 class Code:
@@ -41,6 +45,7 @@ class Code:
         if len(self._known) > self._stored:
             with suppress(OSError):
                 write_json(self._cache, self._known)
+            self._stored = len(self._known)
 
     def _parse(self, path: Path) -> tuple[str, list[str]]:
         if path not in self._files:
@@ -49,6 +54,32 @@ class Code:
                 self._known[raw] = _digest_and_imports(source, path)
             self._files[path] = self._known[raw]
         return self._files[path]
+
+
+def plugin_code(method: str, settings: Mapping[str, Any]) -> dict[str, str]:
+    """The digests of a plug-in's own files, without ctuq's. A built-in method has none."""
+    if "sampler" not in settings:
+        return {}
+    found = _UNSAVED.digests(locate(method, settings)[0])
+    return {name: digest for name, digest in found.items() if not name.startswith("ctuq/")}
+
+
+def tracked_digest(method: str, settings: Mapping[str, Any]) -> str | None:
+    """One digest of the content of a plug-in's tracked files, wherever they lie. None if it has none."""
+    paths = tracked_files(method, settings)
+    stamps = [(path, path.stat().st_ctime_ns if path.is_file() else None) for path in paths]
+    digests = [_cached_digest(path, stamp) if stamp else file_digest(path) for path, stamp in stamps]
+    names = list(settings["tracked_files"]) if isinstance(settings.get("tracked_files"), dict) else []
+    return hashlib.sha1(repr((names, digests)).encode()).hexdigest() if paths else None
+
+
+@cache
+def _cached_digest(path: Path, _changed_ns: int) -> str:
+    return file_digest(path)
+
+
+# One for the process: it reads each file once, as Python does.
+_UNSAVED = Code(Path(os.devnull))
 
 
 def _files(module: str, importer: Path, home: Path) -> list[Path]:

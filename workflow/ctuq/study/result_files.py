@@ -1,0 +1,82 @@
+"""The files that figures are drawn from, and whether they are as the study wrote them."""
+
+import csv
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctuq.errors import InputError
+from ctuq.receipts import read_receipt
+from ctuq.storage import is_unchanged, read_json
+from ctuq.study.stored import StoredStudy
+
+TABLES = ("ssim", "calibration", "rcps", "shift", "differences", "cost", "claims")
+JOINED = [
+    f"summary/{name}.csv"
+    for name in ("curves", "scaling", "losses", "risk_curves", "blocks", "shift_scores", "maps")
+]
+# Written last, and present only while the tables and the summary belong to study.json.
+FACTS = "summary/facts.json"
+SUMMARY = {name: f"summary/{name}.csv" for name in ("histories", "cost", "skipped", "rules")}
+SUMMARY |= {"examples": "summary/examples.npz", "facts": FACTS}
+TABULATED = [*(f"tables/{name}.csv" for name in TABLES), *JOINED]
+RESULTS = ["study.json", *TABULATED, *SUMMARY.values()]
+
+
+def lacking(folder: Path) -> str | None:
+    """The message for a redraw of a study that lacks some of the RESULTS."""
+    for files in (["study.json", "tables", "summary"], [FACTS], RESULTS):
+        if missing := [name for name in files if not (folder / name).exists()]:
+            return (
+                f"Figures are drawn from a finished study's study.json, tables/ and summary/, and {folder} "
+                f"lacks {', '.join(missing)}. Copy that part of the study there, or run it without a target."
+            )
+    return None
+
+
+def check_results(study: StoredStudy, names: Iterable[str] = RESULTS) -> None:
+    """Raise an InputError that names the first of these RESULTS that was cut short or edited."""
+    folder = study.folder
+    try:
+        digests = dict(read_json(folder / FACTS).get("digests", {}))
+    except (ValueError, AttributeError, TypeError) as error:
+        raise _damaged(folder / FACTS) from error
+    # Format 1 has them only in its receipts, which a copy for redrawing may lack.
+    for job in () if digests else ("tabulate", "summarise"):
+        digests |= receipt.outputs if (receipt := read_receipt(folder, job)) else {}
+    for name in names:
+        path = folder / name
+        if not (is_unchanged(path, digests[name]) if name in digests else _looks_whole(path, study)):
+            raise _damaged(path)
+
+
+def _looks_whole(path: Path, study: StoredStudy) -> bool:
+    if path.suffix != ".csv":
+        return path.suffix != ".npz" or zipfile.is_zipfile(path)
+    text = path.read_text(encoding="utf-8", errors="replace")
+    if not text.endswith("\n"):
+        return False
+    header, *rows = csv.reader(text.splitlines(keepends=True))
+    if (readable := path.with_suffix(".md")).exists():
+        return len(readable.read_bytes().splitlines()) == len(rows) + 2
+    # These have rows of every sampler, and the last method's come last.
+    if path.stem in (
+        "ssim",
+        "calibration",
+        "rcps",
+        "claims",
+        "cost",
+        "curves",
+        "scaling",
+        "maps",
+        "histories",
+    ):
+        return header[:1] == ["method"] and bool(rows) and rows[-1][:1] == study.methods[-1:]
+    return True
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} was cut short or edited since the study wrote it. Copy it again, or run the study without a "
+        "target to make it anew."
+    )

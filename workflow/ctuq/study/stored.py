@@ -1,0 +1,80 @@
+"""The one reader of a study folder's study.json, of any released format. It imports nothing heavy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctuq.config.resolve import validate
+from ctuq.config.schema import Settings
+from ctuq.errors import InputError
+from ctuq.layout import model_folder
+from ctuq.models.registry import FIRST_ESTIMATE, PREFERRED
+from ctuq.storage import read_json
+from ctuq.study.migrations import FORMAT, migrate_description
+
+
+@dataclass(frozen=True)
+class StoredStudy:
+    """`description` is the content of study.json in today's form, and `settings` are its settings, typed."""
+
+    folder: Path
+    description: dict[str, Any]
+    settings: Settings
+
+    @classmethod
+    def read(cls, folder: Path) -> "StoredStudy":
+        path = folder / "study.json"
+        try:
+            stored = read_json(path)
+            if stored["format"] <= FORMAT:
+                description = migrate_description(stored)
+                _ = description["preset"], description["preset_settings"]
+                return cls(folder.resolve(), description, validate(description["settings"]))
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise InputError(f"{folder} is not a study folder: it has no study.json.") from error
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f" {error}" if isinstance(error, InputError) else ""
+            raise InputError(
+                f"{path} is damaged, or is not a study's.{cause} Restore it or choose another folder."
+            ) from error
+        raise InputError(
+            f"{folder} has the study format {stored['format']}, and this ctuq reads up to {FORMAT}. "
+            "Upgrade ctuq."
+        )
+
+    @property
+    def preset(self) -> str:
+        return self.description["preset"]
+
+    @property
+    def recalibrated(self) -> bool:
+        """Whether `ctuq calibrate` made the folder."""
+        return "recalibrated" in self.description
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.settings.specs)
+
+    @property
+    def calibrated_on_phantoms(self) -> bool:
+        return (
+            not self.recalibrated and self.settings.data.source == "phantoms" and not self.settings.data.path
+        )
+
+    def choose(self, method: str | None) -> str:
+        """The study's own spelling of `method`, or its default."""
+        if method is None:
+            order = (*PREFERRED, *self.settings.samplers, FIRST_ESTIMATE)
+            return next(name for name in order if name in self.methods)
+        for spelling in (method, method.strip().lower()):
+            if spelling in self.methods:
+                return spelling
+        raise InputError(f"{self.folder} has no method {method!r}. Choose one of {', '.join(self.methods)}.")
+
+    def weights(self, method: str) -> list[str]:
+        return [f"{model_folder(method, seed)}/weights.pt" for seed in self.settings.seeds(method)]
+
+    def calibration_files(self, method: str) -> list[str]:
+        """Where a sampler's λ and its review threshold are."""
+        samples = self.settings.specs[method].samples
+        return [f"scores/{method}/{name}.json" for name in ("rules", "review") if samples]
