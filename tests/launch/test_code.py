@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 import pytest
+from ctuq.launch.code import Code
 
 from ctuq.errors import InputError
-from ctuq.launch.code import Code
 from ctuq.layout import PACKAGE
 
 STEPS = sorted(path.stem for path in (PACKAGE / "steps").glob("[!_]*.py"))

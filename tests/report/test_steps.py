@@ -2,9 +2,9 @@
 
 import pandas as pd
 import pytest
+from ctuq.launch.code import Code
 
 from ctuq.figures.results import Results
-from ctuq.launch.code import Code
 from ctuq.layout import PACKAGE
 from ctuq.tables import read_table, select
 from tests.report.conftest import VARIANTS

@@ -76,7 +76,7 @@ if not plan.redraw:
         resources:
             **plan.resources("evaluate"),
         params:
-            job=plan.job("tabulate", "seed", "ensemble.eps", "rcps.epsilon", "rcps.procedure"),
+            job=plan.job("tabulate", "ensemble.eps", "rcps.epsilon", "rcps.procedure"),
         shell:
             STEP
 

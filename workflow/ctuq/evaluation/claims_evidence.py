@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from ctuq.evaluation.procedures import Prediction
+from ctuq.evaluation.procedures import RAW_QUANTILES, Prediction
 from ctuq.evaluation.records import ENSEMBLE, Records, check_patients, std_map
 from ctuq.metrics.regions import body_mask
 from ctuq.risk.stretch import missed
 from ctuq.stats.jackknife import effective_patients, replicate_means
 from ctuq.tables import select
-
-RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
 
 # A spread from 8 draws is a quarter noise, which would make even equal maps look unlike. This σ averages
 # about 28 pixels, as the eye does.

@@ -23,6 +23,7 @@ from ctuq.risk.stretch import Limits, shortfall, stretch
 
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 Rule = Mapping[str, Any]
+RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
 
 # A pixel without spread could never be stretched. This is 0.004 HU, far below any sensible eps.
 _LEAST_SPREAD = 1e-6

@@ -1,7 +1,7 @@
 """Calibration, sharpness and scoring rules of a Gaussian for each pixel: Table 2 of Ekmekci and Cetin.
 
 Every metric is a function of sums over pixels. So a test set is scored a slice at a time by adding
-the slices' vectors of sums, and a bootstrap only weights them anew.
+the slices' vectors of sums, and the jackknife only leaves patients out.
 """
 
 import math
