@@ -6,8 +6,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
-from ctuq.launch.plan import STEP
-from ctuq.launch.snakefile import begin, start
+from ctuq.pipeline.plan import STEP
+from ctuq.pipeline.snakefile import begin, start
 from ctuq.layout import ROOT, SPLITS
 
 plan = start(config)

@@ -7,8 +7,8 @@ from argparse import ArgumentParser
 from importlib import import_module
 from pathlib import Path
 
-from ctuq.models.devices import choose_device
-from ctuq.storage import write_text
+from ctuq.io.storage import write_text
+from ctuq.methods.devices import choose_device
 from tests.benchmarks.comparison import markdown
 
 PARTS = ["statistics", "projection", "sampling", "training", "startup"]

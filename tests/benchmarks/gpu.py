@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import torch
 
-from ctuq.models.building import build
-from ctuq.models.devices import choose_device, device_name, precision
-from ctuq.models.sampler import Batch, Latents, Step
+from ctuq.methods.building import build
+from ctuq.methods.devices import choose_device, device_name, precision
+from ctuq.methods.sampler import Batch, Latents, Step
 from tests.benchmarks.comparison import Comparison, markdown, timed
 
 # config.yaml's, which a test holds these equal to. Reading it would need a YAML parser.

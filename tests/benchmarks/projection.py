@@ -13,10 +13,10 @@ import torch
 from scipy import ndimage
 from skimage.transform import iradon, radon
 
-from ctuq.tomo.geometry import Geometry
+from ctuq.physics.geometry import Geometry
 from tests.benchmarks.comparison import Comparison, timed
-from tests.tomo.peers import astra_fbp, astra_project, astra_projector
-from tests.tomo.scenes import phantom, scanner
+from tests.physics.peers import astra_fbp, astra_project, astra_projector
+from tests.physics.scenes import phantom, scanner
 
 SIZE, VIEWS, ARC_DEGREES = 256, 72, 360
 DEGREES = np.arange(VIEWS) * ARC_DEGREES / VIEWS

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 
 from ctuq.evaluation.predict import Predictor
-from ctuq.metrics.quantiles import order_statistics
-from ctuq.models.sampler import Latents
+from ctuq.methods.sampler import Latents
+from ctuq.methods.training.batches import collate
 from ctuq.seeds import derive_seed
-from ctuq.training.batches import collate
+from ctuq.stats.quantiles import order_statistics
 from tests.benchmarks.comparison import Comparison, timed
-from tests.models.small import model_of, slices
-from tests.tomo.scenes import scanner
+from tests.methods.small import model_of, slices
+from tests.physics.scenes import scanner
 
 SIZE, ALPHA = 256, 0.1
 

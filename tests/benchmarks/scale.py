@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.config.sources import from_pair
-from ctuq.launch.launcher import launch
-from ctuq.launch.request import make_request
+from ctuq.pipeline.launcher import launch
+from ctuq.pipeline.request import make_request
+from ctuq.study.settings.layers import from_pair
 
 
 def _patients(validation: int, calibration: int, test: int, everyone: int) -> list[str]:

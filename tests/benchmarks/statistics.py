@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 import ctuq
-from ctuq.units import HU_PER_UNIT
+from ctuq.domains.chest.units import HU_PER_UNIT
 from tests.benchmarks.comparison import Comparison, timed
-from tests.metrics.peers import skimage_ssim, toolbox_metrics
+from tests.stats.peers import skimage_ssim, toolbox_metrics
 
 SIZE = 256
 EPSILON, DELTA = 0.1, 0.05

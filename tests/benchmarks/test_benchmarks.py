@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from ctuq.layout import ROOT
-from ctuq.models.registry import options
+from ctuq.methods.registry import options
 from tests.benchmarks import gpu, sampling, training
 from tests.benchmarks.comparison import Comparison, markdown
-from tests.models.small import CPU, method_settings
+from tests.methods.small import CPU, method_settings
 
 BARE = """
-import ctuq.steps.train, ctuq.steps.infer, ctuq.models.crps, tests.benchmarks.gpu as gpu
+import ctuq.pipeline.steps.train, ctuq.pipeline.steps.infer, ctuq.methods.crps.crps, tests.benchmarks.gpu as gpu
 sys.argv[1:] = ["--small", "--no-compile"]
 gpu.main()
 """

@@ -12,14 +12,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from ctuq.models.sampler import Step
-from ctuq.records import Records, record_writer
-from ctuq.training.batches import Batches
-from ctuq.training.checkpoints import Checkpoint, Progress
-from ctuq.training.loop import Training
+from ctuq.io.records import Records, record_writer
+from ctuq.methods.sampler import Step
+from ctuq.methods.training.batches import Batches
+from ctuq.methods.training.checkpoints import Checkpoint, Progress
+from ctuq.methods.training.loop import Training
 from tests.benchmarks.comparison import Comparison, timed
-from tests.models.small import model_of, slices
-from tests.tomo.scenes import scanner
+from tests.methods.small import model_of, slices
+from tests.physics.scenes import scanner
 
 TARGET = 0.6
 # Method, preset and changes. The paper's batch of 16 would only repeat the work, and take minutes.

@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctuq.data import luna16
-from ctuq.data.chest import HALF_LENGTH_MM, draw_chest, draw_slice
+from ctuq.datasets import luna16
+from ctuq.domains.chest.phantom_anatomy import HALF_LENGTH_MM, draw_chest, draw_slice
 
 FAULTS = ("drop", "ignore_range", "wrong_range", "429", "503", "html", "wrong_bytes", "wrong_size")
 PAGE = b"<!DOCTYPE html>\n<html><body>The service is busy.</body></html>"

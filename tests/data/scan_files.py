@@ -9,8 +9,8 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
-from ctuq.data.locate import index_paths
-from ctuq.data.slices import Slice, read_slices
+from ctuq.datasets.locate import index_paths
+from ctuq.datasets.slices import Slice, read_slices
 
 NAME, BIRTH_DATE = "Quixote^Dulcinea", "19470613"
 MARKER_HU = 2500

@@ -4,9 +4,9 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from pydicom.fileset import FileSet
 
-from ctuq.data import dicom
-from ctuq.data.locate import index_paths
-from ctuq.units import to_hu
+from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.units import to_hu
+from ctuq.io.scans import dicom
 from tests.data.scan_files import body, dataset, load, save, statuses
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pydicom
 import pytest
 
-from ctuq.data.export import dicom_writer
-from ctuq.data.phantoms import write_phantoms
-from ctuq.data.slices import Slice
+from ctuq.datasets.phantoms import write_phantoms
+from ctuq.datasets.slices import Slice
+from ctuq.io.scans.writers import dicom_writer
 
 PLACE = Slice(np.zeros((8, 8)), 2 / 3, np.array([-1e3 / 3, 1e-7, 12345.678]), np.eye(3)[:2], "P", "S")
 SOURCES = {

@@ -7,12 +7,13 @@ import pytest
 import requests
 from filelock import FileLock
 
-from ctuq.data import download as download_module
-from ctuq.data import luna16, transfer
-from ctuq.data.download import download
-from ctuq.data.locate import index_paths
-from ctuq.data.sources import list_files
+from ctuq.datasets import luna16
+from ctuq.datasets.folders import list_files
+from ctuq.datasets.locate import index_paths
 from ctuq.errors import InputError
+from ctuq.io import download as download_module
+from ctuq.io import transfer
+from ctuq.io.download import download
 from tests.data.luna_server import serve, write_archives
 
 FIRST = "subset0.zip"

@@ -6,9 +6,9 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from ctuq.data.export import dicom_writer, nifti_writer
-from ctuq.data.slices import Slice
-from ctuq.units import to_hu
+from ctuq.datasets.slices import Slice
+from ctuq.domains.chest.units import to_hu
+from ctuq.io.scans.writers import dicom_writer, nifti_writer
 from tests.data.scan_files import BIRTH_DATE, NAME, POSES, load, save_volume, volume
 
 WRITERS = {

@@ -4,9 +4,9 @@ import shutil
 import pandas as pd
 import pytest
 
-from ctuq.data.index import index_files, merge_indexes, read_index, write_index
-from ctuq.data.locate import index_paths
-from ctuq.data.sources import fingerprint, list_files, shard_files
+from ctuq.datasets.folders import fingerprint, list_files, shard_files
+from ctuq.datasets.index import index_files, merge_indexes, read_index, write_index
+from ctuq.datasets.locate import index_paths
 from ctuq.errors import InputError
 from tests.data.scan_files import BIRTH_DATE, NAME, body, dataset, load, save, save_volume, volume
 
@@ -90,7 +90,7 @@ def test_a_missing_or_empty_folder_is_named(tmp_path):
 
 
 def test_a_long_first_read_is_announced_once(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("ctuq.data.sources._LONG_READ_BYTES", 10)
+    monkeypatch.setattr("ctuq.datasets.folders._LONG_READ_BYTES", 10)
     (tmp_path / "scan.raw").write_bytes(bytes(11))
     for _ in range(2):
         fingerprint(tmp_path, ["scan.raw"], tmp_path / ".cache.json")

@@ -6,8 +6,8 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ctuq.data.frames import Frame, Unusable, standard_frame
-from ctuq.data.locate import index_paths
+from ctuq.datasets.locate import index_paths
+from ctuq.io.scans.frames import Frame, Unusable, standard_frame
 from tests.data.scan_files import save_volume
 
 Y, X = np.mgrid[-1:1:128j, -1:1:128j]

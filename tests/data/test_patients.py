@@ -9,12 +9,12 @@ import pytest
 import SimpleITK as sitk
 
 from ctuq.cli.inspect import inspect
-from ctuq.data.index import index_files, merge_indexes, read_index, write_index
-from ctuq.data.locate import index_paths
-from ctuq.data.sources import list_files, shard_files
+from ctuq.datasets.folders import list_files, shard_files
+from ctuq.datasets.index import index_files, merge_indexes, read_index, write_index
+from ctuq.datasets.locate import index_paths
 from ctuq.layout import SPLITS
-from ctuq.steps import split
-from ctuq.steps.job import Job
+from ctuq.pipeline.steps import split
+from ctuq.pipeline.steps.job import Job
 from tests.data.scan_files import body, dataset, load, save
 
 NO_IDS = dict.fromkeys(["PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID"])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from ctuq.data.canvas import Canvas
-from ctuq.data.phantoms import write_phantoms
-from ctuq.units import to_hu
+from ctuq.datasets.phantoms import write_phantoms
+from ctuq.domains.chest.canvas import Canvas
+from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import load
 
 

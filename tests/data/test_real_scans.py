@@ -3,9 +3,9 @@ import pandas as pd
 import pydicom
 import pytest
 
-from ctuq.data.locate import index_paths
-from ctuq.data.splits import choose_slices
-from ctuq.units import to_hu
+from ctuq.datasets.locate import index_paths
+from ctuq.datasets.splits import choose_slices
+from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import load
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctuq.data import luna16
-from ctuq.data.index import write_index
-from ctuq.data.splits import choose_slices, unlisted_patients, unusable_patients
-from ctuq.data.splits_file import read_splits
+from ctuq.datasets import luna16
+from ctuq.datasets.index import write_index
+from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
+from ctuq.datasets.splits_file import read_splits
 from ctuq.errors import InputError
 
 PAPER = {"validation": 100, "test": 100, "calibration": 256}

@@ -13,11 +13,11 @@ import SimpleITK as sitk
 from nibabel.openers import Opener
 
 from ctuq.cli.inspect import inspect
-from ctuq.data.export import nifti_writer
-from ctuq.data.locate import index_paths
-from ctuq.data.scans import open_scan
-from ctuq.data.sources import fingerprint, shard_files
-from ctuq.units import to_hu
+from ctuq.datasets.folders import fingerprint, shard_files
+from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.units import to_hu
+from ctuq.io.scans.readers import open_scan
+from ctuq.io.scans.writers import nifti_writer
 from tests.data.scan_files import POSES, load, pack, statuses, volume
 
 HU = sitk.GetArrayFromImage(volume())

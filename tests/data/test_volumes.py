@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from ctuq.data import luna16
-from ctuq.data.locate import index_paths
-from ctuq.deploy.series import SeriesFiles
-from ctuq.units import to_hu
+from ctuq.apply.series import SeriesFiles
+from ctuq.datasets import luna16
+from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import POSES, load, pack, save_volume, statuses, volume
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from ctuq.data import zips
+from ctuq.io.scans import zips
 from tests.data.scan_files import body, dataset, load, save, statuses
 
 

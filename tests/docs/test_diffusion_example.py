@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ctuq import Batch, Latents, Step
-from ctuq.models.building import build
+from ctuq.methods.building import build
 from tests.docs.pages import DOCS
 
 # The FBP's error, in units of `scale`, is N(MEAN, STD²).

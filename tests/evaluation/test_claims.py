@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctuq.evaluation.claims import CLAIMS, judge
-from ctuq.evaluation.claims_evidence import Evidence, map_statistics
-from ctuq.evaluation.claims_verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most, every, in_words
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.evaluation.shifts import auroc
+from ctuq.report.claims.evidence import Evidence, map_statistics
+from ctuq.report.claims.statements import CLAIMS, judge
+from ctuq.report.claims.verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most, every, in_words
 from ctuq.stats.jackknife import Estimate, auroc_interval, interval, range_interval, replicate_means
 
 COUNT = 30

@@ -7,9 +7,9 @@ from ctuq.errors import InputError
 from ctuq.evaluation import fitting
 from ctuq.evaluation.intervals import apply, assess, calibrate, chosen_rule
 from ctuq.evaluation.procedures import PROCEDURES
-from ctuq.risk.bounds import shuffled, upper_bounds
-from ctuq.risk.rcps import calibrate_rcps
-from ctuq.risk.stretch import missed
+from ctuq.stats.bounds import shuffled, upper_bounds
+from ctuq.stats.rcps import calibrate_rcps
+from ctuq.stats.stretch import missed
 from tests.evaluation.simulation import AIR, BONE, LUNG, anatomy, gaussian_record
 
 IMAGE = anatomy(16)

@@ -8,9 +8,9 @@ import torch
 
 from ctuq.evaluation.predict import Predictor
 from ctuq.evaluation.scores import score
-from ctuq.models.building import load_trained, save
-from tests.models.small import CPU, METHODS, method_settings, model_of, slices, trained
-from tests.tomo.scenes import scanner
+from ctuq.methods.building import load_trained, save
+from tests.methods.small import CPU, METHODS, method_settings, model_of, slices, trained
+from tests.physics.scenes import scanner
 
 SAMPLERS = METHODS[1:]
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from ctuq.evaluation.published import published_calibration, published_ssim
+from ctuq.report.claims.published import published_calibration, published_ssim
 
 
 def test_the_published_values_are_those_in_the_text_of_the_paper(test_data):

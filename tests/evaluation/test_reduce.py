@@ -4,7 +4,7 @@ import pytest
 from ctuq.errors import InputError
 from ctuq.evaluation.reduce import SliceReducer
 from tests.evaluation.simulation import EPS, draw_slice, reduced
-from tests.metrics.peers import skimage_ssim
+from tests.stats.peers import skimage_ssim
 
 
 @pytest.mark.parametrize("chunk", [1, 3, 11])

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctuq.evaluation.claims_verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most
 from ctuq.evaluation.differences import differences
 from ctuq.evaluation.scores import score
 from ctuq.evaluation.shifts import assess_shifts, auroc
+from ctuq.io.tables import read_table, stack, write_csv
+from ctuq.report.claims.verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most
 from ctuq.stats.jackknife import Estimate
-from ctuq.tables import read_table, stack, write_csv
 from tests.evaluation.simulation import EPS, draw_slice, reduced
 from tests.evaluation.test_claims import LEANS, judged, tables_for
 

@@ -3,9 +3,9 @@ import pytest
 
 from ctuq.errors import InputError
 from ctuq.evaluation.scores import score
-from ctuq.metrics.calibration import calibration_metrics
+from ctuq.stats.calibration import calibration_metrics
 from tests.evaluation.simulation import AIR, EPS, anatomy, draw_slice, reduced
-from tests.metrics.peers import skimage_ssim
+from tests.stats.peers import skimage_ssim
 
 PATIENTS = ["a", "a", "b"]
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from ctuq.scoring.reduction import check_memory
-from ctuq.scoring.samples import SampleSet
-from tests.deploy.scenes import measured, refusal
+from ctuq.apply.scoring.reduction import check_memory
+from ctuq.apply.scoring.samples import SampleSet
+from tests.apply.scenes import measured, refusal
 from tests.io.claims import header, save_members, zeros
 from tests.scoring.posterior import gaussian_set, score
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.config.resolve import resolve
-from ctuq.data.index import COLUMNS, write_index
+from ctuq.datasets.index import COLUMNS, write_index
 from ctuq.evaluation.reduce import SliceReducer
-from ctuq.provenance import describe
-from ctuq.receipts import Receipt, write_receipt
-from ctuq.records import record_writer
-from ctuq.steps import calibrate, detect, score, summarise, tabulate
-from ctuq.steps.job import Job
-from ctuq.storage import write_json, write_text
+from ctuq.io.records import record_writer
+from ctuq.io.storage import write_json, write_text
+from ctuq.pipeline.steps import calibrate, detect, score, summarise, tabulate
+from ctuq.pipeline.steps.job import Job
+from ctuq.study.provenance import describe
+from ctuq.study.receipts import Receipt, write_receipt
+from ctuq.study.settings.resolve import resolve
 
 SIDE, DRAWS, TEST_PATIENTS = 24, 20, 6
 HOSTILE = "<script>alert(1)</script> $x^$ & é"

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ctuq.figures.catalogue import KINDS, figure_names, split_name
-from ctuq.figures.drawing import draw
-from ctuq.figures.graph import arrange, direct_needs
-from ctuq.figures.images import uncertainty_maps
-from ctuq.figures.quality import scaling_curves
-from ctuq.figures.results import Results
-from ctuq.figures.style import PAGE_WIDTH, save
-from ctuq.tables import select
+from ctuq.io.tables import select
+from ctuq.report.figures.catalogue import KINDS, figure_names, split_name
+from ctuq.report.figures.drawing import draw
+from ctuq.report.figures.graph import arrange, direct_needs
+from ctuq.report.figures.images import uncertainty_maps
+from ctuq.report.figures.quality import scaling_curves
+from ctuq.report.figures.style import PAGE_WIDTH, save
+from ctuq.report.results import Results
 from tests.report.synthetic import HOSTILE
 
 

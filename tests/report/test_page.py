@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from ctuq.figures.results import Results
-from ctuq.receipts import Receipt, write_receipt
+from ctuq.io.storage import read_json, write_json
+from ctuq.io.tables import rounded, select, write_csv
+from ctuq.pipeline.steps import report
 from ctuq.report.overview import headline
 from ctuq.report.page import render
-from ctuq.steps import report
-from ctuq.storage import read_json, write_json
-from ctuq.tables import rounded, select, write_csv
+from ctuq.report.results import Results
+from ctuq.study.receipts import Receipt, write_receipt
 from tests.report.synthetic import HOSTILE, job
 from tests.workflow.store_study import STORED
 

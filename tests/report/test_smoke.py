@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from ctuq.figures.results import Results
-from ctuq.tables import select
+from ctuq.io.tables import select
+from ctuq.report.results import Results
 
 
 def test_every_figure_is_on_disk_and_in_the_page(smoke_study):

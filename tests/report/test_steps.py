@@ -2,11 +2,11 @@
 
 import pandas as pd
 import pytest
-from ctuq.launch.code import Code
 
-from ctuq.figures.results import Results
+from ctuq.io.tables import read_table, select
 from ctuq.layout import PACKAGE
-from ctuq.tables import read_table, select
+from ctuq.report.results import Results
+from ctuq.study.code import Code
 from tests.report.conftest import VARIANTS
 from tests.report.synthetic import make_study
 
@@ -71,6 +71,6 @@ def test_samplers_built_to_meet_the_claims_meet_them(studies):
 
 @pytest.mark.parametrize("step", ["tabulate", "summarise"])
 def test_a_change_of_figure_code_cannot_rerun_the_tables(step, tmp_path):
-    files = Code(tmp_path / "cache.json").digests(PACKAGE / "steps" / f"{step}.py")
-    assert "ctuq/tables.py" in files
+    files = Code(tmp_path / "cache.json").digests(PACKAGE / "pipeline" / "steps" / f"{step}.py")
+    assert "ctuq/io/tables.py" in files
     assert not [file for file in files if file.startswith(("ctuq/figures", "ctuq/report"))]

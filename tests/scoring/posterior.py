@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ctuq.cli.main import main
-from ctuq.tables import read_table, select
+from ctuq.io.tables import read_table, select
 
 
 def gaussian_set(images=8, members=2, draws=10, side=16, width=1.0, seed=0):

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 import ctuq
-from ctuq.tables import read_table
+from ctuq.io.tables import read_table
 from tests.scoring.posterior import gaussian_set, row, score
 
 SPLIT = np.repeat(["calibration", "test"], [40, 8])

@@ -5,16 +5,16 @@ import pandas as pd
 import pytest
 import torch
 
-from ctuq.data.index import read_index
+from ctuq.datasets.index import read_index
+from ctuq.io.records import Records
+from ctuq.io.tables import read_table, select
 from ctuq.layout import model_folder
-from ctuq.models.building import load_trained
-from ctuq.models.sampler import Latents
-from ctuq.provenance import read_study
-from ctuq.records import Records
+from ctuq.methods.building import load_trained
+from ctuq.methods.sampler import Latents
+from ctuq.methods.training.batches import collate
+from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
-from ctuq.tables import read_table, select
-from ctuq.tomo.scanner import Scanner
-from ctuq.training.batches import collate
+from ctuq.study.provenance import read_study
 from tests.scoring.posterior import score
 
 METHOD = "dps"

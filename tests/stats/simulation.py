@@ -12,7 +12,7 @@ from scipy import stats
 
 from ctuq.evaluation.differences import CURVES, curve_metric
 from ctuq.evaluation.shifts import auroc
-from ctuq.metrics.calibration import LEVELS
+from ctuq.stats.calibration import LEVELS
 from ctuq.stats.jackknife import (
     auroc_interval,
     difference_interval,

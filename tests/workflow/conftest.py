@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ctuq.data.phantoms import write_phantoms
+from ctuq.datasets.phantoms import write_phantoms
 from tests.workflow.bench import TINY, Bench, copy_sources
 
 SCANS = 'l\'hôpital {de} "Genève"'

@@ -8,7 +8,7 @@ import sys
 import pandas as pd
 import pydicom
 
-from ctuq.data.phantoms import write_phantoms
+from ctuq.datasets.phantoms import write_phantoms
 from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TRAININGS, contents, copy_sources
 
 READING = DATA - {"export/all"}

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from ctuq.records import Records
+from ctuq.io.records import Records
 
 
 def test_denoising_runs_the_same_workflow_without_the_shift_of_views(empty):

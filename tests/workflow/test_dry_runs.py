@@ -81,5 +81,5 @@ def test_the_snakefile_takes_settings_and_imports_neither_torch_nor_astra(paper)
     assert "3 × dps" in run.out
     assert run.status == 0
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", run.err, re.MULTILINE))
-    assert "ctuq.launch.plan" in imported
+    assert "ctuq.pipeline.plan" in imported
     assert not {"torch", "astra"} & imported

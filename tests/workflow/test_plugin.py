@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from ctuq.config.resolve import resolve
-from ctuq.config.sources import from_file, from_pair
 from ctuq.errors import InputError
-from ctuq.launch.trial import rehearse
-from ctuq.tables import read_table, select
+from ctuq.io.tables import read_table, select
+from ctuq.pipeline.trial import rehearse
+from ctuq.study.settings.layers import from_file, from_pair
+from ctuq.study.settings.resolve import resolve
 from tests.conftest import SOURCES
 from tests.docs.pages import DOCS, commands
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ctuq
-from ctuq.provenance import FORMAT
+from ctuq.study.provenance import FORMAT
 from tests.workflow.bench import contents
 from tests.workflow.store_study import STORED
 

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ctuq.deploy.study import load_study
-    from ctuq.metrics.calibration import calibration_metrics
-    from ctuq.metrics.similarity import ssim
-    from ctuq.metrics.variance import decompose
-    from ctuq.models.sampler import Batch, Latents, Measurement, Sampler, Step
-    from ctuq.risk.bounds import upper_bound
-    from ctuq.risk.rcps import calibrate_rcps
+    from ctuq.apply.api import load_study
+    from ctuq.methods.sampler import Batch, Latents, Measurement, Sampler, Step
+    from ctuq.stats.bounds import upper_bound
+    from ctuq.stats.calibration import calibration_metrics
+    from ctuq.stats.rcps import calibrate_rcps
+    from ctuq.stats.similarity import ssim
+    from ctuq.stats.variance import decompose
 
 __version__ = "0.1.0"
 
@@ -30,13 +30,13 @@ __all__ = [
 
 # Loaded on first use, so that the command line and the Snakefile start without numpy.
 _MODULES = {
-    **dict.fromkeys(["Batch", "Latents", "Measurement", "Sampler", "Step"], "ctuq.models.sampler"),
-    "calibrate_rcps": "ctuq.risk.rcps",
-    "calibration_metrics": "ctuq.metrics.calibration",
-    "decompose": "ctuq.metrics.variance",
-    "load_study": "ctuq.deploy.study",
-    "ssim": "ctuq.metrics.similarity",
-    "upper_bound": "ctuq.risk.bounds",
+    **dict.fromkeys(["Batch", "Latents", "Measurement", "Sampler", "Step"], "ctuq.methods.sampler"),
+    "calibrate_rcps": "ctuq.stats.rcps",
+    "calibration_metrics": "ctuq.stats.calibration",
+    "decompose": "ctuq.stats.variance",
+    "load_study": "ctuq.apply.api",
+    "ssim": "ctuq.stats.similarity",
+    "upper_bound": "ctuq.stats.bounds",
 }
 
 

@@ -1,6 +1,6 @@
 # From the scores to tables, figures and the report. Figures and the report read only RESULTS.
 
-from ctuq.figures.catalogue import KINDS, figure_names, split_name
+from ctuq.report.figures.catalogue import KINDS, figure_names, split_name
 from ctuq.study.result_files import JOINED, RESULTS, SUMMARY, TABLES, TABULATED
 
 TABLE_FILES = expand("tables/{name}.{suffix}", name=TABLES, suffix=["csv", "md", "tex"])

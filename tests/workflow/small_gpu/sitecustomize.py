@@ -3,7 +3,7 @@
 import os
 import sys
 
-if "ctuq.steps" in sys.orig_argv:
+if "ctuq.pipeline.steps" in sys.orig_argv:
     import torch
 
     convolve = torch.nn.Conv2d.forward

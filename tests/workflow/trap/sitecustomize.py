@@ -33,6 +33,6 @@ def hide_real_gpus(event, arguments):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
-if "ctuq.steps" in sys.orig_argv:
+if "ctuq.pipeline.steps" in sys.orig_argv:
     sys.addaudithook(hide_real_gpus)
     sys.addaudithook(hold_before_rename)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ctuq.cli.progress import Progress, say
 
 if TYPE_CHECKING:
-    from ctuq.deploy.recalibrate import Recalibration
+    from ctuq.apply.recalibrate import Recalibration
 
 _SETTINGS = {"rcps": ("epsilon", "delta", "bound"), "data": ("slices_per_patient",)}
 
@@ -38,8 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def calibrate(arguments: Namespace) -> None:
-    from ctuq.deploy.notices import RESEARCH_ONLY
-    from ctuq.deploy.recalibrate import recalibrate
+    from ctuq.apply.notices import RESEARCH_ONLY
+    from ctuq.apply.recalibrate import recalibrate
 
     given = vars(arguments)
     done = recalibrate(
@@ -57,7 +57,7 @@ def calibrate(arguments: Namespace) -> None:
 
 
 def _headline(done: "Recalibration") -> Iterator[str]:
-    from ctuq.tables import rounded, select
+    from ctuq.io.tables import rounded, select
 
     rcps = done.settings["rcps"]
     yield (

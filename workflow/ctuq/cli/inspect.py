@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.data import index as indexes
-from ctuq.data.locate import index_paths
-from ctuq.data.patients import FILE_NAME, SUBJECT, describe_patients
+from ctuq.datasets import index as indexes
+from ctuq.datasets.locate import index_paths
+from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
 
 EXAMPLES = 5
 

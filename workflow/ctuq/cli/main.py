@@ -9,8 +9,8 @@ from pathlib import Path
 from ctuq import __version__
 from ctuq.cli import calibrate, reconstruct, score
 from ctuq.errors import PREFIX, InputError
+from ctuq.io.storage import user_path
 from ctuq.layout import PRESETS, TARGETS
-from ctuq.storage import user_path
 
 
 def _run_arguments(parser: ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ctuq.cli.progress import Progress, say
 
 if TYPE_CHECKING:
-    from ctuq.deploy.reconstruct import Reconstruction
+    from ctuq.apply.reconstruct import Reconstruction
 
 _FORMATS = {"nifti": ["nifti"], "dicom": ["dicom"], "both": ["nifti", "dicom"]}
 _EXAMPLES = 5
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def reconstruct(arguments: Namespace) -> None:
-    from ctuq.deploy.study import load_study
+    from ctuq.apply.api import load_study
 
     done = load_study(arguments.study).reconstruct(
         arguments.inputs,

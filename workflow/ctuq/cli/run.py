@@ -4,11 +4,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctuq.config.sources import from_file, from_mapping, from_pair
 from ctuq.errors import InputError
-from ctuq.launch.launcher import launch
-from ctuq.launch.request import make_request
 from ctuq.layout import PRESETS, TARGETS
+from ctuq.pipeline.launcher import launch
+from ctuq.pipeline.request import make_request
+from ctuq.study.settings.layers import from_file, from_mapping, from_pair
 
 
 def run(arguments: Namespace, flags: Sequence[str]) -> None:

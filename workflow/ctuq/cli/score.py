@@ -6,12 +6,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctuq.apply.scoring.score_options import ALPHA, Options
 from ctuq.cli.progress import Progress, say
 from ctuq.errors import InputError
-from ctuq.scoring.options import ALPHA, Options
 
 if TYPE_CHECKING:
-    from ctuq.scoring.run import Outcome
+    from ctuq.apply.scoring.score import Outcome
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -57,7 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def score(arguments: Namespace) -> None:
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
-    from ctuq.scoring.run import score_samples
+    from ctuq.apply.scoring.score import score_samples
 
     try:
         outcome = score_samples(arguments.samples, arguments.out, options, Progress())
@@ -69,7 +69,7 @@ def score(arguments: Namespace) -> None:
 
 
 def _headline(outcome: "Outcome", options: Options) -> Iterator[str]:
-    from ctuq.tables import rounded, select
+    from ctuq.io.tables import rounded, select
 
     def cell(table: str, column: str, **where: object) -> str:
         return rounded(select(outcome.tables[table], **where)[column].iloc[0], column)

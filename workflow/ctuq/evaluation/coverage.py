@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctuq.domains.chest.regions import OUTSIDE, TISSUES, block_labels
+from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.evaluation.predictions import mean_share
 from ctuq.evaluation.procedures import Prediction, Rule
-from ctuq.evaluation.records import mean_share
-from ctuq.metrics.regions import OUTSIDE, TISSUES, block_labels
-from ctuq.risk.bounds import BOUNDS
-from ctuq.risk.search import LossCurves
-from ctuq.risk.stretch import cut, missed, stretch
-from ctuq.units import HU_PER_UNIT
+from ctuq.stats.bounds import BOUNDS
+from ctuq.stats.search import LossCurves
+from ctuq.stats.stretch import cut, missed, stretch
 
 _WIDTHS = ("mean_width_hu", "body_width_hu", "uncut_width_hu")
 _SUMMARY = (

@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from ctuq.domains.chest.units import HU_PER_UNIT
 from ctuq.errors import InputError
-from ctuq.evaluation.records import ENSEMBLE
-from ctuq.metrics.calibration import SUMS, metrics_from_sums
+from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.stats.calibration import SUMS, metrics_from_sums
 from ctuq.stats.jackknife import (
     Estimate,
     difference_interval,
@@ -17,7 +18,6 @@ from ctuq.stats.jackknife import (
     effective_patients,
     replicate_means,
 )
-from ctuq.units import HU_PER_UNIT
 
 _MEANS = ["ssim_pred", "ssim_min", "ssim_max", "ssim_avg", "psnr"]
 # The metrics that are a calibration curve's distance from the diagonal, and that curve's place in SUMS.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ctuq.evaluation.intervals import apply
+from ctuq.evaluation.predictions import UNCERTAINTIES, Record, Records, std_map
 from ctuq.evaluation.procedures import RAW_QUANTILES
-from ctuq.evaluation.records import UNCERTAINTIES, Record, Records, std_map
 
 COUNT = 3
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from ctuq.domains.chest.regions import OUTSIDE, TISSUES
+from ctuq.evaluation.predictions import Records
 from ctuq.evaluation.procedures import Prediction, Rule
-from ctuq.evaluation.records import Records
-from ctuq.metrics.regions import OUTSIDE, TISSUES
-from ctuq.risk.allocation import WidthTradeOff
-from ctuq.risk.bounds import BOUNDS, highest_accepted_loss, shuffled, units_needed, upper_bounds
-from ctuq.risk.needs import allocating, patients_needed
-from ctuq.risk.search import InfeasibleError, LossCurves, smallest_lambda
-from ctuq.risk.stretch import Limits, shifted
 from ctuq.seeds import derive_seed
+from ctuq.stats.allocation import WidthTradeOff
+from ctuq.stats.bounds import BOUNDS, highest_accepted_loss, shuffled, units_needed, upper_bounds
+from ctuq.stats.needs import allocating, patients_needed
+from ctuq.stats.search import InfeasibleError, LossCurves, smallest_lambda
+from ctuq.stats.stretch import Limits, shifted
 
 _PIXELS_TO_ALLOCATE = 100_000
 _CURVE_POINTS = 81

@@ -9,11 +9,11 @@ import pandas as pd
 from ctuq.errors import InputError
 from ctuq.evaluation.coverage import Tally
 from ctuq.evaluation.fitting import Fitter
+from ctuq.evaluation.predictions import Record, Records, check_patients
 from ctuq.evaluation.procedures import PROCEDURES, Prediction, Rule
-from ctuq.evaluation.records import Record, Records, check_patients
-from ctuq.risk.bounds import check_bound, check_level
-from ctuq.risk.rcps import units_in_order
-from ctuq.risk.stretch import Limits
+from ctuq.stats.bounds import check_bound, check_level
+from ctuq.stats.rcps import units_in_order
+from ctuq.stats.stretch import Limits
 
 
 def calibrate(

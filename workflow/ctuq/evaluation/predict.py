@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ctuq.evaluation.reduce import SliceReducer
-from ctuq.models.devices import precision
-from ctuq.models.sampler import Latents, Measurement, Sampler
-from ctuq.records import Record
+from ctuq.io.records import Record
+from ctuq.methods.devices import precision
+from ctuq.methods.sampler import Latents, Measurement, Sampler
+from ctuq.physics.measure import measure
+from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
-from ctuq.tomo.measure import measure
-from ctuq.tomo.scanner import Scanner
 
 _PROBE_DRAWS = 20
 # The discs of the probe's image: centre across and down, radius, and value, with the image's side as 1.

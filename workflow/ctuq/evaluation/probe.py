@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ctuq.evaluation.intervals import apply
+from ctuq.evaluation.predictions import UNCERTAINTIES, Record, std_map
 from ctuq.evaluation.procedures import Rule
-from ctuq.evaluation.records import UNCERTAINTIES, Record, std_map
-from ctuq.storage import atomic
+from ctuq.io.storage import atomic
 
 _PIXELS_A_SIDE = 32
 # Each map may move by this share of the raw intervals' width, or by what rounding on another machine does.

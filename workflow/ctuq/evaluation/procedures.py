@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
+from ctuq.domains.chest.regions import block_labels, tissue_labels
 from ctuq.errors import InputError
-from ctuq.evaluation.records import Record, std_map
-from ctuq.metrics.regions import block_labels, tissue_labels
-from ctuq.risk.stretch import Limits, shortfall, stretch
+from ctuq.evaluation.predictions import Record, std_map
+from ctuq.stats.stretch import Limits, shortfall, stretch
 
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 Rule = Mapping[str, Any]

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ctuq.errors import InputError
-from ctuq.metrics.arrays import as_array
-from ctuq.metrics.patches import PATCH, patch_means
-from ctuq.metrics.quantiles import order_statistics
-from ctuq.metrics.similarity import Reference
-from ctuq.metrics.tails import RunningTails
-from ctuq.metrics.variance import RunningMoments, combine_members
+from ctuq.io.array_like import as_array
+from ctuq.stats.patches import PATCH, patch_means
+from ctuq.stats.quantiles import order_statistics
+from ctuq.stats.similarity import Reference
+from ctuq.stats.tails import RunningTails
+from ctuq.stats.variance import RunningMoments, combine_members
 
 
 def draw_counts(draws: int) -> list[int]:

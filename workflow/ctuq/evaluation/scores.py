@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctuq.domains.chest.regions import body_mask
+from ctuq.domains.chest.units import HU_PER_UNIT
 from ctuq.errors import InputError
-from ctuq.evaluation.records import ENSEMBLE, Record, Records, check_patients, std_map
+from ctuq.evaluation.predictions import ENSEMBLE, Record, Records, check_patients, std_map
 from ctuq.evaluation.reduce import draw_counts
-from ctuq.metrics.calibration import LEVELS, METRICS, SUMS, calibration_curves, metrics_from_sums, pixel_sums
-from ctuq.metrics.patches import PATCH, patch_means
-from ctuq.metrics.regions import body_mask
-from ctuq.metrics.similarity import Reference
-from ctuq.units import HU_PER_UNIT
+from ctuq.stats.calibration import LEVELS, METRICS, SUMS, calibration_curves, metrics_from_sums, pixel_sums
+from ctuq.stats.patches import PATCH, patch_means
+from ctuq.stats.similarity import Reference
 
 # A sampler whose spread is below this share of its error ignores its latent. A calibrated one has 1.
 COLLAPSED_BELOW = 0.1

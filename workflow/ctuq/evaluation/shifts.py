@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from ctuq.domains.chest.regions import body_mask
 from ctuq.errors import InputError
+from ctuq.evaluation.predictions import UNCERTAINTIES, Record, Records, check_patients, std_map
 from ctuq.evaluation.procedures import Prediction, Rule
-from ctuq.evaluation.records import UNCERTAINTIES, Record, Records, check_patients, std_map
-from ctuq.metrics.arrays import as_array
-from ctuq.metrics.quantiles import as_written
-from ctuq.metrics.regions import body_mask
-from ctuq.risk.bounds import check_level
-from ctuq.risk.stretch import missed
+from ctuq.io.array_like import as_array
+from ctuq.stats.bounds import check_level
 from ctuq.stats.jackknife import ROUNDING
+from ctuq.stats.quantiles import as_written
+from ctuq.stats.stretch import missed
 
 NEAR_PIXELS = 8
 

@@ -18,8 +18,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ctuq.data.frames import Unusable
-from ctuq.metrics.arrays import without_torch
+from ctuq.io.array_like import without_torch
+from ctuq.io.scans.frames import Unusable
 
 TORCH_SUFFIXES = (".pt", ".pth")
 SUFFIXES = (".npy", ".npz", *TORCH_SUFFIXES)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from ctuq.evaluation.records import ENSEMBLE
-from ctuq.figures.catalogue import split_name
-from ctuq.figures.names import PROCEDURES, method_name
-from ctuq.figures.results import Results
-from ctuq.tables import rounded, select
-from ctuq.units import HU_PER_UNIT
+from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.io.tables import rounded, select
+from ctuq.report.figures.catalogue import split_name
+from ctuq.report.figures.names import PROCEDURES, method_name
+from ctuq.report.results import Results
 
 
 def measured(name: str, results: Results) -> str:

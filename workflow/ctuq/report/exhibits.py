@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.evaluation.published import published_calibration, published_ssim
-from ctuq.evaluation.records import ENSEMBLE
-from ctuq.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
-from ctuq.figures.results import Results
-from ctuq.tables import rounded, select
+from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.io.tables import rounded, select
+from ctuq.report.claims.published import published_calibration, published_ssim
+from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
+from ctuq.report.results import Results
 
 PUBLISHED = "published"
 

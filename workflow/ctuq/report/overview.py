@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.evaluation.claims_verdicts import FAILS, VERDICTS
-from ctuq.evaluation.records import ENSEMBLE
-from ctuq.figures.results import Results
-from ctuq.tables import MISSING, rounded, select
+from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.io.tables import MISSING, rounded, select
+from ctuq.report.claims.verdicts import FAILS, VERDICTS
+from ctuq.report.results import Results
 
 _NOTE_WIDTH = 100
 

@@ -8,17 +8,17 @@ import jinja2
 import pandas as pd
 from PIL import Image
 
-from ctuq.config.departures import epoch_reading
-from ctuq.evaluation.records import ENSEMBLE
-from ctuq.figures.catalogue import KINDS, split_name
-from ctuq.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
-from ctuq.figures.results import Results
+from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.io.tables import rounded, select
 from ctuq.layout import ROOT
 from ctuq.report.captions import measured
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
+from ctuq.report.figures.catalogue import KINDS, split_name
+from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
 from ctuq.report.overview import collapsed, diverged, infeasible, overview, verdict_counts
+from ctuq.report.results import Results
 from ctuq.stats.jackknife import FEWEST_PATIENTS
-from ctuq.tables import rounded, select
+from ctuq.study.settings.departures import epoch_reading
 
 TEMPLATES = ROOT / "workflow" / "report"
 

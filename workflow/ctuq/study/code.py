@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.errors import InputError
+from ctuq.io.storage import file_digest, read_json, write_json
 from ctuq.layout import PACKAGE
-from ctuq.models.loading import locate, tracked_files
-from ctuq.storage import file_digest, read_json, write_json
+from ctuq.methods.loading import locate, tracked_files
 
 
 class Code:

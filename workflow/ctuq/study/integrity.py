@@ -8,11 +8,11 @@ import json
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ctuq.config.sources import flatten
 from ctuq.errors import InputError
+from ctuq.io.storage import file_digest
 from ctuq.layout import SCANNER, probe_file
-from ctuq.receipts import Receipt, read_receipt
-from ctuq.storage import file_digest
+from ctuq.study.receipts import Receipt, read_receipt
+from ctuq.study.settings.layers import flatten
 from ctuq.study.stored import StoredStudy
 
 # It divides the work, and changes no result.

@@ -8,7 +8,7 @@ import hashlib
 import json
 from typing import Any
 
-from ctuq.models.registry import METHODS
+from ctuq.methods.registry import METHODS
 
 FORMAT = 2
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctuq.errors import InputError
-from ctuq.receipts import read_receipt
-from ctuq.storage import is_unchanged, read_json
+from ctuq.io.storage import is_unchanged, read_json
+from ctuq.study.receipts import read_receipt
 from ctuq.study.stored import StoredStudy
 
 TABLES = ("ssim", "calibration", "rcps", "shift", "differences", "cost", "claims")

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctuq.config.resolve import validate
-from ctuq.config.schema import Settings
 from ctuq.errors import InputError
+from ctuq.io.storage import read_json
 from ctuq.layout import model_folder
-from ctuq.models.registry import FIRST_ESTIMATE, PREFERRED
-from ctuq.storage import read_json
+from ctuq.methods.registry import FIRST_ESTIMATE, PREFERRED
 from ctuq.study.migrations import FORMAT, migrate_description
+from ctuq.study.settings.resolve import validate
+from ctuq.study.settings.schema import Settings
 
 
 @dataclass(frozen=True)

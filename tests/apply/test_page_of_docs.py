@@ -1,0 +1,26 @@
+"""Every command and example of docs/reconstruct.md, in order, beside a smoke study."""
+
+import re
+import shlex
+
+from tests.apply.scenes import ctuq_command
+from tests.conftest import SOURCES
+
+
+def test_the_commands_and_examples_run(smoke_study, tmp_path, monkeypatch):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results" / "smoke").symlink_to(smoke_study)
+    monkeypatch.chdir(tmp_path)
+    page = (SOURCES.parent / "docs" / "reconstruct.md").read_text(encoding="utf-8")
+    names = {}
+    for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        if language == "python":
+            exec(block, names)
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            program, *words = shlex.split(line, comments=True)
+            assert program == "ctuq"
+            ctuq_command(*words)
+    assert (tmp_path / "results" / "scan" / "series-001" / "mean" / "00001.dcm").is_file()
+    assert (tmp_path / "results" / "site" / "study.json").is_file()
+    assert names["result"].maps["upper"].shape == (6, 64, 64)

@@ -1,0 +1,28 @@
+"""Scanners and images that the tests of the measurement share."""
+
+from functools import cache
+
+import numpy as np
+
+from ctuq.domains.chest.phantom_anatomy import Chest, draw_chest, draw_slice
+from ctuq.domains.chest.units import from_hu
+from ctuq.physics.astra_matrix import scanner_arrays
+from ctuq.physics.geometry import Geometry
+from ctuq.physics.scanner import Scanner
+
+
+@cache
+def scanner(size=64, views=72, arc_degrees=360, snr_db=50, kind="ct") -> Scanner:
+    return Scanner(scanner_arrays(Geometry(size, views, arc_degrees, snr_db, kind)))
+
+
+def radii(size: int) -> np.ndarray:
+    """Each pixel's distance from the image's centre, in pixels."""
+    return np.hypot(*(np.indices((size, size)) - (size - 1) / 2))
+
+
+def phantom(seed: int, size: int = 64) -> tuple[np.ndarray, float, Chest]:
+    """A generated slice, its pixel size in mm, and its patient."""
+    rng = np.random.default_rng(seed)
+    chest = draw_chest(rng)
+    return from_hu(draw_slice(chest, rng.uniform(-110, 110), size, rng)), chest.field_mm / size, chest

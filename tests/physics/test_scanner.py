@@ -1,0 +1,144 @@
+import astra
+import numpy as np
+import psutil
+import pytest
+import torch
+from scipy import ndimage
+
+from ctuq.physics.astra_matrix import scanner_arrays, system_matrix
+from ctuq.physics.geometry import Geometry
+from ctuq.physics.scanner import Scanner
+from tests.physics.peers import astra_fbp, astra_project, astra_projector
+from tests.physics.scenes import phantom, radii, scanner
+
+# Mirrored, a full turn that is not, a half turn, a limited arc, and no CT at all.
+OPERATORS = [(32, 72, 360), (33, 25, 360), (32, 18, 180), (31, 10, 100), (16, 72, 360, 50, "denoising")]
+
+
+def random(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def batch(image):
+    return torch.tensor(image, dtype=torch.float32)[None]
+
+
+def test_the_papers_detector_has_363_bins():
+    assert Geometry(256, 72, 360, 50).shape == (72, 363)
+
+
+@pytest.mark.parametrize("arc_degrees", [180, 360])
+@pytest.mark.parametrize(("size", "views"), [(64, 72), (65, 73), (64, 90), (48, 360), (128, 72)])
+def test_fbp_of_a_uniform_disc_is_within_two_percent_inside(size, views, arc_degrees):
+    ct, radius = scanner(size, views, arc_degrees), 0.4 * size
+    disc = 0.3 * np.clip(radius + 0.5 - radii(size), 0, 1)
+    error, inside = ct.fbp(ct.project(batch(disc)))[0].numpy() / 0.3 - 1, radii(size) < 0.8 * radius
+    assert abs(error[inside].mean()) < 0.001
+    assert error[inside].std() < 0.02
+    # Single pixels ripple by more, as they do in ASTRA's own FBP.
+    assert np.abs(ndimage.uniform_filter(error, 3)[inside]).max() < 0.02
+
+
+def test_a_discs_projection_is_its_chord_in_pixels():
+    ct, radius = scanner(), 25
+    sinogram = ct.project(batch(np.clip(radius + 0.5 - radii(64), 0, 1)))[0].numpy()
+    offset = np.arange(-20, 21)
+    assert np.abs(sinogram[:, 45 + offset] - 2 * np.sqrt(radius**2 - offset**2)).max() < 0.5
+
+
+@pytest.mark.parametrize(("size", "views", "arc_degrees"), [(64, 72, 360), (65, 73, 360), (64, 72, 180)])
+def test_an_off_centre_point_is_neither_flipped_nor_shifted(size, views, arc_degrees):
+    ct, (row, column) = scanner(size, views, arc_degrees), (12, 43)
+    rows, columns = np.indices((size, size))
+    sinogram = ct.project(batch(np.exp(-((rows - row) ** 2 + (columns - column) ** 2) / 4)))
+
+    bins, angles = ct.geometry.bins, np.radians(arc_degrees) * np.arange(views) / views
+    right, up = column - (size - 1) / 2, (size - 1) / 2 - row
+    centroids = (sinogram[0].numpy() @ np.arange(bins)) / sinogram[0].sum(1).numpy() - bins // 2
+    np.testing.assert_allclose(centroids, right * np.cos(angles) + up * np.sin(angles), atol=0.02)
+    assert divmod(int(ct.fbp(sinogram).argmax()), size) == (row, column)
+
+
+def test_no_view_cuts_a_corner():
+    ct = scanner()
+    corners = np.zeros((64, 64))
+    edge = np.r_[:8, 56:64]
+    corners[np.ix_(edge, edge)] = 1
+    sinogram = ct.project(batch(corners))
+    np.testing.assert_allclose(sinogram[0].sum(1), corners.sum(), rtol=0.02)
+    fbp = ct.fbp(sinogram)[0].numpy()
+    for turns in range(4):
+        assert np.rot90(fbp, turns)[1:7, 1:7].mean() == pytest.approx(1, abs=0.05)
+
+
+def test_arrays_need_not_be_contiguous():
+    ct = scanner(32)
+    images, sinograms = random(32, 64, 3).permute(2, 0, 1)[..., ::2], random(3, 47, 72).mT
+    assert torch.equal(ct.project(images), ct.project(images.contiguous()))
+    torch.testing.assert_close(ct.fbp(sinograms), ct.fbp(sinograms.contiguous()))
+
+
+def test_memory_stays_flat_over_a_thousand_projections():
+    ct, image, process = scanner(), random(1, 64, 64), psutil.Process()
+    ct.fbp(ct.project(image))
+    before = process.memory_info().rss
+    for _ in range(1000):
+        ct.fbp(ct.project(image))
+    # Keeping every image alone would take 16 MB.
+    assert process.memory_info().rss - before < 5e6
+
+
+def test_exporting_the_matrix_leaves_nothing_in_astra(monkeypatch):
+    made = []
+    export = astra.projector.matrix
+    monkeypatch.setattr(astra.projector, "matrix", lambda i: made.extend([i, export(i)]) or made[1])
+    system_matrix(Geometry(16, 8, 360, 50))
+    for lookup, handle in zip([astra.projector.volume_geometry, astra.matrix.get_size], made, strict=True):
+        with pytest.raises(Exception, match=r"(?i)not found|not initialized"):
+            lookup(handle)
+
+
+@pytest.mark.parametrize("settings", [(64, 72, 360), (65, 73, 360), (64, 72, 180), (128, 72, 360)])
+def test_projection_and_fbp_equal_astras_own(settings):
+    ct, (image, _, _) = scanner(*settings), phantom(0, settings[0])
+    with astra_projector(ct.geometry) as projector:
+        sinogram = astra_project(projector, image)
+        fbp = astra_fbp(projector, sinogram)
+    ours = ct.project(batch(image))
+    assert np.abs(ours[0].numpy() - sinogram).max() < 1e-4 * sinogram.max()
+    assert np.abs(ct.fbp(ours)[0].numpy() - fbp).max() < 1e-4
+
+
+@pytest.mark.parametrize("settings", OPERATORS)
+def test_backprojection_is_the_exact_transpose(settings):
+    ct = scanner(*settings)
+    size, shape = ct.geometry.size, ct.geometry.shape
+    forward = ct.project(torch.eye(size**2).unflatten(1, (size, size))).flatten(1)
+    backward = ct.backproject(torch.eye(shape[0] * shape[1]).unflatten(1, shape)).flatten(1)
+    assert torch.equal(forward, backward.T)
+
+
+@pytest.mark.parametrize("settings", OPERATORS)
+def test_autograd_gives_the_transpose_and_differentiates_twice(settings):
+    ct = scanner(*settings)
+    image, probe = (random(2, ct.geometry.size, ct.geometry.size, seed=seed) for seed in (0, 1))
+    image.requires_grad_()
+    [gradient] = torch.autograd.grad(ct.project(image).square().sum() / 2, image, create_graph=True)
+    [curvature] = torch.autograd.grad((gradient * probe).sum(), image)
+    torch.testing.assert_close(gradient, ct.backproject(ct.project(image)), atol=1e-3, rtol=1e-5)
+    torch.testing.assert_close(curvature, ct.backproject(ct.project(probe)), atol=1e-3, rtol=1e-5)
+
+
+def test_mixed_precision_leaves_the_scanner_in_float32():
+    ct, images = scanner(32), random(2, 32, 32)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = ct.fbp(ct.project(images))
+    assert torch.equal(mixed, ct.fbp(ct.project(images)))
+
+
+def test_a_stored_scanner_is_the_same_scanner(tmp_path):
+    ct, images = scanner(32), random(2, 32, 32)
+    np.savez(tmp_path / "scanner.npz", **scanner_arrays(ct.geometry))
+    loaded = Scanner.load(tmp_path / "scanner.npz")
+    assert loaded.geometry == ct.geometry
+    assert torch.equal(loaded.fbp(loaded.project(images)), ct.fbp(ct.project(images)))

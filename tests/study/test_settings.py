@@ -1,0 +1,123 @@
+"""Settings as people write them."""
+
+import pytest
+
+from ctuq.errors import InputError
+from ctuq.layout import PRESETS, ROOT
+from ctuq.study.settings.departures import departures, epoch_reading
+from ctuq.study.settings.layers import MOST_BYTES, flatten, from_file, from_pair
+from ctuq.study.settings.resolve import resolve
+
+CLEAN = "scan:\n  views: 36\nensemble:\n  seeds: [0, 1, 2]\nrcps:\n  bound: hb\n  epsilon: 0.05\n"
+
+
+def with_pairs(*pairs, preset="paper"):
+    return resolve(preset, map(from_pair, pairs))
+
+
+def with_file(folder, content):
+    path = folder / "settings.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return resolve("paper", [from_file(path)])
+
+
+def test_config_yaml_is_the_paper():
+    paper = resolve("paper").model_dump(mode="json")
+    assert departures(paper) == epoch_reading(paper)
+
+
+def test_each_change_from_the_paper_is_named():
+    changed = with_pairs("scan.views=36", "methods.dps.warm_steps=5", "ensemble.seeds=[3]")
+    assert departures(changed.model_dump(mode="json")) == [
+        "The ensembles' size is 1, not 5.",
+        "scan: views is 36, not 72.",
+        "methods.dps: warm_steps is 5, not 0.",
+        *epoch_reading(changed.model_dump(mode="json")),
+    ]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_holds_only_what_differs_from_config_yaml(preset):
+    paper = flatten(from_file(ROOT / "config.yaml"))
+    own = flatten(from_file(ROOT / "workflow" / "presets" / f"{preset}.yaml"))
+    assert [key for key in own if own[key] == paper[key] and not key.startswith("compute.resources")] == []
+    assert resolve(preset).samplers
+
+
+def test_later_layers_win_and_keep_their_neighbours():
+    settings = with_pairs("scan.views=36", "scan.views=18", "methods.dps.learning_rate=1e-3")
+    assert (settings.scan.views, settings.scan.snr_db, settings.methods.dps.learning_rate) == (18, 50, 0.001)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.upper(),
+        "# My settings\n---\n\n" + CLEAN.replace("\n", "  \n\n"),
+        CLEAN.replace("36", '"36"').replace("0.05", "5e-2"),
+        CLEAN.replace("36", "036"),
+        CLEAN + "shift:\n  # noise_factor: 3\n",
+        "scan.views: 36\nensemble.seeds:\n- 0\n- 1\n- 2\nrcps: {bound: hb, epsilon: .05}",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_settings(content, tmp_path):
+    assert with_file(tmp_path, content) == with_file(tmp_path, CLEAN) != resolve("paper")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "scan:\n  snr_db: 40\n", "line 8 is not valid YAML: scan is set twice"),
+        (CLEAN.replace("  views", "\tviews"), "line 2 is not valid YAML"),
+        (CLEAN.replace("0.05", "0,05"), "rcps.epsilon is 0,05"),
+        ("scan.views=36", "`key: value` lines"),
+        ("# \xe9\n".encode("latin-1"), "Save it as UTF-8"),
+        (b"#" * (MOST_BYTES + 1), "larger than the limit"),
+    ],
+    ids=["twice", "tab", "comma", "pairs", "latin", "large"],
+)
+def test_an_ambiguous_file_is_refused_with_the_cause(content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        with_file(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("pair", "message"),
+    [
+        ("scan.veiws=36", "no setting scan.veiws. Did you mean scan.views"),
+        ("epsilon=0.2", "Did you mean rcps.epsilon"),
+        ("methods.dps.learnig_rate=1", "Did you mean methods.dps.learning_rate"),
+        ("methods.dsp.steps=1", "Did you mean methods.dps"),
+        ("scan=3", "scan is a section"),
+        ("scan.views", "KEY=VALUE"),
+        ("scan.views=many", "scan.views is many"),
+        ("scan.snr_db=.nan", "scan.snr_db"),
+        ("scan.snr_db=yes", "scan.snr_db"),
+        ("methods.dps.steps=true", "methods.dps.steps"),
+        ("rcps.epsilon=10", "rcps.epsilon is 10, but it should be less than 1"),
+        ("rcps.bound=bernstein", "'hoeffding', 'hb' or 'wsr'"),
+        ("ensemble.seeds=[1,1]", "lists a value twice"),
+        ("ensemble.seeds=5", "ensemble.seeds is 5, but it should be a valid list"),
+        ("ensemble.samples=2", "raise ensemble.samples"),
+        ("methods.dps.batch_size=0", "methods.dps.batch_size must be above 0"),
+        ("methods.dps.enabled=false", "no sampler is enabled"),
+        ("data.size=100", "need a multiple of 16"),
+    ],
+)
+def test_a_wrong_setting_is_named_with_its_cure(pair, message):
+    with pytest.raises(InputError, match=message):
+        with_pairs(pair)
+
+
+def test_paths_start_at_the_file_that_holds_them(tmp_path):
+    content = "data: {path: my scans}\nmethods: {mine: {sampler: 'mine.py:Mine', Rate: 1e-3}}"
+    settings = with_file(tmp_path, content).model_dump()
+    assert settings["data"]["path"] == str(tmp_path / "my scans")
+    assert settings["methods"]["mine"] == {
+        "sampler": f"{tmp_path}/mine.py:Mine",
+        "enabled": True,
+        "Rate": 0.001,
+    }

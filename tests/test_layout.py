@@ -1,0 +1,49 @@
+"""The package's layers, as docs/contributing.md describes them."""
+
+import ast
+from collections import Counter
+
+from ctuq.layout import PACKAGE, ROOT
+
+LAYERS = ["cli", "pipeline", "apply", "report", "study", "evaluation", "methods", "datasets", "domains"]
+LAYERS += ["physics", "stats", "io"]
+MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.startswith("__")]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def depth(name):
+    """Modules beside the layers, such as errors.py, lie below them all."""
+    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+
+def test_every_package_is_a_layer():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
+
+
+def test_imports_go_down_the_layers():
+    upward = [
+        f"{path.relative_to(PACKAGE)} imports {name}"
+        for path in MODULES
+        for name in imports(path)
+        if name.startswith("ctuq.") and depth(name.split(".")[1]) < depth(path.relative_to(PACKAGE).parts[0])
+    ]
+    assert upward == []
+
+
+def test_no_module_name_repeats_but_for_steps_and_commands():
+    names = Counter(path.name for path in MODULES if path.parent.name not in ("steps", "cli"))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_snakemake_is_used_through_two_public_functions():
+    used = {name for path in MODULES for name in imports(path) if name.startswith("snakemake")}
+    assert used == {"snakemake.io.ancient", "snakemake.cli.parse_args"}
+    rules = "".join(path.read_text() for path in [ROOT / "Snakefile", *ROOT.glob("workflow/rules/*.smk")])
+    assert rules.count("workflow.") == rules.count("workflow.basedir") + rules.count("workflow.rst")

@@ -1,0 +1,113 @@
+"""`ctuq.load_study`: a finished study's tables, and its methods to apply to new data."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ctuq.errors import InputError
+from ctuq.io.array_like import without_torch
+from ctuq.io.output_folder import OutputFolder
+from ctuq.io.storage import user_path
+from ctuq.io.tables import read_table
+from ctuq.study.result_files import FACTS, TABULATED, check_results
+from ctuq.study.stored import StoredStudy
+
+if TYPE_CHECKING:
+    from ctuq.apply.reconstruct import Progress, Reconstruction
+
+PathLike = str | os.PathLike[str]
+
+
+class Study:
+    """A study folder, from `ctuq run` or `ctuq calibrate`. Nothing is ever written to it."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._stored = StoredStudy.read(user_path(path))
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._stored.folder
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Nested like config.yaml."""
+        return self._stored.settings.model_dump(mode="json")
+
+    @property
+    def methods(self) -> list[str]:
+        return self._stored.methods
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each of tables/NAME.csv, by its name."""
+        marker = self.path / FACTS
+        if marker.parent.is_dir() and not marker.exists():
+            raise InputError(f"The tables of {self.path} are out of date. Run the study to its end.")
+        if marker.exists():
+            check_results(self._stored, [name for name in TABULATED if name.startswith("tables/")])
+        return {path.stem: read_table(path) for path in sorted((self.path / "tables").glob("[!.]*.csv"))}
+
+    def reconstruct(
+        self,
+        source: PathLike | Sequence[PathLike] | ArrayLike,
+        out: PathLike | None = None,
+        *,
+        method: str | None = None,
+        formats: str | Sequence[str] = "nifti",
+        progress: "Progress | None" = None,
+    ) -> "Reconstruction":
+        """Apply `method` to files or folders, or to sinograms (views, bins) or (n, views, bins).
+
+        With `out`, this writes what `ctuq reconstruct` does, and memory stays flat. Without, the maps are
+        returned. `progress(done, total)` is called after each slice.
+        """
+        # Here, so that reading tables needs no torch.
+        from ctuq.apply import inputs, reconstruct
+        from ctuq.apply.loaded_method import Method
+        from ctuq.apply.series import FORMATS
+
+        kinds = sorted({formats} if isinstance(formats, str) else set(formats))
+        if not kinds or not set(kinds) <= set(FORMATS):
+            raise InputError(f"formats must be one or both of {' and '.join(FORMATS)}, not {formats!r}.")
+        paths = _as_paths(source)
+        files = [path for path in paths or () if path.is_file()]
+        folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files)
+        # Read again, since the study may have been rerun after it was loaded.
+        stored = StoredStudy.read(self.path)
+        loaded = Method(stored, stored.choose(method))
+        if paths is None:
+            given = inputs.from_array(_as_sinograms(source), loaded.scanner)
+        else:
+            given = inputs.from_paths(paths, loaded.scanner, folder.earlier() if folder else ())
+        report = progress or (lambda done, total: None)
+        if folder is None:
+            return reconstruct.into_memory(loaded, given, report)
+        return reconstruct.into_folder(loaded, given, folder, kinds, report)
+
+
+def load_study(path: PathLike) -> Study:
+    """The study in the folder `path`, wherever it was made."""
+    return Study(path)
+
+
+def _as_paths(source: Any) -> list[Path] | None:
+    names = source if isinstance(source, list | tuple) else [source]
+    if all(isinstance(name, str | os.PathLike) for name in names):
+        return [user_path(name) for name in names]
+    return None
+
+
+def _as_sinograms(source: Any) -> np.ndarray:
+    try:
+        return np.asarray(without_torch(source))
+    except ValueError as error:
+        raise InputError(f"The sinograms must be one array of one shape: {error}") from error

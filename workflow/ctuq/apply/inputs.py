@@ -1,0 +1,129 @@
+"""What the user gave, whether scans or sinograms, as one stream of measured slices."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctuq.apply.plausibility import Plausibility
+from ctuq.apply.sinograms import Sinograms, open_sinograms
+from ctuq.datasets.index import OK, index_files, merge_indexes
+from ctuq.datasets.locate import counted, find_files
+from ctuq.datasets.slices import Slice, read_slices
+from ctuq.errors import InputError
+from ctuq.io.arrays import SUFFIXES, Stack
+from ctuq.io.records import Record
+from ctuq.io.scans.frames import Unusable
+from ctuq.io.scans.readers import as_unusable
+from ctuq.physics.measure import measure
+from ctuq.physics.scanner import Scanner
+from ctuq.seeds import noise_seed, slice_identity
+
+_ARRAY = "array"
+
+
+class Item(NamedTuple):
+    """Slice `frame` of `file`. `measured` holds `sinogram`, `fbp`, `identity` and, if known, `truth`."""
+
+    file: str
+    frame: int
+    z: float
+    place: Slice
+    measured: Record
+
+
+class Skipped(NamedTuple):
+    file: str
+    frame: int
+    reason: str
+
+
+@dataclass
+class Inputs:
+    """`scans` are the usable rows of an index. Names are relative to `root`."""
+
+    root: Path
+    scans: pd.DataFrame
+    sinograms: dict[str, Sinograms] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.scans) + sum(one.count - len(one.faults) for one in self.sinograms.values())
+
+    @property
+    def series_count(self) -> int:
+        return len(self.scans.drop_duplicates(["patient", "series"])) + len(self.sinograms)
+
+    def items(self, scanner: Scanner, seed: int) -> Iterator[Item]:
+        """Series by series, from foot to head. A scan is measured as the study measures its own."""
+        slices = read_slices(self.root, self.scans, scanner.geometry.size)
+        rows: Iterator[Any] = iter(self.scans.itertuples(index=False))
+        for row, one in zip(rows, slices, strict=True):
+            identity = slice_identity(row.digest)
+            (measured,) = measure(scanner, one.image[None], [noise_seed(seed, identity)])
+            yield Item(row.file, row.frame, row.z, one, measured | {"identity": np.asarray(identity)})
+        for file, sinograms in self.sinograms.items():
+            for frame, place, given in sinograms.read(file):
+                yield Item(file, frame, float(place.origin[2]), place, given)
+
+    def add(self, file: str, sinograms: Sinograms) -> None:
+        self.sinograms[file] = sinograms
+        self.skipped += [Skipped(file, *fault) for fault in sorted(sinograms.faults.items())]
+
+    def skipped_table(self) -> pd.DataFrame:
+        rows = [(as_text(one.file), one.frame, as_text(one.reason)) for one in self.skipped]
+        return pd.DataFrame(rows, columns=Skipped._fields)
+
+
+def as_text(name: str) -> str:
+    """File names need not be valid UTF-8, but tables and pages must be."""
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def from_paths(paths: Sequence[Path], scanner: Scanner | None, results: Collection[Path] = ()) -> Inputs:
+    """Without a `scanner`, only scans count. `results` are an earlier run's files, which are no input."""
+    root, found = find_files(paths)
+    if not (files := [file for file in found if root / file not in results]):
+        raise InputError(
+            "The input is an earlier result in --out, which would be replaced. Give another --out."
+        )
+    arrays = {file for file in files if scanner and file.lower().endswith(SUFFIXES)}
+    index = merge_indexes([index_files(root, counted([file for file in files if file not in arrays]))])
+    unusable = index[index["status"] != OK]
+    reasons = unusable["status"].str.removeprefix("skipped: ")
+    inputs = Inputs(root, index[index["status"] == OK])
+    inputs.skipped += map(Skipped, unusable["file"], unusable["frame"], reasons)
+    if scanner and arrays:
+        plausibility = Plausibility(scanner)
+        for file in sorted(arrays):
+            try:
+                with as_unusable():
+                    inputs.add(file, Sinograms(open_sinograms(root / file, paths), scanner, plausibility))
+            except Unusable as reason:
+                inputs.skipped.append(Skipped(file, 0, str(reason)))
+    if not len(inputs):
+        raise _nothing_usable(inputs)
+    return inputs
+
+
+def from_array(array: np.ndarray, scanner: Scanner) -> Inputs:
+    inputs = Inputs(Path(), index_files(Path(), []))
+    try:
+        inputs.add(_ARRAY, Sinograms({"": Stack.of(array)}, scanner, Plausibility(scanner)))
+    except Unusable as reason:
+        raise InputError(f"The sinograms cannot be used: {reason}.") from reason
+    return inputs
+
+
+def _nothing_usable(inputs: Inputs) -> InputError:
+    # A stray note in the folder says least about what went wrong.
+    first = min(inputs.skipped, key=lambda one: one.reason.startswith("not a scan"))
+    message = f"{inputs.root / first.file} cannot be used: {first.reason}."
+    if others := len(inputs.skipped) - 1:
+        message += (
+            f" Nor can the {others} other file{'s' * (others > 1)}; `ctuq inspect` gives a scan's reasons."
+        )
+    return InputError(message)

@@ -1,0 +1,52 @@
+"""What is written as images: each one's maps in the user's unit, and the study's figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctuq.apply.scoring.scale import Scale
+from ctuq.apply.scoring.score_options import Options
+from ctuq.evaluation.intervals import apply
+from ctuq.evaluation.predictions import UNCERTAINTIES, Records, std_map
+from ctuq.evaluation.procedures import PROCEDURES, Rule
+from ctuq.report.figures.catalogue import figure_names, split_name
+from ctuq.report.results import Results
+
+_WITHOUT_INTERVALS = ("reconstructions", "uncertainty", "scaling", "calibration")
+
+
+def write_maps(folder: Path, names: Sequence[str], records: Records, scale: Scale, rule: Rule | None) -> None:
+    """`records` are on the study scale. Without a `rule` there are no calibrated ends."""
+    folder.mkdir(exist_ok=True)
+    for file_name, record in zip(names, records, strict=True):
+        maps: dict[str, Any] = {"mean": scale.from_study(record["mean"])}
+        maps["raw_lower"], maps["raw_upper"] = scale.interval_from_study(record["lower"], record["upper"])
+        if rule is not None:
+            ends = scale.interval_from_study(*apply(rule, record))
+            maps["lower"], maps["upper"] = ends.clip(scale.low, scale.high) if rule["limits"] else ends
+        maps |= {kind: (std_map(record, kind) * scale.width / scale.stretch) ** 2 for kind in UNCERTAINTIES}
+        maps = {name: one.astype(np.float32) for name, one in maps.items()}
+        with (folder / file_name).open("wb") as file:
+            np.savez(file, **maps)
+
+
+class _Scored(Results):
+    """tables/ and summary/ as a study has them, with the options in the place of its study.json."""
+
+    def __init__(self, folder: Path, options: Options) -> None:
+        self.folder, self._frames = folder, {}
+        self.settings = {"rcps": vars(options), "scan": {"kind": "ct"}}
+
+
+def draw_figures(folder: Path, options: Options, calibrated: bool) -> None:
+    # matplotlib takes a second to import, which --no-figures should save.
+    from ctuq.report.figures.drawing import draw
+    from ctuq.report.figures.style import save
+
+    results = _Scored(folder, options)
+    for name in figure_names(samplers=[options.method], trained=False, shifts=[], procedures=PROCEDURES):
+        kind, _ = split_name(name)
+        if kind in _WITHOUT_INTERVALS or (calibrated and kind != "workflow"):
+            save(draw(name, results), folder / "figures" / kind)

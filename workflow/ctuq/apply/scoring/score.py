@@ -1,0 +1,130 @@
+"""From a user's samples to a folder of tables, maps and figures."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.apply.scoring.division import SPLITS, divide
+from ctuq.apply.scoring.measures import quality_tables, risk_tables
+from ctuq.apply.scoring.outputs import draw_figures, write_maps
+from ctuq.apply.scoring.reduction import Reduced, check_memory, reduce_samples
+from ctuq.apply.scoring.samples import SampleSet
+from ctuq.apply.scoring.scale import Scale
+from ctuq.apply.scoring.score_options import Options
+from ctuq.evaluation.examples import collect_examples
+from ctuq.evaluation.intervals import apply, calibrate, chosen_rule
+from ctuq.io.output_folder import OutputFolder
+from ctuq.io.storage import write_json
+from ctuq.io.tables import stack, write_csv, write_table
+from ctuq.report.claims.evidence import RAW_QUANTILES, map_statistics
+from ctuq.stats.stretch import missed
+
+_TABLES = ("ssim", "calibration", "decomposition", "rcps")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`images` has a row for each image, `tables` lack the `method` column, and `notes` are for the user."""
+
+    images: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    notes: list[str]
+
+
+def score_samples(source: Path, out: Path, options: Options, progress: Callable[[int, int], None]) -> Outcome:
+    """`progress` is told the number of images read, and their total."""
+    scale, samples = Scale.of(options.range, options.hu), SampleSet(source)
+    members, draws = samples.shape[:2]
+    images, notes = divide(samples, options.seed)
+    alpha, about_alpha = options.alpha_for(members * draws)
+    check_memory(samples, alpha)
+    folder = OutputFolder(out, "score", samples.files)
+    folder.check(() if folder.earlier() else ("study.json", "tables", "summary", "figures", "maps"))
+    with folder.staging(resumable=False):
+        stage = folder.stage
+        reduced = reduce_samples(
+            samples,
+            images["split"].tolist(),
+            scale,
+            folder.scratch,
+            eps=options.eps,
+            alpha=alpha,
+            progress=progress,
+        )
+        tables = _evaluate(stage, images, samples.map_names(), reduced, scale, options)
+        for name, table in tables.items():
+            if name in _TABLES:
+                write_table(stack({options.method: table}), stage / "tables" / name)
+            else:
+                write_csv(stack({options.method: table}), stage / "summary" / f"{name}.csv")
+        write_csv(images, stage / "summary" / "images.csv")
+        if options.figures:
+            draw_figures(stage, options, calibrated="rcps" in tables)
+        notes = [
+            scale.describe(),
+            *samples.notes,
+            *notes,
+            *about_alpha,
+            *reduced.notes,
+            *_remarks(tables, members),
+        ]
+        settings = asdict(options) | {"alpha": alpha, "hu": [scale.low_hu, scale.high_hu]}
+        facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
+        folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")
+    return Outcome(images, tables, notes)
+
+
+def _evaluate(
+    stage: Path, images: pd.DataFrame, names: list[str], reduced: Reduced, scale: Scale, options: Options
+) -> dict[str, pd.DataFrame]:
+    """Return the tables, and write the rules, the maps and the figures' examples."""
+    rows = {split: images[images["split"] == split] for split in SPLITS}
+    records = {split: scale.on_study_scale(reduced.records[split]) for split in SPLITS}
+    patients, eps = rows["test"]["patient"].tolist(), options.eps * scale.stretch
+    tables = quality_tables(reduced.records["test"], patients, scale, options.eps)
+    fitted, rule = {}, None
+    if len(rows["calibration"]):
+        fitted = calibrate(
+            records["calibration"],
+            rows["calibration"]["patient"].tolist(),
+            epsilon=options.epsilon,
+            delta=options.delta,
+            bound=options.bound,
+            seed=options.seed,
+            limits=(scale.start, scale.start + scale.stretch) if reduced.bounded else None,
+        )
+        rule = chosen_rule(fitted, options.procedure)
+        tables |= risk_tables(fitted, reduced.records["test"], patients, scale)
+        # A study's raw intervals are cut to its own range, which need not be this one.
+        raw = {**RAW_QUANTILES, "limits": fitted["limits"]}
+        losses = [missed(*apply(raw, record), record["truth"]).mean() for record in records["test"]]
+        tables["maps"] = map_statistics(records["test"], patients, eps=eps).assign(raw_loss=losses)
+        write_json(stage / "summary" / "rules.json", fitted)
+    for split in SPLITS:
+        write_maps(
+            stage / "maps", [names[image] for image in rows[split]["image"]], records[split], scale, rule
+        )
+    if options.figures:
+        method = options.method
+        examples: Any = collect_examples(
+            {method: records["test"]}, patients, eps=eps, fitted={method: fitted}
+        )
+        examples["slice"] = rows["test"]["image"].to_numpy()[examples["slice"]]
+        (stage / "summary").mkdir(exist_ok=True)
+        np.savez_compressed(stage / "summary" / "examples.npz", **examples)
+    return tables
+
+
+def _remarks(tables: dict[str, pd.DataFrame], members: int) -> list[str]:
+    remarks = []
+    if members == 1:
+        remarks.append("There is one member, so the epistemic variance is 0 and all spread is aleatoric.")
+    if collapsed := tables["ssim"].query("collapsed")["member"].tolist():
+        remarks.append(f"Collapsed, with a spread under a tenth of the error: member {', '.join(collapsed)}.")
+    if "rcps" not in tables:
+        remarks.append("There are no calibration images, so the intervals are not calibrated.")
+    return remarks

@@ -1,0 +1,50 @@
+"""The maps of one series, written as NIfTI or DICOM while its slices arrive."""
+
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from ctuq.datasets.slices import Slice
+from ctuq.evaluation.predictions import UNCERTAINTIES
+from ctuq.io.scans.writers import STEP_HU, Writer, dicom_writer, nifti_writer
+
+FORMATS = ("nifti", "dicom")
+
+_DICOM_LIMIT_HU = STEP_HU * np.iinfo(np.int16).max
+_TISSUE_WINDOW_HU, _SPREAD_WINDOW_HU = (40.0, 400.0), (50.0, 100.0)
+_TITLES = {
+    "mean": "mean",
+    **{name: f"{name} standard deviation" for name in UNCERTAINTIES},
+    **{name: f"{name} end of the interval" for name in ("lower", "upper")},
+}
+
+
+def series_folder(number: int) -> str:
+    """Numbered, since ids can be long, and can hold anything."""
+    return f"series-{number:03d}"
+
+
+class SeriesFiles(ExitStack):
+    """A context manager. The files are complete once its block has ended."""
+
+    def __init__(self, folder: Path, method: str, formats: Collection[str]) -> None:
+        super().__init__()
+        self._folder, self._method, self._formats = folder, method, formats
+        self._writers: dict[tuple[str, str], Writer] = {}
+
+    def add(self, place: Slice, maps: Mapping[str, np.ndarray]) -> None:
+        for kind in self._formats:
+            for name, hu in maps.items():
+                if (kind, name) not in self._writers:
+                    self._writers[kind, name] = self._open(kind, name)
+                fitted = hu.clip(-_DICOM_LIMIT_HU, _DICOM_LIMIT_HU) if kind == "dicom" else hu
+                self._writers[kind, name].add(place, fitted)
+
+    def _open(self, kind: str, name: str) -> Writer:
+        title = f"ctuq {self._method} {_TITLES[name]}, HU"
+        if kind == "nifti":
+            return self.enter_context(nifti_writer(self._folder / f"{name}.nii.gz", title))
+        window = _SPREAD_WINDOW_HU if name in UNCERTAINTIES else _TISSUE_WINDOW_HU
+        return self.enter_context(dicom_writer(self._folder / name, title, window_hu=window))

@@ -1,0 +1,91 @@
+"""viewer.html: one file that holds the slices, its styles and its script, and asks for nothing else."""
+
+import base64
+import json
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.evaluation.predictions import UNCERTAINTIES
+from ctuq.io.storage import atomic
+
+PAGE = Path(__file__).with_name("page")
+
+# 512 slices of 256 × 256. Beyond this the pictures are thinned, so that a browser can still open the page.
+MOST_PIXELS = 2**25
+_STEPS_PER_DOUBLING = 32
+_LEAST_SPREAD_HU = 0.01
+_SKIPPED_SHOWN = 200
+# A spread map's scale ends at the median, over the slices, of this percentile.
+_SPREAD_PERCENTILE = 99.5
+
+
+class Viewer:
+    """Takes `count` slices of `size` pixels a side, and keeps them in the open text file `spool`."""
+
+    def __init__(self, spool: IO[str], count: int, size: int) -> None:
+        self._spool = spool
+        self._stride = math.ceil(size * math.sqrt(count / MOST_PIXELS))
+        self._side = len(range(0, size, self._stride))
+        self._tops: dict[str, list[float]] = {}
+
+    def add(self, maps: Mapping[str, np.ndarray]) -> None:
+        """A line of the spool: the maps' names, and their 16-bit codes as page/pictures.js unpacks them."""
+        shown = {name: hu[:: self._stride, :: self._stride] for name, hu in maps.items()}
+        sizes = {name: shown[name] for name in UNCERTAINTIES if name in shown}
+        if "lower" in shown:
+            sizes["width"] = shown["upper"] - shown["lower"]
+        if "truth" in shown:
+            sizes["error"] = np.abs(shown["mean"] - shown["truth"])
+        for name, hu in sizes.items():
+            self._tops.setdefault(name, []).append(float(np.percentile(hu, _SPREAD_PERCENTILE)))
+        shown.pop("predictive", None)  # the page adds up its two parts
+        codes = np.stack([_codes(name, hu, shown["mean"]) for name, hu in shown.items()]).ravel()
+        # Steps between neighbours are small, and their high bytes, kept together, compress to little.
+        steps = np.diff(codes, prepend=0).astype(np.int16)
+        folded = ((steps << 1) ^ (steps >> 15)).astype("<i2")
+        packed = zlib.compress(folded.view(np.uint8).reshape(-1, 2).T.tobytes(), 1)
+        self._spool.write(f"{','.join(shown)} {base64.b64encode(packed).decode()}\n")
+
+    def write(self, path: Path, summary: pd.DataFrame, skipped: pd.DataFrame, notes: Sequence[str]) -> None:
+        pages = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(PAGE),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._spool.seek(0)
+        page = pages.get_template("viewer.html").stream(
+            method=summary["method"].iloc[0],
+            notes=notes,
+            stride=self._stride,
+            skipped=skipped.head(_SKIPPED_SHOWN).to_dict("records"),
+            skipped_count=len(skipped),
+            pictures=(line.split() for line in self._spool),
+            data={
+                "side": self._side,
+                "stepsPerDoubling": _STEPS_PER_DOUBLING,
+                "huPerUnit": HU_PER_UNIT,
+                "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
+                "slices": json.loads(summary.to_json(orient="records")),
+            },
+        )
+        with atomic(path) as partial:
+            page.dump(str(partial), encoding="utf-8")
+
+
+def _codes(name: str, hu: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Spreads to 1%, and all else to 1 HU. Differences from the mean are smaller than the values."""
+    if name in UNCERTAINTIES:
+        codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(hu, _LEAST_SPREAD_HU)))
+    else:
+        codes = np.rint(hu) - (0 if name == "mean" else np.rint(mean))
+    return codes.clip(-32767, 32767).astype(np.int32)

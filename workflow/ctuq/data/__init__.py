@@ -1,1 +1,0 @@
-"""Scans: finding, reading, generating and splitting them."""

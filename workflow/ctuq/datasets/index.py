@@ -1,0 +1,191 @@
+"""The index: a row for each usable slice, and for each skipped file or slice with its reason."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.datasets.acquisitions import SAME_POSITION_MM, separate_acquisitions
+from ctuq.datasets.patients import FILE_NAME, SUBJECT, infer_patients
+from ctuq.io.scans.dicom import DicomScan
+from ctuq.io.scans.frames import Frame, Scan, Unusable
+from ctuq.io.scans.readers import as_unusable, open_scan, read_frame
+from ctuq.io.scans.staging import VOLUME_SUFFIX, pixel_file
+from ctuq.io.scans.zips import list_members
+from ctuq.io.storage import atomic
+
+OK = "ok"
+PUBLIC_COLUMNS = ["patient", "series", "file", "z", "rows", "cols", "pixel_mm", "mean_hu", "status"]
+COLUMNS = [*PUBLIC_COLUMNS, "frame", "digest", "data_file"]
+# What patients and series are inferred from. Only the parts of an index hold these.
+_CLUES = ["grid", "study_uid", "reference_uid", "person", "acquisition", "moment"]
+
+_NUMBERS = {"z": "float64", "rows": "Int64", "cols": "Int64", "pixel_mm": "float64", "mean_hu": "float64"}
+_TEXTS = [
+    "patient",
+    "series",
+    "file",
+    "status",
+    "digest",
+    "data_file",
+    "split",
+    "patient_from",
+    "notice",
+    *_CLUES,
+]
+_TYPES = {**_NUMBERS, "frame": "int64", **dict.fromkeys(_TEXTS, "str")}
+_ORDER = ["patient", "series", "z", "file", "frame"]
+_EMPTY_ROW = {"frame": 0, **dict.fromkeys(_TEXTS, "")}
+_NOTICES_SHOWN = 5
+
+Row = dict[str, Any]
+
+
+def index_files(root: Path, files: Iterable[str]) -> pd.DataFrame:
+    """Decode every slice of `files`. Pass the result through `merge_indexes`, even if it is the only one.
+
+    `z` is the position along the slice normal in mm, rising toward the head. `rows`, `cols`, `mean_hu` and
+    `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
+    """
+    rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file)]
+    columns = [*COLUMNS, "patient_from", "notice", *_CLUES]
+    index = pd.DataFrame(rows, columns=columns).astype({column: _TYPES[column] for column in columns})
+    return _tidy(index)
+
+
+def _index_path(root: Path, file: str) -> list[Row]:
+    if not file.lower().endswith(".zip"):
+        return _index_file(root, file)
+    try:
+        with as_unusable():
+            members = list_members(root / file) if (root / file).is_file() else []
+    except Unusable as reason:
+        return [{"file": file, "status": f"skipped: {reason}"}]
+    rows = [row for member in members for row in _index_file(root, f"{file}/{member}")]
+    if all(row["status"].startswith("skipped: not a scan: neither") for row in rows):
+        return [
+            {"file": file, "status": "skipped: not a scan: a zip without DICOM, MetaImage, NIfTI or NRRD"}
+        ]
+    return rows
+
+
+def _index_file(root: Path, file: str) -> list[Row]:
+    source = {"file": file}
+    with suppress(Unusable), as_unusable():  # opening the scan gives the reason
+        source["data_file"] = pixel_file(root, file)
+    try:
+        scan = open_scan(root, file)
+    except Unusable as reason:
+        return [source | {"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"}]
+    source |= {"patient": scan.patient, "series": scan.series, "notice": scan.notice}
+    rows = [source | _index_frame(file, scan, frame) for frame in range(scan.frames)]
+    if any(row["status"] == OK for row in rows):
+        return rows
+    # A mask is one skipped file, not hundreds of skipped slices. Its middle says most about it.
+    return [rows[len(rows) // 2] | {"frame": 0}]
+
+
+def _index_frame(file: str, scan: Scan, number: int) -> Row:
+    try:
+        frame = read_frame(scan, number)
+        with as_unusable():
+            clues = _clues(file, scan, number, _grid(frame))
+    except Unusable as reason:
+        return {"frame": number, "status": f"skipped: {reason}"}
+    return clues | {
+        "z": round(frame.z, 4) + 0.0,
+        "rows": frame.hu.shape[0],
+        "cols": frame.hu.shape[1],
+        "pixel_mm": round(float(frame.spacing_mm.max()), 6),
+        "mean_hu": round(float(frame.hu.mean(dtype=np.float64)), 4),
+        "status": OK,
+        "frame": number,
+        "digest": frame.digest,
+    }
+
+
+def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
+    if not isinstance(scan, DicomScan):
+        by_name = scan.patient == VOLUME_SUFFIX.sub("", file)
+        return {"grid": grid, "patient_from": FILE_NAME if by_name else SUBJECT}
+    # With no id at all, a series is the files of one folder that have one grid.
+    folder = posixpath.dirname(file) or "unnamed"
+    names = {"patient": scan.patient or folder, "series": scan.series or f"{folder}:{grid[:6]}"}
+    return {"grid": grid, **names, **scan.clues(number)}
+
+
+def _grid(frame: Frame) -> str:
+    """Equal for the slices of one volume: a digest of their shape, spacing, orientation and x and y."""
+    # From one tilted slice to the next, x and y move in some scanners and not in others.
+    corner_mm = frame.origin[:2] * (frame.normal[2] > 0.9999)
+    numbers = np.r_[frame.hu.shape, frame.col_step.round(3), frame.row_step.round(3), corner_mm.round()]
+    return hashlib.sha256(repr((numbers + 0.0).tolist()).encode()).hexdigest()[:12]
+
+
+def _tidy(index: pd.DataFrame) -> pd.DataFrame:
+    """Sort, and drop the rows of data files, which are part of their header's scan."""
+    index = index[(index["status"] == OK) | ~index["file"].isin(index["data_file"])]
+    return index.sort_values(_ORDER, ignore_index=True)
+
+
+def merge_indexes(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """One index in order of patient, series and position. Of slices at one position, the first is kept.
+
+    Patients and series are settled here, where all files are known. `patient_from` says from what.
+    """
+    index = _tidy(pd.concat(list(frames), ignore_index=True))
+    if (ok := index["status"] == OK).any():
+        scans = infer_patients(index[ok])
+        # Skipped files follow their patient.
+        names = dict(zip(index.loc[ok, "patient"], scans["patient"], strict=True))
+        index["patient"] = index["patient"].map(names).fillna(index["patient"])
+        index.loc[ok, "patient_from"] = scans["patient_from"]
+        index.loc[ok, "series"] = separate_acquisitions(scans.sort_values(_ORDER))
+    index = _tidy(index.drop(columns=_CLUES))
+    usable = index[index["status"] == OK]
+    repeated = usable.groupby(["patient", "series"])["z"].diff() < SAME_POSITION_MM
+    kept = usable["file"].mask(repeated).ffill()[repeated]
+    index.loc[kept.index, "status"] = "skipped: duplicate: at the same position as " + kept
+    return index
+
+
+def describe_notices(scans: pd.DataFrame) -> list[str]:
+    """What the user should know about the files of these usable rows."""
+    noticed = scans[scans["notice"] != ""].drop_duplicates("file")
+    lines = [f"Check {row.file}: {row.notice}." for row in noticed[:_NOTICES_SHOWN].itertuples()]
+    if len(noticed) > _NOTICES_SHOWN:
+        lines.append(f"Files with such a notice that are not listed: {len(noticed) - _NOTICES_SHOWN:,}.")
+    return lines
+
+
+def as_csv(index: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run gets a leading apostrophe, which `read_index` removes."""
+    texts = index.columns.intersection(_TEXTS)
+    escaped = {
+        name: index[name].astype("str").str.replace(r"^(?=[=+\-@\t\r'])", "'", regex=True) for name in texts
+    }
+    return index.assign(**escaped).to_csv(index=False, lineterminator="\n")
+
+
+def write_index(frame: pd.DataFrame, path: Path) -> None:
+    with atomic(path) as partial:
+        # File names need not be valid UTF-8.
+        partial.write_bytes(as_csv(frame).encode("utf-8", "surrogateescape"))
+
+
+def read_index(path: Path) -> pd.DataFrame:
+    index = pd.read_csv(
+        path,
+        dtype=_TYPES,
+        keep_default_na=False,
+        na_values={column: [""] for column in _NUMBERS},
+        encoding_errors="surrogateescape",
+    )
+    return index.assign(
+        **{name: index[name].str.removeprefix("'") for name in index.columns.intersection(_TEXTS)}
+    )

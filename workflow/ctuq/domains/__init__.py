@@ -1,0 +1,1 @@
+"""What is imaged: its units, regions and display windows."""

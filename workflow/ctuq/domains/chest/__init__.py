@@ -1,0 +1,1 @@
+"""Chest CT. Only this package knows Hounsfield units, lungs or bone."""

@@ -1,0 +1,45 @@
+"""Parts of a chest slice: the body, its tissues, and a grid of blocks. Images are on the [0, 1] scale."""
+
+import numpy as np
+from scipy import ndimage
+
+from ctuq.domains.chest.units import from_hu
+from ctuq.errors import InputError
+
+# A pixel's label is the index of its name.
+TISSUES = ("lung", "soft_tissue", "bone")
+OUTSIDE = len(TISSUES)
+
+_SOLID = from_hu(-500)
+_BONE = from_hu(200)
+
+
+def body_mask(image: np.ndarray) -> np.ndarray:
+    """The patient's outline with the lungs filled in, as booleans of the shape (H, W) of `image`.
+
+    It is the largest connected part above −500 HU, with all that it encloses.
+    """
+    labels, count = ndimage.label(image > _SOLID)
+    if count == 0:
+        return np.zeros(image.shape, bool)
+    return _filled(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
+
+
+def _filled(mask: np.ndarray) -> np.ndarray:
+    # One labelling of the background is several times faster than ndimage.binary_fill_holes.
+    background, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return background[1:-1, 1:-1] != background[0, 0]
+
+
+def tissue_labels(image: np.ndarray) -> np.ndarray:
+    """(H, W) labels: within the body, lung up to −500 HU, soft tissue up to 200 HU and bone above it."""
+    tissue = (image > _SOLID).astype(np.intp) + (image > _BONE)
+    return np.where(body_mask(image), tissue, OUTSIDE)
+
+
+def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
+    """(H, W) labels of a blocks × blocks grid, row by row. Sides differ by one pixel at most."""
+    if not 1 <= blocks <= min(shape):
+        raise InputError(f"blocks must be between 1 and the image's side, {min(shape)}, not {blocks}.")
+    rows, columns = (np.arange(side) * blocks // side for side in shape)
+    return rows[:, None] * blocks + columns

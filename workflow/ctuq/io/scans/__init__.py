@@ -1,0 +1,1 @@
+"""Readers and writers of DICOM, NIfTI, MetaImage and NRRD."""

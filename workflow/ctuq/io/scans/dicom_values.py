@@ -1,0 +1,87 @@
+"""What the numbers in a DICOM image mean: HU, padding, or something that is no CT slice."""
+
+import re
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.pixels import apply_modality_lut
+from scipy import ndimage
+
+from ctuq.domains.chest.units import HU_MIN
+from ctuq.io.scans.frames import Unusable
+
+# Files spell HU in many ways. Many converters write US, "unspecified", over values that are HU.
+_HU = re.compile(r"|H\.?U\.?|HOUN.*|\[?HNSF.*|CT ?(NUMBER|VALUE)S?|US|UNSPECIFIED|UNKNOWN|NONE")
+# Words of ImageType and FrameType. PERFUSION is not among them: it also marks the source slices, in HU.
+_NOT_SLICES = {
+    "LOCALIZER": "a localizer (scout view)",
+    **dict.fromkeys(["MIP", "MAXIMUM"], "a projection (MIP)"),
+    **dict.fromkeys(["MINIP", "MIN_IP", "MINIMUM"], "a projection (MinIP)"),
+}
+_NOT_HU = {
+    *("RCBF", "RCBV", "CBF", "CBV", "MTT", "TTP", "TMAX"),
+    *("EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_MODIFIED"),
+    *("MAT_VALUE_BASED", "ADDITION", "SUBTRACTION", "MULTIPLICATION", "DIVISION", "STD_DEVIATION"),
+}
+# The top of the scanners' 12-bit scale, and the padding that they most often write.
+_TOP_HU, _PADDING_HU = 3071.0, -3024.0
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """As stored. pydicom cuts text into a list at each backslash."""
+    value = dataset.get(keyword)
+    parts = value if isinstance(value, MultiValue) else [] if value is None else [value]
+    return "\\".join(map(str, parts)).strip()
+
+
+def check_image_type(header: Dataset, keyword: str) -> None:
+    for word in map(str.strip, text(header, keyword).upper().split("\\")):
+        if word in _NOT_SLICES:
+            raise Unusable(f"not a slice: {_NOT_SLICES[word]}")
+        if word in _NOT_HU:
+            raise Unusable(f"values are not HU: {keyword} says {word}")
+
+
+def check_mapped_units(mappings: list[Dataset]) -> None:
+    """Of a RealWorldValueMappingSequence, which may give several meanings to the same values."""
+    codes = [code for mapping in mappings for code in mapping.get("MeasurementUnitsCodeSequence") or []]
+    units = [text(code, "CodeValue") for code in codes]
+    if units and not any(_HU.fullmatch(unit.upper()) for unit in units):
+        raise Unusable(f"values are not HU: the header gives their unit as {units[0]}")
+
+
+def rescale(stored: np.ndarray, header: Dataset, enhanced: bool) -> np.ndarray:
+    """Stored values in HU. In `enhanced` CT, the standard reserves US for values that are not HU."""
+    tables = header.get("ModalityLUTSequence")
+    source, keyword = (tables[0], "ModalityLUTType") if tables else (header, "RescaleType")
+    unit = text(source, keyword).upper()
+    if not _HU.fullmatch(unit) or (enhanced and unit == "US"):
+        raise Unusable(f"values are not HU: {keyword} is {unit}")
+    if tables:
+        return apply_modality_lut(stored, header).astype(float)
+    slope, intercept = header.get("RescaleSlope"), header.get("RescaleIntercept")
+    return stored * (1.0 if slope is None else float(slope)) + float(intercept or 0.0)
+
+
+def lower_padding(hu: np.ndarray, stored: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Move declared padding below air, where clipping makes it air and no check takes it for real air."""
+    keywords = ("PixelPaddingValue", "PixelPaddingRangeLimit")
+    declared = [_integer(value) for keyword in keywords if (value := dataset.get(keyword)) not in (None, b"")]
+    if not declared:
+        return hu
+    # Headers often state -2000 as 63536 or the reverse, and pixels lose their bits above BitsStored.
+    bits = int(dataset.BitsStored if len(declared) == 1 else dataset.BitsAllocated)
+    lowest = -(2 ** (bits - 1)) if stored.dtype.kind == "i" else 0
+    ends = [(value - lowest) % 2**bits + lowest for value in declared]
+    padding = (stored >= min(ends)) & (stored <= max(ends)) & (hu > HU_MIN)
+    if not padding.any():
+        return hu
+    # A wrong tag can name a value of tissue. Such a value is padding only where it reaches a corner.
+    regions = ndimage.label(padding)[0]
+    outside = np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]])
+    return np.where(padding & (outside | (hu > _TOP_HU)), _PADDING_HU, hu)
+
+
+def _integer(value: int | bytes) -> int:
+    return int.from_bytes(value, "little") if isinstance(value, bytes) else int(value)

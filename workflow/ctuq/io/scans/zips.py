@@ -1,0 +1,71 @@
+"""Members of zip archives, which are named as if the zip were a folder: subset0.zip/subset0/UID.mhd."""
+
+import re
+import zipfile
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+from ctuq.io.scans.frames import Unusable
+
+# CT shrinks to between a half and a tenth. What unpacks to more than both of these is no scan.
+MAX_RATIO = 100
+ANY_RATIO_BYTES = 128 * 2**20
+
+
+def split_member(root: Path, file: str) -> tuple[str, str]:
+    """The zip that holds `file`, and its name in there. For a file on disk, the first is empty."""
+    for match in re.finditer(r"\.zip/", file, re.IGNORECASE):
+        if (root / file[: match.end() - 1]).is_file():
+            return file[: match.end() - 1], file[match.end() :]
+    return "", file
+
+
+def open_zip(path: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path)
+    except zipfile.BadZipFile:
+        raise Unusable("truncated or damaged: not a complete zip") from None
+
+
+def list_members(path: Path) -> list[str]:
+    """The files in a zip. As in a folder, hidden names are left out."""
+    with open_zip(path) as archive:
+        members = [info for info in archive.infolist() if not info.is_dir()]
+    check_unpacked_size(path.stat().st_size, sum(info.file_size for info in members))
+    return sorted({info.filename for info in members if not re.search(r"(^|/)\.[^./]", info.filename)})
+
+
+def unpacked_limit(packed_bytes: int) -> int:
+    return max(ANY_RATIO_BYTES, MAX_RATIO * packed_bytes)
+
+
+def check_unpacked_size(packed_bytes: int, unpacked_bytes: int) -> None:
+    if unpacked_bytes > unpacked_limit(packed_bytes):
+        raise Unusable(
+            f"too large: it unpacks to over {ANY_RATIO_BYTES // 2**20} MiB and over {MAX_RATIO} times "
+            "its size. If it does hold scans, unpack it first"
+        )
+
+
+def open_file(root: Path, file: str) -> tuple[IO[bytes], int]:
+    """A file on disk or in a zip, and its size. Read no more than that size: a zip may understate it."""
+    name, member = split_member(root, file)
+    stat = (root / (name or file)).stat()
+    if not name:
+        return (root / file).open("rb"), stat.st_size
+    archive = _kept_open((root / name).absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    info = archive.getinfo(member)
+    if info.flag_bits & 1:
+        raise Unusable("cannot be read: the zip has a password. Unpack it first")
+    # zipfile unpacks the other methods with no limit on memory.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Unusable("cannot be read: the zip's compression is not Deflate. Unpack it first")
+    check_unpacked_size(info.compress_size, info.file_size)
+    return archive.open(info), info.file_size
+
+
+@lru_cache(maxsize=1)
+def _kept_open(path: Path, *version: int) -> zipfile.ZipFile:
+    """Opening a zip reads its whole list of files, which is too slow to repeat for each of thousands."""
+    return open_zip(path)

@@ -1,0 +1,168 @@
+"""Tables on disk: CSV at full precision for programs, Markdown and LaTeX rounded for people."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.io.storage import write_text
+
+MISSING = "–"
+
+# Names that may look like numbers, as a seed does, or be empty.
+_NAMES = (
+    "method",
+    "member",
+    "patient",
+    "file",
+    "seed",
+    "first",
+    "first_member",
+    "second",
+    "second_member",
+    "published",
+    "measured",
+)
+# Decimal places, by the end of a column's name.
+_PLACES = {("_hu", "seconds"): 1, ("residual", "ratio", "ratio_ideal"): 2, ("auroc", "flagged", "_clean"): 3}
+# A LaTeX column with a longer cell than this wraps its text.
+_LONGEST_LINE = 40
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After the \\ that ends a row, a bare [ or * would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+    MISSING: "--",
+    "−": "$-$",
+    "×": r"$\times$",
+    "≈": r"$\approx$",
+    "ε": r"$\varepsilon$",
+    "δ": r"$\delta$",
+    "λ": r"$\lambda$",
+}
+
+
+def write_table(frame: pd.DataFrame, stem: Path) -> None:
+    """Write `stem` with the suffixes .csv, .md and .tex."""
+    write_csv(frame, stem.with_name(f"{stem.name}.csv"))
+    write_text(stem.with_name(f"{stem.name}.md"), as_markdown(frame))
+    write_text(stem.with_name(f"{stem.name}.tex"), as_latex(frame))
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which `read_table` removes."""
+    guarded = frame.assign(**{name: frame[name].map(_guard) for name in _text_columns(frame)})
+    write_text(path, guarded.to_csv(index=False, lineterminator="\n"))
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """The table that `write_csv` was given. Missing text comes back as "", and a missing number as NaN."""
+    frame = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(_NAMES, "str"),
+        keep_default_na=False,
+        na_values=[""],
+    )
+    texts = [name for name in frame if frame[name].dtype == "str"]
+    return frame.assign(**{name: frame[name].fillna("").str.removeprefix("'") for name in texts})
+
+
+def stack(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The tables of several methods as one, with `method` as its first column."""
+    named = [
+        pd.concat([pd.Series(method, frame.index, "str", name="method"), frame], axis=1)
+        for method, frame in frames.items()
+    ]
+    # An empty table has no types, and would turn the others' numbers into objects.
+    filled = [frame for frame in named if len(frame)] or named[:1]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=["method"])
+
+
+def by_method(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """Paths such as models/<method>/…, grouped by their second part and kept in order."""
+    groups: dict[str, list[Path]] = {}
+    for path in paths:
+        groups.setdefault(path.parts[1], []).append(path)
+    return groups
+
+
+def select(frame: pd.DataFrame, **values: Any) -> pd.DataFrame:
+    """The rows in which each named column has the given value. A table without that column has none."""
+    keep = np.ones(len(frame), bool)
+    for name, value in values.items():
+        keep &= (frame[name] == value).to_numpy(bool, na_value=False) if name in frame else False
+    return frame[keep]
+
+
+def rounded(value: Any, column: str = "") -> str:
+    """A cell for reading: with the _PLACES of its column, or else with at least three figures."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return MISSING
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer) or math.isinf(value):
+        return str(value)
+    for endings, places in _PLACES.items():
+        if column.endswith(endings):
+            return f"{value:z.{places}f}"
+    if (size := abs(value)) >= 100:
+        return f"{value:.1f}"
+    if size >= 1:
+        return f"{value:.2f}" if size >= 10 else f"{value:.3f}"
+    if size >= 0.01 or size == 0:
+        return f"{value:z.4f}"
+    return f"{value:.{2 - math.floor(math.log10(size))}f}" if size >= 1e-5 else f"{value:.2e}"
+
+
+def as_markdown(frame: pd.DataFrame) -> str:
+    def escape(text: str) -> str:
+        # An underscore between letters starts no emphasis, and column names read better without a backslash.
+        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+    head, *body = ([escape(cell) for cell in row] for row in _cells(frame))
+    rule = ["---" if name in _text_columns(frame) else "---:" for name in frame]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *body])
+
+
+def as_latex(frame: pd.DataFrame) -> str:
+    """A tabular that needs the package booktabs."""
+
+    def escape(text: str) -> str:
+        # A hyphen that opens a number is a minus sign.
+        return re.sub(r"(?<![^\s(])-(?=\d)", "−", text).translate(str.maketrans(_LATEX))
+
+    cells, texts = _cells(frame), _text_columns(frame)
+    head, *body = (" & ".join(map(escape, row)) + r" \\" for row in cells)
+    columns = "".join(
+        "r" if name not in texts else "p{4cm}" if max(map(len, (name, *own))) > _LONGEST_LINE else "l"
+        for name, *own in zip(*cells, strict=True)
+    )
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _cells(frame: pd.DataFrame) -> list[list[str]]:
+    """The header and the rows, each cell on one line."""
+    names = [str(name) for name in frame]
+    rows = [map(rounded, row, names) for row in frame.itertuples(index=False)]
+    return [[" ".join(cell.split()) for cell in row] for row in [names, *rows]]
+
+
+def _text_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
+
+
+def _guard(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r'")) else value

@@ -1,0 +1,1 @@
+"""The reconstruction methods: their protocol, their registry and their training."""

@@ -1,0 +1,1 @@
+"""ctuq's own sampler, which is trained on a proper score."""

@@ -1,0 +1,76 @@
+"""The networks of the `crps` method: stages that clean an estimate, and a head that draws around the last."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ctuq.methods.crps.texture import roughness
+from ctuq.methods.sampler import Measurement
+from ctuq.methods.unet import GAIN, WATER, Decoder, Encoder, Noise, Residual
+
+# The size of a typical error on the [0, 1] scale: 40 HU.
+ERROR = 0.01
+# Latents come at these multiples of the cell size, so that errors can be shared by whole regions.
+LATENT_SCALES = (1, 1, 1, 2, 4)
+# The channels that one stage hands to the next.
+STATE = 5
+
+
+def first_state(measurement: Measurement) -> Tensor:
+    """(n, STATE, H, W): the roughness, the FBP, an estimate, its last move and its log error."""
+    fbp, zero = measurement.fbp, torch.zeros_like(measurement.fbp)
+    # Chests lie within a factor of two of ERROR / 2.
+    rough = 2 * torch.tanh(2 * torch.log(2 * roughness(measurement) / ERROR))
+    return torch.cat([rough.expand_as(fbp), fbp, fbp, zero, zero], dim=1)
+
+
+class Stage(nn.Module):
+    """A residual U-Net on a state."""
+
+    def __init__(self, widths: Sequence[int], patch: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(STATE, widths, patch)
+        self.decoder = Decoder(widths)
+        last = nn.Conv2d(widths[0], 2 * patch**2, 3, padding=1)
+        nn.init.zeros_(last.weight)
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(patch))
+
+    def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A better estimate, the logarithm of its expected absolute error over ERROR, and the features."""
+        rough, fbp, estimate, move, log_error = state.split(1, dim=1)
+        inputs = [rough, (fbp - estimate) * GAIN, (estimate - WATER) * GAIN, move * 4 * GAIN, log_error / 2]
+        features = self.decoder(self.encoder(torch.cat(inputs, dim=1)))
+        change, log_error = self.output(features).float().chunk(2, dim=1)
+        return estimate + change / GAIN, 4 * torch.tanh(log_error / 2), features
+
+
+class Head(nn.Module):
+    """Draws around a stage's estimate. `prepare` runs once a slice, and only `draw` once a sample."""
+
+    def __init__(self, width: int, patch: int, latents: int, own_block: bool) -> None:
+        super().__init__()
+        self.latents = latents
+        channels = latents * len(LATENT_SCALES)
+        self.sizes = [channels, channels, patch**2]
+        self.read = nn.Sequential(Residual(width) if own_block else nn.Identity(), nn.LeakyReLU(0.2))
+        self.read.append(nn.Conv2d(width, sum(self.sizes), 1))
+        self.mix = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.output = nn.Sequential(
+            nn.LeakyReLU(0.5), nn.Conv2d(channels, patch**2, 3, padding=1, bias=False)
+        )
+        self.shuffle = nn.PixelShuffle(patch)
+
+    def prepare(self, estimate: Tensor, log_error: Tensor, features: Tensor) -> list[Tensor]:
+        gate, context, shift = self.read(features).split(self.sizes, dim=1)
+        scale = ERROR * log_error.detach().exp()
+        return [estimate + scale * self.shuffle(shift), scale, 1 + gate, context]
+
+    def draw(self, prepared: Sequence[Tensor], noise: Noise, temperature: float = 1.0) -> Tensor:
+        centre, scale, gate, context = prepared
+        rows, columns = gate.shape[-2:]
+        fields = [temperature * noise(self.latents, rows // step, columns // step) for step in LATENT_SCALES]
+        latent = torch.cat([F.interpolate(field, (rows, columns)) for field in fields], dim=1)
+        hidden = self.mix(latent.contiguous(memory_format=torch.channels_last) * gate) + context
+        return torch.addcmul(centre, scale, self.shuffle(self.output(hidden)).float(), value=4).clamp(0, 1)

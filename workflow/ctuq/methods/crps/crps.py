@@ -1,0 +1,149 @@
+"""A sampler trained on a proper score. Its stages alternate a U-Net with a move toward the sinogram.
+
+The stages train one after another, each starting from the weights of the one before. So a stage can train
+on crops of stored states, although the move toward the sinogram needs whole images.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ctuq.methods.crops import random_crops
+from ctuq.methods.crps.cascade import ERROR, STATE, Head, Stage, first_state
+from ctuq.methods.crps.proper_scores import crps, region_crps
+from ctuq.methods.crps.texture import vary_texture
+from ctuq.methods.options import CRPSOptions
+from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle
+from ctuq.methods.unet import fresh_noise
+from ctuq.physics.consistency import gaussian_update, observed_noise
+
+# Slices that are moved toward their sinograms at once.
+_CHUNK = 16
+
+
+@dataclass
+class _Pool:
+    """Training slices with their state before `stage`. The finished stages fix it, so it is not saved."""
+
+    first: int
+    stage: int
+    measurements: list[Measurement]
+    images: list[Tensor]  # the state, with the truth as one more channel
+
+
+class CRPS(Sampler):
+    """With several `heads` one training gives that many members, which share the stages."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self.options = o = CRPSOptions(**options)
+        self.members = o.heads
+        self.stages = nn.ModuleList(Stage(o.widths, o.patch) for _ in o.stage_steps)
+        self.heads = nn.ModuleList(Head(o.widths[0], o.patch, o.latents, o.heads > 1) for _ in range(o.heads))
+        self._pool: _Pool | None = None
+
+    def compilable(self) -> list[nn.Module]:
+        return list(self.stages)
+
+    def count_steps(self, slices: int) -> int:
+        return sum(self.options.stage_steps)
+
+    def make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        groups = [list(stage.parameters()) for stage in self.stages]
+        groups[-1] += self.heads.parameters()
+        decay = self.options.weight_decay
+        return {
+            f"stage {k}": torch.optim.AdamW(group, betas=(0.9, 0.98), weight_decay=decay, fused=True)
+            for k, group in enumerate(groups)
+        }
+
+    def train_step(self, step: Step) -> dict[str, Tensor]:
+        stage, number = 0, step.number
+        while number >= self.options.stage_steps[stage]:
+            stage, number = stage + 1, number - self.options.stage_steps[stage]
+        if stage and not number:
+            self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
+        state, truth = self._crops(step, stage).split(STATE, dim=1)
+        estimate, log_error, features = self.stages[stage](state)
+        # Truths are cut at 0, so an estimate below 0 is right for air.
+        error = torch.where(truth > 0, estimate - truth, estimate.relu()).abs() / ERROR
+        laplace = error.detach() * torch.exp(-log_error) + log_error
+        losses = {"absolute_error": error.mean() * ERROR}
+        loss = error.mean() + 0.1 * laplace.mean()
+        if stage == len(self.stages) - 1:
+            first, second = self._two_samples(estimate, log_error, features)
+            losses["crps"] = crps(first, second, truth)
+            loss = (
+                loss
+                + (losses["crps"] + self.options.region_weight * region_crps(first, second, truth)) / ERROR
+            )
+        rate = self.options.learning_rate * one_cycle(number, self.options.stage_steps[stage])
+        step.descend(f"stage {stage}", loss, rate, clip=1.0)
+        return losses
+
+    def _two_samples(self, *outputs: Tensor) -> list[Tensor]:
+        """Each head draws for its own part of the batch, which keeps the heads apart."""
+        parts = zip(*(output.tensor_split(len(self.heads)) for output in outputs), strict=True)
+        pairs = []
+        for head, part in zip(self._heads(), parts, strict=True):
+            prepared, noise = head.prepare(*part), fresh_noise(len(part[0]), part[0].device)
+            pairs.append([head.draw(prepared, noise) for _ in range(2)])
+        return [torch.cat(samples) for samples in zip(*pairs, strict=True)]
+
+    def _heads(self) -> list[Head]:
+        return [head for head in self.heads if isinstance(head, Head)]
+
+    def _crops(self, step: Step, stage: int) -> Tensor:
+        size = min(self.options.pool_slices, len(step.slices))
+        first = 0 if size == len(step.slices) else step.number // self.options.pool_steps * size
+        if self._pool is None or self._pool.first != first:
+            self._pool = pool = _Pool(first, 0, [], [])
+            for start in range(first, first + size, _CHUNK):
+                batch = step.slices.at(range(start, min(start + _CHUNK, first + size)))
+                batch = vary_texture(batch, self.options.varied_texture, seed=start)
+                pool.measurements.append(batch.measurement())
+                pool.images.append(torch.cat([first_state(batch), batch.truth], dim=1))
+        pool = self._pool
+        while pool.stage < stage:
+            for measurement, images in zip(pool.measurements, pool.images, strict=True):
+                images[:, :STATE] = self._advance(pool.stage, measurement, images[:, :STATE])
+            pool.stage += 1
+        places = torch.randint(size, (self.options.batch_size,)).tolist()
+        return random_crops([pool.images[k // _CHUNK][k % _CHUNK] for k in places], self.options.crop)
+
+    @torch.no_grad()
+    def _advance(self, stage: int, measurement: Measurement, state: Tensor) -> Tensor:
+        outputs = [self.stages[stage](one)[:2] for one in state.split(1)]
+        estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
+        # Outside the range of the training images, as near metal, each stage would amplify the last.
+        estimate = estimate.clamp(0, 1)
+        # A Laplace error of mean size b has the variance 2b².
+        variance = 2 * (ERROR * log_error.exp()).square()
+        scanner, sinogram = measurement.scanner, measurement.sinogram
+        noise = observed_noise(scanner, sinogram)
+        moved = gaussian_update(
+            scanner, sinogram, noise, estimate[:, 0], variance[:, 0], self.options.iterations
+        )
+        moved = moved[:, None].clamp(0, 1)
+        return torch.cat([state[:, :2], moved, moved - estimate, log_error], dim=1)
+
+    def condition(self, measurement: Measurement) -> list[Tensor]:
+        state = first_state(measurement)
+        for stage in range(len(self.stages) - 1):
+            state = self._advance(stage, measurement, state)
+        outputs = [self.stages[-1](one) for one in state.split(1)]
+        prepared = [[part for head in self._heads() for part in head.prepare(*output)] for output in outputs]
+        return [torch.cat(part) for part in zip(*prepared, strict=True)]
+
+    def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
+        parts = len(condition) // len(self.heads)
+        samples = [
+            head.draw(
+                condition[k * parts : (k + 1) * parts], latents.again().normal, self.options.temperature
+            )
+            for k, head in enumerate(self._heads())
+        ]
+        return torch.cat(samples, dim=1)

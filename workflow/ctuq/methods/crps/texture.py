@@ -1,0 +1,51 @@
+"""A scan's own grain, which differs by dose and kernel and is much of a reconstruction's error.
+
+Few views cannot resolve it, but the sinogram shows how much there is. A sampler that is told so, and that has
+trained on a range of it, can suit its spread to the scan.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.methods.sampler import Batch, Measurement
+
+# Fine detail is multiplied by a factor in this range.
+_DETAIL = (0.3, 1.5)
+_MOST_GRAIN = 50 / HU_PER_UNIT
+# Grain fades out in air, which is cut at 0.
+_AIR = 100 / HU_PER_UNIT
+# Differences of this order along the detector leave grain and noise, and little of the anatomy.
+_ORDER = 6
+
+
+def roughness(measurement: Measurement) -> Tensor:
+    """(n, 1, 1, 1) roughness of the rays through the body, as the grain of the pixels that would cause it."""
+    rays = measurement.scanner.distinct(measurement.sinogram)
+    differences = rays.diff(_ORDER).abs() / math.comb(2 * _ORDER, _ORDER) ** 0.5
+    inner = rays[..., _ORDER // 2 : -_ORDER // 2]
+    through = inner >= 0.4 * inner.amax((1, 2), keepdim=True)
+    mean = (differences * through).sum((1, 2)) / through.sum((1, 2)).clamp_min(1)
+    return mean[:, None, None, None] / measurement.scanner.geometry.size**0.5
+
+
+def _blur(images: Tensor) -> Tensor:
+    taps = images.new_tensor([0.25, 0.5, 0.25])
+    return F.conv2d(F.pad(images, (1, 1, 1, 1), "replicate"), taps.outer(taps)[None, None])
+
+
+def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
+    """Change about `share` of the slices, and their sinograms and FBPs with them. Their noise is kept."""
+    truth, generator = batch.truth, torch.Generator().manual_seed(seed)
+    chance, detail, grain = torch.rand(3, len(truth), 1, 1, 1, generator=generator).to(truth.device)
+    normal = torch.randn(truth.shape, generator=generator).to(truth.device)
+    with torch.autocast(truth.device.type, enabled=False):
+        gain = _DETAIL[0] + (_DETAIL[1] - _DETAIL[0]) * detail
+        varied = truth.lerp(_blur(truth), 1 - gain)
+        varied += _MOST_GRAIN * grain.square() * normal * (truth / _AIR).clamp_max(1)
+    varied = torch.where(chance < share, varied.clamp(0, 1), truth)
+    rays = batch.scanner.project((varied - truth)[:, 0])
+    return Batch(batch.sinogram + rays, batch.fbp + batch.scanner.fbp(rays)[:, None], batch.scanner, varied)

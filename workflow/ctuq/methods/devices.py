@@ -1,0 +1,97 @@
+"""Where and in what precision the networks run. `python -m ctuq.methods.devices` tries this host's GPU."""
+
+import platform
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from ctuq.errors import PREFIX, InputError
+from ctuq.pipeline.gpus import visible_gpus
+
+_OTHER_BUILD = 'see "Drivers and cards" in docs/cluster.md'
+# Only torch's own allocator raises OutOfMemoryError. CUDA and its libraries report it in these words.
+_NO_MEMORY = re.compile(r"CUDA (\w* ?error: )?out of memory|CU[A-Z]+_STATUS_\w*ALLOC(ATION)?_FAILED")
+
+
+def choose_device(required: bool = False, say: Callable[[str], None] = print) -> torch.device:
+    """The GPU if torch can use it, else the CPU, or an InputError if the GPU is `required`.
+
+    `say` is told why a GPU that the host has goes unused.
+    """
+    # Air is exactly 0, and the subnormal numbers that decay toward it slow a CPU tenfold.
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    if (fault := _gpu_fault()) is None:
+        return torch.device("cuda")
+    if required:
+        raise InputError(
+            f"No GPU can be used on {platform.node()}: {fault}. "
+            "To run on the CPU all the same, add --set compute.require_gpu=false."
+        )
+    if visible_gpus():
+        say(f"Running on the CPU, since the GPU cannot be used: {fault}.")
+    return torch.device("cpu")
+
+
+def _gpu_fault() -> str | None:
+    """Why torch cannot compute on a GPU here, with the cure. None if it can."""
+    build = f"torch {torch.__version__}"
+    if not (torch.version.cuda or torch.version.hip):
+        return f"{build} is a CPU build. Install a CUDA build: {_OTHER_BUILD}"
+    try:
+        # torch.cuda.is_available() gives no reason, and is true for a card that the build has no code for.
+        torch.ones(1, device="cuda").item()
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+    else:
+        return None
+    if "too old" in reason or "driver version is insufficient" in reason:
+        return (
+            f"the NVIDIA driver is too old for {build}, which needs one for CUDA {torch.version.cuda}. "
+            f"Update the driver, or install a build for an older CUDA: {_OTHER_BUILD}"
+        )
+    if "no kernel image" in reason:
+        major, minor = torch.cuda.get_device_capability()
+        return (
+            f"{build} has no code for the {torch.cuda.get_device_name()} (sm_{major}{minor}), only for "
+            f"{', '.join(torch.cuda.get_arch_list())}. Use another card or another build: {_OTHER_BUILD}"
+        )
+    if "No CUDA GPUs" in reason or "no NVIDIA driver" in reason:
+        return (
+            f"none is visible ({reason}). Check nvidia-smi and CUDA_VISIBLE_DEVICES there, "
+            "and on a cluster the setting cluster.gpu_partition"
+        )
+    return f"{build} reports '{reason}'. Check the card and its other users with nvidia-smi"
+
+
+@contextmanager
+def explain_out_of_memory(cure: str) -> Iterator[None]:
+    """Turn a lack of GPU memory, or an error that it caused, into an InputError that ends on `cure`."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not (isinstance(cause, torch.OutOfMemoryError) or _NO_MEMORY.search(str(cause))):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        raise InputError(f"The GPU ran out of memory. {cure}") from error
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ({platform.machine()})"
+
+
+def precision(device: torch.device, mixed: bool) -> torch.autocast:
+    """bfloat16 needs no loss scaling. The cache is off because weights change inside a step."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
+
+
+if __name__ == "__main__":
+    try:
+        print(f"torch {torch.__version__} can use the {device_name(choose_device(required=True))}.")
+    except InputError as error:
+        sys.exit(PREFIX + str(error))

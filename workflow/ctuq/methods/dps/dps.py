@@ -1,0 +1,155 @@
+"""Deep posterior sampling (Adler and Öktem, 2018): a conditional Wasserstein GAN with a pair critic."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from ctuq.methods.crops import random_crops
+from ctuq.methods.dps.wasserstein import gradient_penalty, pair_distance
+from ctuq.methods.options import DPSOptions
+from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
+from ctuq.methods.unet import GAIN, WATER, Decoder, Encoder, Noise, fresh_noise
+
+
+class Generator(nn.Module):
+    """A residual U-Net on the FBP with a linear output. Latents join the decoder at every scale."""
+
+    def __init__(self, options: DPSOptions) -> None:
+        super().__init__()
+        self.encoder = Encoder(1, options.widths, options.patch, options.batch_norm)
+        self.decoder = Decoder(options.widths, options.latents, options.batch_norm)
+        if options.warm_steps:
+            # The warm start sees no latents, and at full strength they would then swamp what it learned.
+            for weight in self.decoder.inject.parameters():
+                nn.init.normal_(weight, std=0.02)
+        last = nn.Conv2d(options.widths[0], options.patch**2, 3, padding=1)
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(options.patch))
+
+    def encode(self, fbp: Tensor) -> list[Tensor]:
+        return [fbp, *self.encoder((fbp - WATER) * GAIN)]
+
+    def decode(self, encoded: Sequence[Tensor], noise: Noise | None) -> Tensor:
+        fbp, *skips = encoded
+        # Drawn out here, since compiled code would draw other numbers.
+        latents = [noise(self.decoder.latents, *skip.shape[-2:]) for skip in skips[::-1]] if noise else []
+        return fbp + self.output(self.decoder(skips, latents)) / GAIN
+
+
+class PairCritic(nn.Module):
+    """Scores two images beside their condition. No batch norm: the gradient penalty is for each pair."""
+
+    def __init__(self, options: DPSOptions) -> None:
+        super().__init__()
+        self.encoder = Encoder(3, options.critic_widths, options.patch)
+        width = options.critic_widths[-1]
+        self.score = nn.Sequential(nn.Conv2d(width, width, 1), nn.LeakyReLU(0.2), nn.Conv2d(width, 1, 1))
+
+    def forward(self, pair: Tensor, condition: Tensor) -> Tensor:
+        scores = self.score(self.encoder(torch.cat([pair, condition], dim=1))[-1]).flatten(1)
+        # Dividing by the root keeps the gradient's norm the same whatever the image's size.
+        return scores.sum(1) / scores.shape[1] ** 0.5
+
+
+class DPS(Sampler):
+    """Adversarial training, after `warm_steps` on the squared error where the budget is small."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self.options = DPSOptions(**options)
+        self.generator = Generator(self.options)
+        self.critic = PairCritic(self.options)
+        self.average = copy.deepcopy(self.generator).requires_grad_(False) if self.options.averaging else None
+
+    def compilable(self) -> list[nn.Module]:
+        # Not the critic: compiled code has no second derivative, which the gradient penalty needs.
+        generators = [self.generator] if self.average is None else [self.generator, self.average]
+        return [half for generator in generators for half in (generator.encoder, generator.decoder)]
+
+    def count_steps(self, slices: int) -> int:
+        options = self.options
+        return options.warm_steps + steps_for(options.epochs, options.steps, slices, options.batch_size)
+
+    def make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        options = self.options
+
+        def adam(network: nn.Module, rate: float) -> torch.optim.Adam:
+            return torch.optim.Adam(
+                network.parameters(), rate, (0.5, 0.9), 1e-8, options.weight_decay, fused=True
+            )
+
+        return {
+            "warm": torch.optim.Adam(self.generator.parameters(), betas=(0.9, 0.99), fused=True),
+            "generator": adam(self.generator, options.learning_rate),
+            "critic": adam(self.critic, options.critic_learning_rate or options.learning_rate),
+        }
+
+    def train_step(self, step: Step) -> dict[str, Tensor]:
+        if step.number < self.options.warm_steps:
+            losses, keep = self._warm_step(step), 0.0
+        else:
+            for _ in range(self.options.critic_steps):
+                losses = self._critic_step(step)
+            self._generator_step(step)
+            keep = self.options.averaging
+        if self.average is not None:
+            get_ema_multi_avg_fn(keep)(
+                list(self.average.parameters()), list(self.generator.parameters()), None
+            )
+            for mine, theirs in zip(self.average.buffers(), self.generator.buffers(), strict=True):
+                mine.copy_(theirs)
+        return losses
+
+    def _crops(self, step: Step) -> Sequence[Tensor]:
+        batch = step.slices.take(self.options.batch_size)
+        return random_crops(torch.cat([batch.fbp, batch.truth], dim=1), self.options.crop).chunk(2, dim=1)
+
+    def _warm_step(self, step: Step) -> dict[str, Tensor]:
+        fbp, truth = self._crops(step)
+        loss = F.mse_loss(self.generator.decode(self.generator.encode(fbp), None), truth)
+        rate = self.options.warm_learning_rate * one_cycle(step.number, self.options.warm_steps)
+        step.descend("warm", loss * GAIN**2, rate, clip=0.1)
+        return {"mse": loss}
+
+    def _game(self, step: Step) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The truth, two samples and the condition, as the critic sees them."""
+        fbp, truth = self._crops(step)
+        encoded = self.generator.encode(fbp)
+        first, second = (self.generator.decode(encoded, fresh_noise(len(fbp), fbp.device)) for _ in range(2))
+        if not self.options.centre_critic:
+            x, g1, g2, y = ((image - WATER) * GAIN for image in (truth, first, second, fbp))
+            return x, g1, g2, y
+        # The output without latents depends on the FBP alone, so taking it away loses the critic nothing.
+        with torch.no_grad():
+            centre = self.generator.decode(encoded, None)
+        x, g1, g2 = ((image - centre) * GAIN**2 for image in (truth, first, second))
+        return x, g1, g2, (centre - WATER) * GAIN
+
+    def _critic_step(self, step: Step) -> dict[str, Tensor]:
+        with torch.no_grad():
+            game = self._game(step)
+        distance, drift = pair_distance(self.critic, *game)
+        penalty = gradient_penalty(self.critic, *game)
+        weighted = self.options.gradient_penalty * penalty + self.options.drift_penalty * drift
+        step.descend("critic", weighted - distance)
+        return {"wasserstein": distance, "gradient_penalty": penalty}
+
+    def _generator_step(self, step: Step) -> None:
+        truth, first, second, condition = self._game(step)
+        distance, _ = pair_distance(self.critic, truth, first, second, condition)
+        # E(g₁ − x)(g₂ − x) is the squared error of the mean: unlike one sample's, it spares the spread.
+        step.descend(
+            "generator", distance + self.options.anchor * ((first - truth) * (second - truth)).mean()
+        )
+
+    def condition(self, measurement: Measurement) -> list[Tensor]:
+        generator = self.average or self.generator
+        encoded = [generator.encode(fbp) for fbp in measurement.fbp.split(1)]
+        return [torch.cat(level) for level in zip(*encoded, strict=True)]
+
+    def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
+        return (self.average or self.generator).decode(condition, latents.normal)

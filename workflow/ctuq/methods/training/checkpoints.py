@@ -1,0 +1,69 @@
+"""All that a training needs to carry on as if it had never stopped."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch.optim import Optimizer
+
+from ctuq.errors import InputError
+from ctuq.methods.building import load, save
+from ctuq.methods.sampler import Sampler
+from ctuq.methods.training.batches import Batches
+
+
+@dataclass
+class Progress:
+    """`steps` are done. `sums` and `counts` gather each loss since the last row of `history`."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+    sums: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`key` stands for the settings, data, code and seed. A file with another key is never resumed.
+
+    It is set aside instead, and comes back if its key does: a forgotten setting must not cost a training.
+    The random state needs no field: each step seeds the generator from its number.
+    """
+
+    path: Path
+    key: str
+
+    def write(
+        self, model: Sampler, optimizers: dict[str, Optimizer], batches: Batches, progress: Progress
+    ) -> None:
+        content = {
+            "key": self.key,
+            "model": model.state_dict(),
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in optimizers.items()},
+            "position": batches.position,
+            "progress": vars(progress),
+        }
+        try:
+            save(content, self.path)
+        except (OSError, RuntimeError) as error:  # torch reports a failed write as either
+            raise InputError(
+                f"{self.path} could not be written, probably because the disk is full ({error}). "
+                "The last checkpoint is kept: free some space and run the same command again."
+            ) from error
+
+    def restore(self, model: Sampler, optimizers: dict[str, Optimizer], batches: Batches) -> Progress:
+        if self.path.exists() and (key := load(self.path)["key"]) != self.key:
+            self.path.replace(self._aside(key))
+        if not self.path.exists():
+            if not self._aside(self.key).exists():
+                return Progress()
+            self._aside(self.key).replace(self.path)
+        content = load(self.path)
+        model.load_state_dict(content["model"])
+        for name, state in content["optimizers"].items():
+            optimizers[name].load_state_dict(state)
+        batches.position = content["position"]
+        return Progress(**content["progress"])
+
+    def _aside(self, key: str) -> Path:
+        return self.path.with_stem(f"{self.path.stem}-{key[:12]}")

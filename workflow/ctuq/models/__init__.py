@@ -1,1 +1,0 @@
-"""Networks, their losses, and the protocol that makes one a sampler."""

@@ -1,0 +1,1 @@
+"""The measurement: geometry, projector and noise."""

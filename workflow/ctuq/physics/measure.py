@@ -1,0 +1,40 @@
+"""From true slices to what the scanner gives: a noisy sinogram and its FBP."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctuq.physics.scanner import Scanner
+
+Measurement = dict[str, np.ndarray]
+
+
+def measure(scanner: Scanner, truths: np.ndarray, seeds: Sequence[int]) -> list[Measurement]:
+    """Float32 `truth`, `sinogram` and `fbp` for each of the (n, H, W) slices. Its seed decides its noise."""
+    # A slice at a time: a batched product would round differently with each batch size.
+    return [_measure_slice(scanner, truth, seed) for truth, seed in zip(truths, seeds, strict=True)]
+
+
+def _measure_slice(scanner: Scanner, truth: np.ndarray, seed: int) -> Measurement:
+    normal = np.random.default_rng(seed).standard_normal(scanner.geometry.shape, np.float32)
+    clean = scanner.project(_batch(scanner, truth))
+    noisy = scanner.add_noise(clean, _batch(scanner, normal))
+    return with_fbp(scanner, truth, noisy[0].cpu().numpy())
+
+
+def project(scanner: Scanner, image: np.ndarray) -> np.ndarray:
+    """The noiseless float32 sinogram of one (H, W) image."""
+    return scanner.project(_batch(scanner, image))[0].cpu().numpy()
+
+
+def with_fbp(scanner: Scanner, truth: np.ndarray, sinogram: np.ndarray) -> Measurement:
+    """One slice and its sinogram, joined by the sinogram's FBP."""
+    fbp = scanner.fbp(_batch(scanner, sinogram))[0].cpu().numpy()
+    return {"truth": truth.astype(np.float32), "sinogram": sinogram.astype(np.float32), "fbp": fbp}
+
+
+def _batch(scanner: Scanner, array: np.ndarray) -> Tensor:
+    # The copy admits read-only and flipped arrays, which torch refuses.
+    return torch.from_numpy(np.array(array[None], np.float32, order="C")).to(scanner.device)

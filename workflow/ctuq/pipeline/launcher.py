@@ -1,0 +1,139 @@
+"""`ctuq run`: decide what is due, start Snakemake for it, and turn its ending into one message."""
+
+import io
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Sequence
+from contextlib import redirect_stderr, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ctuq.errors import PREFIX, InputError
+from ctuq.layout import ROOT
+from ctuq.pipeline.gpus import visible_gpus
+from ctuq.pipeline.listing import SNAKEMAKE
+from ctuq.pipeline.request import Request
+from ctuq.pipeline.schedule import Run
+
+_PROGRESS = re.compile(r"\d+ of \d+ steps \(.*\) done")
+_CARRY_ON = "The run stopped before its end. The same command carries on from where it was."
+
+
+def launch(request: Request, targets: Sequence[str], dry_run: bool, flags: Sequence[str]) -> bool:
+    """Run `targets`, and return False if it was only a dry run.
+
+    `flags` go to Snakemake. With any of them, or a dry run, or a cluster, all of its output is shown.
+    """
+    arguments = _parse(flags) if flags else None
+    dry_run = dry_run or getattr(arguments, "dryrun", False)
+    if request.slurm and not dry_run and shutil.which("sbatch") is None:
+        raise InputError("--slurm needs the command sbatch. Run this on a cluster's login node.")
+    with Run(
+        request, [*targets, *sorted(getattr(arguments, "targets", None) or ())], dry_run, arguments
+    ) as run:
+        if not (dry_run or flags or request.locked):
+            raise run.folder.in_use()
+        found = run.review()
+        if not dry_run and (data := run.data_first(found)):
+            print("The data come first, so that models whose slices turn out unchanged are kept.", flush=True)
+            run.hand_over(data)
+            _snakemake(run, [job.output_files[0] for job in run.due(data)], flags)
+            found = run.review()
+        if found.reasons or flags:
+            run.hand_over(found)
+            _snakemake(run, targets, flags)
+        if dry_run or not (found.reasons or flags):
+            print(*[""] * bool(found.reasons), *run.summary(found), sep="\n")
+    return not dry_run
+
+
+def _parse(flags: Sequence[str]) -> Any:
+    from snakemake.cli import parse_args  # slow to import
+
+    with redirect_stderr(io.StringIO()) as said:
+        try:
+            return parse_args(["--workflow-profile", "none", *flags])[1]
+        except SystemExit as stop:
+            if not stop.code:  # --help
+                raise
+    raise InputError(
+        f"Snakemake does not take the flags after --: {said.getvalue().rpartition('error:')[2].strip()}"
+    )
+
+
+def _placement(run: Run) -> list[str]:
+    """The flags that say where jobs run, and how many at once."""
+    if run.request.slurm:
+        # Snakemake would cut a job's threads down to the login node's cores.
+        return ["--profile", str(ROOT / "workflow" / "profiles" / "slurm"), "--cores", "1024"]
+    # Snakemake counts only cores by itself. A job that asks for more memory than there is runs alone.
+    asked = [need.mem_mb for _, need in run.request.settings.compute.resources]
+    limits = {"gpu": len(visible_gpus()), "mem_mb": max(psutil.virtual_memory().total // 10**6, *asked)}
+    resources = ["--resources", *(f"{name}={limit}" for name, limit in limits.items() if limit)]
+    return [*(resources if run.local else ()), "--cores", "all"]
+
+
+def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
+    request = run.request
+    command = [
+        *SNAKEMAKE,
+        *_placement(run),
+        *["--dry-run"] * run.dry_run,
+        "--scheduler",
+        "greedy",
+        *targets,
+        *flags,
+    ]
+    verbose = bool(run.dry_run or flags or request.slurm)
+    errors, stops, tail = [], [], deque[str](maxlen=30)
+
+    def stop(number: int, _: object) -> None:
+        # Ctrl-C reaches Snakemake and its jobs by itself, and they need a moment to save their checkpoints.
+        stops.append(number)
+        if number == signal.SIGTERM:
+            _interrupt(process.pid)
+
+    # First, or Snakemake would inherit a background script's deafness to SIGINT.
+    signal.signal(signal.SIGINT, stop)
+    with subprocess.Popen(
+        command,
+        # Snakemake keeps its own log where it starts. Flags may hold paths from the current folder.
+        cwd=Path() if flags else request.study,
+        env=os.environ | request.environment(),
+        pass_fds=[] if run.lock is None else [run.lock],  # so that the lock outlives a killed launcher
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as process:
+        assert process.stderr
+        signal.signal(signal.SIGTERM, stop)
+        for line in process.stderr:
+            tail.append(line)
+            if line.startswith(PREFIX):
+                errors.append(line.removeprefix(PREFIX).strip())
+            elif verbose or _PROGRESS.match(line):
+                print(line, end="", flush=True)
+            elif line.startswith("Error in rule") and len(errors) == 1 and not stops:
+                print("A job has failed. The run ends, and says why, once no other is at work.", flush=True)
+    if errors and process.returncode and not stops:
+        raise InputError(errors[0])
+    if process.returncode or stops:
+        print(*() if verbose or stops else tail, sep="", end="", file=sys.stderr)
+        raise InputError(_CARRY_ON)
+
+
+def _interrupt(snakemake: int) -> None:
+    """Snakemake cancels its jobs on a cluster, but would wait for the local ones to finish."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(snakemake)
+        process.send_signal(signal.SIGINT)
+        for job in process.children():
+            with suppress(psutil.NoSuchProcess):
+                job.terminate()

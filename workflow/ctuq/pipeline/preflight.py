@@ -1,0 +1,194 @@
+"""What a run is about to do, said before any work, and the reasons not to start."""
+
+import math
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctuq.errors import PREFIX, InputError
+from ctuq.layout import ROOT
+from ctuq.physics.geometry import Geometry
+from ctuq.pipeline.gpus import visible_gpus
+from ctuq.pipeline.plugins import try_plugins
+from ctuq.pipeline.request import Request
+from ctuq.pipeline.staleness import Review, has_checkpoint, is_trained
+from ctuq.study.receipts import JobSpec
+
+
+def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str]:
+    """Why finished work is redone: each cause once, and then the trainings that it costs."""
+    causes, reasons = defaultdict(list), found.reasons
+    for job in due:
+        if reasons[job.name]:
+            causes[reasons[job.name]].append(job.name)
+    lines = [f"Redoing {_listing(names)} and what follows: {reason}." for reason, names in causes.items()]
+    finished = [job.name for job in due if is_trained(job, request.study)]
+    if trained := [name for name in finished if name in found.stale]:
+        lines.append(f"These finished trainings run again: {_listing(trained, most=12)}.")
+    if waiting := [name for name in finished if name not in found.stale]:
+        lines.append(
+            f"These finished trainings are kept unless their slices change: {_listing(waiting, most=12)}."
+        )
+    begun = [job.name for job in due if reasons[job.name] and has_checkpoint(job, request.study)]
+    if unfinished := [name for name in begun if name not in finished]:
+        lines.append(f"These unfinished trainings start again: {_listing(unfinished, most=12)}.")
+    if begun:
+        lines.append("Their checkpoints are set aside, and come back with the earlier settings and code.")
+    if any(reasons[name].startswith("the code") for name in trained + unfinished):
+        lines.append("--accept-models keeps models in spite of changed code.")
+    if any(job.step in ("train", "calibrate") for job in due):
+        lines += _too_few_patients(request, due)
+    return lines
+
+
+def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
+    # Here, since these need numpy and pandas, and a run that has nothing to train or calibrate does not.
+    from ctuq.datasets.index import read_index
+    from ctuq.datasets.splits_file import read_splits
+    from ctuq.stats.needs import shortage
+
+    data, chosen = request.settings.data, request.study / "data" / "splits" / "calibration.csv"
+    if chosen.exists() and not any(job.step == "split" for job in due):
+        patients = read_index(chosen)["patient"].nunique()
+    elif data.splits:
+        patients = [*read_splits(Path(data.splits)).values()].count("calibration")
+    else:
+        patients = data.patients.calibration
+    return shortage(patients, request.settings.rcps.model_dump())
+
+
+def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]:
+    lines = [f"Study: {request.study} (preset {request.preset})."]
+    if download := _download_bytes(request, due):
+        count = len(request.scans.missing)
+        archives = f"{count} archive{'s' * (count > 1)}"
+        lines.append(f"Download: {_size(download)} in {archives}, to {request.scans.root}.")
+    for place, size in _disk_needs(request, due):
+        lines.append(f"Disk: about {_size(size)} at {place}, where {_size(_free(place))} are free.")
+    if trainings := Counter(job.wildcards["method"] for job in due if job.step == "train"):
+        what = ", ".join(f"{count} × {method}" for method, count in trainings.items())
+        lines.append(f"Training: {what}, on {_where(request, local)}.")
+    return lines
+
+
+def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
+    compute = request.settings.compute
+    if not local:
+        _check_paths_for_cluster(request.study)
+    if compute.require_gpu and local and any(job.step == "train" for job in due) and not visible_gpus():
+        raise InputError(
+            "This machine has no GPU, and these networks would take months on a CPU. Run `ctuq run cpu` or "
+            "`ctuq run demo`, submit to a cluster with --slurm, or insist with "
+            "--set compute.require_gpu=false."
+        )
+    wants_gpu = compute.require_gpu and request.settings.cluster.gpus and any(job.gpu for job in due)
+    if local and wants_gpu:  # each job checks too, but the first starts only after the download
+        _check_torch_on_gpu()
+    for place, size in _disk_needs(request, due) if compute.check_disk else ():
+        if size > _free(place):
+            raise InputError(
+                f"The run needs about {_size(size)} at {place}, where {_size(_free(place))} are free. "
+                "Choose other disks with --out and --set download.folder=DIR, use scans that you have with "
+                "--data, run a smaller preset, or insist with --set compute.check_disk=false."
+            )
+    if local:  # a cluster's login node is no place to train
+        try_plugins(due, request.settings)
+
+
+def _check_torch_on_gpu() -> None:
+    command = [sys.executable, "-P", "-m", "ctuq.methods.devices"]
+    trial = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if trial.returncode:
+        raise InputError(" ".join(trial.stderr.rpartition(PREFIX)[2].split())[-1000:])
+
+
+def _check_paths_for_cluster(study: Path) -> None:
+    """Snakemake quotes these paths so loosely in a job's script that the shell would act on them."""
+    for path, unsafe in [(study, r'["$`\\]'), (ROOT, r'["$`\\]'), (sys.executable, r"[^\w/.+@:,=-]")]:
+        if found := re.search(unsafe, str(path)):
+            raise InputError(
+                f"Snakemake cannot submit jobs with the character {found[0]!r} in {path}. "
+                "Use a folder without it."
+            )
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
+
+
+def _listing(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def _where(request: Request, local: bool) -> str:
+    if not local:
+        return f"the cluster's {'GPUs' if request.settings.cluster.gpus else 'CPUs'}"
+    gpus = len(visible_gpus())
+    return f"this machine's {f'{gpus} GPUs' if gpus > 1 else 'GPU' if gpus else 'CPU'}"
+
+
+def _download_bytes(request: Request, due: Sequence[JobSpec]) -> int:
+    return (
+        sum(archive.bytes for archive in request.scans.missing)
+        if any(o.step == "download" for o in due)
+        else 0
+    )
+
+
+def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
+    """Of the arrays and weights that the due jobs add. A splits file or uncapped counts make it a guess."""
+    data, scan = request.settings.data, request.settings.scan
+    compute, samplers = request.settings.compute, request.settings.samplers
+    image = 4 * data.size**2
+    views, bins = Geometry(data.size, scan.views, scan.arc_degrees, scan.snr_db, scan.kind).shape
+    test, calibration = (
+        count * (data.slices_per_patient or 100) for count in (data.patients.test, data.patients.calibration)
+    )
+    slices = (data.train_slices or 10_000) + test + calibration
+    if request.scans.kind == "phantoms":
+        slices = min(slices, data.phantoms.patients * data.phantoms.slices)
+    maps = (
+        6 * calibration
+        + (6 + 2 * len(request.settings.ensemble.seeds) + 6 * len(request.settings.shifts)) * test
+    )
+    total = 0.0
+    for job in due:
+        if all((request.study / paths[0]).exists() for paths in job.outputs.values() if paths):
+            continue
+        widths = job.result_settings.get(f"methods.{job.wildcards.get('method')}.widths")
+        total += {
+            "generate": data.phantoms.patients * data.phantoms.slices * 2 * data.phantoms.size**2,
+            "extract": slices * image / compute.data_jobs,
+            "simulate": slices * (2 * image + 4 * views * bins) / compute.data_jobs,
+            "infer": (maps if job.wildcards.get("method") in samplers else 4 * test)
+            * image
+            / compute.inference_jobs,
+            # About 30 w² weights a level, and a checkpoint holds three numbers for each.
+            "train": 30 * 4 * 4 * sum(width**2 for width in widths) if isinstance(widths, list) else 0,
+        }.get(job.step, 0)
+    return total
+
+
+def _disk_needs(request: Request, due: Sequence[JobSpec]) -> list[tuple[Path, float]]:
+    """A folder on each disk that is written to, with the bytes that go to that disk."""
+    disks: dict[int, tuple[Path, float]] = {}
+    for place, size in [
+        (request.study, _study_bytes(request, due)),
+        (request.scans.root, _download_bytes(request, due)),
+    ]:
+        if size:
+            first, before = disks.get(disk := _existing(place).stat().st_dev, (place, 0))
+            disks[disk] = first, before + size
+    return list(disks.values())
+
+
+def _existing(place: Path) -> Path:
+    return next(folder for folder in (place, *place.parents) if folder.exists())
+
+
+def _free(place: Path) -> int:
+    return shutil.disk_usage(_existing(place)).free

@@ -1,0 +1,80 @@
+"""Whether a stored study's tables are those that the command line asks for, so that a redraw is enough."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ctuq.pipeline.scan_source import Scans
+from ctuq.study.code import plugin_code, tracked_digest
+from ctuq.study.receipts import differing, read_receipts
+from ctuq.study.result_files import check_results, lacking
+from ctuq.study.settings.layers import Layer, flatten
+from ctuq.study.settings.resolve import overlay
+from ctuq.study.settings.schema import Settings
+from ctuq.study.stored import StoredStudy
+
+# Settings that say where things are or how fast to go. Files are compared by their content instead.
+_PLACES = ("data.path", "data.splits", "download.folder", "download.base_url", "download.attempts")
+_PACE = ("compute.", "cluster.")
+
+
+def obstacle_to_redrawing(
+    folder: Path, stored: StoredStudy | None, preset: str | None, layers: Sequence[Layer]
+) -> str | None:
+    """Why the study must be run rather than redrawn, if it must. Damaged tables raise an InputError."""
+    if (message := lacking(folder)) or stored is None:
+        return message
+    if preset not in (None, stored.preset):
+        return f"{folder} was made with the preset {stored.preset}, not {preset}. Name that one, or none."
+    if difference := next(_differences(stored, layers), None):
+        return (
+            f"{folder} was made with {difference}. Leave the settings out to redraw it as it is, or leave "
+            "the target out to bring it up to date."
+        )
+    check_results(stored)
+    return None
+
+
+def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
+    asked = overlay(stored.settings.model_dump(mode="json"), layers)
+    old, new = (flatten(settings.model_dump(mode="json")) for settings in (stored.settings, asked))
+    for name in asked.specs.keys() - stored.settings.specs.keys():
+        yield f"no method {name}"
+    for key in differing(new, old):
+        without_effect = key in _PLACES or (key.startswith(_PACE) and key != "compute.mixed_precision")
+        if not without_effect and not key.endswith(".sampler") and ".tracked_files" not in key:
+            yield f"{key}={json.dumps(old.get(key))}, not {json.dumps(new.get(key))}"
+    given = {key for layer in layers for key, value in flatten(layer).items()}
+    for key, value in new.items():
+        names_files = (
+            key in ("data.path", "data.splits") or key.endswith(".sampler") or ".tracked_files" in key
+        )
+        if names_files and key in given:
+            same = _same_content(stored, asked, key) if value and old.get(key) else None
+            if not (value == old.get(key) if same is None else same):
+                yield f"other files than {key}={json.dumps(value)} gives now"
+
+
+def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None:
+    """Whether the files that `key` names are those that the study read. None if no receipt tells."""
+    if key.startswith("methods."):
+        method = key.split(".")[1]
+        options, receipts = asked.options(method), read_receipts(stored.folder, "train")
+        trainings = [receipt for name, receipt in receipts.items() if name.startswith(f"train/{method}-")]
+        class_name = options["sampler"].rpartition(":")[2]
+        same = [
+            plugin_code(method, options).items() <= receipt.code.items()
+            and (receipt.content, receipt.settings["sampler_class"])
+            == (tracked_digest(method, options), class_name)
+            for receipt in trainings
+        ]
+        return any(same) if same else None
+    cut = stored.settings.compute
+    scans = Scans(asked.model_copy(update={"compute": cut}), stored.folder, stored.folder / ".snakemake")
+    receipts = read_receipts(stored.folder)
+    if "split" not in receipts:
+        return None
+    if key == "data.splits":
+        return receipts["split"].content == scans.splits_digest()
+    parts = [(receipts.get(f"index/{part}"), str(part)) for part in range(cut.data_jobs)]
+    return all(receipt and receipt.content == scans.digest(part) for receipt, part in parts)

@@ -1,0 +1,42 @@
+"""Which checkpoint a training takes up. One of other settings, slices or code is set aside, never lost."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from ctuq.io.records import records_digest
+from ctuq.study.receipts import (
+    BEGUN,
+    SET_ASIDE,
+    JobSpec,
+    Receipt,
+    read_receipt,
+    read_receipts,
+    write_receipt,
+)
+
+
+def begin_training(job: JobSpec, receipt: Receipt, study: Path) -> None:
+    """Give `receipt` the key of the checkpoint that fits it, or a new key, and record that."""
+    receipt.slices = records_digest(
+        study / path for path in (*job.inputs["train"], *job.inputs["validation"])
+    )
+    terms = json.dumps([receipt.settings, receipt.code, receipt.content, receipt.slices], sort_keys=True)
+    receipt.checkpoint = hashlib.sha256(terms.encode()).hexdigest()
+    present = read_receipt(study, job.name) or read_receipt(study, BEGUN + job.name)
+    earlier = [*filter(None, [present]), *read_receipts(study, SET_ASIDE + job.name).values()]
+    fitting = [
+        one
+        for one in earlier
+        if not job.changed_settings(one)
+        and one.content == receipt.content
+        and (one.slices == receipt.slices or one.inputs == receipt.inputs)
+        and (one.code == receipt.code or job.accept_models)
+        and any((study / str(job.checkpoint)).parent.glob("checkpoint*.pt"))
+    ]
+    if kept := min(fitting, key=lambda one: one.code != receipt.code, default=None):
+        kept.accept(receipt.code)
+        receipt.checkpoint, receipt.accepted = kept.checkpoint, kept.accepted
+    if present and present.checkpoint != receipt.checkpoint:
+        write_receipt(study, f"{SET_ASIDE}{job.name}/{present.checkpoint[:12]}", present)
+    write_receipt(study, BEGUN + job.name, receipt)

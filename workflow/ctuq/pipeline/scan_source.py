@@ -1,0 +1,90 @@
+"""Where a study's scans come from: a folder, the download, or the phantom generator."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ctuq.datasets import luna16
+from ctuq.datasets.folders import fingerprint, list_files, shard_files
+from ctuq.errors import InputError
+from ctuq.study.settings.schema import Settings
+
+PHANTOMS = "data/phantoms"
+
+
+@dataclass(frozen=True)
+class Scans:
+    settings: Settings
+    study: Path
+    cache: Path
+
+    @property
+    def kind(self) -> str:
+        return "folder" if self.settings.data.path else self.settings.data.source
+
+    @cached_property
+    def archives(self) -> dict[str, luna16.Archive]:
+        """Those that the study downloads, by name without .zip."""
+        if self.kind != "luna16":
+            return {}
+        download = self.settings.download
+        listed = luna16.read_catalogue(Path(download.catalogue)) if download.catalogue else luna16.archives()
+        return {archive.file.removesuffix(".zip"): archive for archive in listed[: download.archives]}
+
+    @property
+    def root(self) -> Path:
+        """Absolute, or for phantoms relative to the study."""
+        places = {
+            "folder": self.settings.data.path,
+            "luna16": self.settings.download.folder,
+            "phantoms": PHANTOMS,
+        }
+        return Path(str(places[self.kind]))
+
+    @property
+    def missing(self) -> list[luna16.Archive]:
+        return [archive for archive in self.archives.values() if not (self.root / archive.file).exists()]
+
+    @cached_property
+    def files(self) -> list[str]:
+        """The files of a folder or of the download. Phantoms are not known before they are written."""
+        return list_files(self.root) if self.kind == "folder" else [a.file for a in self.archives.values()]
+
+    def check(self) -> None:
+        """Refuse what is plainly wrong before any job starts."""
+        if self.kind == "folder" and self.study.is_relative_to(self.root):
+            raise InputError(
+                f"The study {self.study} would lie among the scans. Put it elsewhere with --out."
+            )
+        _ = self.files
+        self.splits_digest()
+
+    def where(self) -> dict[str, object]:
+        """What a step needs to find the scans."""
+        return {"scans.root": str(self.root), "scans.archives": self.files if self.archives else None}
+
+    def made_by_jobs(self, part: str | None = None) -> list[str]:
+        """The outputs that must exist before the files of one indexing job, or all files, can be read."""
+        if self.kind == "phantoms":
+            return [PHANTOMS]
+        files = self.files if part is None else self._share(part)
+        return [f"data/archives/{file.removesuffix('.zip')}.json" for file in files] if self.archives else []
+
+    def digest(self, part: str) -> str | None:
+        """Of the content of one indexing job's files, if no job makes them."""
+        if self.kind != "folder":
+            return None
+        return fingerprint(self.root, self._share(part), self.cache / f"scans-{part}.json")
+
+    def splits_digest(self) -> str | None:
+        if (path := self.settings.data.splits) is None:
+            return None
+        try:
+            with Path(path).open("rb") as file:
+                return hashlib.file_digest(file, "sha1").hexdigest()
+        except OSError as error:
+            raise InputError(f"The splits file {path} cannot be read: {error.strerror}.") from error
+
+    def _share(self, part: str) -> list[str]:
+        return shard_files(self.files, int(part), self.settings.compute.data_jobs)

@@ -1,0 +1,115 @@
+"""One run of a study, from its list of jobs to the file that tells Snakemake which of them are due."""
+
+import os
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from typing import Any
+
+from ctuq.errors import InputError
+from ctuq.io.storage import write_json
+from ctuq.pipeline import preflight
+from ctuq.pipeline.listing import Listing, list_jobs
+from ctuq.pipeline.ownership import StudyFolder
+from ctuq.pipeline.request import Request
+from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review
+from ctuq.study.receipts import JobSpec, receipt_path, write_receipt
+
+
+class Run(ExitStack):
+    """A context manager that holds the study folder, unless this is a dry run.
+
+    Args:
+        request: What was asked for. It is told whether the folder is held, and where the due jobs are named.
+        targets: Names of rules, or files in the study.
+        dry_run: Whether no job is going to run.
+        arguments: Snakemake's parsed arguments, if the user gave any.
+    """
+
+    def __init__(
+        self, request: Request, targets: Sequence[str], dry_run: bool, arguments: Any = None
+    ) -> None:
+        super().__init__()
+        self.request, self.dry_run = request, dry_run
+        self.lock: int | None = None
+        if getattr(arguments, "directory", None):
+            raise InputError("Name the study folder with --out or --config out=DIR, not --directory.")
+        self.local = not request.slurm and getattr(arguments, "executor", None) in (None, "local", "dryrun")
+        self.folder = StudyFolder(request.study, request.user_files())
+        limiting = {flag: getattr(arguments, flag.replace("-", "_"), None) for flag in ("until", "omit-from")}
+        fewer = [word for flag, rules in limiting.items() if rules for word in (f"--{flag}", *rules)]
+        forcerun = sorted(getattr(arguments, "forcerun", None) or ())
+        self.listing = list_jobs(request, [*targets, *forcerun], fewer, self.folder.check_jobs)
+        self._forced = (
+            set(self.listing.jobs) if request.redraw or getattr(arguments, "forceall", False) else set()
+        )
+        if getattr(arguments, "force", False):
+            wanted = set(self.listing.wanted)
+            self._forced |= {
+                name for name, job in self.listing.jobs.items() if wanted & set(job.output_files)
+            }
+        if forcerun:
+            self._forced |= self.listing.jobs.keys() - self.without(targets, forcerun).jobs.keys()
+        if not dry_run:
+            # If the folder is in use, the refusal waits until a job would start: --dag or --report need none.
+            with suppress(InputError):
+                self.lock = self.enter_context(self.folder.locked())
+                self.callback(self.folder.release_unwritten)
+        request.locked = self.lock is not None
+
+    def without(self, targets: Sequence[str], rules: Sequence[str]) -> Listing:
+        """The jobs of `targets`, but for those of `rules` and all that follow them."""
+        return list_jobs(self.request, targets, ["--omit-from", *rules], lambda _: None)
+
+    def review(self) -> Review:
+        """Decide which jobs are due, as the study is now."""
+        study, absent = self.request.study, [] if self.request.redraw else self.request.scans.missing
+        downloads = [f"download/{archive.file.removesuffix('.zip')}" for archive in absent]
+        found = review(self.listing, study, self._forced, downloads)
+        if self.request.locked:
+            for name, receipt in found.amended.items():
+                if receipt.accepted:  # even if this run's targets stop short of study.json
+                    receipt_path(study, "describe").unlink(missing_ok=True)
+                write_receipt(study, name, receipt)
+        return found
+
+    def data_first(self, found: Review) -> Review | None:
+        """The due data jobs alone, if finished trainings wait only to see whether those change a slice."""
+        jobs = self.listing.jobs
+        data = {name: why for name, why in found.reasons.items() if jobs[name].step in DATA_STEPS}
+        waiting = found.reasons.keys() - found.stale
+        if data and any(is_trained(jobs[name], self.request.study) for name in waiting):
+            self._forced -= data.keys()
+            return Review(data, found.stale)
+        return None
+
+    def due(self, found: Review) -> list[JobSpec]:
+        return [self.listing.jobs[name] for name in found.reasons]
+
+    def summary(self, found: Review) -> list[str]:
+        """What the run is about to do, and why."""
+        if not found.reasons:
+            return ["Nothing to be done: the study is up to date."]
+        if self.request.redraw:
+            return [f"Redrawing {self.request.study}."]
+        due = self.due(found)
+        return preflight.explain(self.request, due, found) + preflight.announce(self.request, due, self.local)
+
+    def hand_over(self, found: Review) -> None:
+        """Write the file by which `Plan.inputs` marks the due jobs, and `begin` starts them."""
+        self.request.due_file = path = self.request.cache / f"due-{uuid.uuid4().hex[:8]}.json"
+        for earlier in path.parent.glob("due-*.json") if self.request.locked else ():
+            earlier.unlink()
+        jobs = [asdict(job) for job in self.due(found)]
+        write_json(
+            path,
+            {"reasons": found.reasons, "jobs": jobs, "summary": self.summary(found), "local": self.local},
+        )
+        self.callback(path.unlink, missing_ok=True)
+        # An output with a time in the future, as a copy from another machine can have, would pass for newer.
+        now = path.stat().st_mtime
+        for output in (self.request.study / name for job in self.due(found) for name in job.output_files):
+            for file in (output, output / ".snakemake_timestamp"):
+                if file.exists() and file.stat().st_mtime >= now:
+                    os.utime(file, (now - 2, now - 2))

@@ -1,0 +1,28 @@
+"""How a sampler's uncertainty answers each shift, its threshold for review, and its probe."""
+
+from ctuq.datasets.index import read_index
+from ctuq.evaluation.intervals import chosen_rule
+from ctuq.evaluation.probe import write_probe
+from ctuq.evaluation.shifts import assess_shifts
+from ctuq.io.records import Records
+from ctuq.io.storage import read_json, write_json
+from ctuq.io.tables import write_csv
+from ctuq.pipeline.steps.job import Job
+
+
+def run(job: Job) -> None:
+    shift = job.settings["shift"]
+    rule = chosen_rule(read_json(job.input("rules")), job.settings["rcps"]["procedure"])
+    tables, review = assess_shifts(
+        Records(job.inputs["calibration"]),
+        read_index(job.input("calibration_slices"))["patient"].tolist(),
+        Records(job.inputs["test"]),
+        read_index(job.input("test_slices"))["patient"].tolist(),
+        {kind: Records(job.inputs[kind]) for kind in shift["kinds"] if kind in job.inputs},
+        rule=rule,
+        false_alarm=shift["false_alarm"],
+    )
+    write_json(job.output("review"), review)
+    write_probe(job.output("probe"), Records(job.inputs["probe"])[0], rule)
+    for name, table in tables.items():
+        write_csv(table, job.output(name))

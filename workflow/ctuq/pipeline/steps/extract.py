@@ -1,0 +1,19 @@
+"""Read one job's share of each split's slices, and bring them to the study's size and scale."""
+
+from pathlib import Path
+
+from ctuq.datasets.index import read_index
+from ctuq.datasets.slices import read_slices
+from ctuq.io.records import record_writer, share
+from ctuq.pipeline.steps.job import Job
+from ctuq.seeds import slice_identity
+
+
+def run(job: Job) -> None:
+    root, size = Path(job.settings["scans"]["root"]), job.settings["data"]["size"]
+    for table, target in zip(job.inputs["splits"], job.outputs["images"], strict=True):
+        rows = read_index(table)
+        rows = rows.iloc[share(len(rows), int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])]
+        with record_writer(target, len(rows)) as append:
+            for digest, one in zip(rows["digest"], read_slices(root, rows, size), strict=True):
+                append({"truth": one.image, "pixel_mm": one.pixel_mm, "identity": slice_identity(digest)})

@@ -1,0 +1,15 @@
+"""Write the phantoms as CT files."""
+
+from ctuq.datasets.phantoms import write_phantoms
+from ctuq.pipeline.steps.job import Job
+
+
+def run(job: Job) -> None:
+    wanted = job.settings["data"]["phantoms"]
+    write_phantoms(
+        job.output("scans"),
+        patients=wanted["patients"],
+        slices=lambda _: wanted["slices"],
+        size=wanted["size"],
+        seed=job.settings["seed"],
+    )

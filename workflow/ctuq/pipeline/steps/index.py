@@ -1,0 +1,15 @@
+"""Decode one job's share of the files, and list their slices."""
+
+from pathlib import Path
+
+from ctuq.datasets.folders import list_files, shard_files
+from ctuq.datasets.index import index_files, write_index
+from ctuq.pipeline.steps.job import Job
+
+
+def run(job: Job) -> None:
+    scans = job.settings["scans"]
+    root = Path(scans["root"])
+    files = scans["archives"] or list_files(root)
+    mine = shard_files(files, int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])
+    write_index(index_files(root, mine), job.output("index_file"))

@@ -1,0 +1,44 @@
+"""Predict one job's share of every set of slices with all of a method's members."""
+
+import torch
+
+from ctuq.evaluation.predict import Predictor
+from ctuq.io.records import Records, record_writer, share
+from ctuq.methods.building import load_trained
+from ctuq.methods.devices import choose_device, explain_out_of_memory
+from ctuq.physics.scanner import Scanner
+from ctuq.pipeline.steps.job import Job
+
+
+def run(job: Job) -> None:
+    compute = job.settings["compute"]
+    asked_for_gpu = bool(job.inputs["weights"]) and job.settings["cluster"]["gpus"] > 0
+    device = choose_device(compute["require_gpu"] and asked_for_gpu, job.say)
+    with explain_out_of_memory(
+        f"Lower compute.batch_slices (now {compute['batch_slices']}) or compute.batch_draws "
+        f"(now {compute['batch_draws']}). Neither reruns finished work."
+    ):
+        _predict(job, device)
+
+
+def _predict(job: Job, device: torch.device) -> None:
+    method, compute = job.wildcards["method"], job.settings["compute"]
+    models = [
+        load_trained(method, job.settings["methods"][method], weights, device, compute["compile"])
+        for weights in job.inputs.get("weights", [])
+    ]
+    predictor = Predictor.of(models, job.settings)
+    for name, (target,) in job.outputs.items():
+        scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)
+        if name == "probe":  # one is enough, so the first job makes it
+            with record_writer(target, first := int(job.wildcards["part"] == "0")) as append:
+                if first:
+                    append(predictor.probe(scanner))
+            continue
+        records = Records(job.inputs[name])
+        mine = share(len(records), int(job.wildcards["part"]), compute["inference_jobs"])
+        # The figure of the metal experiment shows a single member, and only scored records keep those.
+        scored = name in ("test", "metal")
+        with record_writer(target, len(mine)) as append:
+            for record in predictor.predict(scanner, (records[index] for index in mine), scored=scored):
+                append(record)

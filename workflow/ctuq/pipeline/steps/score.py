@@ -1,0 +1,25 @@
+"""One method's rows of Tables 1 and 2, from its predictions of the test slices."""
+
+from ctuq.datasets.index import read_index
+from ctuq.evaluation.scores import score
+from ctuq.io.records import Records
+from ctuq.io.tables import write_csv
+from ctuq.methods.registry import method_spec
+from ctuq.pipeline.steps.job import Job
+
+
+def run(job: Job) -> None:
+    ensemble, records = job.settings["ensemble"], Records(job.inputs["predictions"])
+    members = [""]
+    if "member_mean" in records[0]:
+        method = job.wildcards["method"]
+        seeds = ensemble["seeds"] if method_spec(method, job.settings["methods"][method]).seeded else [0]
+        heads = len(records[0]["member_mean"]) // len(seeds)
+        members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
+    tables = score(
+        records, read_index(job.input("test_slices"))["patient"].tolist(), members, eps=ensemble["eps"]
+    )
+    for name, table in tables.items():
+        write_csv(table, job.output(name))
+    for member in tables["ssim"].query("collapsed")["member"]:
+        job.say(f"member {member} has collapsed: its samples hardly depend on the latents")

@@ -1,0 +1,49 @@
+"""Put each patient in a split, and choose the slices."""
+
+from pathlib import Path
+
+from ctuq.datasets.index import COLUMNS, OK, describe_notices, merge_indexes, read_index, write_index
+from ctuq.datasets.patients import describe_patients
+from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
+from ctuq.io.storage import write_json
+from ctuq.layout import SPLITS
+from ctuq.pipeline.steps.job import Job
+from ctuq.stats.needs import shortage
+
+
+def run(job: Job) -> None:
+    data = job.settings["data"]
+    listed = data["splits"] and Path(data["splits"])
+    index = merge_indexes(map(read_index, job.inputs["indexes"]))
+    usable = index[index["status"] == OK]
+    for note in [*describe_patients(usable), *describe_notices(usable)]:
+        job.say(note)
+    chosen = choose_slices(
+        index[COLUMNS],
+        seed=job.settings["seed"],
+        patients=data["patients"],
+        slices_per_patient=data["slices_per_patient"],
+        train_slices=data["train_slices"],
+        splits_file=listed,
+    )
+    left_out = {
+        "unlisted": unlisted_patients(index, listed) if listed else [],
+        "unusable": unusable_patients(index, listed) if listed else [],
+    }
+    write_index(index, job.output("index_file"))
+    for path in job.outputs.get("slices", ()):
+        write_index(chosen, path)
+    write_json(job.output("left_out"), left_out)
+    for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
+        rows = chosen[chosen["split"] == split]
+        write_index(rows, path)
+        job.say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
+    # Before the run, only the patients who were asked for could be counted.
+    calibrating = chosen.loc[chosen["split"] == "calibration", "patient"].nunique()
+    for warning in shortage(calibrating, job.settings["rcps"]) if left_out["unusable"] else ():
+        job.say(warning)
+    if skipped := (index["status"] != OK).sum():
+        job.say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
+    for why, patients in left_out.items():
+        if patients:
+            job.say(f"{why} patients left out: {len(patients)}; data/left_out.json names them")

@@ -1,0 +1,57 @@
+"""Join the methods' scores into the study's tables. Nothing here depends on a clock."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from ctuq.evaluation.differences import differences
+from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.io.records import Records
+from ctuq.io.storage import read_json
+from ctuq.io.tables import by_method, read_table, select, stack, write_csv, write_table
+from ctuq.pipeline.steps.job import Job
+from ctuq.report.claims.evidence import Evidence, map_statistics
+from ctuq.report.claims.statements import judge
+
+
+def run(job: Job) -> None:
+    settings, rcps = job.settings, job.settings["rcps"]
+    scores: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
+    for path in job.inputs["scores"]:
+        scores[path.stem][path.parent.name] = read_table(path)
+    samplers = by_method(job.inputs["predictions"])
+    for method, paths in samplers.items():
+        patients = select(scores["slices"][method], member=ENSEMBLE)["patient"].tolist()
+        scores["maps"][method] = map_statistics(Records(paths), patients, eps=settings["ensemble"]["eps"])
+    # A table that no method has, such as rcps without a sampler, is written empty.
+    tables = defaultdict(lambda: stack({}), {name: stack(frames) for name, frames in scores.items()})
+    tables["differences"] = differences(tables["slices"])
+    tables["claims"] = judge(Evidence(name, tables, rcps["epsilon"], rcps["procedure"]) for name in samplers)
+    tables["cost"] = _cost(by_method(job.inputs["models"]), tables)
+    for path in job.outputs["tables"]:
+        if path.suffix == ".csv":
+            write_table(tables[path.stem], path.with_suffix(""))
+    for path in job.outputs["summary"]:
+        write_csv(tables[path.stem], path)
+
+
+def _cost(models: Mapping[str, list[Path]], tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Each trained method's parameters and steps, summed over its trainings, beside what they bought."""
+    facts = {method: pd.DataFrame(map(read_json, paths)) for method, paths in models.items()}
+    cost = pd.DataFrame(
+        [(method, len(one), one["parameters"].sum(), one["steps"].sum()) for method, one in facts.items()],
+        columns=["method", "trainings", "parameters", "steps"],
+    )
+    metal = select(tables["shift"], shift="metal", uncertainty="epistemic")
+    bought = {
+        "ssim_pred": (tables["ssim"][tables["ssim"]["member"].isin(["", ENSEMBLE])], "ssim_pred"),
+        "body_mace": (select(tables["calibration"], member=ENSEMBLE, region="body"), "mace"),
+        "metal_ratio": (metal, "ratio"),
+        "metal_auroc": (metal, "auroc"),
+    }
+    for name, (rows, column) in bought.items():
+        values = {row["method"]: row[column] for row in rows.to_dict("records")}
+        cost[name] = cost["method"].map(values).astype(float)
+    return cost

@@ -1,0 +1,64 @@
+"""Train one method with one seed."""
+
+import csv
+import json
+
+import torch
+
+from ctuq.io.records import Records
+from ctuq.io.storage import atomic, write_json
+from ctuq.methods.building import build, save
+from ctuq.methods.devices import choose_device, device_name, explain_out_of_memory
+from ctuq.methods.training.batches import Batches
+from ctuq.methods.training.checkpoints import Checkpoint
+from ctuq.methods.training.loop import Training
+from ctuq.methods.training.validation import validate
+from ctuq.physics.scanner import Scanner
+from ctuq.pipeline.steps.job import Job
+from ctuq.seeds import derive_seed
+from ctuq.study.receipts import CHECKPOINT
+
+# The options that decide a training's memory, where a method has them.
+_SIZES = ("batch_size", "crop", "pool_slices", "widths")
+
+
+def run(job: Job) -> None:
+    method, compute = job.wildcards["method"], job.settings["compute"]
+    device = choose_device(compute["require_gpu"] and job.settings["cluster"]["gpus"] > 0, job.say)
+    options = job.settings["methods"][method]
+    sizes = [
+        f"methods.{method}.{name} (now {json.dumps(options[name])})" for name in _SIZES if name in options
+    ]
+    with explain_out_of_memory(
+        f"Lower {' or '.join(sizes) or f'the sizes under methods.{method}'}"
+        f"{'' if compute['mixed_precision'] else ', or set compute.mixed_precision=true'}. "
+        "Each of these changes the results and starts the training again; a card with more memory does not."
+    ):
+        _train(job, device)
+
+
+def _train(job: Job, device: torch.device) -> None:
+    method, compute = job.wildcards["method"], job.settings["compute"]
+    seed = derive_seed(job.settings["seed"], "training", method, int(job.wildcards["seed"]))
+    torch.manual_seed(derive_seed(seed, "weights"))
+    model = build(method, job.settings["methods"][method], device, compute["compile"])
+    scanner = Scanner.load(job.input("scanner"), device)
+    validation = Records(job.inputs["validation"])
+    progress = Training(
+        model,
+        Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
+        Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
+        validate=lambda: validate(model, validation, scanner),
+        validations=compute["validations"],
+        checkpoint_seconds=60 * compute["checkpoint_minutes"],
+        mixed_precision=compute["mixed_precision"],
+        report=job.say,
+    ).run()
+    save({name: tensor.cpu() for name, tensor in model.state_dict().items()}, job.output("weights"))
+    with atomic(job.output("history")) as partial, partial.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list({name: None for row in progress.history for name in row}))
+        writer.writeheader()
+        writer.writerows(progress.history)
+    parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+    facts = {"parameters": parameters, "steps": progress.steps, "members": model.members}
+    write_json(job.output("facts"), facts | {"device": device_name(device)})

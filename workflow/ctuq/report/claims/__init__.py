@@ -1,0 +1,1 @@
+"""The claims of the two sources, and how each is judged."""

@@ -1,1 +1,0 @@
-"""Intervals with a guarantee: bounds, the search for λ, and the procedures built on them."""

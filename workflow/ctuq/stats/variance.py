@@ -1,0 +1,87 @@
+"""The mean and variances of an ensemble's samples: equations 5 to 8 of Ekmekci and Cetin, diagonal only."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctuq.errors import InputError
+from ctuq.io.array_like import as_array
+
+# Few enough that a float32 sum over them loses nothing that matters, and that they stay in the cache.
+_DRAWS_PER_SUM = 8
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """The mean and the variances (not standard deviations), each in float64 with the shape of a sample."""
+
+    mean: np.ndarray
+    aleatoric: np.ndarray
+    epistemic: np.ndarray
+
+    @property
+    def predictive(self) -> np.ndarray:
+        return self.aleatoric + self.epistemic
+
+
+class RunningMoments:
+    """The mean and population variance of draws that arrive in chunks.
+
+    The sums are of differences from the first draw, so they do not cancel when the spread is far below
+    the mean, and equal draws give exactly 0.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.count = 0
+        self._origin = np.zeros(shape)
+        self._sum = np.zeros(shape)
+        self._squares = np.zeros(shape)
+
+    def add(self, draws: np.ndarray) -> None:
+        """Take in `draws` of shape (k, *shape)."""
+        if self.count == 0:
+            self._origin = draws[0].copy()
+        for start in range(0, len(draws), _DRAWS_PER_SUM):
+            offsets = draws[start : start + _DRAWS_PER_SUM] - self._origin
+            self._sum += offsets.sum(axis=0)
+            self._squares += np.einsum("i...,i...->...", offsets, offsets)
+        self.count += len(draws)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._origin + self._sum / self.count
+
+    @property
+    def variance(self) -> np.ndarray:
+        return np.maximum(self._squares / self.count - (self._sum / self.count) ** 2, 0.0)
+
+
+def decompose(samples: ArrayLike, eps: float = 0.0) -> Decomposition:
+    """Split the variance of `samples`, of shape (members, draws, ...), by its source.
+
+        aleatoric  = eps² + the mean over members of the variance over draws
+        epistemic  = the variance over members of the mean over draws
+        predictive = aleatoric + epistemic
+
+    Variances divide by the count. `eps` is a standard deviation, in the unit of the samples.
+    """
+    array = as_array(samples, "samples")
+    if array.ndim < 2:
+        raise InputError(f"samples must have the shape (members, draws, ...), not {array.shape}.")
+    members = [RunningMoments(array.shape[2:]) for _ in array]
+    for moments, draws in zip(members, array, strict=True):
+        moments.add(draws)
+    return combine_members(
+        np.stack([moments.mean for moments in members]),
+        np.stack([moments.variance for moments in members]),
+        eps,
+    )
+
+
+def combine_members(means: np.ndarray, variances: np.ndarray, eps: float) -> Decomposition:
+    """The decomposition from each member's mean and variance, both of shape (members, ...)."""
+    if not 0 <= eps < math.inf:
+        raise InputError(f"eps is a standard deviation: it must be finite and at least 0, not {eps}.")
+    return Decomposition(means.mean(axis=0), variances.mean(axis=0) + eps**2, means.var(axis=0))

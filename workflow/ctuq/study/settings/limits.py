@@ -1,0 +1,105 @@
+"""Settings that are each of the right type, but too large or at odds with one another.
+
+Only a new run is held to these. A stored study opens whatever limits came after it.
+"""
+
+from fnmatch import fnmatchcase
+
+from ctuq.errors import InputError
+from ctuq.physics.geometry import Geometry
+from ctuq.stats.quantiles import order_statistics
+from ctuq.study.settings.layers import flatten
+from ctuq.study.settings.schema import Plugin, Settings
+
+# The largest value of a setting, or of each number in its list.
+LARGEST = {
+    "ensemble.samples": 100_000,
+    "compute.*_jobs": 500,
+    "compute.threads": 1024,
+    "compute.validations": 100_000,
+    "compute.resources.*": 10**9,
+    "data.patients.*": 10**6,
+    "data.*slices*": 10**9,
+    "methods.*widths": 4096,
+    "methods.*.latents": 1024,
+    "methods.*.heads": 1024,
+    "methods.*.batch_size": 65_536,
+    "methods.*.epochs": 10**6,
+    "methods.*steps": 10**9,
+}
+MOST_SEEDS = 500
+MOST_STAGES = 100
+MOST_JOB_PAIRS = 10_000
+MOST_PHANTOM_SLICES = 10**6
+# The projector holds about two weights for each pixel and distinct view, and their transposes.
+MOST_PIXEL_VIEWS = 2**28
+
+
+def check_limits(settings: Settings) -> None:
+    """Raise an InputError that names the first setting which a run could not get through."""
+    _check_sizes(settings)
+    if not settings.samplers:
+        raise _misfit("no sampler is enabled. Set methods.dps.enabled, or another's, to true")
+    rcps, size = settings.rcps, settings.data.size
+    if rcps.procedure not in rcps.procedures:
+        raise _misfit(f"rcps.procedure is {rcps.procedure}, which rcps.procedures does not list")
+    if rcps.blocks > size:
+        raise _misfit(
+            f"rcps.blocks is {rcps.blocks}, but can be at most the image's side, data.size = {size}"
+        )
+    for name, options in settings.methods.enabled().items():
+        members = len(settings.seeds(name))
+        if not isinstance(options, Plugin):
+            members *= getattr(options, "heads", 1)
+            stride = getattr(options, "stride", 1)
+            for key, side in {"data.size": size, f"methods.{name}.crop": getattr(options, "crop", 0)}.items():
+                if side and side % stride:
+                    raise _misfit(f"{key} is {side}, but the levels of {name} need a multiple of {stride}")
+        if name in settings.samplers:
+            try:
+                order_statistics(members * settings.ensemble.samples, settings.ensemble.alpha)
+            except ValueError as error:
+                raise _misfit(
+                    f"{name} has {members} × {settings.ensemble.samples} samples: raise ensemble.samples or "
+                    f"ensemble.alpha. {str(error).rstrip('.')}"
+                ) from error
+
+
+def _check_sizes(settings: Settings) -> None:
+    plugins = tuple(f"methods.{name}." for name, options in settings.methods if isinstance(options, Plugin))
+    sizes: list[tuple[str, float, int]] = [
+        ("The length of ensemble.seeds", len(settings.ensemble.seeds), MOST_SEEDS)
+    ]
+    for key, value in flatten(settings.model_dump(mode="json")).items():
+        if not key.startswith(plugins) and isinstance(value, int | float | list) and value != []:
+            largest = [limit for pattern, limit in LARGEST.items() if fnmatchcase(key, pattern)]
+            sizes += [(key, max(value) if isinstance(value, list) else value, limit) for limit in largest]
+            if isinstance(value, list) and key.startswith("methods."):
+                sizes.append((f"The length of {key}", len(value), MOST_STAGES))
+    compute, phantoms, scan = settings.compute, settings.data.phantoms, settings.scan
+    geometry = Geometry(settings.data.size, scan.views, scan.arc_degrees, scan.snr_db, scan.kind)
+    views = 1 if scan.kind == "denoising" else scan.views // (1 + geometry.mirrored)
+    sizes += [
+        (
+            "compute.data_jobs × compute.inference_jobs",
+            compute.data_jobs * compute.inference_jobs,
+            MOST_JOB_PAIRS,
+        ),
+        (
+            "data.phantoms.patients × data.phantoms.slices",
+            phantoms.patients * phantoms.slices,
+            MOST_PHANTOM_SLICES,
+        ),
+        (
+            "The projector's size, data.size² × the distinct ones of scan.views,",
+            geometry.size**2 * views,
+            MOST_PIXEL_VIEWS,
+        ),
+    ]
+    for name, size, limit in sizes:
+        if size > limit:
+            raise InputError(f"{name} is {size:,}, and the limit is {limit:,}. Lower it.")
+
+
+def _misfit(cause: str) -> InputError:
+    return InputError(f"The settings do not fit together: {cause}.")

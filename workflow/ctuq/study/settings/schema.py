@@ -1,0 +1,248 @@
+"""The type of every setting. config.yaml has their values and meanings.
+
+A setting that is added after a release gets a default here, which must give the behaviour from before it.
+That is how a stored study, whose study.json lacks the setting, still opens and keeps its models.
+"""
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    Tag,
+    create_model,
+)
+from pydantic.dataclasses import dataclass
+
+from ctuq.domains.chest.materials import MATERIALS
+from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, MethodSpec, method_spec
+
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("it lists a value twice")
+    return values
+
+
+def _known_material(name: str) -> str:
+    if name not in MATERIALS:
+        raise ValueError(f"it should be one of {', '.join(MATERIALS)}")
+    return name
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Distinct = AfterValidator(_distinct)
+Share = Annotated[float, Field(gt=0, lt=1)]
+Side = Annotated[int, Field(ge=16, le=1024)]
+Procedure = Annotated[Literal["additive", "scaled", "krcps", "tissue", "entrywise"], AnyCase]
+
+
+class Section(BaseModel):
+    model_config = STRICT
+
+
+class Patients(Section):
+    validation: PositiveInt
+    calibration: PositiveInt
+    test: PositiveInt
+
+
+class Phantoms(Section):
+    patients: PositiveInt
+    slices: PositiveInt
+    size: Side
+
+
+class Data(Section):
+    source: Annotated[Literal["luna16", "phantoms"], AnyCase]
+    path: str | None
+    splits: str | None
+    size: Side
+    patients: Patients
+    slices_per_patient: PositiveInt | None
+    train_slices: PositiveInt | None
+    phantoms: Phantoms
+
+
+class Download(Section):
+    folder: str | None
+    archives: PositiveInt
+    base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None
+    catalogue: str | None
+    attempts: PositiveInt
+
+
+class Scan(Section):
+    kind: Annotated[Literal["ct", "denoising"], AnyCase]
+    views: Annotated[int, Field(ge=2, le=2048)]
+    arc_degrees: Annotated[float, Field(gt=0, le=360)]
+    snr_db: Annotated[float, Field(ge=-20, le=120)]
+
+
+class Ensemble(Section):
+    seeds: Annotated[list[NonNegativeInt], Field(min_length=1), Distinct]
+    samples: Annotated[int, Field(ge=2)]
+    eps: PositiveFloat
+    alpha: Share
+
+
+class Plugin(Section):
+    """A user's sampler. All its other keys go to the class's constructor."""
+
+    model_config = ConfigDict(extra="allow")
+    sampler: Annotated[str, StringConstraints(pattern=r"^.+:\w+$")]
+    enabled: bool = True
+    tracked_files: list[str] | dict[str, str] = Field([], exclude_if=lambda files: not files)
+
+
+class Methods(Section):
+    """The options of each method by name. `Settings` has the subclass with a field for each built-in one."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Plugin]
+
+    def enabled(self) -> dict[str, Any]:
+        return {name: options for name, options in self if options.enabled}
+
+
+def _built_in_field(name: str, options: type) -> tuple[Any, Any]:
+    """Its type and its default. A `sampler` key wins over the built-in name."""
+    switched = dataclasses.make_dataclass(name, [("enabled", bool, False)], bases=(options,), frozen=True)
+    own: Any = dataclass(switched, frozen=True, config=STRICT)
+
+    def kind(value: Any) -> str:
+        plugin = isinstance(value, Plugin) or (isinstance(value, dict) and "sampler" in value)
+        return "<plug-in>" if plugin else "<built-in>"
+
+    either = Annotated[own, Tag("<built-in>")] | Annotated[Plugin, Tag("<plug-in>")]
+    complete = all(field.default is not dataclasses.MISSING for field in dataclasses.fields(options))
+    return Annotated[either, Discriminator(kind)], own() if complete else ...
+
+
+_FIELDS: Any = {name: _built_in_field(name, spec.options) for name, spec in METHODS.items() if spec.options}
+if TYPE_CHECKING:
+    _AllMethods = Methods
+else:
+    _AllMethods = create_model("AllMethods", __base__=Methods, **_FIELDS)
+
+
+class Rcps(Section):
+    epsilon: Share
+    delta: Share
+    bound: Annotated[Literal["hoeffding", "hb", "wsr"], AnyCase]
+    procedure: Procedure
+    procedures: Annotated[list[Procedure], Field(min_length=1), Distinct]
+    groups: Annotated[int, Field(ge=1, le=64)]
+    blocks: Annotated[int, Field(ge=1, le=64)]
+
+
+class Metal(Section):
+    material: Annotated[str, AnyCase, AfterValidator(_known_material)]
+    diameter_mm: PositiveFloat
+    separation_mm: Annotated[float, Field(ge=0)]
+    offset_mm: tuple[float, float]
+    photons: Annotated[float, Field(ge=1, le=1e15)]
+    kvp: Annotated[float, Field(ge=80, le=150)]
+
+
+class Lesion(Section):
+    diameter_mm: PositiveFloat
+    contrast_hu: float
+
+
+class Shift(Section):
+    kinds: Annotated[list[Annotated[Literal["metal", "lesion", "noise", "views"], AnyCase]], Distinct]
+    false_alarm: Share
+    noise_factor: PositiveFloat
+    metal: Metal
+    lesion: Lesion
+
+
+class Need(Section):
+    mem_mb: PositiveInt
+    minutes: PositiveInt
+
+
+class Resources(Section):
+    small: Need
+    download: Need
+    data: Need
+    train: Need
+    infer: Need
+    evaluate: Need
+
+
+class Compute(Section):
+    data_jobs: PositiveInt
+    inference_jobs: PositiveInt
+    threads: PositiveInt
+    batch_slices: PositiveInt
+    batch_draws: PositiveInt
+    checkpoint_minutes: Annotated[float, Field(ge=0)]
+    validations: PositiveInt
+    mixed_precision: bool
+    compile: bool
+    require_gpu: bool
+    check_disk: bool
+    resources: Resources
+
+
+class Cluster(Section):
+    account: str | None
+    cpu_partition: str | None
+    gpu_partition: str | None
+    gpus: Annotated[int, Field(ge=0, le=1)]
+
+
+class Settings(Section):
+    seed: NonNegativeInt
+    data: Data
+    download: Download
+    scan: Scan
+    ensemble: Ensemble
+    methods: _AllMethods
+    rcps: Rcps
+    shift: Shift
+    compute: Compute
+    cluster: Cluster
+
+    @property
+    def specs(self) -> dict[str, MethodSpec]:
+        """The methods that the study runs, by name."""
+        enabled = self.model_dump(include={"methods"})["methods"]
+        named = {name: method_spec(name, options) for name, options in enabled.items() if options["enabled"]}
+        return {FIRST_ESTIMATE: METHODS[FIRST_ESTIMATE], **named}
+
+    @property
+    def samplers(self) -> list[str]:
+        return [name for name, spec in self.specs.items() if spec.samples]
+
+    @property
+    def plugins(self) -> dict[str, dict[str, Any]]:
+        """The settings of each enabled plug-in."""
+        return {name: self.options(name) for name in self.specs if "sampler" in self.options(name)}
+
+    @property
+    def shifts(self) -> list[str]:
+        """A denoising study has no views to halve."""
+        return [kind for kind in self.shift.kinds if kind != "views" or self.scan.kind == "ct"]
+
+    def options(self, method: str) -> dict[str, Any]:
+        """The settings under `methods.METHOD`, as plain data."""
+        return self.model_dump(mode="json", include={"methods": {method}})["methods"].get(method, {})
+
+    def seeds(self, method: str) -> list[int]:
+        """The seeds that `method` is trained with, which name the folders models/METHOD/seed-K."""
+        spec = method_spec(method, self.options(method))
+        return [] if not spec.trains else self.ensemble.seeds if spec.seeded else [0]

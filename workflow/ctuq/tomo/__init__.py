@@ -1,1 +1,0 @@
-"""The measurement: projector, noise and the shifts applied to it."""
