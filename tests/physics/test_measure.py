@@ -57,5 +57,5 @@ def test_denoising_measures_the_image_itself():
 def test_measuring_imports_neither_astra_nor_the_shifts(pytestconfig):
     code = "import sys, ctuq.physics.measure; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=pytestconfig.rootpath / "workflow")
-    shift_code = {f"ctuq.tomo.{name}" for name in ("shifts", "metal", "anatomy", "materials")}
+    shift_code = {f"ctuq.domains.chest.{name}" for name in ("shifted_scans", "metal", "anatomy", "materials")}
     assert not set(loaded.decode().split()) & {"astra", "xraydb", *shift_code}

@@ -70,7 +70,7 @@ def make_study(
                 _write_model(method, seed)
             _score(settings, method, bool(members), list(sizes))
         _write_model("dps", 99, stale=True)
-        write_json(Path("study.json"), describe("smoke", settings, {}))
+        write_json(Path("study.json"), describe("smoke", settings, settings))
         _summarise(settings, methods, list(samplers))
     return folder
 
@@ -129,7 +129,8 @@ def _score(settings: dict, method: str, sampler: bool, sets: list[str]) -> None:
         rules = {"rules": f"scores/{method}/rules.json"}
         rcps = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
         calibrate.run(job(settings | {"rcps": rcps}, inputs, tables(RISKS) | rules))
-        detect.run(job(settings, inputs | rules, tables(SHIFTS) | {"review": f"scores/{method}/review.json"}))
+        written = {"review": f"scores/{method}/review.json", "probe": f"scores/{method}/probe.npz"}
+        detect.run(job(settings, inputs | rules | {"probe": inputs["test"]}, tables(SHIFTS) | written))
 
 
 def _summarise(settings: dict, methods: list[str], samplers: list[str]) -> None:
@@ -146,7 +147,12 @@ def _summarise(settings: dict, methods: list[str], samplers: list[str]) -> None:
         "tabulate",
         Receipt({}, {}, None, dict.fromkeys(map(str, models["models"]), ""), {"tables/cost.csv": ""}),
     )
-    inputs = {"cost": "tables/cost.csv", "index_file": "data/index.csv", "slices": "data/slices.csv"}
+    inputs = {
+        "cost": "tables/cost.csv",
+        "index_file": "data/index.csv",
+        "splits": found("data/splits/*.csv", [""]),
+    }
+    inputs |= {"tabulated": [*outputs["tables"], *joined]}
     inputs |= {"left_out": "data/left_out.json", "histories": found("models/{}/*/history.csv")}
     inputs |= {name: found(f"predictions/{{}}/{name}-*") for name in ("test", "metal")}
     inputs |= {"rules": found("scores/{}/rules.json"), "reviews": found("scores/{}/review.json")}
