@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import ctuq
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import calibrate
 from ctuq.evaluation.shifts import review_threshold
@@ -57,7 +58,9 @@ def test_a_half_rerun_study_is_refused(smoke_study, copied, case):
 def test_an_infeasible_calibration_gives_no_interval_and_no_flag(smoke_study, copied, tmp_path):
     records, patients = list(Records([smoke_study / "predictions/dps/calibration-0.npy"]))[:3], list("abc")
     few = {
-        "rules": calibrate(records, patients, epsilon=0.1, delta=0.05, bound="wsr", procedures=["additive"]),
+        "rules": calibrate(
+            records, patients, domain=CHEST, epsilon=0.1, delta=0.05, bound="wsr", procedures=["additive"]
+        ),
         "review": review_threshold([1.0, 2.0, 3.0], patients, 0.05),
     }
     for name, content in few.items():

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.maps import map_statistics
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.evaluation.shifts import auroc
-from ctuq.report.claims.evidence import Evidence, map_statistics
+from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.statements import CLAIMS, judge
 from ctuq.report.claims.verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most, every, in_words
 from ctuq.stats.jackknife import Estimate, auroc_interval, interval, range_interval, replicate_means
@@ -192,7 +194,7 @@ def test_map_statistics_equal_those_worked_out_by_hand():
         "member_variance": np.stack([ramp**2, (2 * ramp) ** 2, (5 - ramp) ** 2]),
         "sample_mse": np.zeros((3, 8)),
     }
-    row = map_statistics([record], ["a"], eps=0.0).iloc[0]
+    row = map_statistics([record], ["a"], domain=CHEST, eps=0.0).iloc[0]
     expected = [1 / 3, 0.25, 0.25]
     assert row[["resemblance", "epistemic_share", "raw_loss"]].tolist() == pytest.approx(expected, abs=1e-4)
 
@@ -209,7 +211,7 @@ def test_the_noise_of_few_draws_does_not_decide_whether_maps_resemble_each_other
         "member_variance": variances,
         "sample_mse": np.zeros((5, 8)),
     }
-    resemblance = map_statistics([record], ["a"], eps=0.0)["resemblance"].item()
+    resemblance = map_statistics([record], ["a"], domain=CHEST, eps=0.0)["resemblance"].item()
     assert resemblance > 0.9 if alike else resemblance < 0.5
 
 
@@ -221,7 +223,9 @@ def test_the_least_share_leaves_out_the_noise_of_few_draws(between):
     reducer = SliceReducer(2, 4, eps=0.0, alpha=0.5, truth=np.full((128, 128), 0.3))
     for member, images in enumerate(samples):
         reducer.add(member, images)
-    row = map_statistics([reducer.result() | {"truth": np.full((128, 128), 0.3)}], ["a"], eps=0.0).iloc[0]
+    row = map_statistics(
+        [reducer.result() | {"truth": np.full((128, 128), 0.3)}], ["a"], domain=CHEST, eps=0.0
+    ).iloc[0]
     predictive = between**2 + 7 / 8
     assert row["epistemic_share"] == pytest.approx((between**2 + 1 / 8) / predictive, abs=0.01)
     assert row["least_share"] == pytest.approx(between**2 / predictive, abs=0.01)

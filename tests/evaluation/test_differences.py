@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.differences import differences
 from ctuq.evaluation.scores import score
@@ -21,7 +22,9 @@ def test_differences_are_those_of_the_tables_also_after_a_trip_through_csv():
     wide, narrow = ([reduced(*draw_slice(random, spread=s)) for _ in patients] for s in (0.01, 0.004))
     single = [{"mean": record["lower"], "truth": record["truth"]} for record in wide]
     methods = {"fbp": single, "wide": wide, "narrow": narrow}
-    scored = {name: score(records, patients, ["0", "1"], eps=EPS) for name, records in methods.items()}
+    scored = {
+        name: score(records, patients, ["0", "1"], domain=CHEST, eps=EPS) for name, records in methods.items()
+    }
     slices = pd.concat([tables["slices"].assign(method=name) for name, tables in scored.items()])
 
     def value(method, member, metric):
@@ -29,7 +32,7 @@ def test_differences_are_those_of_the_tables_also_after_a_trip_through_csv():
         table = tables["ssim"] if metric in tables["ssim"] else tables["calibration"].query("region == 'all'")
         return table.set_index("member").loc[member, metric]
 
-    table = differences(pd.read_csv(io.StringIO(slices.to_csv())))
+    table = differences(pd.read_csv(io.StringIO(slices.to_csv())), CHEST)
     assert table.groupby(["first", "first_member", "second", "second_member"]).size().to_dict() == {
         ("wide", "ensemble", "fbp", ""): 6,
         ("narrow", "ensemble", "fbp", ""): 6,
@@ -47,7 +50,7 @@ def test_the_interval_is_paired_and_counts_patients_not_slices():
     slices = pd.concat(
         [answers("old", patients, baseline[patients]), answers("new", patients, (baseline + gains)[patients])]
     )
-    row = differences(slices).iloc[0]
+    row = differences(slices, CHEST).iloc[0]
     margin = 1.96 * gains.std() / 10
     assert row.low < gains.mean() - margin < gains.mean() + margin < row.high
     assert row.high - row.low == pytest.approx(2 * margin, rel=0.1)
@@ -59,12 +62,12 @@ def test_the_interval_is_paired_and_counts_patients_not_slices():
 
 def test_one_patient_gives_no_interval_and_one_method_no_rows():
     old, new = answers("old", ["a"], [0.5]), answers("new", ["a"], [0.75])
-    row = differences(pd.concat([old, new])).iloc[0]
+    row = differences(pd.concat([old, new]), CHEST).iloc[0]
     assert row.difference == 0.25
     assert np.isnan([row.low, row.high]).all()
-    assert differences(old).empty
+    assert differences(old, CHEST).empty
 
 
 def test_methods_scored_on_other_patients_are_refused():
     with pytest.raises(InputError, match="same slices"):
-        differences(pd.concat([answers("old", ["a"], [0.5]), answers("new", ["b"], [0.5])]))
+        differences(pd.concat([answers("old", ["a"], [0.5]), answers("new", ["b"], [0.5])]), CHEST)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from ctuq import decompose
+from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.examples import collect_examples, example_slices
 from ctuq.evaluation.reduce import SliceReducer
 
@@ -35,7 +36,12 @@ def test_the_maps_are_standard_deviations_of_the_right_slice_and_member():
         rule | {"chosen": True, "procedure": "scaled", "status": "infeasible"},
     ]
     arrays = collect_examples(
-        {"m": records[:2]}, ["b", "a"], eps=0.01, fitted={"m": {"rules": rules}}, metal={"m": records[2:]}
+        {"m": records[:2]},
+        ["b", "a"],
+        domain=CHEST,
+        eps=0.01,
+        fitted={"m": {"rules": rules}},
+        metal={"m": records[2:]},
     )
     for case, shown in (("clean", samples[1]), ("metal", samples[3])):
         np.testing.assert_allclose(arrays[f"m/{case}/member_std"], np.hypot(shown[0].std(0), 0.01), rtol=1e-4)

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import ndtr
 from scipy.stats import binom
 
-from ctuq.evaluation.intervals import apply, calibrate, chosen_rule
+from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.intervals import apply_fit, calibrate, chosen_fit
 from ctuq.evaluation.procedures import PROCEDURES
 from tests.evaluation.simulation import BONE, LUNG, SOFT_TISSUE, anatomy, gaussian_record
 
@@ -34,12 +35,12 @@ def fits(patients):
     for seed in range(DRAWS):
         records = [CLAIM | {"truth": IMAGE + ERROR * z} for z in random.standard_normal(patients)]
         settings = {"epsilon": EPSILON, "delta": DELTA, "blocks": 2, "groups": 2, "limits": None}
-        results.append(calibrate(records, names, bound="wsr", seed=seed, **settings))
+        results.append(calibrate(records, names, domain=CHEST, bound="wsr", seed=seed, **settings))
     return results
 
 
 def worst_risk(rule, regions):
-    low, high = apply(rule, CLAIM)
+    low, high = apply_fit(rule, CLAIM, CHEST)
     risk = ndtr((low - IMAGE) / ERROR) + ndtr((IMAGE - high) / ERROR)
     return max(risk[region].mean() for region in regions)
 
@@ -59,12 +60,12 @@ def test_the_true_risk_exceeds_epsilon_in_at_most_delta_of_the_draws(procedure, 
 
 @pytest.mark.parametrize("regions", PROMISED)
 def test_control_of_the_average_does_not_keep_the_stronger_promises(regions):
-    risks = [worst_risk(chosen_rule(fit, "scaled"), PROMISED[regions]) for fit in fits(60)]
+    risks = [worst_risk(chosen_fit(fit, "scaled"), PROMISED[regions]) for fit in fits(60)]
     assert np.median(risks) > EPSILON
 
 
 @pytest.mark.parametrize("procedure", PROMISED)
 def test_groups_get_their_own_lambda_only_with_enough_patients(procedure):
-    few, many = (chosen_rule(fits(patients)[0], procedure)["lambdas"][:3] for patients in (16, 60))
+    few, many = (chosen_fit(fits(patients)[0], procedure)["lambdas"][:3] for patients in (16, 60))
     assert len(set(few)) == 1
     assert len(set(many)) > 1

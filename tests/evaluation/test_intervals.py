@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation import fitting
-from ctuq.evaluation.intervals import apply, assess, calibrate, chosen_rule
+from ctuq.evaluation.intervals import apply_fit, assess, calibrate, chosen_fit
 from ctuq.evaluation.procedures import PROCEDURES
 from ctuq.stats.bounds import shuffled, upper_bounds
 from ctuq.stats.rcps import calibrate_rcps
@@ -27,18 +28,18 @@ def cohort(count, image=IMAGE, seed=0):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return json.loads(json.dumps(calibrate(*cohort(100), **LEVELS, blocks=2), allow_nan=False))
+    return json.loads(json.dumps(calibrate(*cohort(100), domain=CHEST, **LEVELS, blocks=2), allow_nan=False))
 
 
 @pytest.fixture(scope="module")
 def tables(fitted):
-    return assess(fitted, *cohort(30, seed=1))
+    return assess(fitted, *cohort(30, seed=1), CHEST)
 
 
 def test_the_additive_rule_is_the_public_function(fitted):
     records, names = cohort(100)
     arrays = [np.stack([record[key] for record in records]) for key in ("lower", "upper", "truth")]
-    assert chosen_rule(fitted, "additive")["lambdas"] == [calibrate_rcps(*arrays, groups=names).lam]
+    assert chosen_fit(fitted, "additive")["lambdas"] == [calibrate_rcps(*arrays, groups=names).lam]
 
 
 @pytest.mark.parametrize(
@@ -52,15 +53,17 @@ def test_a_groups_own_lambda_is_set_at_its_share_of_delta(fitted, procedure, gro
         for key in ("lower", "upper", "truth")
     ]
     expected = calibrate_rcps(*arrays, delta=0.05 / promises, groups=names).lam
-    assert chosen_rule(fitted, procedure)["lambdas"][group] == pytest.approx(expected)
+    assert chosen_fit(fitted, procedure)["lambdas"][group] == pytest.approx(expected)
 
 
 def test_krcps_is_certified_only_on_patients_that_did_not_shape_it(fitted):
     records, names = cohort(100)
-    rule = chosen_rule(fitted, "krcps")
+    rule = chosen_fit(fitted, "krcps")
     shaping = shuffled(names, 0, "allocation")[:10]
     losses = [
-        missed(*apply(rule, records[names.index(name)]), records[names.index(name)]["truth"]).mean()
+        missed(
+            *apply_fit(rule, records[names.index(name)], CHEST), records[names.index(name)]["truth"]
+        ).mean()
         for name in shuffled(names, 0)
         if name not in shaping
     ]
@@ -72,9 +75,11 @@ def test_krcps_is_certified_only_on_patients_that_did_not_shape_it(fitted):
 def test_the_table_describes_the_applied_intervals_patient_by_patient(fitted, procedure):
     records, _ = cohort(4, seed=1)
     weights = np.array([1, 1, 1, 3]) / 6
-    table = assess(fitted, records, ["a", "a", "a", "b"])["rcps"]
+    table = assess(fitted, records, ["a", "a", "a", "b"], CHEST)["rcps"]
     row = table[table["chosen"]].set_index("procedure").loc[procedure]
-    low, high = np.stack([apply(chosen_rule(fitted, procedure), record) for record in records], axis=1)
+    low, high = np.stack(
+        [apply_fit(chosen_fit(fitted, procedure), record, CHEST) for record in records], axis=1
+    )
     truth, lower, upper = (np.stack([one[key] for one in records]) for key in ("truth", "lower", "upper"))
     misses, widths = (truth < low) | (truth > high), 4000 * (high - low)
 
@@ -121,31 +126,31 @@ def test_the_other_tables_agree_with_the_summary(tables):
 @pytest.mark.parametrize("procedure", PROCEDURES)
 def test_an_infeasible_rule_states_the_least_number_of_patients_that_will_do(procedure):
     def fit(count):
-        return calibrate(*cohort(count), **LEVELS, procedures=[procedure], blocks=2)
+        return calibrate(*cohort(count), domain=CHEST, **LEVELS, procedures=[procedure], blocks=2)
 
-    row = assess(fit(1), *cohort(2))["rcps"].query("chosen").iloc[0]
+    row = assess(fit(1), *cohort(2), CHEST)["rcps"].query("chosen").iloc[0]
     assert row.status == f"infeasible: needs at least {row.n_needed} calibration patients, has 1"
     assert np.isnan([row["lambda"], row.test_risk]).all()
-    assert chosen_rule(fit(row.n_needed - 1), procedure) is None
-    assert chosen_rule(fit(row.n_needed), procedure)["status"] == "ok"
+    assert chosen_fit(fit(row.n_needed - 1), procedure) is None
+    assert chosen_fit(fit(row.n_needed), procedure)["status"] == "ok"
 
 
 def test_a_tissue_that_no_patient_has_is_named():
-    fit = calibrate(*cohort(40, np.minimum(IMAGE, 0.26)), **LEVELS, procedures=["tissue"])
+    fit = calibrate(*cohort(40, np.minimum(IMAGE, 0.26)), domain=CHEST, **LEVELS, procedures=["tissue"])
     assert fit["rules"][-1]["status"].endswith("patients with bone, has 0")
 
 
 def test_intervals_stay_within_the_limits_and_need_no_truth(fitted):
     record = gaussian_record(np.linspace(-0.1, 1.1, 256).reshape(16, 16), 0.01, None)
-    low, high = apply(chosen_rule(fitted, "krcps"), record)
+    low, high = apply_fit(chosen_fit(fitted, "krcps"), record, CHEST)
     assert (low.min(), high.max()) == (0, 1)
     assert (low <= high).all()
 
 
 def test_thinned_scores_give_a_lambda_that_is_barely_larger(fitted, monkeypatch):
     monkeypatch.setattr(fitting, "_SCORES_IN_MEMORY", 100 * 256 // 8)
-    thinned = calibrate(*cohort(100), **LEVELS, procedures=["scaled"])
-    (exact,), (rounded,) = (chosen_rule(fit, "scaled")["lambdas"] for fit in (fitted, thinned))
+    thinned = calibrate(*cohort(100), domain=CHEST, **LEVELS, procedures=["scaled"])
+    (exact,), (rounded,) = (chosen_fit(fit, "scaled")["lambdas"] for fit in (fitted, thinned))
     assert exact < rounded < 1.2 * exact
 
 
@@ -160,4 +165,4 @@ def test_thinned_scores_give_a_lambda_that_is_barely_larger(fitted, monkeypatch)
 )
 def test_wrong_settings_are_named(settings, cause):
     with pytest.raises(InputError, match=cause):
-        calibrate(*cohort(2), **LEVELS, **settings)
+        calibrate(*cohort(2), domain=CHEST, **LEVELS, **settings)

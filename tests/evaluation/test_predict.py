@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.predict import Predictor
 from ctuq.evaluation.scores import score
 from ctuq.methods.building import load_trained, save
@@ -61,7 +62,9 @@ def test_a_generator_that_ignores_its_latent_is_reported_as_collapsed():
     deaf = copy.deepcopy(trained("dps"))
     for weight in deaf.average.decoder.inject.parameters():
         torch.nn.init.zeros_(weight)
-    tables = score(predict([trained("dps"), deaf], eps=1e-4), list("abcdef"), ["0", "1"], eps=1e-4)
+    tables = score(
+        predict([trained("dps"), deaf], eps=1e-4), list("abcdef"), ["0", "1"], domain=CHEST, eps=1e-4
+    )
     assert tables["ssim"]["collapsed"].tolist()[:2] == [False, True]
 
 

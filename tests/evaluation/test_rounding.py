@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.differences import differences
 from ctuq.evaluation.scores import score
 from ctuq.evaluation.shifts import assess_shifts, auroc
@@ -34,12 +35,12 @@ def scored(members):
     random = np.random.default_rng(0)
     records = [reduced(members(samples), truth) for samples, truth in (draw_slice(random) for _ in PATIENTS)]
     names = list(map(str, range(len(records[0]["member_mean"]))))
-    return score(records, PATIENTS, names, eps=EPS)["slices"]
+    return score(records, PATIENTS, names, domain=CHEST, eps=EPS)["slices"]
 
 
 def with_slices(slices):
     others = {name: table for name, table in tables_for(HOLDS).items() if name in ("rcps", "losses", "maps")}
-    return others | {"slices": slices, "differences": differences(slices)}
+    return others | {"slices": slices, "differences": differences(slices, CHEST)}
 
 
 @pytest.mark.parametrize("level", [0, 0.001, 0.1, 0.8, 1])
@@ -94,8 +95,8 @@ def test_the_names_and_the_order_of_the_patients_change_no_difference(tmp_path):
     slices = stack({"dps": scored(lambda samples: samples)})
     renamed = slices.assign(patient=slices["patient"].map(lambda name: str(200 - ord(name))))
     write_csv(renamed.sort_values("slice", ascending=False, kind="stable"), tmp_path / "slices.csv")
-    again = differences(read_table(tmp_path / "slices.csv"))
-    pd.testing.assert_frame_equal(again, differences(slices), rtol=1e-8, atol=1e-13)
+    again = differences(read_table(tmp_path / "slices.csv"), CHEST)
+    pd.testing.assert_frame_equal(again, differences(slices, CHEST), rtol=1e-8, atol=1e-13)
 
 
 @pytest.mark.parametrize("members", [2, 3, 5])
@@ -110,7 +111,7 @@ def test_equal_members_tie_with_their_ensemble(members):
 @pytest.mark.parametrize("seed", range(2))
 def test_equal_methods_have_no_difference(seed):
     slices = scored(lambda samples: samples).query("member == 'ensemble'")
-    table = differences(stack({"one": slices, **nudged({"other": slices}, 2 * seed, 6e-8)}))
+    table = differences(stack({"one": slices, **nudged({"other": slices}, 2 * seed, 6e-8)}), CHEST)
     assert len(table) == 15
     assert not table[["difference", "low", "high"]].to_numpy().any()
 
@@ -129,7 +130,9 @@ def test_members_that_differ_only_by_rounding_detect_nothing():
             yield reduced(np.stack([first, np.nextafter(first, 9)]), truth) | {"region": truth > 0.4}
 
     clean, metal = list(records(1)), list(records(2))
-    tables, _ = assess_shifts(clean, PATIENTS, clean, PATIENTS, {"metal": metal}, rule=None, false_alarm=0.2)
+    tables, _ = assess_shifts(
+        clean, PATIENTS, clean, PATIENTS, {"metal": metal}, domain=CHEST, fit=None, false_alarm=0.2
+    )
     row = tables["shift"].set_index("uncertainty").loc["epistemic"]
     assert np.isnan(row["ratio"])
     assert row["auroc"] == 0.5

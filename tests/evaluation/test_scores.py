@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.scores import score
 from ctuq.stats.calibration import calibration_metrics
@@ -18,7 +19,7 @@ def drawn():
 
 
 def tables(samples, truths):
-    return score(list(map(reduced, samples, truths)), PATIENTS, ["3", "7"], eps=EPS)
+    return score(list(map(reduced, samples, truths)), PATIENTS, ["3", "7"], domain=CHEST, eps=EPS)
 
 
 @pytest.mark.parametrize(("member", "chosen"), [("7", [1]), ("ensemble", [0, 1])])
@@ -80,7 +81,7 @@ def test_scaling_runs_from_the_members_to_the_ensemble(drawn):
 
 def test_a_method_with_one_answer_has_one_row_and_no_calibration():
     records = [{"mean": np.full((16, 16), 0.02), "truth": np.zeros((16, 16)), "residual": np.float32(3)}]
-    result = score(records, ["a"], [], eps=EPS)
+    result = score(records, ["a"], [], domain=CHEST, eps=EPS)
     (row,) = result["ssim"].to_dict("records")
     assert (row["member"], row["collapsed"], row["residual"]) == ("", False, 3)
     assert (row["ssim_pred"], row["ssim_min"], row["rmse_hu"]) == pytest.approx((0.2, 0.2, 80), rel=1e-5)
@@ -90,6 +91,6 @@ def test_a_method_with_one_answer_has_one_row_and_no_calibration():
 def test_members_and_patients_must_match_the_records(drawn):
     records = list(map(reduced, *drawn))
     with pytest.raises(InputError, match="2 members"):
-        score(records, PATIENTS, ["0"], eps=EPS)
+        score(records, PATIENTS, ["0"], domain=CHEST, eps=EPS)
     with pytest.raises(InputError, match="3 test slices but 1"):
-        score(records, ["a"], ["0", "1"], eps=EPS)
+        score(records, ["a"], ["0", "1"], domain=CHEST, eps=EPS)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.shifts import assess_shifts, auroc, review_threshold, shift_score
 from tests.evaluation.simulation import AIR, anatomy, gaussian_record
@@ -22,7 +23,14 @@ def assessed(shifted, rule=RULE, false_alarm=0.1):
     calibration = [clean(spread) for spread in np.linspace(0.002, 0.02, 19)]
     names = [str(number) for number in range(19)]
     return assess_shifts(
-        calibration, names, [clean()] * 3, ["a", "a", "b"], shifted, rule=rule, false_alarm=false_alarm
+        calibration,
+        names,
+        [clean()] * 3,
+        ["a", "a", "b"],
+        shifted,
+        domain=CHEST,
+        fit=rule,
+        false_alarm=false_alarm,
     )
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 
-from ctuq.domains.chest.regions import OUTSIDE, TISSUES, block_labels, body_mask, tissue_labels
+from ctuq.domains.chest.regions import OUTSIDE, TISSUES, body_mask, tissue_labels
+from ctuq.evaluation.procedures import block_labels
 from ctuq.stats.patches import patch_means
 from tests.evaluation.simulation import AIR, BONE, LUNG, SOFT_TISSUE, anatomy
 

@@ -9,7 +9,8 @@ import pandas as pd
 from ctuq.apply.inputs import Item, as_text
 from ctuq.apply.loaded_method import Method
 from ctuq.domains.chest.units import HU_PER_UNIT, to_hu
-from ctuq.evaluation.intervals import apply
+from ctuq.domains.choice import domain_of
+from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, std_map
 from ctuq.evaluation.shifts import shift_score
 from ctuq.io.records import Record
@@ -48,7 +49,7 @@ def deliver(method: Method, item: Item, record: Record, folder: str) -> tuple[di
         maps |= {name: std_map(record, name) * HU_PER_UNIT for name in UNCERTAINTIES}
         score = shift_score(record)
     if method.rule is not None:
-        lower, upper = apply(method.rule, record)
+        lower, upper = apply_fit(method.rule, record, domain_of())
         maps |= {"lower": to_hu(lower), "upper": to_hu(upper)}
         width_hu = (upper - lower).mean() * HU_PER_UNIT
         if truth is not None:

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctuq.evaluation.intervals import chosen_rule
+from ctuq.domains.choice import domain_of
+from ctuq.evaluation.intervals import chosen_fit
 from ctuq.evaluation.predict import Predictor
 from ctuq.evaluation.probe import agrees, probe_maps
-from ctuq.evaluation.procedures import Rule
+from ctuq.evaluation.procedures import IntervalFit
 from ctuq.io.records import Record, record_writer
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, probe_file
@@ -59,12 +60,12 @@ class Method:
         self.files = self._verified.files
         self.fitted: dict[str, Any] = {}
         self.review: dict[str, Any] = {}
-        self.rule: Rule | None = None
+        self.rule: IntervalFit | None = None
         if self.samples:
             self.fitted, self.review = (
                 read_json(study.folder / path) for path in study.calibration_files(name)
             )
-            self.rule = chosen_rule(self.fitted, settings.rcps.procedure)
+            self.rule = chosen_fit(self.fitted, settings.rcps.procedure)
         self.threshold: float | None = self.review.get("threshold")
         self.tracked = tracked_digest(name, self.options)
 
@@ -97,7 +98,7 @@ class Method:
         if self.tracked != self._verified.sampling.content:
             return "its tracked files have changed"
         if self._stored_probe and not agrees(
-            self._stored_probe["probe_maps"], probe_maps(self.probe, self.rule)
+            self._stored_probe["probe_maps"], probe_maps(self.probe, self.rule, domain_of())
         ):
             return "its code, or a file that it reads, now gives other results on a stored test image"
         return None

@@ -14,8 +14,9 @@ from ctuq.apply.loaded_method import Method
 from ctuq.apply.site_fit import check_enough, fit
 from ctuq.datasets.index import write_index
 from ctuq.datasets.patients import describe_patients
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
-from ctuq.evaluation.intervals import chosen_rule
+from ctuq.evaluation.intervals import chosen_fit
 from ctuq.evaluation.probe import write_probe
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import Records
@@ -100,8 +101,8 @@ def recalibrate(
                 tables[method.name], reviews[method.name] = table, review
                 for path, content in zip(study.calibration_files(method.name), (rules, review), strict=True):
                     write_json(out.stage / path, content)
-                rule = chosen_rule(rules, study.settings.rcps.procedure)
-                write_probe(out.stage / probe_file(method.name), method.probe, rule)
+                rule = chosen_fit(rules, study.settings.rcps.procedure)
+                write_probe(out.stage / probe_file(method.name), method.probe, rule, domain_of(settings))
             _copy_networks(method, settings, out.stage)
         reasons = {as_text(patient): as_text(reason) for patient, reason in left_out.items()}
         done = Recalibration(

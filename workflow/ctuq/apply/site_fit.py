@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ctuq.apply.loaded_method import Method
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
-from ctuq.evaluation.intervals import assess, calibrate, chosen_rule
+from ctuq.evaluation.intervals import assess, calibrate, chosen_fit
 from ctuq.evaluation.predictions import Records
 from ctuq.evaluation.shifts import review_threshold, shift_score
 from ctuq.stats.bounds import BOUNDS, check_level
@@ -50,14 +51,14 @@ def fit(
 ) -> tuple[dict[str, Any], dict[str, Any], pd.DataFrame]:
     """The contents of rules.json and review.json, and the sampler's rows of the table."""
     levels = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
-    fitted = calibrate(records, patients, seed=settings["seed"], **levels)
-    if chosen_rule(fitted, settings["rcps"]["procedure"]) is None:
+    fitted = calibrate(records, patients, domain=domain_of(settings), seed=settings["seed"], **levels)
+    if chosen_fit(fitted, settings["rcps"]["procedure"]) is None:
         status = next(rule["status"] for rule in fitted["rules"] if rule["chosen"])
         raise InputError(f"The calibration of {method.name} is {status}. Add patients, or raise --epsilon.")
     scores = [shift_score(record) for record in records]
     review = review_threshold(scores, patients, settings["shift"]["false_alarm"])
 
-    figures = assess(fitted | {"curves": {}}, records, patients)["rcps"]
+    figures = assess(fitted | {"curves": {}}, records, patients, domain_of())["rcps"]
     table = figures[_RULE].assign(**dict.fromkeys(_FITTED, np.nan))
     table = table.join(figures[[*_STATUS, *_FITTED]].rename(columns=_FITTED))
     return fitted, review, table.assign(risk_of_old_rule=_risk_of_old_rule(method, records, patients))
@@ -68,4 +69,4 @@ def _risk_of_old_rule(method: Method, records: Records, patients: Sequence[str])
     if method.rule is None:
         return np.nan
     old = method.fitted | {"rules": [method.rule], "curves": {}}
-    return float(assess(old, records, patients)["rcps"]["test_risk"].iloc[0])
+    return float(assess(old, records, patients, domain_of())["rcps"]["test_risk"].iloc[0])

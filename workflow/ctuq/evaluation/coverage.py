@@ -1,4 +1,4 @@
-"""Misses and widths of fitted rules on the test patients, and the tables made of them."""
+"""Misses and widths of calibrated intervals on the test patients, and the tables made of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,25 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.domains.chest.regions import OUTSIDE, TISSUES, block_labels
-from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import mean_share
-from ctuq.evaluation.procedures import Prediction, Rule
+from ctuq.evaluation.procedures import IntervalFit, Prediction, block_labels
 from ctuq.stats.bounds import BOUNDS
 from ctuq.stats.search import LossCurves
 from ctuq.stats.stretch import cut, missed, stretch
 
 _WIDTHS = ("mean_width_hu", "body_width_hu", "uncut_width_hu")
-_SUMMARY = (
+# The columns of the table `rcps`, before and after the miss rates of the domain's regions.
+_BEFORE_REGIONS = (
     *("procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"),
     *("test_risk_before", "test_risk", "mean_width_hu", "status", "chosen", "n_needed"),
-    *(f"miss_{tissue}" for tissue in TISSUES),
-    *("miss_worst_block", "body_width_hu", "uncut_width_hu", "mean_width_before_hu"),
 )
+_AFTER_REGIONS = ("miss_worst_block", "body_width_hu", "uncut_width_hu", "mean_width_before_hu")
 
 
 class _Counts:
-    """For one rule: each patient's misses by block and tissue, and sums of the _WIDTHS."""
+    """For one fit: each patient's misses by block and region, and sums of the _WIDTHS."""
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         self.misses = np.zeros(shape)
@@ -32,30 +31,31 @@ class _Counts:
 
 
 class Tally:
-    """Sums over each patient's slices, for the raw intervals and for every feasible rule of `fitted`."""
+    """Sums over each patient's slices, for the raw intervals and for every feasible fit of `fitted`."""
 
-    def __init__(self, fitted: Mapping[str, Any], patients: Sequence[str]) -> None:
-        self._fitted = fitted
+    def __init__(self, fitted: Mapping[str, Any], patients: Sequence[str], domain: Domain) -> None:
+        self._fitted, self._domain = fitted, domain
+        self._region_columns = [f"miss_{region}" for region in domain.regions]
         self._rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
-        shape = (len(self._rows), fitted["blocks"] ** 2, OUTSIDE + 1)
+        shape = (len(self._rows), fitted["blocks"] ** 2, domain.outside + 1)
         self._pixels = np.zeros(shape)
         self._raw = _Counts(shape)
-        self._rules = [(rule, _Counts(shape)) for rule in fitted["rules"] if rule["status"] == "ok"]
+        self._fits = [(fit, _Counts(shape)) for fit in fitted["rules"] if fit["status"] == "ok"]
         self._curves = {
             name: np.zeros((shape[0], len(curve["lambda"]))) for name, curve in fitted["curves"].items()
         }
 
     def add(self, prediction: Prediction, patient: str) -> None:
         row, limits, shape = self._rows[patient], self._fitted["limits"], self._pixels.shape[1:]
-        cells = block_labels(prediction.truth.shape, self._fitted["blocks"]) * shape[1] + prediction.tissues
-        body = (prediction.tissues != OUTSIDE).astype(np.float64)
+        cells = block_labels(prediction.truth.shape, self._fitted["blocks"]) * shape[1] + prediction.regions
+        body = (prediction.regions != self._domain.outside).astype(np.float64)
 
         def by_cell(of: np.ndarray) -> np.ndarray:
             return np.bincount(of.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
 
         self._pixels[row] += by_cell(cells)
-        for rule, counts in [(None, self._raw), *self._rules]:
-            amounts = 0.0 if rule is None else prediction.amounts(rule)
+        for fit, counts in [(None, self._raw), *self._fits]:
+            amounts = 0.0 if fit is None else prediction.amounts(fit)
             uncut = stretch(prediction.lower, prediction.upper, amounts)
             low, high = cut(*uncut, limits)
             counts.misses[row] += by_cell(cells[missed(low, high, prediction.truth)])
@@ -74,22 +74,23 @@ class Tally:
             "test_risk_before": raw["test_risk"],
             "mean_width_before_hu": raw["mean_width_hu"],
         }
-        figures = {_name(rule): self._figures(counts) for rule, counts in self._rules}
+        figures = {_name(fit): self._figures(counts) for fit, counts in self._fits}
         rows = [
-            {**rule, **shared, **_lambda(rule), **figures.get(_name(rule), {})}
-            for rule in self._fitted["rules"]
+            {**fit, **shared, **_lambda(fit, self._domain), **figures.get(_name(fit), {})}
+            for fit in self._fitted["rules"]
         ]
-        return pd.DataFrame(rows, columns=_SUMMARY).astype({"n_needed": "Int64"})
+        columns = [*_BEFORE_REGIONS, *self._region_columns, *_AFTER_REGIONS]
+        return pd.DataFrame(rows, columns=columns).astype({"n_needed": "Int64"})
 
     def losses(self) -> pd.DataFrame:
-        """A row for each feasible rule and test patient."""
+        """A row for each feasible fit and test patient."""
         pixels = self._pixels.sum(axis=(1, 2))
         before = self._raw.misses.sum(axis=(1, 2)) / pixels
         rows = [
-            (*_name(rule), patient, before[row], counts.misses[row].sum() / pixels[row], width / pixels[row])
-            for rule, counts in self._rules
+            (*_name(fit), patient, before[row], counts.misses[row].sum() / pixels[row], width / pixels[row])
+            for fit, counts in self._fits
             for (patient, row), width in zip(
-                self._rows.items(), counts.widths[:, 0] * HU_PER_UNIT, strict=True
+                self._rows.items(), counts.widths[:, 0] * self._domain.span, strict=True
             )
         ]
         return pd.DataFrame(
@@ -103,7 +104,7 @@ class Tally:
         tables = [
             pd.DataFrame(curve).assign(
                 procedure=procedure,
-                lambda_hu=np.array(curve["lambda"]) * _hu_per_lambda(procedure),
+                lambda_hu=np.array(curve["lambda"]) * _unit_per_lambda(procedure, self._domain),
                 test_risk=mean_share(self._curves[procedure], pixels),
             )[columns]
             for procedure, curve in self._fitted["curves"].items()
@@ -111,11 +112,11 @@ class Tally:
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
 
     def block_map(self) -> pd.DataFrame:
-        """A row for each feasible rule and block, counted from the top left."""
+        """A row for each feasible fit and block, counted from the top left."""
         before = self._block_rates(self._raw)
         rows = [
-            (*_name(rule), *divmod(block, self._fitted["blocks"]), before[block], rate)
-            for rule, counts in self._rules
+            (*_name(fit), *divmod(block, self._fitted["blocks"]), before[block], rate)
+            for fit, counts in self._fits
             for block, rate in enumerate(self._block_rates(counts))
         ]
         return pd.DataFrame(
@@ -126,27 +127,27 @@ class Tally:
         return mean_share(counts.misses.sum(axis=2), self._pixels.sum(axis=2))
 
     def _figures(self, counts: _Counts) -> dict[str, float]:
-        by_tissue = self._pixels.sum(axis=1)
-        pixels, body = by_tissue.sum(axis=1), by_tissue[:, :OUTSIDE].sum(axis=1)
-        widths = mean_share(counts.widths, np.stack([pixels, body, pixels], axis=1)) * HU_PER_UNIT
-        tissue_rates = mean_share(counts.misses.sum(axis=1), by_tissue)
+        by_region = self._pixels.sum(axis=1)
+        pixels, body = by_region.sum(axis=1), by_region[:, : self._domain.outside].sum(axis=1)
+        widths = mean_share(counts.widths, np.stack([pixels, body, pixels], axis=1)) * self._domain.span
+        region_rates = mean_share(counts.misses.sum(axis=1), by_region)
         return {
             "test_risk": float(mean_share(counts.misses.sum(axis=(1, 2)), pixels)),
             **dict(zip(_WIDTHS, widths, strict=True)),
-            **{f"miss_{tissue}": tissue_rates[label] for label, tissue in enumerate(TISSUES)},
+            **dict(zip(self._region_columns, region_rates[:-1], strict=True)),
             "miss_worst_block": self._block_rates(counts).max(),
         }
 
 
-def _name(rule: Rule) -> tuple[str, str]:
-    return rule["procedure"], rule["bound"]
+def _name(fit: IntervalFit) -> tuple[str, str]:
+    return fit["procedure"], fit["bound"]
 
 
-def _lambda(rule: Rule) -> dict[str, float]:
-    lam = rule["lambdas"][0] if len(set(rule["lambdas"])) == 1 else np.nan
-    return {"lambda": lam, "lambda_hu": lam * _hu_per_lambda(rule["procedure"])}
+def _lambda(fit: IntervalFit, domain: Domain) -> dict[str, float]:
+    lam = fit["lambdas"][0] if len(set(fit["lambdas"])) == 1 else np.nan
+    return {"lambda": lam, "lambda_hu": lam * _unit_per_lambda(fit["procedure"], domain)}
 
 
-def _hu_per_lambda(procedure: str) -> float:
+def _unit_per_lambda(procedure: str, domain: Domain) -> float:
     """Only the additive λ is a length. The others count standard deviations."""
-    return HU_PER_UNIT if procedure == "additive" else np.nan
+    return domain.span if procedure == "additive" else np.nan

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.stats.calibration import SUMS, metrics_from_sums
@@ -36,7 +36,7 @@ _LIMITS_AGAINST_MEMBER = {"ssim_max": (0, np.inf), "ssim_min": (-np.inf, 0)}
 Entry = tuple[str, str]
 
 
-def differences(slices: pd.DataFrame) -> pd.DataFrame:
+def differences(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
     """`first` minus `second`, with its 95% interval over the patients; see `stats.jackknife.interval`.
 
     `slices` is every method's table of that name from `scores.score`, with a `method` column. Of two methods
@@ -47,7 +47,7 @@ def differences(slices: pd.DataFrame) -> pd.DataFrame:
     if len({tuple(sorted(rows["patient"].astype(str))) for rows in groups.values()}) != 1:
         raise InputError("Paired differences need every method scored on the same slices. Score them again.")
     count = slices["patient"].astype(str).nunique()
-    values = {entry: _metric_replicates(rows) for entry, rows in groups.items()}
+    values = {entry: _metric_replicates(rows, domain) for entry, rows in groups.items()}
     effective = effective_patients(next(iter(groups.values()))["patient"])
     table = []
     for first, second in _pairs(list(values)):
@@ -71,10 +71,10 @@ def _pairs(entries: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
     yield from (((entry[0], ENSEMBLE), entry) for entry in entries if entry not in answers)
 
 
-def _metric_replicates(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+def _metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarray]:
     """Each metric of one entry, or its curve if it has one: on all patients, then without each in turn."""
     *means, mse = replicate_means(rows[[*_MEANS, "mse"]].to_numpy(float), rows["patient"]).T
-    metrics = dict(zip(_MEANS, means, strict=True)) | {"rmse_hu": np.sqrt(mse) * HU_PER_UNIT}
+    metrics = dict(zip(_MEANS, means, strict=True)) | {"rmse_hu": np.sqrt(mse) * domain.span}
     if "pixels" in rows and rows["pixels"].notna().all():
         sums = replicate_means(rows[list(SUMS)].to_numpy(float), rows["patient"])
         metrics |= metrics_from_sums(sums)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.evaluation.intervals import apply
+from ctuq.domains.domain import Domain
+from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, Record, Records, std_map
 from ctuq.evaluation.procedures import RAW_QUANTILES
 
@@ -24,6 +25,7 @@ def collect_examples(
     test: Mapping[str, Records],
     patients: Sequence[str],
     *,
+    domain: Domain,
     eps: float,
     fitted: Mapping[str, Mapping[str, Any]],
     metal: Mapping[str, Records] | None = None,
@@ -37,7 +39,7 @@ def collect_examples(
 
     <sampler>/<clean or metal>/<map>  (H, W)    truth, mean, the first member's member_mean and member_std,
                                                 and the standard deviations that UNCERTAINTIES names
-    <sampler>/interval/<procedure>  (2, H, W)   the ends: `raw`, and each feasible rule of the chosen bound
+    <sampler>/interval/<procedure>  (2, H, W)   the ends: `raw`, and each feasible fit of the chosen bound
     """
     chosen = example_slices(patients)
     arrays = {"truth": np.stack([next(iter(test.values()))[index]["truth"] for index in chosen])}
@@ -49,11 +51,11 @@ def collect_examples(
         cases = {"clean": first} | ({"metal": metal[method][chosen[0]]} if metal else {})
         for case, record in cases.items():
             arrays |= {f"{method}/{case}/{name}": image for name, image in _maps(record, eps).items()}
-        rules = [rule for rule in fitted.get(method, {}).get("rules", []) if rule["chosen"]]
-        feasible = {rule["procedure"]: rule for rule in rules if rule["status"] == "ok"}
-        raw = {**RAW_QUANTILES, "limits": rules[0]["limits"] if rules else None}
-        for name, rule in {"raw": raw, **feasible}.items():
-            arrays[f"{method}/interval/{name}"] = np.stack(apply(rule, first))
+        fits = [fit for fit in fitted.get(method, {}).get("rules", []) if fit["chosen"]]
+        feasible = {fit["procedure"]: fit for fit in fits if fit["status"] == "ok"}
+        raw = {**RAW_QUANTILES, "limits": fits[0]["limits"] if fits else None}
+        for name, fit in {"raw": raw, **feasible}.items():
+            arrays[f"{method}/interval/{name}"] = np.stack(apply_fit(fit, first, domain))
     return {"slice": np.array(chosen)} | {key: image.astype(np.float32) for key, image in arrays.items()}
 
 

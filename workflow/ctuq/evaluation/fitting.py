@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.domains.chest.regions import OUTSIDE, TISSUES
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import Records
-from ctuq.evaluation.procedures import Prediction, Rule
+from ctuq.evaluation.procedures import IntervalFit, Prediction
 from ctuq.seeds import derive_seed
 from ctuq.stats.allocation import WidthTradeOff
 from ctuq.stats.bounds import BOUNDS, highest_accepted_loss, shuffled, units_needed, upper_bounds
@@ -33,19 +33,20 @@ class Fitter:
     delta: float
     limits: Limits
     seed: int
+    domain: Domain
 
-    def single(self, procedure: str) -> tuple[list[Rule], dict[str, list[float]]]:
-        """`additive` or `scaled`: the rules, and the risk and its bounds against λ."""
+    def single(self, procedure: str) -> tuple[list[IntervalFit], dict[str, list[float]]]:
+        """`additive` or `scaled`: the fits, and the risk and its bounds against λ."""
         curves = self._curves(list(self.patients), lambda one: one.scores(procedure, self.limits))
-        rules = [
-            self._rule({"procedure": procedure}, bound, partial(self._one_lambda, curves)) for bound in BOUNDS
+        fits = [
+            self._fit({"procedure": procedure}, bound, partial(self._one_lambda, curves)) for bound in BOUNDS
         ]
-        lams = self._span(curves, [lam for rule in rules for lam in rule["lambdas"]])
+        lams = self._span(curves, [lam for fit in fits for lam in fit["lambdas"]])
         losses = curves.losses(lams)
         bounds = {bound: upper_bounds(losses, self.delta, bound).tolist() for bound in BOUNDS}
-        return rules, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
+        return fits, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
 
-    def krcps(self, groups: int) -> list[Rule]:
+    def krcps(self, groups: int) -> list[IntervalFit]:
         """A λ for each group is chosen on a few patients, and one shift of them all is set on the others."""
         chosen = shuffled(self.patients, self.seed, "allocation")[: allocating(len(self.patients))]
         others = [patient for patient in self.patients if patient not in chosen]
@@ -63,27 +64,27 @@ class Fitter:
             shift = smallest_lambda(curves, self.epsilon, self.delta, bound)
             return [shifted(shift, offset) for offset in offsets]
 
-        return [self._rule(form, bound, solve) for bound in BOUNDS]
+        return [self._fit(form, bound, solve) for bound in BOUNDS]
 
-    def tissue(self) -> list[Rule]:
+    def tissue(self) -> list[IntervalFit]:
         form = {"procedure": "tissue"}
-        *tissues, outside = self._group_curves(form, OUTSIDE + 1)
+        *regions, outside = self._group_curves(form, self.domain.outside + 1)
 
         def solve(bound: str) -> list[float]:
             needed = units_needed(self.epsilon, self.delta, bound)
-            for name, curves in zip(TISSUES, tissues, strict=True):
+            for name, curves in zip(self.domain.regions, regions, strict=True):
                 if len(curves) < needed <= len(self.patients):
                     raise InfeasibleError(len(curves), needed, f"patients with {name.replace('_', ' ')}")
-            lams = self._simultaneous(tissues, bound)
-            # Air is no part of the joint promise, so it takes none of the tissues' δ.
+            lams = self._simultaneous(regions, bound)
+            # What lies outside is no part of the joint promise, so it takes none of the regions' δ.
             return lams + (self._one_lambda(outside, bound) if len(outside) >= needed else [max(lams)])
 
-        return [self._rule(form, bound, solve) for bound in BOUNDS]
+        return [self._fit(form, bound, solve) for bound in BOUNDS]
 
-    def entrywise(self, blocks: int) -> list[Rule]:
+    def entrywise(self, blocks: int) -> list[IntervalFit]:
         form = {"procedure": "entrywise", "blocks": blocks}
         solve = partial(self._simultaneous, self._group_curves(form, blocks**2))
-        return [self._rule(form, bound, solve) for bound in BOUNDS]
+        return [self._fit(form, bound, solve) for bound in BOUNDS]
 
     def _one_lambda(self, curves: LossCurves, bound: str) -> list[float]:
         return [shifted(smallest_lambda(curves, self.epsilon, self.delta, bound))]
@@ -106,16 +107,16 @@ class Fitter:
             raise InfeasibleError(fewest, separate, "patients with each tissue")
         return [shifted(smallest_lambda(curves, self.epsilon, share, bound)) for curves in groups]
 
-    def _rule(self, form: Rule, bound: str, solve: Callable[[str], list[float]]) -> Rule:
+    def _fit(self, form: IntervalFit, bound: str, solve: Callable[[str], list[float]]) -> IntervalFit:
         limits = None if self.limits is None else list(self.limits)
-        rule: dict[str, Any] = {"n_units": len(self.patients), **form, "bound": bound, "limits": limits}
+        fit: dict[str, Any] = {"n_units": len(self.patients), **form, "bound": bound, "limits": limits}
         try:
-            return rule | {"status": "ok", "lambdas": solve(bound), "n_needed": None}
+            return fit | {"status": "ok", "lambdas": solve(bound), "n_needed": None}
         except InfeasibleError as error:
-            return rule | {"status": str(error), "lambdas": [], "n_needed": error.needed}
+            return fit | {"status": str(error), "lambdas": [], "n_needed": error.needed}
 
     def _predictions(self, patient: str) -> Iterator[Prediction]:
-        return (Prediction(self.records[index]) for index in self.patients[patient])
+        return (Prediction(self.records[index], self.domain) for index in self.patients[patient])
 
     def _curves(self, patients: Sequence[str], scores: Callable[[Prediction], np.ndarray]) -> LossCurves:
         units = (
@@ -126,7 +127,7 @@ class Fitter:
     def _share_kept(self) -> float:
         return min(1.0, _SCORES_IN_MEMORY / (len(self.records) * self.records[0]["truth"].size))
 
-    def _group_curves(self, form: Rule, groups: int) -> list[LossCurves]:
+    def _group_curves(self, form: IntervalFit, groups: int) -> list[LossCurves]:
         curves = [LossCurves(keep=self._share_kept()) for _ in range(groups)]
         for patient in self.patients:
             pairs = [

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.coverage import Tally
 from ctuq.evaluation.fitting import Fitter
 from ctuq.evaluation.predictions import Record, Records, check_patients
-from ctuq.evaluation.procedures import PROCEDURES, Prediction, Rule
+from ctuq.evaluation.procedures import PROCEDURES, IntervalFit, Prediction
 from ctuq.stats.bounds import check_bound, check_level
 from ctuq.stats.rcps import units_in_order
 from ctuq.stats.stretch import Limits
@@ -20,6 +21,7 @@ def calibrate(
     calibration_records: Records,
     patients: Sequence[str],
     *,
+    domain: Domain,
     epsilon: float,
     delta: float,
     bound: str,
@@ -35,7 +37,7 @@ def calibrate(
     the range of possible truths; pass None if there is none.
 
     The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, where those
-    of `bound` are `chosen`; see `chosen_rule`) and `curves` (the risk and its bounds against λ).
+    of `bound` are `chosen`; see `chosen_fit`) and `curves` (the risk and its bounds against λ).
     """
     check_patients(calibration_records, patients, "calibration")
     check_bound(bound)
@@ -43,54 +45,54 @@ def calibrate(
     check_level("delta", delta)
     _check_procedures(procedures, blocks, groups)
     units = units_in_order([str(patient) for patient in patients], seed)
-    fitter = Fitter(calibration_records, units, epsilon, delta, limits, seed)
-    rules: list[Rule] = []
+    fitter = Fitter(calibration_records, units, epsilon, delta, limits, seed, domain)
+    fits: list[IntervalFit] = []
     curves = {}
     for procedure in dict.fromkeys(procedures):
         if procedure == "krcps":
-            rules += fitter.krcps(groups)
+            fits += fitter.krcps(groups)
         elif procedure == "tissue":
-            rules += fitter.tissue()
+            fits += fitter.tissue()
         elif procedure == "entrywise":
-            rules += fitter.entrywise(blocks)
+            fits += fitter.entrywise(blocks)
         else:
             found, curves[procedure] = fitter.single(procedure)
-            rules += found
+            fits += found
     return {
         "epsilon": epsilon,
         "delta": delta,
         "bound": bound,
         "blocks": blocks,
         "limits": None if limits is None else list(limits),
-        "rules": [{**rule, "chosen": rule["bound"] == bound} for rule in rules],
+        "rules": [{**fit, "chosen": fit["bound"] == bound} for fit in fits],
         "curves": curves,
     }
 
 
-def chosen_rule(fitted: Mapping[str, Any], procedure: str) -> Rule | None:
-    """The procedure's rule under the chosen bound, or None if that is infeasible."""
-    for rule in fitted["rules"]:
-        if rule["procedure"] == procedure and rule["chosen"]:
-            return rule if rule["status"] == "ok" else None
+def chosen_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
+    """The procedure's fit under the chosen bound, or None if that is infeasible."""
+    for fit in fitted["rules"]:
+        if fit["procedure"] == procedure and fit["chosen"]:
+            return fit if fit["status"] == "ok" else None
     raise InputError(f"The procedure {procedure!r} was not calibrated. Add it to the procedures.")
 
 
-def apply(rule: Rule, record: Record) -> tuple[np.ndarray, np.ndarray]:
+def apply_fit(fit: IntervalFit, record: Record, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
     """The ends (H, W) of a slice's calibrated intervals, in float64. The record needs no truth."""
-    return Prediction(record).interval(rule)
+    return Prediction(record, domain).interval(fit)
 
 
 def assess(
-    fitted: Mapping[str, Any], test_records: Records, patients: Sequence[str]
+    fitted: Mapping[str, Any], test_records: Records, patients: Sequence[str], domain: Domain
 ) -> dict[str, pd.DataFrame]:
     """The tables `rcps`, `losses`, `risk_curves` and `blocks`, in one pass over the test records.
 
     Every rate and width is averaged within a patient first, and then over the patients.
     """
     check_patients(test_records, patients, "test")
-    tally = Tally(fitted, patients)
+    tally = Tally(fitted, patients, domain)
     for record, patient in zip(test_records, patients, strict=True):
-        tally.add(Prediction(record), patient)
+        tally.add(Prediction(record, domain), patient)
     return {
         "rcps": tally.summary(),
         "losses": tally.losses(),

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ctuq.evaluation.intervals import apply
+from ctuq.domains.domain import Domain
+from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, Record, std_map
-from ctuq.evaluation.procedures import Rule
+from ctuq.evaluation.procedures import IntervalFit
 from ctuq.io.storage import atomic
 
 _PIXELS_A_SIDE = 32
@@ -19,18 +20,21 @@ _PIXELS_A_SIDE = 32
 _TOLERANCE, _ROUNDING = 0.01, 2.5e-5
 
 
-def probe_maps(record: Record, rule: Rule | None) -> np.ndarray:
+def probe_maps(record: Record, fit: IntervalFit | None, domain: Domain) -> np.ndarray:
     """(maps, rows, columns): the raw ends, the mean, the spreads and the calibrated ends of `record`."""
     maps = [record["lower"], record["upper"], record["mean"]]
-    maps += [*(std_map(record, kind) for kind in UNCERTAINTIES), *(apply(rule, record) if rule else ())]
+    maps += [
+        *(std_map(record, kind) for kind in UNCERTAINTIES),
+        *(apply_fit(fit, record, domain) if fit else ()),
+    ]
     step = -(-len(record["mean"]) // _PIXELS_A_SIDE)
     return np.stack(maps)[:, step // 2 :: step, step // 2 :: step].astype(np.float32)
 
 
-def write_probe(path: Path, record: Record, rule: Rule | None) -> None:
+def write_probe(path: Path, record: Record, fit: IntervalFit | None, domain: Domain) -> None:
     """`record` comes from `Predictor.probe`."""
     with atomic(path) as partial:
-        np.savez_compressed(partial, probe_image=record["truth"], probe_maps=probe_maps(record, rule))
+        np.savez_compressed(partial, probe_image=record["truth"], probe_maps=probe_maps(record, fit, domain))
 
 
 def agrees(stored: np.ndarray, now: np.ndarray) -> bool:

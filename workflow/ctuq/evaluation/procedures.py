@@ -4,10 +4,11 @@
 | additive  | one                             | 1                 |
 | scaled    | one                             | predictive spread |
 | krcps     | quantiles of the spread         | predictive spread |
-| tissue    | lung, soft tissue, bone, outside | predictive spread |
+| tissue    | the domain's regions, outside   | predictive spread |
 | entrywise | a grid of blocks                | predictive spread |
 
-A rule is a JSON-able dict: `procedure`, `status`, `lambdas` (one a group), `limits`, and `edges` or `blocks`.
+An `IntervalFit` is the λ that one procedure found under one bound, as a JSON-able dict: `procedure`, `bound`,
+`status`, `lambdas` (one a group), `limits`, and `edges` or `blocks`. Stored studies list them as `rules`.
 """
 
 from collections.abc import Mapping
@@ -16,24 +17,32 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.domains.chest.regions import block_labels, tissue_labels
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.predictions import Record, std_map
 from ctuq.stats.stretch import Limits, shortfall, stretch
 
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
-Rule = Mapping[str, Any]
+IntervalFit = Mapping[str, Any]
 RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
 
-# A pixel without spread could never be stretched. This is 0.004 HU, far below any sensible eps.
+# A pixel without spread could never be stretched. This is far below any sensible eps.
 _LEAST_SPREAD = 1e-6
 
 
-class Prediction:
-    """One slice's raw intervals, with what the rules derive from its record computed once."""
+def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
+    """(H, W) labels of a blocks × blocks grid, row by row. Sides differ by one pixel at most."""
+    if not 1 <= blocks <= min(shape):
+        raise InputError(f"blocks must be between 1 and the image's side, {min(shape)}, not {blocks}.")
+    rows, columns = (np.arange(side) * blocks // side for side in shape)
+    return rows[:, None] * blocks + columns
 
-    def __init__(self, record: Record) -> None:
-        self._record = record
+
+class Prediction:
+    """One slice's raw intervals, with what the fits derive from its record computed once."""
+
+    def __init__(self, record: Record, domain: Domain) -> None:
+        self._record, self._domain = record, domain
         self.lower, self.upper = record["lower"].astype(np.float64), record["upper"].astype(np.float64)
 
     @cached_property
@@ -41,35 +50,35 @@ class Prediction:
         return np.maximum(std_map(self._record, "predictive"), _LEAST_SPREAD)
 
     @cached_property
-    def tissues(self) -> np.ndarray:
-        return tissue_labels(self._record["mean"])
+    def regions(self) -> np.ndarray:
+        return self._domain.region_labels(self._record["mean"])
 
     @cached_property
     def truth(self) -> np.ndarray:
         return self._record["truth"].astype(np.float64)
 
-    def groups(self, rule: Rule) -> np.ndarray | int:
-        """Each pixel's index into the rule's `lambdas`; a plain 0 if there is one λ."""
-        match rule["procedure"]:
+    def groups(self, fit: IntervalFit) -> np.ndarray | int:
+        """Each pixel's index into the fit's `lambdas`; a plain 0 if there is one λ."""
+        match fit["procedure"]:
             case "krcps":
-                return np.searchsorted(rule["edges"], self.spread)
+                return np.searchsorted(fit["edges"], self.spread)
             case "tissue":
-                return self.tissues
+                return self.regions
             case "entrywise":
-                return block_labels(self.lower.shape, rule["blocks"])
+                return block_labels(self.lower.shape, fit["blocks"])
         return 0
 
     def scale(self, procedure: str) -> np.ndarray | float:
         return 1.0 if procedure == "additive" else self.spread
 
-    def amounts(self, rule: Rule) -> np.ndarray | float:
-        """How far the rule moves each end outwards."""
-        if rule["status"] != "ok":
-            raise InputError(f"{rule['procedure']} with the {rule['bound']} bound is {rule['status']}.")
-        return np.asarray(rule["lambdas"])[self.groups(rule)] * self.scale(rule["procedure"])
+    def amounts(self, fit: IntervalFit) -> np.ndarray | float:
+        """How far the fit moves each end outwards."""
+        if fit["status"] != "ok":
+            raise InputError(f"{fit['procedure']} with the {fit['bound']} bound is {fit['status']}.")
+        return np.asarray(fit["lambdas"])[self.groups(fit)] * self.scale(fit["procedure"])
 
-    def interval(self, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
-        return stretch(self.lower, self.upper, self.amounts(rule), rule["limits"])
+    def interval(self, fit: IntervalFit) -> tuple[np.ndarray, np.ndarray]:
+        return stretch(self.lower, self.upper, self.amounts(fit), fit["limits"])
 
     def scores(self, procedure: str, limits: Limits) -> np.ndarray:
         """The least λ at which each pixel's interval holds its truth."""

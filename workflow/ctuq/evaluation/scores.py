@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.domains.chest.regions import body_mask
-from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.predictions import ENSEMBLE, Record, Records, check_patients, std_map
 from ctuq.evaluation.reduce import draw_counts
@@ -25,7 +24,7 @@ _EVERY_SIZE_UP_TO = 8
 
 
 def score(
-    records: Records, patients: Sequence[str], members: Sequence[str], *, eps: float
+    records: Records, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
 ) -> dict[str, pd.DataFrame]:
     """The tables `ssim`, `calibration`, `slices`, `curves` and `scaling`, in one pass over the records.
 
@@ -46,7 +45,7 @@ def score(
         rows += [{"slice": index, "patient": patient, **row} for row in figures]
         if sampled:
             scaling += _scaling_figures(record, reference)
-            for member, region, sums in _region_sums(record, names, eps):
+            for member, region, sums in _region_sums(record, names, eps, domain):
                 totals[member, region] += sums
                 if region == "all":
                     slice_sums.append(sums)
@@ -54,7 +53,7 @@ def score(
     if slice_sums:
         slices = slices.join(pd.DataFrame(np.stack(slice_sums), columns=SUMS))
     return {
-        "ssim": _ssim_table(slices),
+        "ssim": _ssim_table(slices, domain),
         "calibration": _calibration_table(totals),
         "slices": slices,
         "curves": _curves_table(totals),
@@ -96,10 +95,12 @@ def _sampler_figures(record: Record, reference: Reference, members: list[str]) -
     return [*rows, _figures(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | _residuals(record)]
 
 
-def _region_sums(record: Record, members: list[str], eps: float) -> Iterator[tuple[str, str, np.ndarray]]:
+def _region_sums(
+    record: Record, members: list[str], eps: float, domain: Domain
+) -> Iterator[tuple[str, str, np.ndarray]]:
     """Member, region and the sums behind Table 2, for one slice."""
     truth = record["truth"]
-    body = body_mask(truth)
+    body = domain.foreground(truth)
     means = [*record["member_mean"], record["mean"]]
     stds = [*np.sqrt(record["member_variance"].astype(np.float64) + eps**2), std_map(record, "predictive")]
     for member, mean, std in zip([*members, ENSEMBLE], means, stds, strict=True):
@@ -129,10 +130,10 @@ def _scaling_figures(record: Record, reference: Reference) -> list[tuple[str, in
     return rows
 
 
-def _ssim_table(slices: pd.DataFrame) -> pd.DataFrame:
+def _ssim_table(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
     columns = [*_SSIMS, "psnr", "mse", "sample_mse", "samples", *_RESIDUALS]
     means = slices.groupby("member", sort=False)[columns].mean()
-    table = means[[*_SSIMS, "psnr"]].assign(rmse_hu=np.sqrt(means["mse"]) * HU_PER_UNIT)
+    table = means[[*_SSIMS, "psnr"]].assign(rmse_hu=np.sqrt(means["mse"]) * domain.span)
     return table.join(_collapse(means)).join(means[_RESIDUALS]).reset_index()
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from ctuq.domains.chest.regions import body_mask
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.predictions import UNCERTAINTIES, Record, Records, check_patients, std_map
-from ctuq.evaluation.procedures import Prediction, Rule
+from ctuq.evaluation.procedures import IntervalFit, Prediction
 from ctuq.io.array_like import as_array
 from ctuq.stats.bounds import check_level
 from ctuq.stats.jackknife import ROUNDING
@@ -78,13 +78,14 @@ def assess_shifts(
     test_patients: Sequence[str],
     shifted: Mapping[str, Records],
     *,
-    rule: Rule | None,
+    domain: Domain,
+    fit: IntervalFit | None,
     false_alarm: float,
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
     """The tables `shift` and `shift_scores`, and the `review_threshold` of the epistemic score.
 
     Each of `shifted` holds the test slices in order, with their own `truth` and the `region` that changed.
-    `rule` gives the delivered intervals; without one, the miss rates are NaN.
+    `fit` gives the delivered intervals; without one, the miss rates are NaN.
     """
     check_patients(calibration, calibration_patients, "calibration")
     for name, records in {"test": test, **shifted}.items():
@@ -96,7 +97,7 @@ def assess_shifts(
         rows += _slice_rows("test", index, patient, clean)
         for name, records in shifted.items():
             record = records[index]
-            changes = _changes(clean, record, rule)
+            changes = _changes(clean, record, fit, domain)
             rows += [row | changes[row["uncertainty"]] for row in _slice_rows(name, index, patient, record)]
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
@@ -124,19 +125,21 @@ def _slice_rows(name: str, index: int, patient: str, record: Record) -> list[dic
     ]
 
 
-def _near(region: np.ndarray, clean_truth: np.ndarray) -> np.ndarray:
-    """The pixels within NEAR_PIXELS of the change, or the body if everything changed."""
+def _near(region: np.ndarray, clean_truth: np.ndarray, domain: Domain) -> np.ndarray:
+    """The pixels within NEAR_PIXELS of the change, or the whole object if everything changed."""
     if region.all():
-        return body_mask(clean_truth)
+        return domain.foreground(clean_truth)
     return ndimage.distance_transform_edt(~region) <= NEAR_PIXELS if region.any() else region
 
 
-def _changes(clean: Record, shifted: Record, rule: Rule | None) -> dict[str, dict[str, float]]:
+def _changes(
+    clean: Record, shifted: Record, fit: IntervalFit | None, domain: Domain
+) -> dict[str, dict[str, float]]:
     """One slice's ratio and miss rates, for each uncertainty. What has no pixels or no spread is NaN."""
-    near = _near(np.asarray(shifted["region"], bool), clean["truth"])
+    near = _near(np.asarray(shifted["region"], bool), clean["truth"], domain)
     rates = {"miss_rate": np.nan, "miss_rate_near": np.nan}
-    if rule is not None:
-        misses = missed(*Prediction(shifted).interval(rule), shifted["truth"])
+    if fit is not None:
+        misses = missed(*Prediction(shifted, domain).interval(fit), shifted["truth"])
         rates = {"miss_rate": misses.mean(), "miss_rate_near": misses[near].mean() if near.any() else np.nan}
     changes = {}
     for kind in UNCERTAINTIES:

@@ -14,6 +14,7 @@ import pandas as pd
 from ctuq.apply.scoring.scale import Scale
 from ctuq.domains.chest.regions import body_mask
 from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import assess
 from ctuq.evaluation.predictions import UNCERTAINTIES, Records, std_map
 from ctuq.evaluation.scores import score
@@ -26,10 +27,10 @@ def quality_tables(
 ) -> dict[str, pd.DataFrame]:
     """The tables of `evaluation.scores.score`, and `decomposition`. `test` is on the unit scale."""
     members = [str(member) for member in range(len(test[0]["member_mean"]))]
-    tables = score(test, patients, members, eps=eps)
+    tables = score(test, patients, members, domain=domain_of(), eps=eps)
     converted = scale.on_study_scale(test)
     if converted is not test:
-        by_region = score(converted, patients, members, eps=eps * scale.stretch)
+        by_region = score(converted, patients, members, domain=domain_of(), eps=eps * scale.stretch)
         tables |= {name: by_region[name] for name in ("calibration", "curves")}
         tables["calibration"][_LENGTHS] /= scale.stretch
         tables["calibration"]["nll"] -= math.log(scale.stretch)
@@ -41,7 +42,7 @@ def risk_tables(
     fitted: Mapping[str, Any], test: Records, patients: Sequence[str], scale: Scale
 ) -> dict[str, pd.DataFrame]:
     """The tables of `evaluation.intervals.assess`. `test` is on the unit scale, and `fitted` the study's."""
-    tables = assess(fitted, scale.on_study_scale(test), patients)
+    tables = assess(fitted, scale.on_study_scale(test), patients, domain_of())
     for table in (tables["rcps"], tables["risk_curves"]):
         table.loc[table["procedure"] == "additive", "lambda"] /= scale.stretch
     return tables

@@ -8,23 +8,26 @@ import numpy as np
 
 from ctuq.apply.scoring.scale import Scale
 from ctuq.apply.scoring.score_options import Options
-from ctuq.evaluation.intervals import apply
+from ctuq.domains.choice import domain_of
+from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, Records, std_map
-from ctuq.evaluation.procedures import PROCEDURES, Rule
+from ctuq.evaluation.procedures import PROCEDURES, IntervalFit
 from ctuq.report.figures.catalogue import figure_names, split_name
 from ctuq.report.results import Results
 
 _WITHOUT_INTERVALS = ("reconstructions", "uncertainty", "scaling", "calibration")
 
 
-def write_maps(folder: Path, names: Sequence[str], records: Records, scale: Scale, rule: Rule | None) -> None:
+def write_maps(
+    folder: Path, names: Sequence[str], records: Records, scale: Scale, rule: IntervalFit | None
+) -> None:
     """`records` are on the study scale. Without a `rule` there are no calibrated ends."""
     folder.mkdir(exist_ok=True)
     for file_name, record in zip(names, records, strict=True):
         maps: dict[str, Any] = {"mean": scale.from_study(record["mean"])}
         maps["raw_lower"], maps["raw_upper"] = scale.interval_from_study(record["lower"], record["upper"])
         if rule is not None:
-            ends = scale.interval_from_study(*apply(rule, record))
+            ends = scale.interval_from_study(*apply_fit(rule, record, domain_of()))
             maps["lower"], maps["upper"] = ends.clip(scale.low, scale.high) if rule["limits"] else ends
         maps |= {kind: (std_map(record, kind) * scale.width / scale.stretch) ** 2 for kind in UNCERTAINTIES}
         maps = {name: one.astype(np.float32) for name, one in maps.items()}

@@ -15,13 +15,13 @@ from ctuq.apply.scoring.reduction import Reduced, check_memory, reduce_samples
 from ctuq.apply.scoring.samples import SampleSet
 from ctuq.apply.scoring.scale import Scale
 from ctuq.apply.scoring.score_options import Options
+from ctuq.domains.choice import domain_of
 from ctuq.evaluation.examples import collect_examples
-from ctuq.evaluation.intervals import apply, calibrate, chosen_rule
+from ctuq.evaluation.intervals import calibrate, chosen_fit
+from ctuq.evaluation.maps import map_statistics
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import write_json
 from ctuq.io.tables import stack, write_csv, write_table
-from ctuq.report.claims.evidence import RAW_QUANTILES, map_statistics
-from ctuq.stats.stretch import missed
 
 _TABLES = ("ssim", "calibration", "decomposition", "rcps")
 
@@ -91,18 +91,18 @@ def _evaluate(
         fitted = calibrate(
             records["calibration"],
             rows["calibration"]["patient"].tolist(),
+            domain=domain_of(),
             epsilon=options.epsilon,
             delta=options.delta,
             bound=options.bound,
             seed=options.seed,
             limits=(scale.start, scale.start + scale.stretch) if reduced.bounded else None,
         )
-        rule = chosen_rule(fitted, options.procedure)
+        rule = chosen_fit(fitted, options.procedure)
         tables |= risk_tables(fitted, reduced.records["test"], patients, scale)
-        # A study's raw intervals are cut to its own range, which need not be this one.
-        raw = {**RAW_QUANTILES, "limits": fitted["limits"]}
-        losses = [missed(*apply(raw, record), record["truth"]).mean() for record in records["test"]]
-        tables["maps"] = map_statistics(records["test"], patients, eps=eps).assign(raw_loss=losses)
+        tables["maps"] = map_statistics(
+            records["test"], patients, domain=domain_of(), eps=eps, limits=fitted["limits"]
+        )
         write_json(stage / "summary" / "rules.json", fitted)
     for split in SPLITS:
         write_maps(
@@ -111,7 +111,7 @@ def _evaluate(
     if options.figures:
         method = options.method
         examples: Any = collect_examples(
-            {method: records["test"]}, patients, eps=eps, fitted={method: fitted}
+            {method: records["test"]}, patients, domain=domain_of(), eps=eps, fitted={method: fitted}
         )
         examples["slice"] = rows["test"]["image"].to_numpy()[examples["slice"]]
         (stage / "summary").mkdir(exist_ok=True)

@@ -1,10 +1,9 @@
-"""Parts of a chest slice: the body, its tissues, and a grid of blocks. Images are on the [0, 1] scale."""
+"""Parts of a chest slice: the body and its tissues. Images are on the [0, 1] scale."""
 
 import numpy as np
 from scipy import ndimage
 
 from ctuq.domains.chest.units import from_hu
-from ctuq.errors import InputError
 
 # A pixel's label is the index of its name.
 TISSUES = ("lung", "soft_tissue", "bone")
@@ -35,11 +34,3 @@ def tissue_labels(image: np.ndarray) -> np.ndarray:
     """(H, W) labels: within the body, lung up to −500 HU, soft tissue up to 200 HU and bone above it."""
     tissue = (image > _SOLID).astype(np.intp) + (image > _BONE)
     return np.where(body_mask(image), tissue, OUTSIDE)
-
-
-def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
-    """(H, W) labels of a blocks × blocks grid, row by row. Sides differ by one pixel at most."""
-    if not 1 <= blocks <= min(shape):
-        raise InputError(f"blocks must be between 1 and the image's side, {min(shape)}, not {blocks}.")
-    rows, columns = (np.arange(side) * blocks // side for side in shape)
-    return rows[:, None] * blocks + columns

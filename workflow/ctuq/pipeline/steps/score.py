@@ -1,6 +1,7 @@
 """One method's rows of Tables 1 and 2, from its predictions of the test slices."""
 
 from ctuq.datasets.index import read_index
+from ctuq.domains.choice import domain_of
 from ctuq.evaluation.scores import score
 from ctuq.io.records import Records
 from ctuq.io.tables import write_csv
@@ -17,7 +18,11 @@ def run(job: Job) -> None:
         heads = len(records[0]["member_mean"]) // len(seeds)
         members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
     tables = score(
-        records, read_index(job.input("test_slices"))["patient"].tolist(), members, eps=ensemble["eps"]
+        records,
+        read_index(job.input("test_slices"))["patient"].tolist(),
+        members,
+        domain=domain_of(job.settings),
+        eps=ensemble["eps"],
     )
     for name, table in tables.items():
         write_csv(table, job.output(name))

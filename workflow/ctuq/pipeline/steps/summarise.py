@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctuq.datasets.index import OK, read_index
+from ctuq.domains.choice import domain_of
 from ctuq.evaluation.examples import collect_examples
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic, file_digest, read_json, write_json
@@ -28,7 +29,12 @@ def run(job: Job) -> None:
     )
     patients = slices["patient"][slices["split"] == "test"].tolist()
     examples: Any = collect_examples(
-        test, patients, eps=job.settings["ensemble"]["eps"], fitted=fitted, metal=metal
+        test,
+        patients,
+        domain=domain_of(job.settings),
+        eps=job.settings["ensemble"]["eps"],
+        fitted=fitted,
+        metal=metal,
     )
     with atomic(job.output("examples")) as partial:
         np.savez_compressed(partial, **examples)

@@ -6,28 +6,30 @@ from pathlib import Path
 
 import pandas as pd
 
+from ctuq.domains.choice import domain_of
 from ctuq.evaluation.differences import differences
+from ctuq.evaluation.maps import map_statistics
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.records import Records
 from ctuq.io.storage import read_json
 from ctuq.io.tables import by_method, read_table, select, stack, write_csv, write_table
 from ctuq.pipeline.steps.job import Job
-from ctuq.report.claims.evidence import Evidence, map_statistics
+from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.statements import judge
 
 
 def run(job: Job) -> None:
-    settings, rcps = job.settings, job.settings["rcps"]
+    eps, rcps, domain = job.settings["ensemble"]["eps"], job.settings["rcps"], domain_of(job.settings)
     scores: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     for path in job.inputs["scores"]:
         scores[path.stem][path.parent.name] = read_table(path)
     samplers = by_method(job.inputs["predictions"])
     for method, paths in samplers.items():
         patients = select(scores["slices"][method], member=ENSEMBLE)["patient"].tolist()
-        scores["maps"][method] = map_statistics(Records(paths), patients, eps=settings["ensemble"]["eps"])
+        scores["maps"][method] = map_statistics(Records(paths), patients, domain=domain, eps=eps)
     # A table that no method has, such as rcps without a sampler, is written empty.
     tables = defaultdict(lambda: stack({}), {name: stack(frames) for name, frames in scores.items()})
-    tables["differences"] = differences(tables["slices"])
+    tables["differences"] = differences(tables["slices"], domain)
     tables["claims"] = judge(Evidence(name, tables, rcps["epsilon"], rcps["procedure"]) for name in samplers)
     tables["cost"] = _cost(by_method(job.inputs["models"]), tables)
     for path in job.outputs["tables"]:
