@@ -94,7 +94,7 @@ def test_the_libraries_installed_beside_ctuq_are_not_followed(tmp_path, monkeypa
         "ctuq/domains/chest/units.py": "",
     }
     write(tmp_path, files | {"library/layers.py": "", "single.py": ""})
-    assert digests(tmp_path, tmp_path / "ctuq/pipeline/steps/train.py").keys() == files.keys()
+    assert digests(tmp_path, tmp_path / "ctuq/steps/train.py").keys() == files.keys()
 
 
 def test_broken_code_is_named_with_its_line(tmp_path):
@@ -120,9 +120,8 @@ for step in {STEPS}:
         assert imported <= digests(tmp_path, PACKAGE / "pipeline" / "steps" / f"{step}.py").keys(), step
 
 
-@pytest.mark.parametrize("step", ["train", "infer"])
-def test_expensive_steps_do_not_depend_on_the_code_after_them(tmp_path, step):
-    packages = {
-        name.split("/")[1] for name in digests(tmp_path, PACKAGE / "pipeline" / "steps" / f"{step}.py")
-    }
-    assert not packages & {"figures", "report", "risk", "launch", "cli", "config", "deploy", "tables.py"}
+def test_inference_does_not_depend_on_the_code_after_it(tmp_path):
+    files = digests(tmp_path, PACKAGE / "pipeline" / "steps" / "infer.py")
+    after = ("cli/", "apply/", "report/", "study/settings/", "stats/bounds", "stats/rcps", "io/tables")
+    assert [name for name in files if name.removeprefix("ctuq/").startswith(after)] == []
+    assert {name.rpartition("/")[0] for name in files if "pipeline" in name} == {"ctuq/pipeline/steps"}

@@ -4,9 +4,11 @@ import pytest
 
 from ctuq.errors import InputError
 from ctuq.layout import PRESETS, ROOT
+from ctuq.study.settings import limits, yaml_text
 from ctuq.study.settings.departures import departures, epoch_reading
 from ctuq.study.settings.layers import MOST_BYTES, flatten, from_file, from_pair
 from ctuq.study.settings.resolve import resolve
+from ctuq.study.settings.schema import Settings
 
 CLEAN = "scan:\n  views: 36\nensemble:\n  seeds: [0, 1, 2]\nrcps:\n  bound: hb\n  epsilon: 0.05\n"
 
@@ -121,3 +123,57 @@ def test_paths_start_at_the_file_that_holds_them(tmp_path):
         "enabled": True,
         "Rate": 0.001,
     }
+
+
+ALIASES = ", ".join(f"&a{k} [{','.join([f'*a{k - 1}' if k else 'x'] * 9)}]" for k in range(12))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"seed: [{ALIASES}]", "limit of 100,000 values"),
+        ("seed: &again [*again]", "limit of 100,000 values"),
+        ("seed: " + "[" * 100_000, "in 16 levels"),
+        ("seed: " + "9" * 5000, "at most 100 digits"),
+        ("cluster: {account: 2024-13-45}", "2024-13-45 is no valid date .* put it in quotes"),
+        ("seed: !!int x", "no valid int"),
+        ("compute: {compile: !!bool maybe}", "no valid bool"),
+        ("? [a, b]\n: 1", "not valid YAML"),
+        ("data: {path: ~nobody-here/scans}", "'~nobody-here/scans' cannot be a path"),
+        ('data: {splits: "a\\0b"}', "cannot be a path"),
+        (f"data: {{path: {'x' * 5000}}}", "cannot be a path: File name too long"),
+        ("ensemble: {samples: 1000000000}", "ensemble.samples is 1,000,000,000, and the limit is 100,000"),
+        ("ensemble: {alpha: 1e-300}", "raise ensemble.samples or ensemble.alpha"),
+        (f"ensemble: {{seeds: {[*range(501)]}}}", "The length of ensemble.seeds is 501"),
+        ("compute: {inference_jobs: 1000000}", "compute.inference_jobs is 1,000,000, and the limit is 500"),
+        ("compute: {inference_jobs: 200, data_jobs: 200}", "is 40,000, and the limit is 10,000"),
+        ("data: {size: 1024}\nscan: {views: 2048}", "data.size² × .* scan.views, is 1,073,741,824"),
+        ("data: {phantoms: {patients: 1000000}}", "is 27,000,000, and the limit is 1,000,000"),
+        ("methods: {dps: {critic_widths: [8, 100000]}}", "methods.dps.critic_widths is 100,000"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_would_hang_or_crash_is_refused_with_its_limit(content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        with_file(tmp_path, content)
+
+
+def test_the_docs_state_every_limit():
+    page = (ROOT / "docs" / "presets.md").read_text()
+    named = [
+        value for module in (limits, yaml_text) for name, value in vars(module).items() if "MOST_" in name
+    ]
+    assert [limit for limit in [*limits.LARGEST.values(), *named] if f"{limit:,}" not in page] == []
+
+
+@pytest.mark.parametrize("name", ["diffusion", "dps", "fbpconvnet", "crps_shared"])
+def test_a_sampler_key_wins_over_a_built_in_name(name):
+    settings = with_pairs(f"methods.{name}.Rate=2", f"methods.{name}.sampler=lab.nets:Mine")
+    assert settings.options(name) == {"sampler": "lab.nets:Mine", "enabled": True, "Rate": 2}
+    assert name in settings.samplers
+    assert settings.seeds(name) == [0, 1, 2, 3, 4]
+    assert Settings.model_validate_json(settings.model_dump_json()) == settings
+
+
+def test_a_built_in_methods_keys_take_any_case():
+    assert with_pairs("Methods.DPS.Batch_Size=4").methods.dps.batch_size == 4

@@ -22,10 +22,11 @@ def test_a_first_run_says_what_it_does_and_ends_with_the_report(original):
     said = (original.folder / "output.txt").read_text()
     assert set(original.logs()) >= DATA | FBP | FBPCONVNET | DPS | {"tabulate", "report"}
     assert " MB at " in said
+    assert "Warning" not in said
     assert "Training: 1 × dps, 1 × fbpconvnet, on this machine's CPU." in said
     assert (original.study / "headline.txt").read_text().strip() in said
     assert said.endswith(f"Report: {original.study / 'report.html'}\n")
-    assert json.loads((original.study / "study.json").read_text())["format"] == 1
+    assert json.loads((original.study / "study.json").read_text())["format"] == 2
 
 
 def test_a_bad_scan_is_skipped_and_shown_in_the_report(original):

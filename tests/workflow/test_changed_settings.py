@@ -1,12 +1,14 @@
 """A changed setting reruns the jobs that read it and those that follow, and no others."""
 
 import json
+import os
 import re
 import shutil
+import time
 
 import pandas as pd
 
-from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TRAININGS, contents
+from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TINY, TRAININGS, contents
 
 
 def test_epsilon_reruns_calibration_and_what_follows(finished):
@@ -73,3 +75,40 @@ def test_trainings_that_each_ask_for_all_the_memory_run_one_after_the_other(fini
     assert re.findall(r"localrule train_model|Finished jobid: \d+ \(Rule: train_model", run.out)[
         1
     ].startswith("Finished")
+
+
+def test_the_number_of_data_jobs_retrains_nothing(finished, original):
+    run = finished.run("train", "--set", "compute.data_jobs=2")
+    assert {"simulate/0", "simulate/1"} <= run.jobs
+    assert not run.jobs & TRAININGS
+    assert contents(finished.study / "models") == contents(original.study / "models")
+
+
+def test_a_forced_rule_takes_what_follows_it_along(finished):
+    assert finished.run("scores", "--", "--forcerun", "calibrate_intervals").jobs == {
+        "calibrate/dps",
+        "detect/dps",
+        "describe",
+    }
+
+
+def test_plain_snakemake_follows_the_receipts_whatever_the_times(finished, scans):
+    words = ["--cores", "2", "scores", "--configfile", TINY, "--config", "preset=smoke", "out=study"]
+    words += [f"data={json.dumps({'path': 'scans'})}"]
+    study, finished.name = finished.study, "study"
+    study.rename(finished.study), scans.rename(finished.folder / "scans")
+    for age, name in enumerate(["data", "measurements", "models", "predictions", "scores"]):
+        for path in (finished.study / name).rglob("*"):
+            os.utime(path, (time.time() + 9000 - 1000 * age,) * 2)
+    run = finished.snakemake(*words)
+    assert (run.status, run.jobs) == (0, set()), run.err
+
+    # Snakemake itself refuses an input from the future, but a stale output from there must be made again.
+    for path in finished.study.rglob("*"):
+        os.utime(path)
+    for name in ("shift.csv", "shift_scores.csv", "review.json", "probe.npz"):
+        os.utime(finished.study / "scores" / "dps" / name, (time.time() + 9000,) * 2)
+    run = finished.snakemake(*words, "shift={false_alarm: 0.2}")
+    assert "shift.false_alarm changed from 0.05 to 0.2" in run.out
+    assert "detect/dps" in run.jobs
+    assert not run.jobs & (DATA | TRAININGS | {"infer/dps-0", "calibrate/dps"})

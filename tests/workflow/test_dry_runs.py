@@ -83,3 +83,22 @@ def test_the_snakefile_takes_settings_and_imports_neither_torch_nor_astra(paper)
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", run.err, re.MULTILINE))
     assert "ctuq.pipeline.plan" in imported
     assert not {"torch", "astra"} & imported
+
+
+def test_a_dry_run_ends_on_its_summary(paper):
+    download, disk, training = paper.run("--dry-run").out.splitlines()[-3:]
+    assert re.match(r"Download: 66\.\d GB in 10 archives", download)
+    assert disk.startswith("Disk: about ")
+    assert training.startswith("Training: 5 × dps, 1 × fbpconvnet")
+
+
+def test_too_few_calibration_patients_are_told_before_any_work(empty):
+    said = empty.run("--dry-run", "--set", "rcps.bound=hoeffding").out
+    assert "There are 32, and additive with the hoeffding bound needs at least 150" in said
+    assert "set rcps.bound=wsr, which needs 32" in said
+
+    rows = [
+        f"{split}{k},{split}" for split in ("train", "validation", "calibration", "test") for k in range(5)
+    ]
+    (empty.folder / "splits.csv").write_text("\n".join(["patient,split", *rows]))
+    assert "There are 5, and additive with the wsr bound" in empty.run("-n", "--splits", "splits.csv").out

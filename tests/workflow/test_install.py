@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
-from tests.workflow.bench import contents, copy_sources
+from tests.workflow.bench import CHECKOUT, contents, copy_sources
 
 
 def call(*command, cwd=None):
@@ -33,6 +35,24 @@ def install(what, bench):
     assert root.strip() == str(site / "ctuq" / "bundled")
 
 
+def check_ranges(wheel):
+    """The wheel asks for ranges that admit the pins, and for ASTRA only where that has a build."""
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        lines = [line for line in archive.read(name).decode().splitlines() if "extra ==" not in line]
+    ranges = [Requirement(line.partition(": ")[2]) for line in lines if line.startswith("Requires-Dist")]
+    pins = map(Requirement, (CHECKOUT / "envs" / "requirements.txt").read_text().split())
+    pinned = {pin.name: next(iter(pin.specifier)).version for pin in pins}
+    assert {asked.name for asked in ranges} == pinned.keys()
+    for asked in ranges:
+        assert pinned[asked.name] in asked.specifier
+        assert {one.operator for one in asked.specifier} == {">=", "<"}
+    on_a_mac = {"sys_platform": "darwin", "platform_machine": "arm64"}
+    assert [one.name for one in ranges if one.marker and not one.marker.evaluate(on_a_mac)] == [
+        "astra-toolbox"
+    ]
+
+
 @pytest.fixture
 def checkout(sources, tmp_path):
     return copy_sources(tmp_path / "checkout", sources)
@@ -42,7 +62,8 @@ def test_a_wheel_gives_the_tables_of_the_checkout_from_nothing(empty, checkout, 
     # As for a release, the wheel is built from the source distribution.
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", checkout)
     shutil.rmtree(checkout)
-    install(next(tmp_path.glob("dist/*.whl")), empty)
+    install(wheel := next(tmp_path.glob("dist/*.whl")), empty)
+    check_ranges(wheel)
     empty.run()
     assert contents(empty.study / "tables") == contents(original.study / "tables")
     assert (empty.study / "report.html").is_file()

@@ -133,3 +133,30 @@ def test_the_trial_names_each_mistake(tmp_path, old, new, cause):
 def test_draws_that_cannot_be_repeated_get_a_warning(tmp_path, capsys):
     try_example(tmp_path, "latents.normal(", "torch.randn(len(latents), ")
     assert "Use latents.normal" in capsys.readouterr().out
+
+
+def test_its_own_code_and_its_tracked_files_decide_its_training(empty):
+    examples = copy_example(empty.folder, "scale: float\n", "scale: float, prior: str\n")
+    code = (examples / "diffusion.py").read_text()
+    (examples / "diffusion.py").write_text(
+        code.replace("levels, scale\n", "levels, float(open(prior).read())\n")
+    )
+    (examples / "prior.txt").write_text("0.015")
+    with (examples / "diffusion.yaml").open("a") as file:
+        file.write("    tracked_files: {prior: prior.txt}\n")
+    empty.options += ["--configfile", examples / "diffusion.yaml", *ALONE, "--set=methods.diffusion.steps=2"]
+    assert "train/diffusion-0" in empty.run("train").jobs
+
+    moved = examples.rename(empty.folder / "moved")
+    empty.options[3] = moved / "diffusion.yaml"
+    assert not empty.run("train").jobs
+    (moved / "prior.txt").write_text("0.016")
+    said = empty.run("train", "--dry-run", "--accept-models").out
+    assert "Redoing train/diffusion-0 and what follows: its tracked files changed." in said
+
+    (moved / "prior.txt").write_text("0.015")
+    with (moved / "diffusion.py").open("a") as file:
+        file.write("EDITED = True\n")
+    assert "the code in diffusion.py changed" in empty.run("train", "--dry-run").out
+    (moved / "prior.txt").unlink()
+    assert "prior.txt, which does not exist" in empty.refusal("train")

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.workflow.bench import contents
+from tests.workflow.bench import CHECKOUT, contents
 
 
 @pytest.fixture
@@ -41,3 +41,34 @@ def test_snakemakes_own_report_holds_the_tables_and_figures(finished):
     with zipfile.ZipFile(finished.folder / "snakemake.zip") as archive:
         names = {name.rpartition("/")[2] for name in archive.namelist()}
     assert {"report.html", "ssim.csv", "risk.png"} <= names
+
+
+def test_other_settings_scans_or_splits_are_never_answered_with_the_old_numbers(finished, scans):
+    example = ("--configfile", CHECKOUT / "docs/examples/diffusion.yaml")
+    assert "was made with no method diffusion" in finished.refusal("figures", *example)
+    assert "Training: 1 × diffusion" in finished.run("report", "--dry-run", *example).out
+    assert "compute.mixed_precision=false" in finished.refusal(
+        "figures", "--set=compute.mixed_precision=true"
+    )
+
+    shutil.copy(finished.study / "data" / "slices.csv", finished.folder / "splits.csv")
+    assert "other files than data.splits" in finished.refusal("figures", "--splits", "splits.csv")
+
+    # Scans are judged by their content, not by their place.
+    moved = scans.rename(finished.folder / "moved")
+    assert "Redrawing" in finished.run("figures", "--dry-run", "--data", moved).out
+    moved.rename(scans)
+    shutil.rmtree(scans / "phantom-0000")
+    assert "other files than data.path" in finished.refusal("figures")
+
+    finished.preset = "demo"
+    assert "made with the preset smoke, not demo" in finished.refusal("figures")
+
+
+@pytest.mark.parametrize(
+    "name", ["tables/rcps.csv", "summary/losses.csv", "summary/examples.npz", "summary/facts.json"]
+)
+def test_a_file_that_was_cut_short_is_named_and_not_drawn(part, name):
+    whole = (part.study / name).read_bytes()
+    (part.study / name).write_bytes(whole[: whole.rindex(b"\n", 0, -2) + 1])
+    assert f"{name} was cut short or edited" in part.refusal("report")

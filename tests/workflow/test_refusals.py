@@ -15,6 +15,8 @@ import pytest
         (["--splits", "absent.csv"], "absent.csv cannot be read"),
         (["--configfile", "absent.yaml"], "absent.yaml cannot be read"),
         (["--set", "methods.mine.sampler=absent.py:Mine"], "absent.py, which does not exist"),
+        (["--set", "rcps.blocks=33"], "at most the image's side, data.size = 32"),
+        (["--", "--no-such-flag"], "Snakemake does not take the flags after --"),
         (["tabels"], "'tabels' is neither a preset"),
         (["figures"], "lacks study.json, tables, summary"),
     ],
@@ -32,7 +34,7 @@ def test_slurm_without_sbatch_is_refused(empty):
 @pytest.mark.parametrize("target", ["all", "figures"])
 @pytest.mark.parametrize(
     ("study", "message"),
-    [({"format": 2}, "has the study format 2, and this ctuq reads up to 1"), ({"format": 1}, "is damaged")],
+    [({"format": 3}, "has the study format 3, and this ctuq reads up to 2"), ({"format": 1}, "is damaged")],
 )
 def test_a_newer_or_damaged_study_is_refused_and_left_alone(empty, target, study, message):
     empty.study.mkdir()

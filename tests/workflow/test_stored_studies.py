@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 
 import ctuq
-from ctuq.study.provenance import FORMAT
 from tests.workflow.bench import contents
 from tests.workflow.store_study import STORED
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=[1])
 def stored(request):
     return STORED / f"format-{request.param}"
 

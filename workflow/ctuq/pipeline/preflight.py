@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from ctuq.errors import PREFIX, InputError
@@ -77,6 +78,11 @@ def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]
 
 def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
     compute = request.settings.compute
+    if any(job.step == "export" for job in due) and find_spec("astra") is None:
+        raise InputError(
+            "A study needs the ASTRA Toolbox for its projector, and it is not installed. It has builds for "
+            "x86-64 Linux: pip install astra-toolbox. Every other command works without it."
+        )
     if not local:
         _check_paths_for_cluster(request.study)
     if compute.require_gpu and local and any(job.step == "train" for job in due) and not visible_gpus():

@@ -1,0 +1,130 @@
+"""A whole study of each released format does all that it did. store_study.py says what the archives hold."""
+
+import json
+import shutil
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ctuq
+from ctuq.cli.main import main
+from tests.workflow.bench import Bench, contents, copy_sources
+from tests.workflow.store_study import COMMAND, STORED
+
+METHODS = ["fbp", "fbpconvnet", "dps", "crps", "crps_shared", "diffusion"]
+
+
+@pytest.fixture(params=sorted(STORED.glob("*.tar.xz")), ids=lambda path: path.name)
+def stored(request, tmp_path, sources, monkeypatch):
+    """Runs the command that made the study."""
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.syspath_prepend(tmp_path)
+    bench = Bench(tmp_path, copy_sources(tmp_path / "checkout", sources), COMMAND[1], COMMAND[2:4], "study")
+    bench.variables["PYTHONPATH"] = f"{bench.sources / 'workflow'}:{tmp_path}"
+    return bench
+
+
+def tables(folder):
+    return {path.name: pd.read_csv(path) for path in (folder / "tables").glob("*.csv")}
+
+
+def check_maps(stored, folder, expected):
+    sinogram = np.load(stored.study / "measurements" / "test-0.npy")["sinogram"][0]
+    study = ctuq.load_study(stored.folder / folder)
+    assert study.methods == METHODS
+    for method in METHODS:
+        done = study.reconstruct(sinogram, method=method)
+        assert not any("void" in note for note in done.notes)
+        assert any("95% confidence" in note for note in done.notes) == (not method.startswith("fbp"))
+        with np.load(stored.folder / "maps" / f"{expected}-{method}.npz") as maps:
+            assert done.maps.keys() >= maps.keys()
+            for name, values in maps.items():
+                np.testing.assert_allclose(done.maps[name], values, atol=0.1, err_msg=f"{method} {name}")
+
+
+@pytest.mark.parametrize("folder", ["study", "calibrated"])
+def test_every_method_reconstructs_as_it_did_and_nothing_is_written(stored, folder):
+    before = contents(stored.folder / folder)
+    check_maps(stored, folder, folder)
+    assert ctuq.load_study(stored.folder / folder).tables.keys() == {
+        name[:-4] for name in tables(stored.folder / folder)
+    }
+    assert contents(stored.folder / folder) == before
+
+
+@pytest.mark.parametrize("folder", ["study", "calibrated"])
+def test_it_is_recalibrated_as_it_was(stored, folder):
+    main(
+        [
+            "calibrate",
+            str(stored.folder / folder),
+            "--data",
+            str(stored.folder / "site"),
+            "--out",
+            str(new := stored.folder / "new"),
+        ]
+    )
+    now, then = (tables(one)["rcps.csv"] for one in (new, stored.folder / "calibrated"))
+    columns = then.columns if folder == "study" else then.columns.drop("risk_of_old_rule")
+    pd.testing.assert_frame_equal(now[columns], then[columns], rtol=2e-3, atol=1e-3)
+    check_maps(stored, "new", "calibrated")
+
+
+def test_it_is_redrawn(stored):
+    before = contents(stored.study / "tables")
+    figures = {f"draw/{path.stem}" for path in (stored.study / "figures").glob("*.png")}
+    assert stored.run("figures").jobs >= figures | {"report"}
+    assert contents(stored.study / "tables") == before
+    assert not (stored.study / "kept").exists()
+
+
+def test_a_table_cut_short_is_named_even_without_the_receipts(stored):
+    path = stored.study / "tables" / "rcps.csv"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    assert "rcps.csv was cut short" in stored.refusal("figures")
+    shutil.rmtree(stored.study / "receipts")
+    assert "rcps.csv was cut short" in stored.refusal("figures")
+
+
+def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_changed(stored):
+    for file, old, new in [
+        ("presets/smoke.yaml", "learning_rate: 5.0e-3", "learning_rate: 1.0e-3"),
+        ("presets/smoke.yaml", "seeds: [0, 1]", "seeds: [0, 1, 2]"),
+        ("ctuq/datasets/phantoms.py", '"phantom", patient', '"another phantom", patient'),
+        ("ctuq/methods/registry.py", "version: int = 1", "version: int = 1000"),
+    ]:
+        path = stored.sources / "workflow" / file
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+    assert "Training: " in stored.run("--dry-run").out
+
+    models, before = contents(stored.study / "models"), tables(stored.study)
+    run = stored.run("tables", "--accept-models")
+    assert not [job for job in run.jobs if job.startswith("train")]
+    assert contents(stored.study / "models") == models
+    assert not (stored.study / "kept").exists()
+    assert len(json.loads((stored.study / "study.json").read_text())["accepted_models"]) == 8
+    for name in ("ssim.csv", "rcps.csv"):
+        now = tables(stored.study)[name][before[name].columns]
+        pd.testing.assert_frame_equal(now, before[name], rtol=2e-3, atol=5e-3)
+    check_maps(stored, "study", "study")
+    assert not stored.run("tables", "--accept-models").jobs
+
+
+def test_its_checkpoints_are_taken_up_and_temperature_and_data_jobs_retrain_nothing(stored):
+    weights = stored.study / "models/crps/seed-0/weights.pt"
+    before = weights.read_bytes()
+    weights.unlink()
+    changes = ["--set=methods.crps.temperature=0.5", "--set=compute.data_jobs=2"]
+    run = stored.run("train", "--accept-models", *changes)
+    assert [job for job in run.jobs if job.startswith("train")] == ["train/crps-0"]
+    assert "train/crps-0: resumed from the checkpoint at step 40 of 40" in run.out
+    assert weights.read_bytes() == before
+
+
+def test_it_names_no_place(stored):
+    for folder in ("study", "calibrated"):
+        assert not [name for name, content in contents(stored.folder / folder).items() if b"/tmp/" in content]
