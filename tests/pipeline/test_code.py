@@ -94,7 +94,7 @@ def test_the_libraries_installed_beside_ctuq_are_not_followed(tmp_path, monkeypa
         "ctuq/domains/chest/units.py": "",
     }
     write(tmp_path, files | {"library/layers.py": "", "single.py": ""})
-    assert digests(tmp_path, tmp_path / "ctuq/steps/train.py").keys() == files.keys()
+    assert digests(tmp_path, tmp_path / "ctuq/pipeline/steps/train.py").keys() == files.keys()
 
 
 def test_broken_code_is_named_with_its_line(tmp_path):
