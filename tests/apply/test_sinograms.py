@@ -9,6 +9,7 @@ from skimage.transform import radon
 from ctuq.apply.plausibility import TYPICAL_SCALE, Plausibility
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.slices import read_slices
+from ctuq.domains.chest.chest import CHEST
 from ctuq.physics.astra_matrix import scanner_arrays
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import measure, project
@@ -137,8 +138,8 @@ def test_a_shifted_measurement_is_not_mistaken_for_a_wrong_one(study, shift):
 
 @pytest.mark.parametrize("geometry", [(72, 360, 50), (12, 180, 30), (30, 90, 50), (2, 360, 20, "denoising")])
 def test_real_chests_pass_the_scale_check_in_other_geometries(test_data, geometry):
-    root, index = index_paths([test_data / "odd"])
-    truths = np.stack([one.image for one in read_slices(root, index[index["status"] == "ok"], 64)])
+    root, index = index_paths([test_data / "odd"], CHEST)
+    truths = np.stack([one.image for one in read_slices(root, index[index["status"] == "ok"], 64, CHEST)])
     scanner = Scanner(scanner_arrays(Geometry(64, *geometry)))
     check = Plausibility(scanner)
     for one in measure(scanner, truths, range(len(truths))):

@@ -10,7 +10,9 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
 from ctuq.datasets.locate import index_paths
-from ctuq.datasets.slices import Slice, read_slices
+from ctuq.datasets.slices import read_slices
+from ctuq.domains.chest.chest import CHEST
+from ctuq.io.scans.frames import Slice
 
 NAME, BIRTH_DATE = "Quixote^Dulcinea", "19470613"
 MARKER_HU = 2500
@@ -84,11 +86,11 @@ def pack(folder: Path, target: Path) -> Path:
 
 
 def load(path: Path, size: int = 32) -> list[Slice]:
-    root, index = index_paths([path])
+    root, index = index_paths([path], CHEST)
     assert set(index["status"]) == {"ok"}
-    return list(read_slices(root, index, size))
+    return list(read_slices(root, index, size, CHEST))
 
 
 def statuses(path: Path) -> dict[str, str]:
-    index = index_paths([path])[1]
+    index = index_paths([path], CHEST)[1]
     return dict(zip(index["file"], index["status"], strict=True))

@@ -5,6 +5,7 @@ from pydicom import Dataset, uid
 from pydicom.fileset import FileSet
 
 from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from ctuq.io.scans import dicom
 from tests.data.scan_files import body, dataset, load, save, statuses
@@ -24,7 +25,7 @@ def test_position_is_taken_along_the_normal(tmp_path):
     tilted = {"ImageOrientationPatient": [1, 0, 0, 0, 0.96, 0.28]}
     save(tmp_path / "a", dataset(body(), ImagePositionPatient=[0, -10, 0], **tilted))
     save(tmp_path / "b", dataset(body(), ImagePositionPatient=[0, 0, 1], **tilted))
-    assert index_paths([tmp_path])[1][["file", "z"]].to_numpy().tolist() == [["b", 0.96], ["a", 2.8]]
+    assert index_paths([tmp_path], CHEST)[1][["file", "z"]].to_numpy().tolist() == [["b", 0.96], ["a", 2.8]]
 
 
 def test_of_two_slices_at_one_position_one_is_kept_and_the_other_listed(tmp_path):
@@ -87,7 +88,7 @@ def test_series_and_patients_are_grouped_by_header_whatever_the_names(tmp_path):
     }
     for z, (name, (patient, series)) in enumerate(files.items()):
         save(tmp_path / name, dataset(body(), z, PatientID=patient, SeriesInstanceUID=series))
-    index = index_paths([tmp_path])[1]
+    index = index_paths([tmp_path], CHEST)[1]
     assert {row.file: (row.patient, row.series) for row in index.itertuples() if row.status == "ok"} == files
 
 

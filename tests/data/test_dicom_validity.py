@@ -9,7 +9,8 @@ import pydicom
 import pytest
 
 from ctuq.datasets.phantoms import write_phantoms
-from ctuq.datasets.slices import Slice
+from ctuq.domains.chest.chest import CHEST
+from ctuq.io.scans.frames import Slice
 from ctuq.io.scans.writers import dicom_writer
 
 PLACE = Slice(np.zeros((8, 8)), 2 / 3, np.array([-1e3 / 3, 1e-7, 12345.678]), np.eye(3)[:2], "P", "S")
@@ -40,7 +41,7 @@ def errors(file):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_map_is_valid_whatever_its_source_held(tmp_path, source):
-    with dicom_writer(tmp_path, f"ctuq {'long name ' * 9}mean, HU", window_hu=(40, 400)) as writer:
+    with dicom_writer(tmp_path, f"ctuq {'long name ' * 9}mean, HU", window=(40, 400)) as writer:
         writer.add(replace(PLACE, **SOURCES[source]), np.linspace(-2000, 5000, 64).reshape(8, 8))
     assert errors(*writer.files) == ""
 
@@ -54,5 +55,5 @@ def test_the_slices_of_a_source_with_a_study_for_each_file_make_one_valid_series
 
 
 def test_a_phantom_is_valid(tmp_path):
-    write_phantoms(tmp_path, patients=1, slices=lambda _: 1, size=32, seed=0)
+    write_phantoms(tmp_path, CHEST, patients=1, slices=lambda _: 1, size=32, seed=0)
     assert errors(*tmp_path.rglob("*.dcm")) == ""

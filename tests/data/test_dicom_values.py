@@ -5,6 +5,7 @@ import pytest
 from pydicom import Dataset, uid
 
 from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.chest import CHEST
 from tests.data.scan_files import body, dataset, save, statuses
 from tests.data.test_dicom import assert_reads_as
 
@@ -99,7 +100,7 @@ def test_padding_does_not_pass_for_the_air_of_values_without_their_intercept(tmp
 
 def passes(folder):
     """Of each series, the passes that its files' names end in."""
-    index = index_paths([folder])[1]
+    index = index_paths([folder], CHEST)[1]
     used = index[index["status"] == "ok"]
     return ["".join(rows["file"].str[-1]) for _, rows in used.groupby("series")]
 
@@ -145,4 +146,4 @@ def test_slabs_along_the_body_and_copied_files_stay_one_series(tmp_path):
                 tmp_path / f"{copy}{n}", dataset(body(seed=n), z, AcquisitionNumber=n // 3, InstanceNumber=n)
             )
     assert passes(tmp_path) == ["01245"]
-    assert set(index_paths([tmp_path])[1]["series"]) == {"1.2.2"}
+    assert set(index_paths([tmp_path], CHEST)[1]["series"]) == {"1.2.2"}

@@ -10,6 +10,7 @@ from filelock import FileLock
 from ctuq.datasets import luna16
 from ctuq.datasets.folders import list_files
 from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.io import download as download_module
 from ctuq.io import transfer
@@ -53,7 +54,7 @@ def test_downloaded_archives_are_read_in_place_as_luna16_patients(server, tmp_pa
     fetch(server, tmp_path, 0)
     fetch(server, tmp_path, 1)
     assert list_files(tmp_path) == [FIRST, "subset1.zip"]
-    _, index = index_paths([tmp_path])
+    _, index = index_paths([tmp_path], CHEST)
     assert list(index["status"]) == ["ok"] * 12
     assert index["patient"].nunique() == 6
     assert all(luna16.series()[row.series].patient == row.patient for row in index.itertuples())

@@ -6,14 +6,14 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from ctuq.datasets.slices import Slice
 from ctuq.domains.chest.units import to_hu
+from ctuq.io.scans.frames import Slice
 from ctuq.io.scans.writers import dicom_writer, nifti_writer
 from tests.data.scan_files import BIRTH_DATE, NAME, POSES, load, save_volume, volume
 
 WRITERS = {
     "nifti": lambda folder: nifti_writer(folder / "mean.nii.gz", "mean"),
-    "dicom": lambda folder: dicom_writer(folder, "mean", window_hu=(40, 400)),
+    "dicom": lambda folder: dicom_writer(folder, "mean", window=(40, 400)),
 }
 
 

@@ -7,7 +7,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from ctuq.datasets.locate import index_paths
-from ctuq.io.scans.frames import Frame, Unusable, standard_frame
+from ctuq.datasets.reading import standard_frame
+from ctuq.domains.chest.chest import CHEST
+from ctuq.io.scans.frames import Frame
+from ctuq.io.unusable import Unusable
 from tests.data.scan_files import save_volume
 
 Y, X = np.mgrid[-1:1:128j, -1:1:128j]
@@ -29,7 +32,7 @@ def padded(hu, value):
 
 
 def check(hu):
-    return standard_frame(Frame(hu, np.zeros(3), *np.eye(3)[:2]))
+    return standard_frame(Frame(hu, np.zeros(3), *np.eye(3)[:2]), CHEST)
 
 
 @pytest.mark.parametrize("padding", [-1000, -1024, -1500, -2000, -3024])
@@ -49,7 +52,7 @@ def test_an_intercept_applied_twice_is_told():
 def test_slices_with_little_tissue_are_skipped_with_their_volume(tmp_path):
     stored = np.stack([padded(chest(scale) + 1024, -2000) for scale in (0.1, 1, 1, 1, 1, 1)])
     save_volume(tmp_path, sitk.GetImageFromArray(stored), ".nii")
-    (status,) = index_paths([tmp_path])[1]["status"]
+    (status,) = index_paths([tmp_path], CHEST)[1]["status"]
     assert "intercept was lost" in status
 
 
@@ -67,7 +70,7 @@ def test_slices_with_little_tissue_are_skipped_with_their_volume(tmp_path):
 @pytest.mark.parametrize("noise", [0, 1])
 def test_scans_with_much_bone_or_none_are_hu(hu, noise):
     stored = padded(hu + noise * NOISE * (hu > -3000), -3024)
-    np.testing.assert_allclose(check(stored).hu, stored.clip(-1000, 3000), atol=1e-3)
+    np.testing.assert_allclose(check(stored).values, stored.clip(-1000, 3000), atol=1e-3)
 
 
 def test_real_slices_are_told_from_their_shifted_selves(test_data):

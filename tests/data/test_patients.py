@@ -12,6 +12,7 @@ from ctuq.cli.inspect import inspect
 from ctuq.datasets.folders import list_files, shard_files
 from ctuq.datasets.index import index_files, merge_indexes, read_index, write_index
 from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.chest import CHEST
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps import split
 from ctuq.pipeline.steps.job import Job
@@ -121,15 +122,17 @@ SCENES = {
 def test_each_person_is_one_patient_however_the_files_are_shared_among_jobs(tmp_path, scene):
     write, source = SCENES[scene]
     write(root := tmp_path / "scans")
-    index = index_paths([root])[1]
+    index = index_paths([root], CHEST)[1]
     assert set(index["status"]) == {"ok"}
     assert set(index["patient_from"]) == {source}
     person = index["file"].str.extract(r"(person\d+)-")[0]
     assert index["patient"].nunique() == person.nunique() == (index["patient"] + person).nunique()
     for shard in range(3):
-        write_index(index_files(root, shard_files(list_files(root), shard, 3)), tmp_path / f"{shard}.csv")
+        write_index(
+            index_files(root, shard_files(list_files(root), shard, 3), CHEST), tmp_path / f"{shard}.csv"
+        )
     parts = [read_index(tmp_path / f"{shard}.csv") for shard in (2, 0, 1)]
-    pd.testing.assert_frame_equal(merge_indexes(parts), index)
+    pd.testing.assert_frame_equal(merge_indexes(parts, CHEST), index)
 
 
 @pytest.mark.parametrize("per_file", [uids, random_ids])
@@ -137,13 +140,13 @@ def test_each_person_is_one_patient_however_the_files_are_shared_among_jobs(tmp_
 def test_people_who_cannot_be_told_apart_count_once_and_keep_their_slices(tmp_path, per_file, offset_mm):
     for person in range(3):
         scan(tmp_path, person, 2.5 * np.arange(8) + offset_mm * person, per_file)
-    index = index_paths([tmp_path])[1]
+    index = index_paths([tmp_path], CHEST)[1]
     assert (index["patient"].nunique(), set(index["status"])) == (1, {"ok"})
 
 
 def test_slices_carry_the_patient_and_series_of_the_index(tmp_path):
     scan(tmp_path, 0, per_file=uids)
-    index, found = index_paths([tmp_path])[1], defaultdict(list)
+    index, found = index_paths([tmp_path], CHEST)[1], defaultdict(list)
     for piece in load(tmp_path):
         found[piece.patient, piece.series].append(piece.origin[2])
     assert found == {(index["patient"][0], index["series"][0]): [0, 2.5, 5, 7.5]}
@@ -167,7 +170,7 @@ def test_inspect_says_from_what_patients_are_inferred(tmp_path, capsys, write, w
 
 def test_a_studys_split_step_says_so_too_and_keeps_each_stack_in_one_split(tmp_path, capsys):
     each(4, lambda at, p: scan(at / str(p), p, per_file=uids))(root := tmp_path / "scans")
-    write_index(index_files(root, list_files(root)), tmp_path / "part.csv")
+    write_index(index_files(root, list_files(root), CHEST), tmp_path / "part.csv")
     data = {
         "splits": None,
         "patients": dict.fromkeys(SPLITS, 1),

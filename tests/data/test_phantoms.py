@@ -4,12 +4,13 @@ import SimpleITK as sitk
 
 from ctuq.datasets.phantoms import write_phantoms
 from ctuq.domains.chest.canvas import Canvas
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import load
 
 
 def test_phantoms_are_ct_files_that_another_reader_agrees_on(tmp_path):
-    write_phantoms(tmp_path, patients=3, slices=lambda i: i + 1, size=64, seed=0)
+    write_phantoms(tmp_path, CHEST, patients=3, slices=lambda i: i + 1, size=64, seed=0)
     slices = load(tmp_path, 64)
     assert [piece.patient for piece in slices] == [f"phantom-000{i}" for i in (0, 1, 1, 2, 2, 2)]
     assert len({piece.pixel_mm for piece in slices}) == 3
@@ -25,7 +26,7 @@ def test_phantoms_are_ct_files_that_another_reader_agrees_on(tmp_path):
 
 def test_a_seed_fixes_a_patient_however_many_others_there_are(tmp_path):
     def first(name, patients, seed):
-        write_phantoms(tmp_path / name, patients=patients, slices=lambda _: 1, size=32, seed=seed)
+        write_phantoms(tmp_path / name, CHEST, patients=patients, slices=lambda _: 1, size=32, seed=seed)
         return tmp_path / name / "phantom-0000" / "000.dcm"
 
     assert first("a", 1, 0).read_bytes() == first("b", 2, 0).read_bytes()

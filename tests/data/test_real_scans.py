@@ -5,13 +5,14 @@ import pytest
 
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.splits import choose_slices
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import load
 
 
 @pytest.fixture(scope="module")
 def index(test_data):
-    return index_paths([test_data / "chest-ct" / "scans"])[1]
+    return index_paths([test_data / "chest-ct" / "scans"], CHEST)[1]
 
 
 def test_every_real_slice_matches_its_published_mean(test_data, index):
@@ -34,7 +35,7 @@ def test_the_real_splits_file_gives_the_published_counts(test_data, index):
 
 
 def test_every_odd_file_gives_its_right_result(test_data):
-    found = index_paths([test_data / "odd"])[1].set_index("file")
+    found = index_paths([test_data / "odd"], CHEST)[1].set_index("file")
     means = {
         "sternal_wires.dcm": -599.731,
         "prone.dcm": -460.746,

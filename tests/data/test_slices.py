@@ -4,6 +4,7 @@ from skimage.transform import resize
 
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.slices import read_slices
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from tests.data.scan_files import body, dataset, load, save
 
@@ -43,7 +44,7 @@ def test_a_disc_stays_round_and_in_place_whatever_the_grid(tmp_path, shape, spac
 
 
 def test_a_file_that_changed_after_indexing_is_an_error(tmp_path):
-    root, index = index_paths([save(tmp_path / "a.dcm", dataset(body()))])
+    root, index = index_paths([save(tmp_path / "a.dcm", dataset(body()))], CHEST)
     save(tmp_path / "a.dcm", dataset(body(seed=1)))
     with pytest.raises(InputError, match=r"a\.dcm is not as it was"):
-        list(read_slices(root, index, 32))
+        list(read_slices(root, index, 32, CHEST))

@@ -15,8 +15,9 @@ from nibabel.openers import Opener
 from ctuq.cli.inspect import inspect
 from ctuq.datasets.folders import fingerprint, shard_files
 from ctuq.datasets.locate import index_paths
+from ctuq.datasets.reading import open_scan
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
-from ctuq.io.scans.readers import open_scan
 from ctuq.io.scans.writers import nifti_writer
 from tests.data.scan_files import POSES, load, pack, statuses, volume
 
@@ -85,7 +86,7 @@ def test_nifti_in_every_container_case_and_zip(tmp_path, kind, order, compressio
         for file in list(folder.iterdir()):
             file.rename(folder / case(file.name))
         assert_is_the_scan(pack(folder, tmp_path / "a.zip"))
-    assert set(index_paths([folder])[1]["patient"]) == {"A.B"}
+    assert set(index_paths([folder], CHEST)[1]["patient"]) == {"A.B"}
 
 
 @pytest.mark.parametrize("dtype", ["u2", "i4", "u8", "f4", "f8"])
@@ -140,7 +141,9 @@ def test_axial_slices_are_found_on_any_axis(tmp_path, suffix, order, affine):
 @pytest.mark.parametrize(("spacing", "slices"), [((2, 2, 2), 3), ((2, 2, 2), 40), ((2, 2.2, 5), 3)])
 def test_cubic_voxels_and_oblong_pixels_are_axial_in_any_order(tmp_path, order, spacing, slices):
     voxels, affine = sitk.GetArrayFromImage(volume(slices=slices)).T, np.diag([*spacing, 1])
-    index = index_paths([write(tmp_path / "a.nii", voxels.transpose(order), affine[:, [*order, 3]])])[1]
+    index = index_paths([write(tmp_path / "a.nii", voxels.transpose(order), affine[:, [*order, 3]])], CHEST)[
+        1
+    ]
     assert list(index["z"]) == [spacing[2] * number for number in range(slices)]
 
 
@@ -165,16 +168,16 @@ def test_the_sform_wins_over_a_stale_qform_with_a_notice(tmp_path, sform_code):
     image.set_sform(RAS, sform_code)
     nib.save(image, tmp_path / "a.nii")
     assert_is_the_scan(tmp_path / "a.nii", FLIP @ nib.load(tmp_path / "a.nii").affine)
-    assert "qform and sform differ by up to 124.0 mm" in open_scan(tmp_path, "a.nii").notice
+    assert "qform and sform differ by up to 124.0 mm" in open_scan(tmp_path, "a.nii", CHEST).notice
     assert_is_the_scan(patch(tmp_path / "a.nii", quatern_b=2))
-    assert "qform is no rotation" in open_scan(tmp_path, "a.nii").notice
+    assert "qform is no rotation" in open_scan(tmp_path, "a.nii", CHEST).notice
 
 
 @pytest.mark.parametrize("pose", POSES)
 @pytest.mark.parametrize("turn", [0, 0.03, 0.1, 20])
 def test_forms_that_differ_by_rounding_give_no_notice(tmp_path, pose, turn):
     sitk.WriteImage(volume(pose, turn_degrees=turn), tmp_path / "a.nii")
-    assert not open_scan(tmp_path, "a.nii").notice
+    assert not open_scan(tmp_path, "a.nii", CHEST).notice
 
 
 def test_a_qform_alone_is_enough(tmp_path):
@@ -308,11 +311,11 @@ def test_a_long_volume_is_not_held_in_memory(tmp_path, name):
     write(tmp_path / name, voxels.T)
     tracemalloc.start()
     try:
-        last = open_scan(tmp_path, name).read(9_999)
+        last = open_scan(tmp_path, name, CHEST).read(9_999)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    np.testing.assert_array_equal(last.hu, HU[0])
+    np.testing.assert_array_equal(last.values, HU[0])
     assert peak < voxels.nbytes / 3
 
 

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from ctuq.apply.series import SeriesFiles
 from ctuq.datasets import luna16
 from ctuq.datasets.locate import index_paths
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import POSES, load, pack, save_volume, statuses, volume
 
@@ -75,7 +76,7 @@ def test_a_volume_that_is_not_in_hu_is_one_skipped_file(tmp_path, change):
     save_volume(
         tmp_path, sitk.GetImageFromArray(change(sitk.GetArrayFromImage(volume())).astype("f4")), ".mha"
     )
-    (status,) = index_paths([tmp_path])[1]["status"]
+    (status,) = index_paths([tmp_path], CHEST)[1]["status"]
     assert "values are not HU" in status
 
 
@@ -98,7 +99,7 @@ def test_files_of_one_name_in_two_folders_are_two_patients_but_a_bids_subject_is
     for name in ("a/ct.nii", "b/ct.nii", "c/sub-01_ses-1_ct.nii", "c/sub-01_ses-2_ct.nii"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         sitk.WriteImage(volume(), tmp_path / name)
-    index = index_paths([tmp_path])[1]
+    index = index_paths([tmp_path], CHEST)[1]
     assert index.groupby("patient")["series"].nunique().to_dict() == {"a/ct": 1, "b/ct": 1, "sub-01": 2}
 
 
@@ -106,7 +107,7 @@ def test_a_real_luna16_header_gives_its_patient_and_geometry(test_data, tmp_path
     source = next((test_data / "luna16" / "headers").glob("*.105756658031515062000744821260.mhd"))
     (tmp_path / source.name).write_text(source.read_text().replace("512 512 121", "32 32 3"))
     (tmp_path / f"{source.stem}.raw").write_bytes(sitk.GetArrayFromImage(volume()).tobytes())
-    index = index_paths([tmp_path])[1]
+    index = index_paths([tmp_path], CHEST)[1]
     assert set(index["patient"]) == {luna16.series()[source.stem].patient}
     assert list(index["z"]) == pytest.approx([-335.21, -332.71, -330.21], abs=1e-3)
     assert set(index["pixel_mm"]) == {0.761719}

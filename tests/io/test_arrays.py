@@ -9,7 +9,7 @@ import torch
 
 from ctuq.io import arrays
 from ctuq.io.arrays import open_stacks
-from ctuq.io.scans.frames import Unusable
+from ctuq.io.unusable import Unusable
 from tests.io.claims import header, save_members
 
 VALUES = np.random.default_rng(0).random((2, 3, 4, 5), np.float32)

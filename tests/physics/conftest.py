@@ -3,6 +3,7 @@ import pytest
 
 from ctuq.datasets.index import index_files
 from ctuq.datasets.slices import read_slices
+from ctuq.domains.chest.chest import CHEST
 
 
 @pytest.fixture(scope="session")
@@ -11,4 +12,4 @@ def real_slices(test_data):
     root = test_data / "chest-ct"
     rows = pd.read_csv(root / "slices.csv").merge(pd.read_csv(root / "splits.csv")).query("split == 'train'")
     files = [group.file.iloc[len(group) // 2] for _, group in rows.groupby("patient")]
-    return list(read_slices(root, index_files(root, files), 128))
+    return list(read_slices(root, index_files(root, files, CHEST), 128, CHEST))

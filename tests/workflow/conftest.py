@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from ctuq.datasets.phantoms import write_phantoms
+from ctuq.domains.chest.chest import CHEST
 from tests.workflow.bench import TINY, Bench, copy_sources
 
 SCANS = 'l\'hôpital {de} "Genève"'
@@ -29,7 +30,12 @@ def original(build_once, sources) -> Bench:
     def build(folder: Path) -> None:
         wanted = yaml.safe_load(TINY.read_text())["data"]["phantoms"]
         write_phantoms(
-            folder / SCANS, patients=wanted["patients"], slices=lambda _: 1, size=wanted["size"], seed=0
+            folder / SCANS,
+            CHEST,
+            patients=wanted["patients"],
+            slices=lambda _: 1,
+            size=wanted["size"],
+            seed=0,
         )
         whole = (folder / SCANS / "phantom-0000" / "000.dcm").read_bytes()
         (folder / SCANS / "coupé.dcm").write_bytes(whole[:-500])

@@ -9,6 +9,7 @@ import pandas as pd
 import pydicom
 
 from ctuq.datasets.phantoms import write_phantoms
+from ctuq.domains.chest.chest import CHEST
 from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TRAININGS, contents, copy_sources
 
 READING = DATA - {"export/all"}
@@ -72,7 +73,7 @@ def test_a_replaced_test_scan_reruns_inference_and_no_training(finished, scans, 
 
 
 def test_an_added_training_scan_reruns_training(finished, scans, tmp_path):
-    write_phantoms(tmp_path / "more", patients=43, slices=lambda i: int(i == 42), size=32, seed=0)
+    write_phantoms(tmp_path / "more", CHEST, patients=43, slices=lambda i: int(i == 42), size=32, seed=0)
     (tmp_path / "more" / "phantom-0042").rename(scans / "new")
     splits = slices(finished)[["patient", "split"]]
     splits.loc[len(splits)] = ["phantom-0042", "train"]

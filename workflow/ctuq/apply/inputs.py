@@ -12,12 +12,13 @@ from ctuq.apply.plausibility import Plausibility
 from ctuq.apply.sinograms import Sinograms, open_sinograms
 from ctuq.datasets.index import OK, index_files, merge_indexes
 from ctuq.datasets.locate import counted, find_files
-from ctuq.datasets.slices import Slice, read_slices
+from ctuq.datasets.slices import read_slices
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
 from ctuq.io.arrays import SUFFIXES, Stack
 from ctuq.io.records import Record
-from ctuq.io.scans.frames import Unusable
-from ctuq.io.scans.readers import as_unusable
+from ctuq.io.scans.frames import Slice
+from ctuq.io.unusable import Unusable, as_unusable
 from ctuq.physics.measure import measure
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import noise_seed, slice_identity
@@ -59,7 +60,7 @@ class Inputs:
 
     def items(self, scanner: Scanner, seed: int) -> Iterator[Item]:
         """Series by series, from foot to head. A scan is measured as the study measures its own."""
-        slices = read_slices(self.root, self.scans, scanner.geometry.size)
+        slices = read_slices(self.root, self.scans, scanner.geometry.size, domain_of())
         rows: Iterator[Any] = iter(self.scans.itertuples(index=False))
         for row, one in zip(rows, slices, strict=True):
             identity = slice_identity(row.digest)
@@ -91,7 +92,8 @@ def from_paths(paths: Sequence[Path], scanner: Scanner | None, results: Collecti
             "The input is an earlier result in --out, which would be replaced. Give another --out."
         )
     arrays = {file for file in files if scanner and file.lower().endswith(SUFFIXES)}
-    index = merge_indexes([index_files(root, counted([file for file in files if file not in arrays]))])
+    scans = counted([file for file in files if file not in arrays])
+    index = merge_indexes([index_files(root, scans, domain_of())], domain_of())
     unusable = index[index["status"] != OK]
     reasons = unusable["status"].str.removeprefix("skipped: ")
     inputs = Inputs(root, index[index["status"] == OK])
@@ -110,7 +112,7 @@ def from_paths(paths: Sequence[Path], scanner: Scanner | None, results: Collecti
 
 
 def from_array(array: np.ndarray, scanner: Scanner) -> Inputs:
-    inputs = Inputs(Path(), index_files(Path(), []))
+    inputs = Inputs(Path(), index_files(Path(), [], domain_of()))
     try:
         inputs.add(_ARRAY, Sinograms({"": Stack.of(array)}, scanner, Plausibility(scanner)))
     except Unusable as reason:

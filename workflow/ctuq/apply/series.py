@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ctuq.datasets.slices import Slice
 from ctuq.evaluation.predictions import UNCERTAINTIES
-from ctuq.io.scans.writers import STEP_HU, Writer, dicom_writer, nifti_writer
+from ctuq.io.scans.frames import Slice
+from ctuq.io.scans.writers import STEP, Writer, dicom_writer, nifti_writer
 
 FORMATS = ("nifti", "dicom")
 
-_DICOM_LIMIT_HU = STEP_HU * np.iinfo(np.int16).max
+_DICOM_LIMIT_HU = STEP * np.iinfo(np.int16).max
 _TISSUE_WINDOW_HU, _SPREAD_WINDOW_HU = (40.0, 400.0), (50.0, 100.0)
 _TITLES = {
     "mean": "mean",
@@ -47,4 +47,4 @@ class SeriesFiles(ExitStack):
         if kind == "nifti":
             return self.enter_context(nifti_writer(self._folder / f"{name}.nii.gz", title))
         window = _SPREAD_WINDOW_HU if name in UNCERTAINTIES else _TISSUE_WINDOW_HU
-        return self.enter_context(dicom_writer(self._folder / name, title, window_hu=window))
+        return self.enter_context(dicom_writer(self._folder / name, title, window=window))

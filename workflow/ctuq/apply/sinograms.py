@@ -9,11 +9,11 @@ import numpy as np
 
 from ctuq.apply.plausibility import POSSIBLE_SCALE, TYPICAL_SCALE, Plausibility
 from ctuq.apply.truth_fit import TruthFit
-from ctuq.datasets.slices import Slice
 from ctuq.io.arrays import Stack, open_stacks
 from ctuq.io.own_arrays import MEASUREMENTS, own_kind
 from ctuq.io.records import Record
-from ctuq.io.scans.frames import MAX_FRAMES, Unusable
+from ctuq.io.scans.frames import MAX_FRAMES, Slice
+from ctuq.io.unusable import Unusable
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import with_fbp
 from ctuq.physics.scanner import Scanner

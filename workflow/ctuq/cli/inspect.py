@@ -9,13 +9,14 @@ import pandas as pd
 from ctuq.datasets import index as indexes
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
+from ctuq.domains.choice import domain_of
 
 EXAMPLES = 5
 
 
 def inspect(paths: Sequence[Path], as_csv: bool) -> None:
     """Print a summary for people, or a CSV row for each slice and skipped file."""
-    root, index = index_paths(paths)
+    root, index = index_paths(paths, domain_of())
     usable = index["status"] == indexes.OK
     if as_csv:
         # Where a file's name gives the patient, the rows show that.

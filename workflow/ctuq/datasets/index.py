@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from ctuq.datasets.acquisitions import SAME_POSITION_MM, separate_acquisitions
-from ctuq.datasets.patients import FILE_NAME, SUBJECT, infer_patients
-from ctuq.io.scans.dicom import DicomScan
-from ctuq.io.scans.frames import Frame, Scan, Unusable
-from ctuq.io.scans.readers import as_unusable, open_scan, read_frame
+from ctuq.datasets.patients import FILE_NAME, FOLDER, PATIENT_ID, SUBJECT, UID, infer_patients, person_digest
+from ctuq.datasets.reading import open_scan, standard_frame
+from ctuq.domains.domain import Domain
+from ctuq.io.scans.frames import Frame, Scan
 from ctuq.io.scans.staging import VOLUME_SUFFIX, pixel_file
 from ctuq.io.scans.zips import list_members
 from ctuq.io.storage import atomic
+from ctuq.io.unusable import Unusable, as_unusable
 
 OK = "ok"
 PUBLIC_COLUMNS = ["patient", "series", "file", "z", "rows", "cols", "pixel_mm", "mean_hu", "status"]
@@ -46,27 +47,27 @@ _NOTICES_SHOWN = 5
 Row = dict[str, Any]
 
 
-def index_files(root: Path, files: Iterable[str]) -> pd.DataFrame:
+def index_files(root: Path, files: Iterable[str], domain: Domain) -> pd.DataFrame:
     """Decode every slice of `files`. Pass the result through `merge_indexes`, even if it is the only one.
 
     `z` is the position along the slice normal in mm, rising toward the head. `rows`, `cols`, `mean_hu` and
     `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
     """
-    rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file)]
+    rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file, domain)]
     columns = [*COLUMNS, "patient_from", "notice", *_CLUES]
     index = pd.DataFrame(rows, columns=columns).astype({column: _TYPES[column] for column in columns})
     return _tidy(index)
 
 
-def _index_path(root: Path, file: str) -> list[Row]:
+def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
     if not file.lower().endswith(".zip"):
-        return _index_file(root, file)
+        return _index_file(root, file, domain)
     try:
         with as_unusable():
             members = list_members(root / file) if (root / file).is_file() else []
     except Unusable as reason:
         return [{"file": file, "status": f"skipped: {reason}"}]
-    rows = [row for member in members for row in _index_file(root, f"{file}/{member}")]
+    rows = [row for member in members for row in _index_file(root, f"{file}/{member}", domain)]
     if all(row["status"].startswith("skipped: not a scan: neither") for row in rows):
         return [
             {"file": file, "status": "skipped: not a scan: a zip without DICOM, MetaImage, NIfTI or NRRD"}
@@ -74,35 +75,35 @@ def _index_path(root: Path, file: str) -> list[Row]:
     return rows
 
 
-def _index_file(root: Path, file: str) -> list[Row]:
+def _index_file(root: Path, file: str, domain: Domain) -> list[Row]:
     source = {"file": file}
     with suppress(Unusable), as_unusable():  # opening the scan gives the reason
         source["data_file"] = pixel_file(root, file)
     try:
-        scan = open_scan(root, file)
+        scan = open_scan(root, file, domain)
     except Unusable as reason:
         return [source | {"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"}]
     source |= {"patient": scan.patient, "series": scan.series, "notice": scan.notice}
-    rows = [source | _index_frame(file, scan, frame) for frame in range(scan.frames)]
+    rows = [source | _index_frame(file, scan, frame, domain) for frame in range(scan.frames)]
     if any(row["status"] == OK for row in rows):
         return rows
     # A mask is one skipped file, not hundreds of skipped slices. Its middle says most about it.
     return [rows[len(rows) // 2] | {"frame": 0}]
 
 
-def _index_frame(file: str, scan: Scan, number: int) -> Row:
+def _index_frame(file: str, scan: Scan, number: int, domain: Domain) -> Row:
     try:
-        frame = read_frame(scan, number)
         with as_unusable():
+            frame = standard_frame(scan.read(number), domain)
             clues = _clues(file, scan, number, _grid(frame))
     except Unusable as reason:
         return {"frame": number, "status": f"skipped: {reason}"}
     return clues | {
         "z": round(frame.z, 4) + 0.0,
-        "rows": frame.hu.shape[0],
-        "cols": frame.hu.shape[1],
+        "rows": frame.values.shape[0],
+        "cols": frame.values.shape[1],
         "pixel_mm": round(float(frame.spacing_mm.max()), 6),
-        "mean_hu": round(float(frame.hu.mean(dtype=np.float64)), 4),
+        "mean_hu": round(float(frame.values.mean(dtype=np.float64)), 4),
         "status": OK,
         "frame": number,
         "digest": frame.digest,
@@ -110,20 +111,31 @@ def _index_frame(file: str, scan: Scan, number: int) -> Row:
 
 
 def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
-    if not isinstance(scan, DicomScan):
+    if scan.clues is None:
         by_name = scan.patient == VOLUME_SUFFIX.sub("", file)
         return {"grid": grid, "patient_from": FILE_NAME if by_name else SUBJECT}
     # With no id at all, a series is the files of one folder that have one grid.
     folder = posixpath.dirname(file) or "unnamed"
-    names = {"patient": scan.patient or folder, "series": scan.series or f"{folder}:{grid[:6]}"}
-    return {"grid": grid, **names, **scan.clues(number)}
+    header = scan.clues(number)
+    named = header["PatientID"]
+    return {
+        "grid": grid,
+        "patient": scan.patient or folder,
+        "series": scan.series or f"{folder}:{grid[:6]}",
+        "patient_from": PATIENT_ID if named else UID if scan.series else FOLDER,
+        "study_uid": scan.study_uid,
+        "reference_uid": scan.frame_of_reference_uid,
+        "person": "" if named else person_digest(header["PatientName"], header["PatientBirthDate"]),
+        "acquisition": header["acquisition"],
+        "moment": header["moment"],
+    }
 
 
 def _grid(frame: Frame) -> str:
     """Equal for the slices of one volume: a digest of their shape, spacing, orientation and x and y."""
     # From one tilted slice to the next, x and y move in some scanners and not in others.
     corner_mm = frame.origin[:2] * (frame.normal[2] > 0.9999)
-    numbers = np.r_[frame.hu.shape, frame.col_step.round(3), frame.row_step.round(3), corner_mm.round()]
+    numbers = np.r_[frame.values.shape, frame.col_step.round(3), frame.row_step.round(3), corner_mm.round()]
     return hashlib.sha256(repr((numbers + 0.0).tolist()).encode()).hexdigest()[:12]
 
 
@@ -133,14 +145,14 @@ def _tidy(index: pd.DataFrame) -> pd.DataFrame:
     return index.sort_values(_ORDER, ignore_index=True)
 
 
-def merge_indexes(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+def merge_indexes(frames: Iterable[pd.DataFrame], domain: Domain) -> pd.DataFrame:
     """One index in order of patient, series and position. Of slices at one position, the first is kept.
 
     Patients and series are settled here, where all files are known. `patient_from` says from what.
     """
     index = _tidy(pd.concat(list(frames), ignore_index=True))
     if (ok := index["status"] == OK).any():
-        scans = infer_patients(index[ok])
+        scans = infer_patients(index[ok], domain.alike_within)
         # Skipped files follow their patient.
         names = dict(zip(index.loc[ok, "patient"], scans["patient"], strict=True))
         index["patient"] = index["patient"].map(names).fillna(index["patient"])

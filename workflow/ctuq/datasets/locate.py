@@ -9,6 +9,7 @@ import pandas as pd
 
 from ctuq.datasets.folders import list_files
 from ctuq.datasets.index import index_files, merge_indexes
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.io.scans.data_files import other_half
 
@@ -35,10 +36,10 @@ def _scan_name(path: Path) -> str:
     return next((name for name in headers if path.with_name(name).is_file()), path.name)
 
 
-def index_paths(paths: Sequence[Path]) -> tuple[Path, pd.DataFrame]:
+def index_paths(paths: Sequence[Path], domain: Domain) -> tuple[Path, pd.DataFrame]:
     """The root and merged index of `paths`, as `read_slices` takes them. A terminal shows progress."""
     root, files = find_files(paths)
-    return root, merge_indexes([index_files(root, counted(files))])
+    return root, merge_indexes([index_files(root, counted(files), domain)], domain)
 
 
 def counted(files: Sequence[str]) -> Iterable[str]:

@@ -4,6 +4,7 @@ The guarantee counts patients, and one person who counts twice makes it false. S
 join the ids that the files gave. They see the whole index, and so do not depend on how it was shared out.
 """
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Iterator
@@ -18,8 +19,8 @@ from ctuq.datasets.acquisitions import SAME_POSITION_MM
 PATIENT_ID, SUBJECT, FILE_NAME = "PatientID", "subject in file name", "file name"
 UID, FOLDER, HEADER, STACK = "UID", "folder", "shared header", "stack"
 
-# Neighbouring slices of one chest are at most this far apart, and differ this little in their mean.
-MAX_STEP_MM, ALIKE_HU = 25.0, 25.0
+# Neighbouring slices of one volume are at most this far apart.
+MAX_STEP_MM = 25.0
 _CLOSE_MM = 5.0
 # So many slices of different people are not alike by chance, however they are spaced.
 _MANY = 8
@@ -43,8 +44,18 @@ def is_placeholder(text: str) -> bool:
     return not _PLACEHOLDER.sub("", text.upper())
 
 
-def infer_patients(scans: pd.DataFrame) -> pd.DataFrame:
-    """The usable rows of an index, with `patient`, `series` and `patient_from` settled."""
+def person_digest(name: str, born: str) -> str:
+    """Equal for equal names and birth dates. It is so short that very many others give the same."""
+    return (
+        "" if is_placeholder(name) else hashlib.sha256(ascii([name.upper(), born]).encode()).hexdigest()[:6]
+    )
+
+
+def infer_patients(scans: pd.DataFrame, alike_within: float) -> pd.DataFrame:
+    """The usable rows of an index, with `patient`, `series` and `patient_from` settled.
+
+    Two slices are alike if their means differ by less than `alike_within`.
+    """
     scans = scans.assign(folder=scans["file"].map(posixpath.dirname))
     people = DisjointSet(scans["patient"].unique())
     sources: dict[str, str] = {}
@@ -57,7 +68,7 @@ def infer_patients(scans: pd.DataFrame) -> pd.DataFrame:
                 sources.setdefault(other, source)
 
     unnamed = scans["patient_from"].isin([UID, FOLDER])
-    for rows in _stacks(scans):
+    for rows in _stacks(scans, alike_within):
         join(rows, STACK)
         unnamed[rows.index] |= rows["patient"].nunique() > 1  # ids that change within a volume say nothing
         # If positions repeat, the stack holds several volumes, and one series would drop slices.
@@ -102,25 +113,24 @@ def describe_patients(scans: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _stacks(scans: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _stacks(scans: pd.DataFrame, alike_within: float) -> Iterator[pd.DataFrame]:
     """Groups of slices that each claim to be a scan of their own, but are one volume."""
     alone = ~scans.duplicated("patient", keep=False)
     unnamed = scans["patient_from"].isin([UID, FOLDER])
     lone = scans[alone | (unnamed & ~scans.duplicated("series", keep=False))]
     # Folder by folder first, since people in a folder each may well share a grid.
     for keys in (["series"], ["grid", "folder"], ["grid"]):
-        stacks = [
-            rows for _, rows in lone[lone.duplicated(keys, keep=False)].groupby(keys) if _is_stack(rows)
-        ]
+        groups = lone[lone.duplicated(keys, keep=False)].groupby(keys)
+        stacks = [rows for _, rows in groups if _is_stack(rows, alike_within)]
         yield from stacks
         lone = lone.drop([row for rows in stacks for row in rows.index])
 
 
-def _is_stack(rows: pd.DataFrame) -> bool:
+def _is_stack(rows: pd.DataFrame, alike_within: float) -> bool:
     """The less the ids say, the less it takes to overrule them."""
     sources, one_folder = set(rows["patient_from"]), rows["folder"].nunique() == 1
     positions, by_name = rows["z"].nunique(), sources == {FILE_NAME}
-    alike = rows.sort_values(["z", "file"])["mean_hu"].diff().abs().median() < ALIKE_HU
+    alike = rows.sort_values(["z", "file"])["mean_hu"].diff().abs().median() < alike_within
     if positions == 1:
         # Converters often give each slice's file the same position. Then only the pixels can tell.
         return by_name and one_folder and alike
@@ -133,17 +143,17 @@ def _is_stack(rows: pd.DataFrame) -> bool:
         rows["study_uid"].iloc[0] != "" and rows["study_uid"].nunique() == 1
     ):
         return True
-    return (alike and positions >= _MANY) or _share_between_neighbours(rows) >= 1 / 3
+    return (alike and positions >= _MANY) or _share_between_neighbours(rows, alike_within) >= 1 / 3
 
 
-def _share_between_neighbours(rows: pd.DataFrame) -> float:
+def _share_between_neighbours(rows: pd.DataFrame, alike_within: float) -> float:
     """The share of positions that lie midway between two others whose slices are like theirs."""
     means = rows.groupby("z")["mean_hu"].median()
-    z, hu = means.index.to_series(), means
+    z = means.index.to_series()
     # The slices of other people may lie in between, so look past the nearest.
     reach = range(1, min(len(z), 9))
     steps = {
-        lag: z.diff(lag).abs().where(hu.diff(lag).abs() < ALIKE_HU).to_numpy()
+        lag: z.diff(lag).abs().where(means.diff(lag).abs() < alike_within).to_numpy()
         for lag in (*reach, *(-lag for lag in reach))
     }
     midway = [

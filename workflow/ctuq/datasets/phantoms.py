@@ -5,34 +5,30 @@ from pathlib import Path
 
 import numpy as np
 
-from ctuq.domains.chest.phantom_anatomy import HALF_LENGTH_MM, draw_chest, draw_slice
+from ctuq.domains.domain import Domain
 from ctuq.io.scans.ct_image import ct_image, derive_uid
 from ctuq.io.storage import atomic
 from ctuq.seeds import derive_seed
 
 
-def phantom_id(i: int) -> str:
-    return f"phantom-{i:04d}"
-
-
 def write_phantoms(
-    folder: Path, *, patients: int, slices: Callable[[int], int], size: int, seed: int
+    folder: Path, domain: Domain, *, patients: int, slices: Callable[[int], int], size: int, seed: int
 ) -> None:
     """Write `slices(i)` DICOM files for each patient i, as folder/<id>/NNN.dcm. A seed fixes the bytes."""
     for i in range(patients):
-        _write_patient(folder, phantom_id(i), slices(i), size, seed)
+        _write_patient(folder, domain, f"phantom-{i:04d}", slices(i), size, seed)
 
 
-def _write_patient(folder: Path, patient: str, slices: int, size: int, seed: int) -> None:
+def _write_patient(folder: Path, domain: Domain, patient: str, slices: int, size: int, seed: int) -> None:
     rng = np.random.default_rng(derive_seed(seed, "phantom", patient))
-    chest = draw_chest(rng)
-    pixel_mm = chest.field_mm / size
+    phantom = domain.draw_phantom(rng)
+    pixel_mm = phantom.field_mm / size
     corner_mm = -pixel_mm * (size - 1) / 2
-    # With a random start, patients of one slice show every level of the chest between them.
+    # With a random start, patients of one slice show every level of the object between them.
     levels = 2 * (np.arange(slices) + rng.uniform()) / max(slices, 1) - 1
-    for number, z_mm in enumerate(HALF_LENGTH_MM * levels):
+    for number, z_mm in enumerate(phantom.half_length_mm * levels):
         image = ct_image(
-            draw_slice(chest, float(z_mm), size, rng),
+            phantom.draw_slice(float(z_mm), size, rng),
             origin=np.array([corner_mm, corner_mm, z_mm]),
             direction=np.eye(3)[:2],
             pixel_mm=pixel_mm,
@@ -43,6 +39,6 @@ def _write_patient(folder: Path, patient: str, slices: int, size: int, seed: int
             number=number + 1,
         )
         image.PatientPosition = "HFS"
-        image.SeriesDescription = "Generated chest phantom"
+        image.SeriesDescription = f"Generated {domain.name} phantom"
         with atomic(folder / patient / f"{number:03d}.dcm") as partial:
             image.save_as(partial, enforce_file_format=True)

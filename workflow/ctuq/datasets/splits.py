@@ -132,7 +132,7 @@ def _share_out(total: int | None, available: Mapping[str, int]) -> dict[str, int
 
 
 def spread(positions: np.ndarray, count: int | None, seed: int) -> np.ndarray:
-    """`count` evenly spaced positions. The start is random, so that every level of the chest is as likely."""
+    """`count` evenly spaced positions. The start is random, so that every level of a scan is as likely."""
     if count is None or count >= len(positions):
         return positions[:count]
     return positions[(seed % len(positions) + np.arange(count) * len(positions)) // max(count, 1)]

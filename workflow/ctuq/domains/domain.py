@@ -19,11 +19,20 @@ class Window(NamedTuple):
     high: float
 
 
+class Phantom(NamedTuple):
+    """A generated object. `draw_slice(z_mm, size, rng)` gives its values at any z within `half_length_mm`."""
+
+    field_mm: float
+    half_length_mm: float
+    draw_slice: Callable[[float, int, np.random.Generator], np.ndarray]
+
+
 @dataclass(frozen=True)
 class Domain:
     """A kind of object, such as the chest.
 
     Attributes:
+        name: What people call it.
         unit: What values are measured in, as shown to people.
         low: The value that 0 stands for. `high` is the one that 1 stands for.
         bulk: What most of an object is made of, by name, and its value.
@@ -31,8 +40,16 @@ class Domain:
         regions: The title of each part of the object, by its name in the tables.
         region_labels: From an (H, W) image to each pixel's index into `regions`, or `outside`.
         windows: For the roles `overview`, `detail` (insets and small contrasts) and `wide` (everything).
+        alike_within: Neighbouring slices of one object differ by less than this in their mean value.
+        fill_padding: From a slice's values and the mask that its header calls padding, to the values to use.
+        value_fault: From a slice's finite values to the reason why they cannot be in `unit`, or "".
+        intercept_fault: Likewise, but only for a wrong offset, which rules out the slice's whole volume.
+        draw_phantom: From a random generator to a generated object.
+        shift: `shift(kind, scanner, truth, pixel_mm, seed, options)` measures a slice again, under a change
+            that training never saw.
     """
 
+    name: str
     unit: str
     low: float
     high: float
@@ -41,6 +58,12 @@ class Domain:
     regions: Mapping[str, str]
     region_labels: Callable[[np.ndarray], np.ndarray]
     windows: Mapping[str, Window]
+    alike_within: float
+    fill_padding: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    value_fault: Callable[[np.ndarray], str]
+    intercept_fault: Callable[[np.ndarray], str]
+    draw_phantom: Callable[[np.random.Generator], Phantom]
+    shift: Callable[..., dict[str, np.ndarray]]
 
     @property
     def span(self) -> float:

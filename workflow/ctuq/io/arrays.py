@@ -19,7 +19,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ctuq.io.array_like import without_torch
-from ctuq.io.scans.frames import Unusable
+from ctuq.io.unusable import Unusable
 
 TORCH_SUFFIXES = (".pt", ".pth")
 SUFFIXES = (".npy", ".npz", *TORCH_SUFFIXES)

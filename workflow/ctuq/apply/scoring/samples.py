@@ -13,7 +13,7 @@ import numpy as np
 from ctuq.errors import InputError
 from ctuq.io.arrays import TORCH_SUFFIXES, Stack, as_damaged, open_stacks
 from ctuq.io.own_arrays import own_kind
-from ctuq.io.scans.frames import Unusable
+from ctuq.io.unusable import Unusable
 from ctuq.stats.similarity import WINDOW
 
 MAX_IMAGES, MAX_MEMBERS, MAX_LABEL_CHARACTERS = 100_000, 1_000, 1_024

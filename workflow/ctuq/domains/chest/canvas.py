@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 AIR = -1000.0
 
@@ -64,6 +63,8 @@ class Canvas:
 
     def texture(self, rng: np.random.Generator, grain_mm: float) -> np.ndarray:
         """Smooth noise with a spread of 1."""
+        from scipy import ndimage
+
         noise = rng.standard_normal(self.hu.shape, np.float32)
         noise = ndimage.gaussian_filter(noise, grain_mm / self.pixel_mm, truncate=2.5)
         return noise / noise.std()

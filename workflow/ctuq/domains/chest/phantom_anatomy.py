@@ -4,10 +4,12 @@ Lengths are in mm: x to the patient's left, y to the back, z to the head, with 0
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ctuq.domains.chest.canvas import AIR, Canvas, Shape
+from ctuq.domains.domain import Phantom
 
 HALF_LENGTH_MM = 110.0
 FAT, MUSCLE, MARROW = -100.0, 50.0, 220.0
@@ -47,6 +49,11 @@ def draw_chest(rng: np.random.Generator) -> Chest:
         noise_hu=rng.uniform(5, 12),
         rib_phase=rng.uniform(0, 1),
     )
+
+
+def draw_phantom(rng: np.random.Generator) -> Phantom:
+    chest = draw_chest(rng)
+    return Phantom(chest.field_mm, HALF_LENGTH_MM, partial(draw_slice, chest))
 
 
 def draw_slice(chest: Chest, z_mm: float, size: int, rng: np.random.Generator) -> np.ndarray:

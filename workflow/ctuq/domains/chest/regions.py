@@ -1,7 +1,6 @@
 """Parts of a chest slice: the body and its tissues. Images are on the [0, 1] scale."""
 
 import numpy as np
-from scipy import ndimage
 
 from ctuq.domains.chest.units import from_hu
 
@@ -18,15 +17,14 @@ def body_mask(image: np.ndarray) -> np.ndarray:
 
     It is the largest connected part above −500 HU, with all that it encloses.
     """
+    from scipy import ndimage
+
     labels, count = ndimage.label(image > _SOLID)
     if count == 0:
         return np.zeros(image.shape, bool)
-    return _filled(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
-
-
-def _filled(mask: np.ndarray) -> np.ndarray:
+    largest = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
     # One labelling of the background is several times faster than ndimage.binary_fill_holes.
-    background, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    background, _ = ndimage.label(np.pad(~largest, 1, constant_values=True))
     return background[1:-1, 1:-1] != background[0, 0]
 
 

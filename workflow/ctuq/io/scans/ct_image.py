@@ -31,7 +31,7 @@ MAP_NOTE = "Computed by ctuq, which is research software. Not for diagnosis."
 
 
 def is_own_map(image: Dataset) -> bool:
-    """Anonymisers remove descriptions. Maps then still differ from phantoms, which are in whole HU."""
+    """Anonymisers remove descriptions. Maps then still differ from phantoms, whose values are whole."""
     fractional = image.get("Manufacturer") == "ctuq" and image.get("RescaleSlope") != 1
     return fractional or str(image.get("DerivationDescription")).startswith("Computed by ctuq")
 
@@ -43,7 +43,7 @@ def derive_uid(*identity: str | int) -> uid.UID:
 
 
 def ct_image(
-    hu: np.ndarray,
+    values: np.ndarray,
     *,
     origin: np.ndarray,
     direction: np.ndarray,
@@ -53,12 +53,12 @@ def ct_image(
     frame_of_reference_uid: str,
     series_uid: str,
     number: int,
-    step_hu: float = 1.0,
+    step: float = 1.0,
 ) -> Dataset:
-    """Slice `number` of a series, with `hu` stored in 16 bits as multiples of `step_hu`."""
-    stored = np.rint(hu / step_hu)
+    """Slice `number` of a series, with `values` stored in 16 bits as multiples of `step`."""
+    stored = np.rint(values / step)
     if not np.abs(stored).max() <= 32767:
-        raise ValueError(f"Values up to {np.abs(hu).max()} HU do not fit 16 bits in steps of {step_hu} HU.")
+        raise ValueError(f"Values up to {np.abs(values).max()} do not fit 16 bits in steps of {step}.")
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
@@ -78,7 +78,7 @@ def ct_image(
     image.ImagePositionPatient = _decimals(origin)
     image.ImageOrientationPatient = _decimals(np.ravel(direction))
     image.PixelSpacing = _decimals([pixel_mm, pixel_mm])
-    image.RescaleSlope, image.RescaleIntercept = _decimals([step_hu, 0])
+    image.RescaleSlope, image.RescaleIntercept = _decimals([step, 0])
     image.RescaleType = "HU"
     image.set_pixel_data(stored.astype("<i2"), "MONOCHROME2", 16, generate_instance_uid=False)
     return image

@@ -1,11 +1,8 @@
 """CT slices from DICOM files, classic or enhanced multi-frame, through pydicom."""
 
-import hashlib
 import io
 import warnings
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +12,11 @@ from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset
 from pydicom.pixels import get_decoder, pixel_array
 
-from ctuq.datasets.patients import FOLDER, PATIENT_ID, UID, is_placeholder
 from ctuq.io.scans.ct_image import is_own_map
-from ctuq.io.scans.dicom_values import check_image_type, check_mapped_units, lower_padding, rescale, text
-from ctuq.io.scans.frames import MAX_BYTES, Frame, Scan, Unusable, check_size
+from ctuq.io.scans.dicom_values import check_image_type, check_mapped_units, declared_padding, rescale, text
+from ctuq.io.scans.frames import MAX_BYTES, Frame, Scan, check_size
 from ctuq.io.scans.zips import open_file, unpacked_limit
+from ctuq.io.unusable import Unusable, attributed_to
 
 CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
 # What differs between two passes in one series: keywords, each with its group in enhanced CT.
@@ -41,14 +38,7 @@ PLAIN_SYNTAXES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class DicomScan(Scan):
-    """`patient` and `series` are empty if the header has no id. `clues(i)` are index columns of frame i."""
-
-    clues: Callable[[int], dict[str, str]]
-
-
-def open_dicom(root: Path, file: str) -> DicomScan:
+def open_dicom(root: Path, file: str) -> Scan:
     content = _read_content(root, file)
     # pydicom's warnings quote header values, which may be personal, and archives often break its rules.
     with warnings.catch_warnings(action="ignore"):
@@ -58,16 +48,14 @@ def open_dicom(root: Path, file: str) -> DicomScan:
         patient = text(dataset, "PatientID") or study or series
         if is_own_map(dataset):
             raise Unusable("not a scan: a map that ctuq wrote")
-        try:
+        with attributed_to(patient, series):
             _check_kind(dataset)
             frames = _count_frames(dataset)
-        except Unusable as reason:
-            raise Unusable(str(reason), patient, series) from None
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = PLAIN_SYNTAXES[bool(implicit), bool(little)]
     read, clues = partial(_read_frame, dataset), partial(_clues, dataset)
-    return DicomScan(patient, series or patient, frames, read, study, reference, clues=clues)
+    return Scan(patient, series or patient, frames, read, study, reference, clues=clues)
 
 
 def _read_content(root: Path, file: str) -> bytes:
@@ -99,27 +87,19 @@ def _check_deflated(content: bytes, start: int) -> None:
 
 
 def _clues(dataset: Dataset, index: int) -> dict[str, str]:
-    """What `infer_patients` and `separate_acquisitions` go by. Numbers are padded, to sort as text."""
+    """Who was scanned, in which acquisition and when. Numbers are padded, to sort as text."""
     with warnings.catch_warnings(action="ignore"):
         acquisition = [text(_group(dataset, index, group), key) for key, group in _ACQUISITION.items()]
         time = text(_group(dataset, index, "FrameContentSequence"), "FrameAcquisitionDateTime")
         moment = [time or text(dataset, "AcquisitionTime"), text(dataset, "InstanceNumber").zfill(6)]
-        study, reference = text(dataset, "StudyInstanceUID"), text(dataset, "FrameOfReferenceUID")
-        named, has_uid = text(dataset, "PatientID"), study or text(dataset, "SeriesInstanceUID")
         return {
-            "patient_from": PATIENT_ID if named else UID if has_uid else FOLDER,
-            "study_uid": study,
-            "reference_uid": reference,
-            "person": "" if named else _person(dataset),
+            **{
+                keyword: text(dataset, keyword)
+                for keyword in ("PatientID", "PatientName", "PatientBirthDate")
+            },
             "acquisition": " ".join(value and value.zfill(6) for value in acquisition),
             "moment": f"{' '.join(moment)} {index:05d}",
         }
-
-
-def _person(dataset: Dataset) -> str:
-    """Equal for equal names and birth dates. It is so short that very many others give the same."""
-    name, born = text(dataset, "PatientName").upper(), text(dataset, "PatientBirthDate")
-    return "" if is_placeholder(name) else hashlib.sha256(ascii([name, born]).encode()).hexdigest()[:6]
 
 
 def _check_kind(dataset: Dataset) -> None:
@@ -157,17 +137,12 @@ def _read_frame(dataset: Dataset, index: int) -> Frame:
             raise Unusable("invalid geometry: PixelSpacing is not positive")
         if not np.allclose(np.linalg.norm(axes.reshape(2, 3), axis=1), 1, atol=0.01):
             raise Unusable("invalid geometry: ImageOrientationPatient does not hold two unit vectors")
-        hu = _read_hu(dataset, index)
-    return Frame(hu, origin, axes[:3] * col_mm, axes[3:] * row_mm)
-
-
-def _read_hu(dataset: Dataset, index: int) -> np.ndarray:
-    check_image_type(_group(dataset, index, "CTImageFrameTypeSequence"), "FrameType")
-    mappings = "RealWorldValueMappingSequence"
-    check_mapped_units(_holder(dataset, index, mappings).get(mappings) or [])
-    stored, header = _decode(dataset, index), _group(dataset, index, "PixelValueTransformationSequence")
-    hu = rescale(stored, header, enhanced=dataset.get("SOPClassUID") == uid.EnhancedCTImageStorage)
-    return lower_padding(hu, stored, dataset)
+        check_image_type(_group(dataset, index, "CTImageFrameTypeSequence"), "FrameType")
+        mappings = "RealWorldValueMappingSequence"
+        check_mapped_units(_holder(dataset, index, mappings).get(mappings) or [])
+        stored, header = _decode(dataset, index), _group(dataset, index, "PixelValueTransformationSequence")
+        values = rescale(stored, header, enhanced=dataset.get("SOPClassUID") == uid.EnhancedCTImageStorage)
+        return Frame(values, origin, axes[:3] * col_mm, axes[3:] * row_mm, declared_padding(stored, dataset))
 
 
 def _group(dataset: Dataset, index: int, sequence: str) -> Dataset:

@@ -1,4 +1,4 @@
-"""What the numbers in a DICOM image mean: HU, padding, or something that is no CT slice."""
+"""What a DICOM header says of its numbers: that they are CT values (HU), padding, or no CT slice at all."""
 
 import re
 
@@ -6,10 +6,8 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_modality_lut
-from scipy import ndimage
 
-from ctuq.domains.chest.units import HU_MIN
-from ctuq.io.scans.frames import Unusable
+from ctuq.io.unusable import Unusable
 
 # Files spell HU in many ways. Many converters write US, "unspecified", over values that are HU.
 _HU = re.compile(r"|H\.?U\.?|HOUN.*|\[?HNSF.*|CT ?(NUMBER|VALUE)S?|US|UNSPECIFIED|UNKNOWN|NONE")
@@ -24,8 +22,6 @@ _NOT_HU = {
     *("EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_MODIFIED"),
     *("MAT_VALUE_BASED", "ADDITION", "SUBTRACTION", "MULTIPLICATION", "DIVISION", "STD_DEVIATION"),
 }
-# The top of the scanners' 12-bit scale, and the padding that they most often write.
-_TOP_HU, _PADDING_HU = 3071.0, -3024.0
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -64,23 +60,17 @@ def rescale(stored: np.ndarray, header: Dataset, enhanced: bool) -> np.ndarray:
     return stored * (1.0 if slope is None else float(slope)) + float(intercept or 0.0)
 
 
-def lower_padding(hu: np.ndarray, stored: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Move declared padding below air, where clipping makes it air and no check takes it for real air."""
+def declared_padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
+    """The mask of the `stored` values that the header calls padding, or None if it names none."""
     keywords = ("PixelPaddingValue", "PixelPaddingRangeLimit")
     declared = [_integer(value) for keyword in keywords if (value := dataset.get(keyword)) not in (None, b"")]
     if not declared:
-        return hu
+        return None
     # Headers often state -2000 as 63536 or the reverse, and pixels lose their bits above BitsStored.
     bits = int(dataset.BitsStored if len(declared) == 1 else dataset.BitsAllocated)
     lowest = -(2 ** (bits - 1)) if stored.dtype.kind == "i" else 0
     ends = [(value - lowest) % 2**bits + lowest for value in declared]
-    padding = (stored >= min(ends)) & (stored <= max(ends)) & (hu > HU_MIN)
-    if not padding.any():
-        return hu
-    # A wrong tag can name a value of tissue. Such a value is padding only where it reaches a corner.
-    regions = ndimage.label(padding)[0]
-    outside = np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]])
-    return np.where(padding & (outside | (hu > _TOP_HU)), _PADDING_HU, hu)
+    return (stored >= min(ends)) & (stored <= max(ends))
 
 
 def _integer(value: int | bytes) -> int:

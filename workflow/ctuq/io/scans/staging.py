@@ -15,9 +15,10 @@ from functools import partial
 from pathlib import Path
 
 from ctuq.io.scans.data_files import HEADER_SUFFIX, data_file
-from ctuq.io.scans.frames import MAX_BYTES, Unusable
+from ctuq.io.scans.frames import MAX_BYTES
 from ctuq.io.scans.metaimage import MAX_HEADER_BYTES
 from ctuq.io.scans.zips import open_zip, split_member
+from ctuq.io.unusable import Unusable
 
 VOLUME_SUFFIX = re.compile(r"\.(mhd|mha|nrrd|nhdr|(?:nii|hdr)(?:\.gz|\.bz2|\.zst)?)$", re.IGNORECASE)
 

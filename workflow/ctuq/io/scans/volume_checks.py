@@ -5,8 +5,8 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from ctuq.io.scans.frames import Unusable
 from ctuq.io.scans.metaimage import data_file, read_header
+from ctuq.io.unusable import Unusable
 
 _BLOCK_BYTES = 2**20
 

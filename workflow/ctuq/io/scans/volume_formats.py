@@ -20,9 +20,10 @@ import numpy as np
 
 from ctuq.io.scans import metaimage
 from ctuq.io.scans.data_files import nrrd_lines
-from ctuq.io.scans.frames import MAX_BYTES, Unusable
+from ctuq.io.scans.frames import MAX_BYTES
 from ctuq.io.scans.nifti import RAS_TO_LPS
 from ctuq.io.scans.volume_checks import check_length, check_metaimage
+from ctuq.io.unusable import Unusable
 
 # A qform's rotation is rounded, which moves a corner by up to this share of the volume's diagonal.
 _QFORM_ROUNDING = 0.002
@@ -45,7 +46,7 @@ _BLOCK_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Volume:
-    """Voxel (i, j, k) lies at origin + (i, j, k) @ steps in LPS mm, and is slope × stored + intercept HU.
+    """Voxel (i, j, k) lies at origin + (i, j, k) @ steps in LPS mm, and is slope × stored + intercept.
 
     `load()` gives the stored values, i fastest, so that all else can be checked before they are read.
     `shape` goes on with any further axes. `labels` are the header's free texts.

@@ -1,50 +1,29 @@
 """Axial CT slices from NIfTI, NRRD and MetaImage volumes, on disk or in a zip, in any order of axes."""
 
-import re
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ctuq.datasets import luna16
-from ctuq.io.scans.frames import Frame, Scan, Unusable, check_axial, check_size, intercept_fault
+from ctuq.io.scans.frames import Frame, Scan, check_axial, check_size
 from ctuq.io.scans.nifti import is_own_label
-from ctuq.io.scans.staging import VOLUME_SUFFIX, staged
+from ctuq.io.scans.staging import staged
 from ctuq.io.scans.volume_formats import Volume, read_metaimage, read_nifti, read_nrrd
+from ctuq.io.unusable import Unusable
 
-_BIDS_SUBJECT = re.compile(r"(sub-[A-Za-z0-9]+)_")
 _READERS = {".mhd": read_metaimage, ".mha": read_metaimage, ".nrrd": read_nrrd, ".nhdr": read_nrrd}
 # Ratios of the longer side to the shorter: up to which pixels are square, and from which a plane is a strip.
 _SQUARE, _STRIP = 1.01, 3.0
-_SAMPLED_SLICES = 5
 
 
 def open_volume(root: Path, file: str) -> Scan:
-    patient, series = _identify(file)
-    try:
-        with staged(root, file) as (header, pixels):
-            volume = _READERS.get(header.suffix, read_nifti)(header, pixels)
-            axes = _checked_axes(volume)
-            stored = volume.load().reshape(volume.shape[2::-1]).T.transpose(axes[::-1])
-        read = partial(_read_frame, volume, stored, volume.steps[axes])
-        # The intercept is the whole file's, and slices with little tissue do not show that it is wrong.
-        sampled = np.unique(np.linspace(0, len(stored), _SAMPLED_SLICES + 2)[1:-1].astype(int))
-        faults = [fault for index in sampled if (fault := intercept_fault(read(index).hu))]
-        if len(faults) > len(sampled) / 2:
-            raise Unusable(faults[0])
-    except Unusable as reason:
-        raise Unusable(str(reason), patient, series) from None
-    return Scan(patient, series, len(stored), read, notice=volume.notice)
-
-
-def _identify(file: str) -> tuple[str, str]:
-    """Patient and series. These formats name neither, and a bare file name such as ct.nii is often shared."""
-    path = VOLUME_SUFFIX.sub("", file)
-    name = path.rpartition("/")[2]
-    if known := luna16.series().get(name):
-        return known.patient, known.uid
-    subject = _BIDS_SUBJECT.match(name)
-    return subject[1] if subject else path, file
+    with staged(root, file) as (header, pixels):
+        volume = _READERS.get(header.suffix, read_nifti)(header, pixels)
+        axes = _checked_axes(volume)
+        stored = volume.load().reshape(volume.shape[2::-1]).T.transpose(axes[::-1])
+    return Scan(
+        "", "", len(stored), partial(_read_frame, volume, stored, volume.steps[axes]), notice=volume.notice
+    )
 
 
 def _checked_axes(volume: Volume) -> list[int]:
@@ -95,6 +74,6 @@ def _aspects(lengths: np.ndarray) -> np.ndarray:
 
 
 def _read_frame(volume: Volume, stored: np.ndarray, steps: np.ndarray, index: int) -> Frame:
-    with np.errstate(over="ignore", invalid="ignore"):  # such a slice is then skipped as not HU
-        hu = (np.asarray(stored[index], np.float64) * volume.slope + volume.intercept).astype(np.float32)
-    return Frame(hu, volume.origin + index * steps[2], steps[0], steps[1])
+    with np.errstate(over="ignore", invalid="ignore"):  # such a slice is then skipped as not finite
+        values = (np.asarray(stored[index], np.float64) * volume.slope + volume.intercept).astype(np.float32)
+    return Frame(values, volume.origin + index * steps[2], steps[0], steps[1])

@@ -1,8 +1,8 @@
-"""Write maps in HU where their source slices lie in the patient, one slice at a time.
+"""Write maps where their source slices lie in the patient, one slice at a time.
 
     with nifti_writer(out / "mean.nii.gz", "ctuq mean") as writer:
-        for place, hu in results:
-            writer.add(place, hu)
+        for place, values in results:
+            writer.add(place, values)
     writer.files
 
 A writer takes one map of one series. Of `place`, a Slice, it uses all but the image. Nothing appears under
@@ -19,12 +19,12 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, uid
 
-from ctuq.datasets.slices import Slice
 from ctuq.io.scans.ct_image import MAP_NOTE, ct_image, derive_uid
+from ctuq.io.scans.frames import Slice
 from ctuq.io.scans.nifti import Plane, even_stacks, write_stack
 
-# Sixteen bits then reach ±8,191 HU, which leaves room for the ends of wide intervals.
-STEP_HU = 0.25
+# Sixteen bits then reach ±8,191, which leaves room for the ends of wide intervals.
+STEP = 0.25
 # Numbers without leading zeros, under the root 1 or 2. 2.999 is kept for examples.
 _UID = re.compile(r"(?!2\.999)[12](\.(0|[1-9][0-9]*))+")
 
@@ -38,14 +38,16 @@ class Writer:
     count: int = 0
     series: tuple[str, str] | None = None
 
-    def add(self, place: Slice, hu: np.ndarray) -> None:
-        """`hu` is (size, size), on the grid of `place`."""
-        if hu.ndim != 2 or not np.isfinite(hu).all():
-            raise ValueError(f"A map must be a 2-D array of finite values; this one has shape {hu.shape}.")
+    def add(self, place: Slice, values: np.ndarray) -> None:
+        """`values` is (size, size), on the grid of `place`."""
+        if values.ndim != 2 or not np.isfinite(values).all():
+            raise ValueError(
+                f"A map must be a 2-D array of finite values; this one has shape {values.shape}."
+            )
         self.series = self.series or (place.patient, place.series)
         if self.series != (place.patient, place.series):
             raise ValueError("A writer takes the slices of one series.")
-        self.store(place, hu, self.count)
+        self.store(place, values, self.count)
         self.count += 1
 
 
@@ -64,13 +66,17 @@ def nifti_writer(path: Path, description: str = "") -> Iterator[Writer]:
     # Beside the result, since the system's temporary folder may be in memory.
     with tempfile.TemporaryFile(dir=path.parent, prefix=".partial-") as spool:
 
-        def store(place: Slice, hu: np.ndarray, _: int) -> None:
+        def store(place: Slice, values: np.ndarray, _: int) -> None:
             planes.append(
                 Plane(
-                    np.array(place.origin), np.array(place.direction), place.pixel_mm, hu.shape, spool.tell()
+                    np.array(place.origin),
+                    np.array(place.direction),
+                    place.pixel_mm,
+                    values.shape,
+                    spool.tell(),
                 )
             )
-            spool.write(hu.astype("=f4").tobytes())
+            spool.write(values.astype("=f4").tobytes())
 
         writer = Writer(store)
         yield writer
@@ -84,24 +90,24 @@ def nifti_writer(path: Path, description: str = "") -> Iterator[Writer]:
 
 @contextmanager
 def dicom_writer(
-    folder: Path, description: str, *, window_hu: tuple[float, float] | None = None, step_hu: float = STEP_HU
+    folder: Path, description: str, *, window: tuple[float, float] | None = None, step: float = STEP
 ) -> Iterator[Writer]:
-    """A derived CT series with new UIDs, as folder/00001.dcm and so on, rounded to multiples of `step_hu`.
+    """A derived CT series with new UIDs, as folder/00001.dcm and so on, rounded to multiples of `step`.
 
     It keeps the source's patient id, study and frame of reference, by which viewers overlay the two.
-    `window_hu` is the (centre, width) that a viewer starts with.
+    `window` is the (centre, width) that a viewer starts with.
     """
     folder.mkdir(parents=True, exist_ok=True)
     series_uid = uid.generate_uid(prefix=None)
     first: list[Slice] = []
     with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as staging:
 
-        def store(place: Slice, hu: np.ndarray, number: int) -> None:
+        def store(place: Slice, values: np.ndarray, number: int) -> None:
             first[:] = first or [place]
-            image = _derived_image(place, first[0], hu, series_uid, number + 1, step_hu)
+            image = _derived_image(place, first[0], values, series_uid, number + 1, step)
             image.SeriesDescription = _long_string(description)
-            if window_hu:
-                image.WindowCenter, image.WindowWidth = (f"{value:g}" for value in window_hu)
+            if window:
+                image.WindowCenter, image.WindowWidth = (f"{value:g}" for value in window)
             image.save_as(Path(staging) / f"{number + 1:05d}.dcm", enforce_file_format=True)
 
         writer = Writer(store)
@@ -111,7 +117,7 @@ def dicom_writer(
 
 
 def _derived_image(
-    place: Slice, first: Slice, hu: np.ndarray, series_uid: str, number: int, step_hu: float
+    place: Slice, first: Slice, values: np.ndarray, series_uid: str, number: int, step: float
 ) -> Dataset:
     # A volume has no UIDs. All its maps must get the same ones, and another file of the same name others.
     source = (first.patient, first.series, repr([*map(float, first.origin), float(first.pixel_mm)]))
@@ -120,7 +126,7 @@ def _derived_image(
     # The nearest perpendicular unit vectors, which rounded headers miss a little.
     left, _, right = np.linalg.svd(place.direction, full_matrices=False)
     image = ct_image(
-        hu,
+        values,
         origin=place.origin,
         direction=left @ right,
         pixel_mm=place.pixel_mm,
@@ -129,7 +135,7 @@ def _derived_image(
         frame_of_reference_uid=reference,
         series_uid=series_uid,
         number=number,
-        step_hu=step_hu,
+        step=step,
     )
     image.DerivationDescription = MAP_NOTE
     return image

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-from ctuq.io.scans.frames import Unusable
+from ctuq.io.unusable import Unusable
 
 # CT shrinks to between a half and a tenth. What unpacks to more than both of these is no scan.
 MAX_RATIO = 100

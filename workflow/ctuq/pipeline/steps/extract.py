@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ctuq.datasets.index import read_index
 from ctuq.datasets.slices import read_slices
+from ctuq.domains.choice import domain_of
 from ctuq.io.records import record_writer, share
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import slice_identity
@@ -15,5 +16,6 @@ def run(job: Job) -> None:
         rows = read_index(table)
         rows = rows.iloc[share(len(rows), int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])]
         with record_writer(target, len(rows)) as append:
-            for digest, one in zip(rows["digest"], read_slices(root, rows, size), strict=True):
+            slices = read_slices(root, rows, size, domain_of(job.settings))
+            for digest, one in zip(rows["digest"], slices, strict=True):
                 append({"truth": one.image, "pixel_mm": one.pixel_mm, "identity": slice_identity(digest)})

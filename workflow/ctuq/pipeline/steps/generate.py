@@ -1,6 +1,7 @@
 """Write the phantoms as CT files."""
 
 from ctuq.datasets.phantoms import write_phantoms
+from ctuq.domains.choice import domain_of
 from ctuq.pipeline.steps.job import Job
 
 
@@ -8,6 +9,7 @@ def run(job: Job) -> None:
     wanted = job.settings["data"]["phantoms"]
     write_phantoms(
         job.output("scans"),
+        domain_of(job.settings),
         patients=wanted["patients"],
         slices=lambda _: wanted["slices"],
         size=wanted["size"],

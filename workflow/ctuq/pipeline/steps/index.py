@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ctuq.datasets.folders import list_files, shard_files
 from ctuq.datasets.index import index_files, write_index
+from ctuq.domains.choice import domain_of
 from ctuq.pipeline.steps.job import Job
 
 
@@ -12,4 +13,4 @@ def run(job: Job) -> None:
     root = Path(scans["root"])
     files = scans["archives"] or list_files(root)
     mine = shard_files(files, int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])
-    write_index(index_files(root, mine), job.output("index_file"))
+    write_index(index_files(root, mine, domain_of(job.settings)), job.output("index_file"))

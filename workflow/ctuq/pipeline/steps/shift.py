@@ -1,6 +1,6 @@
 """Measure one job's share of the test slices again, under each shift."""
 
-from ctuq.domains.chest.shifted_scans import shift
+from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records, record_writer
 from ctuq.physics.scanner import Scanner
 from ctuq.pipeline.steps.job import Job
@@ -8,13 +8,13 @@ from ctuq.seeds import noise_seed
 
 
 def run(job: Job) -> None:
-    images = Records(job.inputs["images"])
+    images, domain = Records(job.inputs["images"]), domain_of(job.settings)
     for kind, (target,) in job.outputs.items():
         scanner = Scanner.load(job.input("half" if kind == "views" else "scanner"))
         with record_writer(target, len(images)) as append:
             for image in images:
                 seed = noise_seed(job.settings["seed"], image["identity"])
-                measured = shift(
+                measured = domain.shift(
                     kind, scanner, image["truth"], float(image["pixel_mm"]), seed, job.settings["shift"]
                 )
                 append(measured | {"identity": image["identity"]})

@@ -5,6 +5,7 @@ from pathlib import Path
 from ctuq.datasets.index import COLUMNS, OK, describe_notices, merge_indexes, read_index, write_index
 from ctuq.datasets.patients import describe_patients
 from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
+from ctuq.domains.choice import domain_of
 from ctuq.io.storage import write_json
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps.job import Job
@@ -14,7 +15,7 @@ from ctuq.stats.needs import shortage
 def run(job: Job) -> None:
     data = job.settings["data"]
     listed = data["splits"] and Path(data["splits"])
-    index = merge_indexes(map(read_index, job.inputs["indexes"]))
+    index = merge_indexes(map(read_index, job.inputs["indexes"]), domain_of(job.settings))
     usable = index[index["status"] == OK]
     for note in [*describe_patients(usable), *describe_notices(usable)]:
         job.say(note)
