@@ -10,11 +10,11 @@ from ctuq.apply.plausibility import TYPICAL_SCALE, Plausibility
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
-from ctuq.physics.astra_matrix import scanner_arrays
-from ctuq.physics.geometry import Geometry
+from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.measure import measure, project
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner import Scanner, scanner_arrays
 from tests.apply.scenes import measured, refusal
+from tests.physics import scenes
 from tests.scoring.posterior import gaussian_set, score
 
 
@@ -55,7 +55,7 @@ def test_an_npz_can_bring_its_truth_and_spacing(study, records, tmp_path):
 
 
 def half_turn(records):
-    scanner = Scanner(scanner_arrays(Geometry(64, 72, 180, 50)))
+    scanner = Scanner(scanner_arrays(ParallelBeam(64, 72, 180, 50)))
     return {"sinogram": project(scanner, records["truth"][0])}
 
 
@@ -140,7 +140,7 @@ def test_a_shifted_measurement_is_not_mistaken_for_a_wrong_one(study, shift):
 def test_real_chests_pass_the_scale_check_in_other_geometries(test_data, geometry):
     root, index = index_paths([test_data / "odd"], CHEST)
     truths = np.stack([one.image for one in read_slices(root, index[index["status"] == "ok"], 64, CHEST)])
-    scanner = Scanner(scanner_arrays(Geometry(64, *geometry)))
+    scanner = scenes.scanner(64, *geometry)
     check = Plausibility(scanner)
     for one in measure(scanner, truths, range(len(truths))):
         assert TYPICAL_SCALE[0] < check.scale(one["sinogram"]) < TYPICAL_SCALE[1]

@@ -9,9 +9,8 @@ import pytest
 from ctuq.apply.inputs import from_paths
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.errors import InputError
-from ctuq.physics.astra_matrix import scanner_arrays
-from ctuq.physics.geometry import Geometry
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.geometry import ParallelBeam
+from ctuq.physics.scanner import Scanner, scanner_arrays
 from tests.apply.scenes import measured, refusal
 
 ANGLES = np.arange(72) * 5.0
@@ -78,7 +77,7 @@ def test_a_factor_is_named(tmp_path, scanner, truths, factor):
 
 @pytest.mark.parametrize("arc", [180, 90])
 def test_the_first_angle_is_found_on_a_shorter_arc(tmp_path, truths, arc):
-    scanner, degrees = Scanner(scanner_arrays(Geometry(64, 30, arc, 50))), np.arange(30) * arc / 30
+    scanner, degrees = Scanner(scanner_arrays(ParallelBeam(64, 30, arc, 50))), np.arange(30) * arc / 30
     assert verdict(tmp_path, scanner, scan(truths, degrees), truths) == 2
     assert "first view is at -45 degrees" in verdict(tmp_path, scanner, scan(truths, degrees - 45), truths)
 

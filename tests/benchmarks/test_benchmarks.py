@@ -7,13 +7,14 @@ import pytest
 import torch
 
 from ctuq.layout import ROOT
-from ctuq.methods.registry import options
+from ctuq.methods.loading import arguments
 from tests.benchmarks import gpu, sampling, training
 from tests.benchmarks.comparison import Comparison, markdown
 from tests.methods.small import CPU, method_settings
 
 BARE = """
-import ctuq.pipeline.steps.train, ctuq.pipeline.steps.infer, ctuq.methods.crps.crps, tests.benchmarks.gpu as gpu
+import ctuq.pipeline.steps.train, ctuq.pipeline.steps.infer, ctuq.methods.crps.crps
+import tests.benchmarks.gpu as gpu
 sys.argv[1:] = ["--small", "--no-compile"]
 gpu.main()
 """
@@ -52,7 +53,7 @@ def test_the_operations_of_a_convolution_are_counted():
 
 
 def test_the_gpu_benchmark_times_the_paper_preset():
-    assert {name: options(method_settings("paper")[name]) for name in ("fbpconvnet", "dps")} == gpu.PAPER
+    assert {name: arguments(method_settings("paper")[name]) for name in ("fbpconvnet", "dps")} == gpu.PAPER
     steps = 35_063 + 5 * 7_013
     assert gpu.study_hours(gpu.Bench(CPU), [3600, 3600, 0]) == pytest.approx(steps)
 

@@ -6,14 +6,13 @@ import numpy as np
 
 from ctuq.domains.chest.phantom_anatomy import Chest, draw_chest, draw_slice
 from ctuq.domains.chest.units import from_hu
-from ctuq.physics.astra_matrix import scanner_arrays
-from ctuq.physics.geometry import Geometry
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.geometry import GEOMETRIES
+from ctuq.physics.scanner import Scanner, scanner_arrays
 
 
 @cache
 def scanner(size=64, views=72, arc_degrees=360, snr_db=50, kind="ct") -> Scanner:
-    return Scanner(scanner_arrays(Geometry(size, views, arc_degrees, snr_db, kind)))
+    return Scanner(scanner_arrays(GEOMETRIES[kind](size, views, arc_degrees, snr_db)))
 
 
 def radii(size: int) -> np.ndarray:

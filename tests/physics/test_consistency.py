@@ -1,22 +1,23 @@
+import copy
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
-from ctuq.physics.consistency import gaussian_update, observed_noise
+from ctuq.physics.consistency import gaussian_update
 from tests.physics.scenes import phantom, scanner
 
 SIZE = 16
 
 
 def problem(ct):
-    """Sinograms, noise levels, prior means and variances of two slices. Some pixels are known for certain."""
+    """Sinograms, prior means and variances of two slices. Some pixels are known for certain."""
     generator = torch.Generator().manual_seed(0)
     mean, spread = torch.rand((2, 2, SIZE, SIZE), generator=generator)
     variance = (0.1 * spread) ** 2 * (spread > 0.1)
     truth = mean + variance.sqrt() * torch.randn(mean.shape, generator=generator)
-    clean = ct.project(truth)
-    noisy = ct.add_noise(clean, torch.randn(clean.shape, generator=generator))
-    return noisy, ct.noise_level(noisy), mean, variance
+    return ct.noise.add(ct.project(truth), np.random.default_rng(0)), mean, variance
 
 
 @pytest.mark.parametrize(
@@ -34,12 +35,29 @@ def test_the_update_equals_a_dense_solve_over_all_rays(views, arc_degrees, snr_d
     arrays = problem(ct)
     a = ct.project(torch.eye(SIZE**2).unflatten(1, (SIZE, SIZE))).flatten(1).T.double().numpy()
     updated = gaussian_update(ct, *arrays, iterations=200)
-    for y, _, mean, variance, got in zip(
+    for y, mean, variance, got in zip(
         *(x.flatten(1).double().numpy() for x in (*arrays, updated)), strict=True
     ):
-        covariance = (a * variance) @ a.T + np.mean(y**2) * 10 ** (-snr_db / 10) * np.eye(len(y))
+        noise = max(np.mean(y**2) * 10 ** (-snr_db / 10), np.mean(y[y < 0] ** 2) if y.min() < 0 else 0)
+        covariance = (a * variance) @ a.T + noise * np.eye(len(y))
         change = variance * (a.T @ np.linalg.solve(covariance, y - a @ mean))
         assert np.abs(got - mean - change).max() < 1e-3 * np.abs(change).max()
+
+
+@pytest.mark.parametrize("arc_degrees", [180, 360])
+def test_each_ray_is_weighted_by_the_variance_that_the_noise_model_gives_it(arc_degrees):
+    ct = copy.copy(scanner(SIZE, 8, arc_degrees, 30))
+    sinogram, mean, variance = (x[:1] for x in problem(ct))
+    # As with photon counts, it depends on the ray's attenuation, which opposite views share.
+    noise = 1e-3 * (ct.project(mean) / 3).exp()
+    ct.noise = SimpleNamespace(variance=lambda _: noise)
+    got = gaussian_update(ct, sinogram, mean, variance, iterations=200)
+    a = ct.project(torch.eye(SIZE**2).unflatten(1, (SIZE, SIZE))).flatten(1).T.double().numpy()
+    y, mean, variance, noise, got = (
+        x.flatten().double().numpy() for x in (sinogram, mean, variance, noise, got)
+    )
+    change = variance * (a.T @ np.linalg.solve((a * variance) @ a.T + np.diag(noise), y - a @ mean))
+    assert np.abs(got - mean - change).max() < 1e-3 * np.abs(change).max()
 
 
 @pytest.mark.parametrize("flushed", [False, True])
@@ -62,9 +80,9 @@ def test_each_slice_is_updated_on_its_own():
 
 def test_certain_and_empty_slices_stay_as_they_are():
     ct = scanner(SIZE, 8)
-    sinogram, noise, mean, variance = problem(ct)
-    assert torch.equal(gaussian_update(ct, sinogram, noise, mean, 0 * variance, 10), mean)
-    assert not gaussian_update(ct, 0 * sinogram, 0 * noise, 0 * mean, variance, 10).any()
+    sinogram, mean, variance = problem(ct)
+    assert torch.equal(gaussian_update(ct, sinogram, mean, 0 * variance, 10), mean)
+    assert not gaussian_update(ct, 0 * sinogram, 0 * mean, variance, 10).any()
 
 
 @pytest.mark.parametrize("arc_degrees", [180, 360])
@@ -74,4 +92,4 @@ def test_the_observed_noise_is_the_true_one_but_never_below_the_geometrys(arc_de
     clean = ct.project(torch.from_numpy(phantom(0)[0]).float()[None])
     level = ct.noise_level(clean)
     noise = factor * level * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
-    assert float(observed_noise(ct, clean + noise) / level) == pytest.approx(expected, rel=0.1)
+    assert (ct.noise.variance(clean + noise).sqrt() / level).numpy() == pytest.approx(expected, rel=0.1)

@@ -6,10 +6,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ctuq import decompose, ssim
-from ctuq.physics.astra_matrix import scanner_arrays
+from ctuq.physics import filters
 from ctuq.physics.consistency import gaussian_update
-from ctuq.physics.geometry import Geometry
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.geometry import ParallelBeam
+from ctuq.physics.scanner import Scanner, scanner_arrays
 
 PRODUCTS = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
 REQUESTS = {
@@ -49,7 +49,9 @@ def random(*shape):
 
 
 def new_scanner():
-    return Scanner(scanner_arrays(Geometry(32, 18, 360, 50)))
+    for stored in (filters._ramp, filters._whitener):
+        stored.cache_clear()
+    return Scanner(scanner_arrays(ParallelBeam(32, 18, 360, 50)))
 
 
 def physics_and_statistics():
@@ -57,7 +59,7 @@ def physics_and_statistics():
     sinograms = ct.project(images)
     fbp = ct.fbp(sinograms)
     [gradient] = torch.autograd.grad(fbp.square().sum(), images)
-    moved = gaussian_update(ct, sinograms, ct.noise_level(sinograms), fbp, images / 100, 4)
+    moved = gaussian_update(ct, sinograms, fbp, images / 100, 4)
     tensors = [tensor.detach().numpy() for tensor in (sinograms, fbp, gradient, moved)]
     return [*tensors, ssim(fbp, images), decompose(fbp[None]).aleatoric]
 
@@ -95,7 +97,8 @@ def test_a_networks_half_precision_output_is_worked_on_in_float32(dtype):
     images, rays = random(2, 32, 32).to(dtype), (300 * random(2, *ct.geometry.shape)).to(dtype)
 
     def results(images, rays):
-        moved = gaussian_update(ct, rays, rays[:, :1, :1], images, images, 4)
-        return [ct.project(images), ct.backproject(rays), ct.fbp(rays), ct.add_noise(rays, rays), moved]
+        moved = gaussian_update(ct, rays, images, images, 4)
+        noisy = ct.noise.add(rays, np.random.default_rng(0))
+        return [ct.project(images), ct.backproject(rays), ct.fbp(rays), noisy, moved]
 
     torch.testing.assert_close(results(images, rays), results(images.float(), rays.float()), rtol=0, atol=0)

@@ -5,9 +5,8 @@ import pytest
 import torch
 from scipy import ndimage
 
-from ctuq.physics.astra_matrix import scanner_arrays, system_matrix
-from ctuq.physics.geometry import Geometry
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.geometry import GEOMETRIES, ParallelBeam
+from ctuq.physics.scanner import Scanner, scanner_arrays
 from tests.physics.peers import astra_fbp, astra_project, astra_projector
 from tests.physics.scenes import phantom, radii, scanner
 
@@ -24,7 +23,7 @@ def batch(image):
 
 
 def test_the_papers_detector_has_363_bins():
-    assert Geometry(256, 72, 360, 50).shape == (72, 363)
+    assert ParallelBeam(256, 72, 360, 50).shape == (72, 363)
 
 
 @pytest.mark.parametrize("arc_degrees", [180, 360])
@@ -92,7 +91,7 @@ def test_exporting_the_matrix_leaves_nothing_in_astra(monkeypatch):
     made = []
     export = astra.projector.matrix
     monkeypatch.setattr(astra.projector, "matrix", lambda i: made.extend([i, export(i)]) or made[1])
-    system_matrix(Geometry(16, 8, 360, 50))
+    ParallelBeam(16, 8, 360, 50).matrix()
     for lookup, handle in zip([astra.projector.volume_geometry, astra.matrix.get_size], made, strict=True):
         with pytest.raises(Exception, match=r"(?i)not found|not initialized"):
             lookup(handle)
@@ -136,9 +135,31 @@ def test_mixed_precision_leaves_the_scanner_in_float32():
     assert torch.equal(mixed, ct.fbp(ct.project(images)))
 
 
-def test_a_stored_scanner_is_the_same_scanner(tmp_path):
-    ct, images = scanner(32), random(2, 32, 32)
+def test_every_geometry_is_among_the_tested_operators():
+    assert {scanner(*settings).geometry.kind for settings in OPERATORS} == set(GEOMETRIES)
+
+
+@pytest.mark.parametrize("settings", OPERATORS)
+def test_a_stored_scanner_is_the_same_scanner(settings, tmp_path):
+    ct = scanner(*settings)
+    images = random(2, ct.geometry.size, ct.geometry.size)
     np.savez(tmp_path / "scanner.npz", **scanner_arrays(ct.geometry))
     loaded = Scanner.load(tmp_path / "scanner.npz")
     assert loaded.geometry == ct.geometry
     assert torch.equal(loaded.fbp(loaded.project(images)), ct.fbp(ct.project(images)))
+
+
+def test_a_scanner_is_stored_with_the_released_arrays():
+    arrays = scanner_arrays(ParallelBeam(16, 8, 360.0, 50.0))
+    expected = {"size": "<i8", "views": "<i8", "arc_degrees": "<f8", "snr_db": "<f8", "kind": "<U2"}
+    for matrix in ("forward", "transpose"):
+        expected |= {f"{matrix}_rows": "<i4", f"{matrix}_columns": "<i4", f"{matrix}_weights": "<f4"}
+    assert [(name, array.dtype.str) for name, array in arrays.items()] == list(expected.items())
+
+
+@pytest.mark.parametrize(("kind", "shape"), [("ct", (8, 23)), ("denoising", (16, 16))])
+def test_plug_ins_find_the_released_attributes(kind, shape):
+    ct = scanner(16, 8, 180, 40, kind)
+    names = ("size", "views", "arc_degrees", "snr_db", "kind", "bins", "shape")
+    assert [getattr(ct.geometry, name) for name in names] == [16, 8, 180, 40, kind, shape[1], shape]
+    torch.testing.assert_close(ct.noise_level(torch.full((2, *shape), 3.0)), torch.full((2, 1, 1), 0.03))

@@ -42,7 +42,7 @@ class Plausibility:
 
     def expected_scale(self) -> str:
         scale = "the [0, 1] scale, where 0 is -1000 HU and 1 is 3000 HU"
-        if self._geometry.kind == "denoising":
+        if not self._geometry.has_rays:
             return f"the study expects images on {scale}"
         return (
             f"the study expects sums along rays of {scale}, with lengths in pixels, "

@@ -97,7 +97,7 @@ class Sinograms:
         if (asymmetry := np.median(asymmetries)) > plausibility.asymmetry_limit:
             raise Unusable(
                 f"wrong geometry: views half a turn apart differ by {asymmetry:.0%}, and should be mirror "
-                f"images; the study expects {_views(self._scanner.geometry)}"
+                f"images; the study expects {self._scanner.geometry.describe()}"
             )
         low, high = POSSIBLE_SCALE
         possible = {frame for frame, scale in scales.items() if low <= scale <= high}
@@ -124,15 +124,6 @@ def _find(stacks: Mapping[str, Stack]) -> Stack:
     return stacks[names[0]]
 
 
-def _views(geometry: Geometry) -> str:
-    if geometry.kind == "denoising":
-        return "noisy images"
-    return (
-        f"{geometry.views} parallel-beam views, evenly spaced over {geometry.arc_degrees:g} degrees, "
-        f"of {geometry.bins} centred bins"
-    )
-
-
 def _check_shape(stack: Stack, geometry: Geometry) -> None:
     if stack.dtype.kind not in "uif":
         raise Unusable(f"not a sinogram: its type is {stack.dtype}; save an array of real numbers")
@@ -140,7 +131,7 @@ def _check_shape(stack: Stack, geometry: Geometry) -> None:
         views, bins = geometry.shape
         raise Unusable(
             f"wrong shape: it is {stack.shape}, and the study expects ({views}, {bins}) or "
-            f"(n, {views}, {bins}): {_views(geometry)}{_shape_cure(stack.shape, geometry)}"
+            f"(n, {views}, {bins}): {geometry.describe()}{_shape_cure(stack.shape, geometry)}"
         )
     if stack.count > MAX_FRAMES:
         raise Unusable(f"too large: {stack.count} sinograms, and the limit is {MAX_FRAMES} a file; split it")
@@ -148,7 +139,7 @@ def _check_shape(stack: Stack, geometry: Geometry) -> None:
 
 def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
     views, bins = geometry.shape
-    if geometry.kind == "denoising" or len(shape) < 2 or shape[-2:] == (views, bins):
+    if not geometry.has_rays or len(shape) < 2 or shape[-2:] == (views, bins):
         return ""
     if {views, bins} <= set(shape):
         return "; it looks transposed, so swap its axes"

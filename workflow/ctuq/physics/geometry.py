@@ -1,35 +1,130 @@
-"""What is measured. Lengths are in pixels, so a sinogram holds sums of [0, 1] values along rays."""
+"""What is measured. Lengths are in pixels, so a sinogram holds sums of [0, 1] values along rays.
+
+A geometry is plain data, and `Scanner` is the operator built from it. A new one is a subclass of `Geometry`
+and an entry in GEOMETRIES. The Snakefile imports this, so torch and ASTRA are imported only where needed.
+"""
 
 import math
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """A parallel-beam scan of a size × size image or, with kind "denoising", the image itself."""
+class Geometry(ABC):
+    """A measurement of size × size images. The other fields are the settings of the same names in `scan`."""
 
     size: int
     views: int
     arc_degrees: float
     snr_db: float
-    kind: str = "ct"
+
+    kind: ClassVar[str]
+    # False if there are no views to leave out, and no beam for metal to harden.
+    has_rays: ClassVar[bool] = True
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Of one measurement: (views, bins)."""
 
     @property
     def bins(self) -> int:
-        """Detector bins: enough for the diagonal, and odd, so that one is centred."""
-        return self.size if self.kind == "denoising" else math.ceil(self.size * math.sqrt(2)) | 1
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of one measurement."""
-        return (self.size if self.kind == "denoising" else self.views, self.bins)
+        return self.shape[1]
 
     @property
     def mirrored(self) -> bool:
         """Whether the second half of the views repeats the first half's rays from the other side."""
-        return self.kind == "ct" and self.arc_degrees == 360 and self.views % 2 == 0
+        return False
 
     @property
-    def angles(self) -> list[float]:
-        """The view angles, in radians."""
-        return [math.radians(self.arc_degrees) * view / self.views for view in range(self.views)]
+    def distinct_views(self) -> int:
+        return self.views // (1 + self.mirrored) if self.has_rays else 1
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What a measurement consists of, for messages."""
+
+    @abstractmethod
+    def matrix(self) -> "csr_array":
+        """The projection A of the distinct views, (rays, pixels) in float32. Aᵀ is the backprojection."""
+
+    @abstractmethod
+    def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
+        """(n, size, size) images by a direct linear inversion of `sinograms` (n, *shape)."""
+
+    def precondition(self, rays: "Tensor") -> "Tensor":
+        """Roughly (AAᵀ)⁻¹ `rays`, of the distinct views. It only speeds up conjugate gradients."""
+        return rays
+
+
+class ParallelBeam(Geometry):
+    """Evenly spaced views of parallel rays, on a centred detector whose bins are a pixel wide."""
+
+    kind = "ct"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        # Enough bins for the diagonal, and an odd number, so that one is centred.
+        return self.views, math.ceil(self.size * math.sqrt(2)) | 1
+
+    @property
+    def mirrored(self) -> bool:
+        return self.arc_degrees == 360 and self.views % 2 == 0
+
+    def describe(self) -> str:
+        spacing = f"evenly spaced over {self.arc_degrees:g} degrees"
+        return f"{self.views} parallel-beam views, {spacing}, of {self.bins} centred bins"
+
+    def matrix(self) -> "csr_array":
+        from ctuq.physics.astra_matrix import astra_matrix
+
+        angles = [math.radians(self.arc_degrees) * view / self.views for view in range(self.distinct_views)]
+        return astra_matrix("linear", self.size, "parallel", 1.0, self.bins, angles)
+
+    def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
+        from ctuq.physics.filters import ram_lak_filter
+
+        weight = math.radians(min(self.arc_degrees, 180)) / self.views
+        return backproject(ram_lak_filter(sinograms)) * weight
+
+    def precondition(self, rays: "Tensor") -> "Tensor":
+        from ctuq.physics.filters import whitening_filter
+
+        return whitening_filter(rays, self.size)
+
+
+class Denoising(Geometry):
+    """The image itself is measured. `views` and `arc_degrees` have no effect."""
+
+    kind = "denoising"
+    has_rays = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, self.size
+
+    def describe(self) -> str:
+        return "noisy images"
+
+    def matrix(self) -> "csr_array":
+        from scipy.sparse import eye_array
+
+        return eye_array(self.size**2, dtype="float32", format="csr")
+
+    def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
+        return sinograms
+
+
+GEOMETRIES = {geometry.kind: geometry for geometry in (ParallelBeam, Denoising)}
+
+
+def geometry_of(size: int, scan: Mapping[str, Any]) -> Geometry:
+    """From the setting `data.size` and the settings under `scan`."""
+    geometry = GEOMETRIES[scan["kind"]]
+    return geometry(size, *(scan[field.name] for field in fields(geometry)[1:]))

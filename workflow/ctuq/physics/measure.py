@@ -18,9 +18,7 @@ def measure(scanner: Scanner, truths: np.ndarray, seeds: Sequence[int]) -> list[
 
 
 def _measure_slice(scanner: Scanner, truth: np.ndarray, seed: int) -> Measurement:
-    normal = np.random.default_rng(seed).standard_normal(scanner.geometry.shape, np.float32)
-    clean = scanner.project(_batch(scanner, truth))
-    noisy = scanner.add_noise(clean, _batch(scanner, normal))
+    noisy = scanner.noise.add(scanner.project(_batch(scanner, truth)), np.random.default_rng(seed))
     return with_fbp(scanner, truth, noisy[0].cpu().numpy())
 
 

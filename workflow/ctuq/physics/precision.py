@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,6 +24,22 @@ def full_float32(device: torch.device) -> Iterator[None]:
             backend.fp32_precision = "none"
             if backend.fp32_precision != before:
                 backend.fp32_precision = before
+
+
+class Product(torch.autograd.Function):
+    """rows @ matrix.T in float32. The stored transpose makes the backward pass as fast, and as exact."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
+        ctx.matrices = transpose, matrix
+        with full_float32(rows.device):
+            if matrix.layout == torch.strided:
+                return rows.float() @ transpose
+            return (matrix @ rows.float().T.contiguous()).T
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return Product.apply(gradient, *ctx.matrices), None, None
 
 
 def at_least_float32(values: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from ctuq.errors import PREFIX, InputError
 from ctuq.layout import ROOT
-from ctuq.physics.geometry import Geometry
 from ctuq.pipeline.gpus import visible_gpus
 from ctuq.pipeline.plugins import try_plugins
 from ctuq.pipeline.request import Request
@@ -147,10 +146,10 @@ def _download_bytes(request: Request, due: Sequence[JobSpec]) -> int:
 
 def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     """Of the arrays and weights that the due jobs add. A splits file or uncapped counts make it a guess."""
-    data, scan = request.settings.data, request.settings.scan
+    data = request.settings.data
     compute, samplers = request.settings.compute, request.settings.samplers
     image = 4 * data.size**2
-    views, bins = Geometry(data.size, scan.views, scan.arc_degrees, scan.snr_db, scan.kind).shape
+    views, bins = request.settings.geometry.shape
     test, calibration = (
         count * (data.slices_per_patient or 100) for count in (data.patients.test, data.patients.calibration)
     )

@@ -18,10 +18,9 @@ from ctuq.methods.devices import choose_device, explain_out_of_memory, precision
 from ctuq.methods.loading import locate
 from ctuq.methods.sampler import Latents, Sampler, Step
 from ctuq.methods.training.batches import Batches
-from ctuq.physics.astra_matrix import scanner_arrays
-from ctuq.physics.geometry import Geometry
+from ctuq.physics.geometry import Geometry, geometry_of
 from ctuq.physics.measure import measure
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner import Scanner, scanner_arrays
 
 _CHESTS = 4
 # The chests are repeated, so that a count of whole batches does not come to 0.
@@ -35,7 +34,7 @@ def rehearse(method: str, settings: Mapping[str, Any]) -> None:
         device = choose_device()
         torch.manual_seed(0)
         model = build(method, settings["methods"][method], device)
-        batches = _batches(Geometry(settings["data"]["size"], **settings["scan"]), device)
+        batches = _batches(geometry_of(settings["data"]["size"], settings["scan"]), device)
         cure = f"Lower the sizes under methods.{method}."
         with explain_out_of_memory(cure), precision(device, settings["compute"]["mixed_precision"]):
             _train(model, batches)

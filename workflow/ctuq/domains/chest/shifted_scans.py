@@ -48,7 +48,7 @@ def _metal(
     implants = implant_mask(truth, pixel_mm, metal["diameter_mm"], metal["separation_mm"], metal["offset_mm"])
     # Every material on offer lies far above the top of the HU window.
     painted = np.where(implants, 1, truth)
-    if scanner.geometry.kind == "denoising":
+    if not scanner.geometry.has_rays:
         return painted, project(scanner, painted), implants
     beam = {name: metal[name] for name in ("material", "photons", "kvp")}
     return painted, metal_sinogram(scanner, truth, implants, pixel_mm, rng, **beam), implants

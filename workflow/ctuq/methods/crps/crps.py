@@ -18,7 +18,7 @@ from ctuq.methods.crps.texture import vary_texture
 from ctuq.methods.options import CRPSOptions
 from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle
 from ctuq.methods.unet import fresh_noise
-from ctuq.physics.consistency import gaussian_update, observed_noise
+from ctuq.physics.consistency import gaussian_update
 
 # Slices that are moved toward their sinograms at once.
 _CHUNK = 16
@@ -123,10 +123,7 @@ class CRPS(Sampler):
         # A Laplace error of mean size b has the variance 2b².
         variance = 2 * (ERROR * log_error.exp()).square()
         scanner, sinogram = measurement.scanner, measurement.sinogram
-        noise = observed_noise(scanner, sinogram)
-        moved = gaussian_update(
-            scanner, sinogram, noise, estimate[:, 0], variance[:, 0], self.options.iterations
-        )
+        moved = gaussian_update(scanner, sinogram, estimate[:, 0], variance[:, 0], self.options.iterations)
         moved = moved[:, None].clamp(0, 1)
         return torch.cat([state[:, :2], moved, moved - estimate, log_error], dim=1)
 

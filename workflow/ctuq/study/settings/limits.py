@@ -6,7 +6,6 @@ Only a new run is held to these. A stored study opens whatever limits came after
 from fnmatch import fnmatchcase
 
 from ctuq.errors import InputError
-from ctuq.physics.geometry import Geometry
 from ctuq.stats.quantiles import order_statistics
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.schema import Plugin, Settings
@@ -76,9 +75,7 @@ def _check_sizes(settings: Settings) -> None:
             sizes += [(key, max(value) if isinstance(value, list) else value, limit) for limit in largest]
             if isinstance(value, list) and key.startswith("methods."):
                 sizes.append((f"The length of {key}", len(value), MOST_STAGES))
-    compute, phantoms, scan = settings.compute, settings.data.phantoms, settings.scan
-    geometry = Geometry(settings.data.size, scan.views, scan.arc_degrees, scan.snr_db, scan.kind)
-    views = 1 if scan.kind == "denoising" else scan.views // (1 + geometry.mirrored)
+    compute, phantoms, geometry = settings.compute, settings.data.phantoms, settings.geometry
     sizes += [
         (
             "compute.data_jobs × compute.inference_jobs",
@@ -92,7 +89,7 @@ def _check_sizes(settings: Settings) -> None:
         ),
         (
             "The projector's size, data.size² × the distinct ones of scan.views,",
-            geometry.size**2 * views,
+            geometry.size**2 * geometry.distinct_views,
             MOST_PIXEL_VIEWS,
         ),
     ]

@@ -25,6 +25,7 @@ from pydantic.dataclasses import dataclass
 
 from ctuq.domains.chest.materials import MATERIALS
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, MethodSpec, method_spec
+from ctuq.physics.geometry import Geometry, geometry_of
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -234,9 +235,13 @@ class Settings(Section):
         return {name: self.options(name) for name in self.specs if "sampler" in self.options(name)}
 
     @property
+    def geometry(self) -> Geometry:
+        return geometry_of(self.data.size, dict(self.scan))
+
+    @property
     def shifts(self) -> list[str]:
         """A denoising study has no views to halve."""
-        return [kind for kind in self.shift.kinds if kind != "views" or self.scan.kind == "ct"]
+        return [kind for kind in self.shift.kinds if kind != "views" or self.geometry.has_rays]
 
     def options(self, method: str) -> dict[str, Any]:
         """The settings under `methods.METHOD`, as plain data."""
