@@ -45,6 +45,7 @@ class Bench:
     draws: int = 32
     repeats: int = 10
     compiled: bool = True
+    narrowing: int = 1
 
     def take(self, count: int) -> Batch:
         """As a training set: the same smooth images and their noisy copies each time."""
@@ -72,9 +73,10 @@ class Bench:
 
     def _model(self, method: str, tuned: bool):
         torch.manual_seed(0)
-        model = build(
-            method, PAPER[method] | {"batch_size": self.batch_size}, self.device, tuned and self.compiled
-        )
+        options = PAPER[method] | {"batch_size": self.batch_size}
+        for name in options.keys() & {"widths", "critic_widths"}:
+            options[name] = [width // self.narrowing for width in options[name]]
+        model = build(method, options, self.device, tuned and self.compiled)
         return model if tuned else model.to(memory_format=torch.contiguous_format)
 
     def _timed(self, work, tuned: bool) -> tuple[float, torch.Tensor]:
@@ -119,10 +121,10 @@ def study_hours(bench: Bench, seconds: list[float]) -> float:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--small", action="store_true", help="two images of 64×64, to try it on a CPU")
+    parser.add_argument("--small", action="store_true", help="narrow networks on 64×64 images, for a CPU")
     parser.add_argument("--no-compile", action="store_true", help="mixed precision alone")
     arguments = parser.parse_args()
-    sizes = {"side": 64, "batch_size": 2, "draws": 2, "repeats": 1} if arguments.small else {}
+    sizes = {"side": 64, "batch_size": 2, "draws": 2, "repeats": 1, "narrowing": 8} if arguments.small else {}
     bench = Bench(choose_device(), **sizes, compiled=not arguments.no_compile)
     rows = comparisons(bench)
     print(f"{device_name(bench.device)}, torch {torch.__version__}\n\n{markdown(rows)}")

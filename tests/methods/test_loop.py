@@ -7,6 +7,7 @@ import signal
 import pytest
 import torch
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.methods.building import load
 from ctuq.methods.training.batches import Batches
@@ -43,7 +44,7 @@ def training(folder, method="dps", key="key", seconds=0, events=None, mixed=Fals
         model,
         Batches(slices(), scanner(), seed=0),
         Checkpoint(folder / "checkpoint.pt", key),
-        lambda: validate(model, slices()[:1], scanner()),
+        lambda: validate(model, slices()[:1], scanner(), CHEST),
         validations=3,
         checkpoint_seconds=seconds,
         mixed_precision=mixed,

@@ -15,16 +15,17 @@ from ctuq.methods.sampler import Sampler
 
 def build(method: str, settings: Mapping[str, Any], device: torch.device, compiled: bool = False) -> Sampler:
     """An untrained model, whose weights come from torch's global generator."""
-    kind = load_class(method, settings)
-    if not (isinstance(kind, type) and issubclass(kind, Sampler)):
+    model_class = load_class(method, settings)
+    if not (isinstance(model_class, type) and issubclass(model_class, Sampler)):
         raise InputError(f"methods.{method}.sampler must name a subclass of ctuq.Sampler.")
-    if inspect.isabstract(kind):
-        raise InputError(f"{kind.__name__} must define {', '.join(sorted(kind.__abstractmethods__))}.")
+    name = model_class.__name__
+    if inspect.isabstract(model_class):
+        raise InputError(f"{name} must define {', '.join(sorted(model_class.__abstractmethods__))}.")
     try:
-        inspect.signature(kind).bind(**arguments(settings))
+        inspect.signature(model_class).bind(**arguments(settings))
     except TypeError as error:
-        raise InputError(f"The settings methods.{method} do not fit {kind.__name__}: {error}.") from error
-    model = kind(**arguments(settings)).to(device)
+        raise InputError(f"The settings methods.{method} do not fit {name}: {error}.") from error
+    model = model_class(**arguments(settings)).to(device)
     for parameter in model.parameters():
         if parameter.ndim == 4:
             parameter.data = parameter.data.to(memory_format=torch.channels_last)
@@ -35,7 +36,7 @@ def build(method: str, settings: Mapping[str, Any], device: torch.device, compil
 
 
 def save(content: Any, path: Path) -> None:
-    # Given a name, torch would store it in the file, and equal weights would differ in their bytes.
+    # An open file, not a path: torch would store the temporary name, and equal weights would differ.
     with atomic(path) as partial, partial.open("wb") as file:
         torch.save(content, file)
 

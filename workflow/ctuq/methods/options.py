@@ -9,9 +9,8 @@ def _check(options: "FBPConvNetOptions | DPSOptions | CRPSOptions", may_be_zero:
             continue
         least = min(value, default=0) if isinstance(value, list) else value
         if not (least > 0 or (least == 0 and name in may_be_zero)):
-            raise ValueError(
-                f"{name} must be {'0 or more' if name in may_be_zero else 'above 0'}, not {value}"
-            )
+            allowed = "0 or more" if name in may_be_zero else "above 0"
+            raise ValueError(f"{name} must be {allowed}, not {value}")
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,8 @@ class DPSOptions:
     centre_critic: bool
 
     def __post_init__(self) -> None:
-        _check(
-            self, {"weight_decay", "gradient_penalty", "drift_penalty", "warm_steps", "averaging", "anchor"}
-        )
+        aids = {"warm_steps", "averaging", "anchor"}
+        _check(self, {"weight_decay", "gradient_penalty", "drift_penalty", *aids})
         if self.averaging >= 1:
             raise ValueError(f"averaging must be below 1, not {self.averaging}")
 

@@ -16,7 +16,14 @@ from ctuq.physics.scanner import Scanner
 
 @dataclass(frozen=True)
 class Measurement:
-    """What is known about n slices: `sinogram` (n, views, bins), `fbp` (n, 1, H, W) and the scanner."""
+    """What is known about n slices. Images are on the [0, 1] scale.
+
+    Attributes:
+        sinogram: (n, views, bins) noisy sums along rays, with lengths in pixels.
+        fbp: (n, 1, H, W) filtered backprojections.
+        scanner: What measured them. Its `project`, `backproject` and `fbp` map between (n, H, W) images and
+            sinograms, with gradients. `noise_level(sinogram)` is the noise's standard deviation, (n, 1, 1).
+    """
 
     sinogram: Tensor
     fbp: Tensor
@@ -25,7 +32,11 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Batch(Measurement):
-    """Training slices: their measurement, and `truth` (n, 1, H, W)."""
+    """Training slices: the `sinogram`, `fbp` and `scanner` of a `Measurement`, and their truth.
+
+    Attributes:
+        truth: (n, 1, H, W) true images, on the [0, 1] scale.
+    """
 
     truth: Tensor
 
@@ -47,7 +58,14 @@ class TrainingSet(Protocol):
 
 @dataclass(frozen=True)
 class Step:
-    """One training step, `number` of `total`, counted from 0."""
+    """One training step, as `Sampler.train_step` is given it.
+
+    Attributes:
+        number: Of this step, counted from 0.
+        total: The number of steps, from `Sampler.count_steps`.
+        slices: The training set. `slices.take(n)` is the next `Batch` of n slices.
+        optimizers: Those of `Sampler.make_optimizers`, by name.
+    """
 
     number: int
     total: int
@@ -55,7 +73,14 @@ class Step:
     optimizers: Mapping[str, Optimizer]
 
     def descend(self, name: str, loss: Tensor, rate: float | None = None, clip: float | None = None) -> None:
-        """Take one step of optimiser `name` on `loss`, at a new learning rate if one is given."""
+        """Take one step of gradient descent.
+
+        Args:
+            name: Of the optimiser. Only its parameters get gradients.
+            loss: The scalar to lower.
+            rate: The optimiser's learning rate from now on, if it is to change.
+            clip: A limit on the gradient's norm, if any.
+        """
         optimizer = self.optimizers[name]
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         if rate is not None:
@@ -70,7 +95,12 @@ class Step:
 
 
 class Latents:
-    """The randomness of some draws. Each draw has its own stream, which every member gets afresh."""
+    """The randomness of some draws. Each draw has its own stream, which every member gets afresh.
+
+    Args:
+        seeds: One for each draw, so `len(latents)` is the number of draws.
+        device: Where the values are made.
+    """
 
     def __init__(self, seeds: Sequence[int], device: torch.device | str = "cpu") -> None:
         self._streams = [torch.Generator(device).manual_seed(seed) for seed in seeds]
@@ -91,6 +121,8 @@ class Latents:
 class Sampler(nn.Module, ABC):
     """A model that draws images given a measurement. Its settings are its constructor's keyword arguments.
 
+    docs/examples/diffusion.py is a whole example.
+
     Whatever training changes must be in the module's or the optimisers' state_dict, and training must draw
     its random numbers from torch's global generator. Then a resumed run is the same as an unbroken one.
     """
@@ -100,7 +132,7 @@ class Sampler(nn.Module, ABC):
 
     @abstractmethod
     def count_steps(self, slices: int) -> int:
-        """How many steps training on this many slices takes."""
+        """The number of training steps, given the number of training `slices`."""
 
     @abstractmethod
     def make_optimizers(self) -> dict[str, Optimizer]:
@@ -108,19 +140,27 @@ class Sampler(nn.Module, ABC):
 
     @abstractmethod
     def train_step(self, step: Step) -> Mapping[str, Tensor]:
-        """Take one step, and return the scalar losses to record, by name."""
+        """Train on slices of `step` with `step.descend`, and return the scalar losses to record, by name."""
 
     def compilable(self) -> list[nn.Module]:
         """The networks that `compute.compile` hands to torch.compile."""
         return []
 
     def condition(self, measurement: Measurement) -> Sequence[Tensor]:
-        """The work that all draws of a slice share, as tensors whose first axis is the slice."""
+        """The work on `measurement` that a slice's draws share, as tensors whose first axis is the slice."""
         return [measurement.fbp]
 
     @abstractmethod
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
-        """(draws, members, H, W) samples of one slice, whose `condition` has a first axis of length 1."""
+        """Draw samples of one slice. It runs in evaluation mode, without gradients.
+
+        Args:
+            condition: The slice's part of what `condition` returned, with a first axis of length 1.
+            latents: The source of all randomness.
+
+        Returns:
+            (len(latents), members, H, W) images on the [0, 1] scale.
+        """
 
     def sample(self, condition: Sequence[Tensor], index: int, latents: Latents) -> Tensor:
         """`draw` for slice `index` of a batch's `condition`, checked and in float32."""

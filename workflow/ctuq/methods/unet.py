@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-# Networks work in units of 500 HU about soft tissue, where features and errors are of order one.
+# Networks see (image − CENTRE) × GAIN, which is of order one. Trained weights depend on both.
 GAIN = 8.0
-WATER = 0.25
+CENTRE = 0.25
 
 # (channels, rows, columns) -> a batch of standard normal fields
 Noise = Callable[[int, int, int], Tensor]

@@ -36,7 +36,7 @@ def gaussian_update(
         for _ in range(iterations):
             whitened = scale * scanner.geometry.precondition(scale * residual)
             energy = _dot(residual, whitened)
-            # A slice that has converged must rest: further steps would underflow, and then diverge.
+            # A slice that has converged stops moving: further steps would underflow, and then diverge.
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
             moved = scanner.backproject_distinct(direction).mul_(variance)

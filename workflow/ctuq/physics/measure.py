@@ -34,5 +34,5 @@ def with_fbp(scanner: Scanner, truth: np.ndarray, sinogram: np.ndarray) -> Measu
 
 
 def _batch(scanner: Scanner, array: np.ndarray) -> Tensor:
-    # The copy admits read-only and flipped arrays, which torch refuses.
+    # A copy, since torch refuses read-only and flipped arrays.
     return torch.from_numpy(np.array(array[None], np.float32, order="C")).to(scanner.device)

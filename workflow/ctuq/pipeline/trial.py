@@ -1,4 +1,4 @@
-"""`python -m ctuq.pipeline.trial METHOD SETTINGS`: one training step and two draws, on generated chests."""
+"""`python -m ctuq.pipeline.trial METHOD SETTINGS`: one training step and two draws, on generated slices."""
 
 import json
 import sys
@@ -10,31 +10,30 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctuq.domains.chest.phantom_anatomy import draw_chest, draw_slice
-from ctuq.domains.chest.units import from_hu
+from ctuq.domains.choice import domain_of
 from ctuq.errors import PREFIX, InputError
 from ctuq.methods.building import build
 from ctuq.methods.devices import choose_device, explain_out_of_memory, precision
 from ctuq.methods.loading import locate
 from ctuq.methods.sampler import Latents, Sampler, Step
 from ctuq.methods.training.batches import Batches
-from ctuq.physics.geometry import Geometry, geometry_of
+from ctuq.physics.geometry import geometry_of
 from ctuq.physics.measure import measure
 from ctuq.physics.scanner import Scanner, scanner_arrays
 
-_CHESTS = 4
-# The chests are repeated, so that a count of whole batches does not come to 0.
+_SLICES = 4
+# The slices are repeated, so that a count of whole batches does not come to 0.
 _REPEATS = 1000
 
 
 def rehearse(method: str, settings: Mapping[str, Any]) -> None:
-    """Raises an InputError for whatever goes wrong, with the last line of the user's file that ran."""
+    """Any failure becomes an InputError that names the last line of the user's file that ran."""
     source, _ = locate(method, settings["methods"][method])
     try:
         device = choose_device()
         torch.manual_seed(0)
         model = build(method, settings["methods"][method], device)
-        batches = _batches(geometry_of(settings["data"]["size"], settings["scan"]), device)
+        batches = _batches(settings, device)
         cure = f"Lower the sizes under methods.{method}."
         with explain_out_of_memory(cure), precision(device, settings["compute"]["mixed_precision"]):
             _train(model, batches)
@@ -49,10 +48,12 @@ def rehearse(method: str, settings: Mapping[str, Any]) -> None:
         ) from error
 
 
-def _batches(geometry: Geometry, device: torch.device) -> Batches:
-    scanner, random = Scanner(scanner_arrays(geometry), device), np.random.default_rng(0)
-    chests = [from_hu(draw_slice(draw_chest(random), 0.0, geometry.size, random)) for _ in range(_CHESTS)]
-    return Batches(measure(scanner, np.stack(chests), range(_CHESTS)) * _REPEATS, scanner, 0)
+def _batches(settings: Mapping[str, Any], device: torch.device) -> Batches:
+    size, domain, random = settings["data"]["size"], domain_of(settings), np.random.default_rng(0)
+    scanner = Scanner(scanner_arrays(geometry_of(size, settings["scan"])), device)
+    truths = [domain.draw_phantom(random).draw_slice(0.0, size, random) for _ in range(_SLICES)]
+    measured = measure(scanner, domain.to_scale(np.stack(truths)), range(_SLICES))
+    return Batches(measured * _REPEATS, scanner, 0)
 
 
 def _train(model: Sampler, batches: Batches) -> None:

@@ -23,11 +23,16 @@ _LEAST_EPSILON = 1e-5
 
 
 def upper_bound(losses: ArrayLike, delta: float, bound: str, *, seed: int = 0) -> float:
-    """A number that is at least the expected loss with probability 1 − `delta`, and at most 1.
+    """An upper confidence bound on the expected loss.
 
-    `losses` (n,) are independent and in [0, 1]. `bound` is "hoeffding", "hb" (Hoeffding–Bentkus) or "wsr"
-    (Waudby-Smith and Ramdas). WSR bets on one loss after another, so sorted losses would mislead it:
-    they are shuffled first, in a way that depends only on `seed` and n.
+    Args:
+        losses: (n,) independent losses in [0, 1].
+        delta: The chance that the bound may fail, between 0 and 1.
+        bound: "hoeffding", "hb" (Hoeffding–Bentkus) or "wsr" (Waudby-Smith and Ramdas).
+        seed: Of the shuffle for WSR, which takes the losses in turn and would be misled by sorted ones.
+
+    Returns:
+        A number of at most 1 that is at least the expected loss with probability 1 − `delta`.
     """
     values = as_array(losses, "losses")
     if values.dtype == np.float32:
@@ -136,10 +141,10 @@ def _wsr_log_capital(low: np.ndarray, high: np.ndarray, risk: np.ndarray, delta:
     steps = np.arange(2, high.shape[-1] + 2)
     least = low - (0.5 + high.cumsum(axis=-1)) / steps
     most = high - (0.5 + low.cumsum(axis=-1)) / steps
-    boldest = _wsr_bets(np.clip(0.0, least, most), delta)
-    shyest = _wsr_bets(np.maximum(-least, most), delta)
+    largest_bets = _wsr_bets(np.clip(0.0, least, most), delta)
+    smallest_bets = _wsr_bets(np.maximum(-least, most), delta)
     gain = risk[..., None] - high
-    return np.log1p(np.where(gain > 0, shyest, boldest) * gain).cumsum(axis=-1).max(axis=-1)
+    return np.log1p(np.where(gain > 0, smallest_bets, largest_bets) * gain).cumsum(axis=-1).max(axis=-1)
 
 
 def _wsr_bets(deviations: np.ndarray, delta: float) -> np.ndarray:

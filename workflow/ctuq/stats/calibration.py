@@ -35,9 +35,16 @@ _PIECES = 200
 
 
 def calibration_metrics(mean: ArrayLike, std: ArrayLike, truth: ArrayLike) -> dict[str, float]:
-    """Score N(mean, std²) against `truth`, pooled over all entries of the three equally shaped arrays.
+    """Score the Gaussians N(mean, std²) against the truth, pooled over all entries.
 
-    Returns rmsce, mace, ma, sharpness, nll, crps, cs, is and mace_interval; see `metrics_from_sums`.
+    Args:
+        mean: The predictions, of any shape.
+        std: Their standard deviations, of that shape and above 0.
+        truth: The true values, of that shape.
+
+    Returns:
+        The calibration errors rmsce, mace, ma and mace_interval, the sharpness, and the scoring rules nll,
+        crps, cs (check score) and is (interval score). Lower is better; docs/metrics.md has the formulas.
     """
     means, stds, truths = as_array(mean, "mean"), as_array(std, "std"), as_array(truth, "truth")
     require_same_shape(mean=means, std=stds, truth=truths)
@@ -122,9 +129,8 @@ def _chunk_sums(error: np.ndarray, std: np.ndarray) -> np.ndarray:
     # CRPS = σ [z (2Φ(z) − 1) + 2φ(z) − 1/√π]
     crps = error @ (2 * cdf - 1) + std @ (math.sqrt(2 / math.pi) * np.exp(-half_square) - math.pi**-0.5)
     piece = np.minimum((cdf * _PIECES).astype(np.intp), _PIECES - 1)
-    check, interval = _INTERCEPTS @ np.bincount(piece, std, _PIECES) + _SLOPES @ np.bincount(
-        piece, error, _PIECES
-    )
+    std_sums, error_sums = np.bincount(piece, std, _PIECES), np.bincount(piece, error, _PIECES)
+    check, interval = _INTERCEPTS @ std_sums + _SLOPES @ error_sums
     z.sort()
     below = z.searchsorted(_QUANTILES, "right")
     within = z.searchsorted(_HALF_WIDTHS, "right") - z.searchsorted(-_HALF_WIDTHS, "left")

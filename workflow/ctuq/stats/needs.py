@@ -14,7 +14,7 @@ def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) ->
 
 
 def allocating(patients: int) -> int:
-    """How many patients choose the λ of krcps's groups. A few give many pixels; the bound needs the rest."""
+    """How many patients choose the λ of krcps's groups. A few suffice, and the bound needs the rest."""
     return max(1, patients // 10)
 
 

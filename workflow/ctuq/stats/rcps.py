@@ -40,12 +40,24 @@ def calibrate_rcps(
     *,
     seed: int = 0,
 ) -> Calibration:
-    """Find the λ with which, with probability 1 − `delta`, intervals miss at most `epsilon` of the pixels.
+    """Find the least λ for which the intervals [lower − λ, upper + λ] are guaranteed to miss few pixels.
 
-    `lower`, `upper` and `truth` have the shape (images, ...). `groups` (images,) names each image's patient:
-    losses are averaged within a patient, and the patients are the independent units. Without it the images
-    are. `seed` fixes the order in which WSR takes them. With too few units for the bound, this raises an
-    InputError that begins "infeasible" and whose `needed` is the number that would do.
+    Args:
+        lower: (images, ...) lower ends of the intervals, in any unit.
+        upper: Their upper ends, nowhere below `lower`.
+        truth: The true values, of the same shape.
+        epsilon: The limit on the risk, which is the expected share of missed pixels.
+        delta: The chance that the guarantee may fail.
+        bound: "hoeffding", "hb" or "wsr", as in `upper_bound`.
+        groups: (images,) names of each image's patient. Losses are averaged within a patient, and the
+            patients are the independent units. Without it the images are.
+        seed: Fixes the order in which WSR takes the units.
+
+    Returns:
+        A `Calibration`, whose `.lam` is λ and whose `.apply(lower, upper)` calibrates new intervals.
+
+    Raises:
+        ValueError: With too few units it begins "infeasible", and its `.needed` is the number that would do.
     """
     check_bound(bound)
     check_level("epsilon", epsilon)
@@ -57,7 +69,7 @@ def calibrate_rcps(
     units = list(units_in_order(_unit_names(groups, len(truths)), seed).values())
     if len(units) < (needed := units_needed(epsilon, delta, bound)):
         raise InfeasibleError(len(units), needed, "images" if groups is None else "groups")
-    # Most pixels lie too deep in their intervals to bear on λ. If the bound refuses the floor, λ is above it.
+    # For speed, only scores above a guessed floor are kept. That is exact if the bound fails at the floor.
     for floor in (_guess_floor(low, high, truths, 1.2 * epsilon), -np.inf):
         curves = LossCurves()
         for unit in units:

@@ -26,6 +26,7 @@ class InfeasibleError(InputError):
 class LossCurves:
     """The loss of each unit as a function of λ: the share of its pixels whose score is above λ.
 
+    A pixel's score is the least λ that covers it (`shortfall`), so each score is one step of the curve.
     `scores` yields an array for each unit, in the order in which WSR bets. Units without pixels are left out.
 
     With `keep` below 1, about that share of the scores is stored: a unit's highest, and every k-th of the
@@ -106,11 +107,7 @@ def smallest_lambda(curves: LossCurves, epsilon: float, delta: float, bound: str
 
 
 def _end_of_refusals(
-    curves: LossCurves,
-    accepted: Test,
-    most: np.ndarray,
-    fewest: np.ndarray,
-    end: float,
+    curves: LossCurves, accepted: Test, most: np.ndarray, fewest: np.ndarray, end: float
 ) -> float | None:
     """The supremum of the refused λ in a span below `end`, over which steps fall from `most` to `fewest`.
 

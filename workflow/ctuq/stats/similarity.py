@@ -25,10 +25,15 @@ _LARGEST_FLOAT32_MSE = 0.01
 
 
 def ssim(images: ArrayLike, truth: ArrayLike, data_range: float = 1.0) -> np.ndarray:
-    """The SSIM of `images` (n, H, W) against `truth`, (n, H, W) or one (H, W) for all. Returns (n,).
+    """The structural similarity of each image to its truth: the mean over the windows that lie inside it.
 
-    It is the mean over the windows that lie inside the image. `data_range` is the span of possible values,
-    and is never inferred.
+    Args:
+        images: (n, H, W), with sides of at least 11.
+        truth: (n, H, W), or one (H, W) for all.
+        data_range: The span of possible values. It is never inferred.
+
+    Returns:
+        (n,) values of at most 1.
     """
     stack, truths = as_array(images, "images"), as_array(truth, "truth")
     if stack.ndim != 3:

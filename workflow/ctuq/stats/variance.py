@@ -59,13 +59,23 @@ class RunningMoments:
 
 
 def decompose(samples: ArrayLike, eps: float = 0.0) -> Decomposition:
-    """Split the variance of `samples`, of shape (members, draws, ...), by its source.
+    """Split the variance of an ensemble's samples by its source. Variances divide by the count.
 
         aleatoric  = eps² + the mean over members of the variance over draws
         epistemic  = the variance over members of the mean over draws
         predictive = aleatoric + epistemic
 
-    Variances divide by the count. `eps` is a standard deviation, in the unit of the samples.
+    Args:
+        samples: (members, draws, ...).
+        eps: A floor on the standard deviation, in the unit of the samples.
+
+    Returns:
+        `.mean` and the three variances, each with the shape of a sample.
+
+    Example:
+        >>> parts = decompose([[0, 2], [4, 6]])
+        >>> print(parts.mean, parts.aleatoric, parts.epistemic, parts.predictive)
+        3.0 1.0 4.0 5.0
     """
     array = as_array(samples, "samples")
     if array.ndim < 2:

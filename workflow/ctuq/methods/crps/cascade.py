@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from ctuq.methods.crps.texture import roughness
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import GAIN, WATER, Decoder, Encoder, Noise, Residual
+from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, Residual
 
-# The size of a typical error on the [0, 1] scale: 40 HU.
+# The size of a typical error on the [0, 1] scale.
 ERROR = 0.01
 # Latents come at these multiples of the cell size, so that errors can be shared by whole regions.
 LATENT_SCALES = (1, 1, 1, 2, 4)
@@ -21,7 +21,7 @@ STATE = 5
 def first_state(measurement: Measurement) -> Tensor:
     """(n, STATE, H, W): the roughness, the FBP, an estimate, its last move and its log error."""
     fbp, zero = measurement.fbp, torch.zeros_like(measurement.fbp)
-    # Chests lie within a factor of two of ERROR / 2.
+    # The roughness of real scans lies within a factor of two of ERROR / 2.
     rough = 2 * torch.tanh(2 * torch.log(2 * roughness(measurement) / ERROR))
     return torch.cat([rough.expand_as(fbp), fbp, fbp, zero, zero], dim=1)
 
@@ -40,7 +40,7 @@ class Stage(nn.Module):
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A better estimate, the logarithm of its expected absolute error over ERROR, and the features."""
         rough, fbp, estimate, move, log_error = state.split(1, dim=1)
-        inputs = [rough, (fbp - estimate) * GAIN, (estimate - WATER) * GAIN, move * 4 * GAIN, log_error / 2]
+        inputs = [rough, (fbp - estimate) * GAIN, (estimate - CENTRE) * GAIN, move * 4 * GAIN, log_error / 2]
         features = self.decoder(self.encoder(torch.cat(inputs, dim=1)))
         change, log_error = self.output(features).float().chunk(2, dim=1)
         return estimate + change / GAIN, 4 * torch.tanh(log_error / 2), features

@@ -28,7 +28,7 @@ _CHUNK = 16
 class _Pool:
     """Training slices with their state before `stage`. The finished stages fix it, so it is not saved."""
 
-    first: int
+    first: int  # the place of its first slice in the run of shuffled epochs
     stage: int
     measurements: list[Measurement]
     images: list[Tensor]  # the state, with the truth as one more channel
@@ -42,7 +42,8 @@ class CRPS(Sampler):
         self.options = o = CRPSOptions(**options)
         self.members = o.heads
         self.stages = nn.ModuleList(Stage(o.widths, o.patch) for _ in o.stage_steps)
-        self.heads = nn.ModuleList(Head(o.widths[0], o.patch, o.latents, o.heads > 1) for _ in range(o.heads))
+        heads = (Head(o.widths[0], o.patch, o.latents, o.heads > 1) for _ in range(o.heads))
+        self.heads: Any = nn.ModuleList(heads)
         self._pool: _Pool | None = None
 
     def compilable(self) -> list[nn.Module]:
@@ -76,10 +77,8 @@ class CRPS(Sampler):
         if stage == len(self.stages) - 1:
             first, second = self._two_samples(estimate, log_error, features)
             losses["crps"] = crps(first, second, truth)
-            loss = (
-                loss
-                + (losses["crps"] + self.options.region_weight * region_crps(first, second, truth)) / ERROR
-            )
+            regions = self.options.region_weight * region_crps(first, second, truth)
+            loss = loss + (losses["crps"] + regions) / ERROR
         rate = self.options.learning_rate * one_cycle(number, self.options.stage_steps[stage])
         step.descend(f"stage {stage}", loss, rate, clip=1.0)
         return losses
@@ -88,13 +87,10 @@ class CRPS(Sampler):
         """Each head draws for its own part of the batch, which keeps the heads apart."""
         parts = zip(*(output.tensor_split(len(self.heads)) for output in outputs), strict=True)
         pairs = []
-        for head, part in zip(self._heads(), parts, strict=True):
+        for head, part in zip(self.heads, parts, strict=True):
             prepared, noise = head.prepare(*part), fresh_noise(len(part[0]), part[0].device)
             pairs.append([head.draw(prepared, noise) for _ in range(2)])
         return [torch.cat(samples) for samples in zip(*pairs, strict=True)]
-
-    def _heads(self) -> list[Head]:
-        return [head for head in self.heads if isinstance(head, Head)]
 
     def _crops(self, step: Step, stage: int) -> Tensor:
         size = min(self.options.pool_slices, len(step.slices))
@@ -116,6 +112,7 @@ class CRPS(Sampler):
 
     @torch.no_grad()
     def _advance(self, stage: int, measurement: Measurement, state: Tensor) -> Tensor:
+        """The state after `stage` and a move toward the sinogram."""
         outputs = [self.stages[stage](one)[:2] for one in state.split(1)]
         estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
         # Outside the range of the training images, as near metal, each stage would amplify the last.
@@ -132,15 +129,13 @@ class CRPS(Sampler):
         for stage in range(len(self.stages) - 1):
             state = self._advance(stage, measurement, state)
         outputs = [self.stages[-1](one) for one in state.split(1)]
-        prepared = [[part for head in self._heads() for part in head.prepare(*output)] for output in outputs]
+        prepared = [[part for head in self.heads for part in head.prepare(*output)] for output in outputs]
         return [torch.cat(part) for part in zip(*prepared, strict=True)]
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
-        parts = len(condition) // len(self.heads)
+        parts, temperature = len(condition) // len(self.heads), self.options.temperature
         samples = [
-            head.draw(
-                condition[k * parts : (k + 1) * parts], latents.again().normal, self.options.temperature
-            )
-            for k, head in enumerate(self._heads())
+            head.draw(condition[k * parts : (k + 1) * parts], latents.again().normal, temperature)
+            for k, head in enumerate(self.heads)
         ]
         return torch.cat(samples, dim=1)

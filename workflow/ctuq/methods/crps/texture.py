@@ -10,20 +10,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ctuq.domains.chest.units import HU_PER_UNIT
 from ctuq.methods.sampler import Batch, Measurement
 
 # Fine detail is multiplied by a factor in this range.
 _DETAIL = (0.3, 1.5)
-_MOST_GRAIN = 50 / HU_PER_UNIT
-# Grain fades out in air, which is cut at 0.
-_AIR = 100 / HU_PER_UNIT
-# Differences of this order along the detector leave grain and noise, and little of the anatomy.
+# The largest standard deviation of added grain, on the [0, 1] scale.
+_MOST_GRAIN = 0.0125
+# Grain fades out below this value, since air is cut at 0.
+_AIR = 0.025
+# Differences of this order along the detector leave grain and noise, and little of the object's shape.
 _ORDER = 6
 
 
 def roughness(measurement: Measurement) -> Tensor:
-    """(n, 1, 1, 1) roughness of the rays through the body, as the grain of the pixels that would cause it."""
+    """(n, 1, 1, 1) roughness of the rays through the object, as the pixel grain that would cause it."""
     rays = measurement.scanner.distinct(measurement.sinogram)
     differences = rays.diff(_ORDER).abs() / math.comb(2 * _ORDER, _ORDER) ** 0.5
     inner = rays[..., _ORDER // 2 : -_ORDER // 2]

@@ -13,7 +13,7 @@ from ctuq.methods.crops import random_crops
 from ctuq.methods.dps.wasserstein import gradient_penalty, pair_distance
 from ctuq.methods.options import DPSOptions
 from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
-from ctuq.methods.unet import GAIN, WATER, Decoder, Encoder, Noise, fresh_noise
+from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, fresh_noise
 
 
 class Generator(nn.Module):
@@ -31,11 +31,11 @@ class Generator(nn.Module):
         self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(options.patch))
 
     def encode(self, fbp: Tensor) -> list[Tensor]:
-        return [fbp, *self.encoder((fbp - WATER) * GAIN)]
+        return [fbp, *self.encoder((fbp - CENTRE) * GAIN)]
 
     def decode(self, encoded: Sequence[Tensor], noise: Noise | None) -> Tensor:
         fbp, *skips = encoded
-        # Drawn out here, since compiled code would draw other numbers.
+        # Drawn outside the decoder, which would draw other numbers if it were compiled.
         latents = [noise(self.decoder.latents, *skip.shape[-2:]) for skip in skips[::-1]] if noise else []
         return fbp + self.output(self.decoder(skips, latents)) / GAIN
 
@@ -78,9 +78,8 @@ class DPS(Sampler):
         options = self.options
 
         def adam(network: nn.Module, rate: float) -> torch.optim.Adam:
-            return torch.optim.Adam(
-                network.parameters(), rate, (0.5, 0.9), 1e-8, options.weight_decay, fused=True
-            )
+            decay = options.weight_decay
+            return torch.optim.Adam(network.parameters(), rate, (0.5, 0.9), weight_decay=decay, fused=True)
 
         return {
             "warm": torch.optim.Adam(self.generator.parameters(), betas=(0.9, 0.99), fused=True),
@@ -90,18 +89,17 @@ class DPS(Sampler):
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         if step.number < self.options.warm_steps:
-            losses, keep = self._warm_step(step), 0.0
+            losses, decay = self._warm_step(step), 0.0
         else:
             for _ in range(self.options.critic_steps):
                 losses = self._critic_step(step)
             self._generator_step(step)
-            keep = self.options.averaging
+            decay = self.options.averaging
         if self.average is not None:
-            get_ema_multi_avg_fn(keep)(
-                list(self.average.parameters()), list(self.generator.parameters()), None
-            )
-            for mine, theirs in zip(self.average.buffers(), self.generator.buffers(), strict=True):
-                mine.copy_(theirs)
+            update = get_ema_multi_avg_fn(decay)
+            update(list(self.average.parameters()), list(self.generator.parameters()), None)
+            for averaged, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
+                averaged.copy_(current)
         return losses
 
     def _crops(self, step: Step) -> Sequence[Tensor]:
@@ -115,36 +113,35 @@ class DPS(Sampler):
         step.descend("warm", loss * GAIN**2, rate, clip=0.1)
         return {"mse": loss}
 
-    def _game(self, step: Step) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _critic_inputs(self, step: Step) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The truth, two samples and the condition, as the critic sees them."""
         fbp, truth = self._crops(step)
         encoded = self.generator.encode(fbp)
         first, second = (self.generator.decode(encoded, fresh_noise(len(fbp), fbp.device)) for _ in range(2))
         if not self.options.centre_critic:
-            x, g1, g2, y = ((image - WATER) * GAIN for image in (truth, first, second, fbp))
+            x, g1, g2, y = ((image - CENTRE) * GAIN for image in (truth, first, second, fbp))
             return x, g1, g2, y
-        # The output without latents depends on the FBP alone, so taking it away loses the critic nothing.
+        # The output without latents depends on the FBP alone, so subtracting it hides nothing.
         with torch.no_grad():
             centre = self.generator.decode(encoded, None)
         x, g1, g2 = ((image - centre) * GAIN**2 for image in (truth, first, second))
-        return x, g1, g2, (centre - WATER) * GAIN
+        return x, g1, g2, (centre - CENTRE) * GAIN
 
     def _critic_step(self, step: Step) -> dict[str, Tensor]:
         with torch.no_grad():
-            game = self._game(step)
-        distance, drift = pair_distance(self.critic, *game)
-        penalty = gradient_penalty(self.critic, *game)
+            inputs = self._critic_inputs(step)
+        distance, drift = pair_distance(self.critic, *inputs)
+        penalty = gradient_penalty(self.critic, *inputs)
         weighted = self.options.gradient_penalty * penalty + self.options.drift_penalty * drift
         step.descend("critic", weighted - distance)
         return {"wasserstein": distance, "gradient_penalty": penalty}
 
     def _generator_step(self, step: Step) -> None:
-        truth, first, second, condition = self._game(step)
+        truth, first, second, condition = self._critic_inputs(step)
         distance, _ = pair_distance(self.critic, truth, first, second, condition)
         # E(g₁ − x)(g₂ − x) is the squared error of the mean: unlike one sample's, it spares the spread.
-        step.descend(
-            "generator", distance + self.options.anchor * ((first - truth) * (second - truth)).mean()
-        )
+        mean_error = ((first - truth) * (second - truth)).mean()
+        step.descend("generator", distance + self.options.anchor * mean_error)
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
         generator = self.average or self.generator

@@ -24,9 +24,9 @@ class Progress:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`key` stands for the settings, data, code and seed. A file with another key is never resumed.
+    """`key` stands for the settings, data, seed and version. A file with another key is never resumed.
 
-    It is set aside instead, and comes back if its key does: a forgotten setting must not cost a training.
+    It is renamed instead, and is resumed if its key returns, so a forgotten setting costs no training.
     The random state needs no field: each step seeds the generator from its number.
     """
 

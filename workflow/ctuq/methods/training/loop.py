@@ -38,14 +38,14 @@ class Training:
         progress = self.checkpoint.restore(self.model, optimizers, self.batches)
         if progress.steps:
             self.report(f"resumed from the checkpoint at step {progress.steps} of {total}")
-        marks = {math.ceil(total * (k + 1) / self.validations) for k in range(self.validations)}
+        validate_at = {math.ceil(total * (k + 1) / self.validations) for k in range(self.validations)}
         saved = reported = clock = time.monotonic()
         with _caught_signals() as caught:
             while progress.steps < total:
                 self.take_step(Step(progress.steps, total, self.batches, optimizers), progress)
                 progress.seconds += time.monotonic() - clock
                 clock = time.monotonic()
-                if progress.steps in marks:
+                if progress.steps in validate_at:
                     self._record(progress)
                 if clock - reported > _REPORT_SECONDS or progress.steps == total:
                     self.report(_status(progress, total))
@@ -72,11 +72,9 @@ class Training:
             progress.sums[name] = progress.sums.get(name, 0.0) + value
             progress.counts[name] = progress.counts.get(name, 0) + 1
         progress.steps += 1
-        # A loss is from before its update, so it cannot vouch for the weights that a checkpoint would keep.
-        _finite(
-            {"weights' norm": torch.nn.utils.get_total_norm(list(self.model.parameters()), foreach=True)},
-            step,
-        )
+        # The losses date from before the update, so the new weights are checked too before they are saved.
+        norm = torch.nn.utils.get_total_norm(list(self.model.parameters()), foreach=True)
+        _finite({"weights' norm": norm}, step)
 
     def _record(self, progress: Progress) -> None:
         losses = {name: total / progress.counts[name] for name, total in progress.sums.items()}
@@ -105,7 +103,7 @@ def _status(progress: Progress, total: int) -> str:
 
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """Note the signals that ask to stop, so that the step in hand can finish."""
+    """Note the signals that ask to stop, so that the current step can finish."""
     caught: list[int] = []
     asked = (signal.SIGTERM, signal.SIGINT)
     before = [signal.signal(number, lambda number, _: caught.append(number)) for number in asked]

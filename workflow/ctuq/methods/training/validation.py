@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.domain import Domain
 from ctuq.io.records import Record
 from ctuq.methods.sampler import Latents, Sampler
 from ctuq.methods.training.batches import collate
@@ -17,7 +17,7 @@ _SLICES_AT_ONCE = 8
 
 
 @torch.no_grad()
-def validate(model: Sampler, records: Sequence[Record], scanner: Scanner) -> dict[str, float]:
+def validate(model: Sampler, records: Sequence[Record], scanner: Scanner, domain: Domain) -> dict[str, float]:
     """SSIM and error of the mean of four draws, and the draws' spread. The latents are the same each time."""
     model.eval()
     rows = []
@@ -36,6 +36,6 @@ def validate(model: Sampler, records: Sequence[Record], scanner: Scanner) -> dic
     similarity, squared_error, variance = np.mean(rows, axis=0).tolist()
     return {
         "validation_ssim": similarity,
-        "validation_rmse_hu": squared_error**0.5 * HU_PER_UNIT,
-        "validation_spread_hu": variance**0.5 * HU_PER_UNIT,
+        "validation_rmse_hu": squared_error**0.5 * domain.span,
+        "validation_spread_hu": variance**0.5 * domain.span,
     }

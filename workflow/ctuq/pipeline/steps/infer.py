@@ -27,18 +27,18 @@ def _predict(job: Job, device: torch.device) -> None:
         load_trained(method, job.settings["methods"][method], weights, device, compute["compile"])
         for weights in job.inputs.get("weights", [])
     ]
-    predictor = Predictor.of(models, job.settings)
+    predictor, part = Predictor.of(models, job.settings), int(job.wildcards["part"])
     for name, (target,) in job.outputs.items():
         scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)
         if name == "probe":  # one is enough, so the first job makes it
-            with record_writer(target, first := int(job.wildcards["part"] == "0")) as append:
-                if first:
+            with record_writer(target, count := int(part == 0)) as append:
+                if count:
                     append(predictor.probe(scanner))
             continue
         records = Records(job.inputs[name])
-        mine = share(len(records), int(job.wildcards["part"]), compute["inference_jobs"])
+        indices = share(len(records), part, compute["inference_jobs"])
         # The figure of the metal experiment shows a single member, and only scored records keep those.
         scored = name in ("test", "metal")
-        with record_writer(target, len(mine)) as append:
-            for record in predictor.predict(scanner, (records[index] for index in mine), scored=scored):
+        with record_writer(target, len(indices)) as append:
+            for record in predictor.predict(scanner, (records[index] for index in indices), scored=scored):
                 append(record)

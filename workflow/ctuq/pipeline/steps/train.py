@@ -5,6 +5,7 @@ import json
 
 import torch
 
+from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic, write_json
 from ctuq.methods.building import build, save
@@ -48,7 +49,7 @@ def _train(job: Job, device: torch.device) -> None:
         model,
         Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
         Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
-        validate=lambda: validate(model, validation, scanner),
+        validate=lambda: validate(model, validation, scanner, domain_of(job.settings)),
         validations=compute["validations"],
         checkpoint_seconds=60 * compute["checkpoint_minutes"],
         mixed_precision=compute["mixed_precision"],
