@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from ctuq.datasets.folders import fingerprint, list_files, shard_files
-from ctuq.datasets.index import index_files, merge_indexes, read_index, write_index
+from ctuq.datasets.index import index_files, merge_indexes, read_index
 from ctuq.datasets.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
+from ctuq.io.tables import write_csv
 from tests.data.scan_files import BIRTH_DATE, NAME, body, dataset, load, save, save_volume, volume
 
 
@@ -27,14 +28,14 @@ def folder(tmp_path):
 def test_an_index_made_in_parts_and_saved_equals_one_made_whole(folder, tmp_path, shards):
     files = list_files(folder)
     for shard in range(shards):
-        write_index(index_files(folder, shard_files(files, shard, shards), CHEST), tmp_path / f"{shard}.csv")
+        write_csv(index_files(folder, shard_files(files, shard, shards), CHEST), tmp_path / f"{shard}.csv")
     merged = merge_indexes((read_index(tmp_path / f"{shard}.csv") for shard in range(shards)), CHEST)
     pd.testing.assert_frame_equal(merged, index_paths([folder], CHEST)[1])
     assert {"007", "NA", "=1+1", "'a"} < set(merged["patient"])
 
 
 def test_the_saved_index_holds_no_name_birth_date_or_formula(folder, tmp_path):
-    write_index(index_paths([folder], CHEST)[1], tmp_path / "index.csv")
+    write_csv(index_paths([folder], CHEST)[1], tmp_path / "index.csv")
     text = (tmp_path / "index.csv").read_text()
     assert not any(word in text for word in [*NAME.split("^"), BIRTH_DATE, "\n="])
 
@@ -45,7 +46,7 @@ def test_a_file_name_that_is_not_utf8_survives_the_index(tmp_path):
         save(tmp_path / "scans" / name, dataset(body()))
     except OSError:
         pytest.skip("this file system takes only UTF-8 names")
-    write_index(index_paths([tmp_path / "scans"], CHEST)[1], tmp_path / "index.csv")
+    write_csv(index_paths([tmp_path / "scans"], CHEST)[1], tmp_path / "index.csv")
     assert list(read_index(tmp_path / "index.csv")["file"]) == [name]
 
 

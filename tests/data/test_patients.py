@@ -10,9 +10,10 @@ import SimpleITK as sitk
 
 from ctuq.cli.inspect import inspect
 from ctuq.datasets.folders import list_files, shard_files
-from ctuq.datasets.index import index_files, merge_indexes, read_index, write_index
+from ctuq.datasets.index import index_files, merge_indexes, read_index
 from ctuq.datasets.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
+from ctuq.io.tables import write_csv
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps import split
 from ctuq.pipeline.steps.job import Job
@@ -128,7 +129,7 @@ def test_each_person_is_one_patient_however_the_files_are_shared_among_jobs(tmp_
     person = index["file"].str.extract(r"(person\d+)-")[0]
     assert index["patient"].nunique() == person.nunique() == (index["patient"] + person).nunique()
     for shard in range(3):
-        write_index(
+        write_csv(
             index_files(root, shard_files(list_files(root), shard, 3), CHEST), tmp_path / f"{shard}.csv"
         )
     parts = [read_index(tmp_path / f"{shard}.csv") for shard in (2, 0, 1)]
@@ -170,7 +171,7 @@ def test_inspect_says_from_what_patients_are_inferred(tmp_path, capsys, write, w
 
 def test_a_studys_split_step_says_so_too_and_keeps_each_stack_in_one_split(tmp_path, capsys):
     each(4, lambda at, p: scan(at / str(p), p, per_file=uids))(root := tmp_path / "scans")
-    write_index(index_files(root, list_files(root), CHEST), tmp_path / "part.csv")
+    write_csv(index_files(root, list_files(root), CHEST), tmp_path / "part.csv")
     data = {
         "splits": None,
         "patients": dict.fromkeys(SPLITS, 1),
@@ -187,7 +188,7 @@ def test_a_studys_split_step_says_so_too_and_keeps_each_stack_in_one_split(tmp_p
             wildcards={},
             inputs=inputs,
             outputs=outputs,
-            key="",
+            checkpoint_key="",
         )
     )
     assert "4 patients are inferred from slices that stack" in capsys.readouterr().out

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from ctuq.datasets import luna16
-from ctuq.datasets.index import write_index
 from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
 from ctuq.datasets.splits_file import read_splits
 from ctuq.errors import InputError
+from ctuq.io.tables import write_csv
 
 PAPER = {"validation": 100, "test": 100, "calibration": 256}
 ONE_EACH = {"validation": 1, "test": 1, "calibration": 1}
@@ -155,7 +155,7 @@ def test_another_encoding_gets_the_cure(write):
 def test_a_studys_list_of_slices_is_a_splits_file(tmp_path):
     index = make_index([(name, name, 2) for name in ("=1+1", "-7", "NA", "007", "#3")])
     chosen = choose(index)
-    write_index(chosen, tmp_path / "slices.csv")
+    write_csv(chosen, tmp_path / "slices.csv")
     pd.testing.assert_frame_equal(choose(index, splits_file=tmp_path / "slices.csv"), chosen)
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.index import COLUMNS, write_index
+from ctuq.datasets.index import COLUMNS
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.io.records import record_writer
 from ctuq.io.storage import write_json, write_text
+from ctuq.io.tables import write_csv
 from ctuq.pipeline.steps import calibrate, detect, score, summarise, tabulate
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.provenance import describe
@@ -83,10 +84,10 @@ def _write_data(counts: dict[str, int]) -> None:
         pd.DataFrame(rows).assign(file="a.dcm", status="ok", frame=0).reindex(columns=[*COLUMNS, "split"])
     )
     skipped = slices[:1].assign(file=f"{HOSTILE}\udcff.dcm", status="skipped: not a scan: text")
-    write_index(slices, Path("data/slices.csv"))
-    write_index(pd.concat([slices, skipped]), Path("data/index.csv"))
+    write_csv(slices, Path("data/slices.csv"))
+    write_csv(pd.concat([slices, skipped]), Path("data/index.csv"))
     for split in counts:
-        write_index(slices[slices["split"] == split], Path(f"data/splits/{split}.csv"))
+        write_csv(slices[slices["split"] == split], Path(f"data/splits/{split}.csv"))
     write_json(Path("data/left_out.json"), {"unlisted": [HOSTILE], "unusable": []})
 
 

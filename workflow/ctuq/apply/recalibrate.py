@@ -12,7 +12,6 @@ from ctuq.apply import site
 from ctuq.apply.inputs import Inputs, as_text, from_paths
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.site_fit import check_enough, fit
-from ctuq.datasets.index import write_index
 from ctuq.datasets.patients import describe_patients
 from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
@@ -116,7 +115,7 @@ def recalibrate(
             notes,
         )
         write_table(done.rcps, out.stage / "tables" / "rcps")
-        write_index(chosen, out.stage / site.SLICES)
+        write_csv(chosen, out.stage / site.SLICES)
         write_json(out.stage / site.SEEN, seen)
         write_json(out.stage / "data" / "left_out.json", done.left_out)
         write_csv(done.skipped, out.stage / "data" / "skipped.csv")

@@ -10,6 +10,7 @@ from ctuq.datasets import index as indexes
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
 from ctuq.domains.choice import domain_of
+from ctuq.io.tables import csv_bytes
 
 EXAMPLES = 5
 
@@ -25,9 +26,7 @@ def inspect(paths: Sequence[Path], as_csv: bool) -> None:
             print(_printable(note), file=sys.stderr)
         # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
         sys.stdout.flush()
-        sys.stdout.buffer.write(
-            indexes.as_csv(index[indexes.PUBLIC_COLUMNS]).encode("utf-8", "surrogateescape")
-        )
+        sys.stdout.buffer.write(csv_bytes(index[indexes.PUBLIC_COLUMNS]))
         sys.stdout.buffer.flush()
         return
     for line in [

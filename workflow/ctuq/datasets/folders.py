@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ctuq.errors import InputError
-from ctuq.io.scans.data_files import HEADER_SUFFIX, data_file
+from ctuq.io.scans.data_files import HEADER_SUFFIX, data_file, exists
 from ctuq.io.storage import read_json, write_json
 
 _LUNA16_ARCHIVE = re.compile(r"(?:^|/)subset(\d+)\.zip$")
@@ -69,7 +69,9 @@ def fingerprint(root: Path, files: Sequence[str], cache: Path) -> str:
 
     `cache` remembers each file's digest by its size, times and inode. Several calls may share one.
     """
-    known = _read_cache(cache)
+    known: dict[str, list[str]] = {}
+    with suppress(OSError, ValueError):
+        known = read_json(cache)
     before = dict(known)
     names = sorted({*files, *_data_files(root, files)})
     _announce_long_read(root / name for name in names if str((root / name).absolute()) not in known)
@@ -91,22 +93,10 @@ def _announce_long_read(paths: Iterable[Path]) -> None:
 
 def _data_files(root: Path, files: Sequence[str]) -> Iterator[str]:
     """A header may name a data file that is not among `files`, and its pixels count all the same."""
-
-    def exists(name: str) -> bool:
-        return os.path.isfile(root / name)  # noqa: PTH113 (never raises)
-
     for file in files:
-        if HEADER_SUFFIX.search(file) and exists(file):
-            with suppress(OSError), (root / file).open("rb") as stream:
-                if name := data_file(file, stream, exists):
-                    yield name
-
-
-def _read_cache(cache: Path) -> dict[str, list[str]]:
-    try:
-        return read_json(cache)
-    except (OSError, ValueError):
-        return {}
+        with suppress(OSError):
+            if HEADER_SUFFIX.search(file) and exists(root, file) and (name := data_file(root, file)):
+                yield name
 
 
 def _cached_digest(path: Path, known: dict[str, list[str]]) -> str:

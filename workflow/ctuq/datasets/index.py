@@ -17,7 +17,7 @@ from ctuq.domains.domain import Domain
 from ctuq.io.scans.frames import Frame, Scan
 from ctuq.io.scans.staging import VOLUME_SUFFIX, pixel_file
 from ctuq.io.scans.zips import list_members
-from ctuq.io.storage import atomic
+from ctuq.io.tables import read_table
 from ctuq.io.unusable import Unusable, as_unusable
 
 OK = "ok"
@@ -25,23 +25,12 @@ PUBLIC_COLUMNS = ["patient", "series", "file", "z", "rows", "cols", "pixel_mm", 
 COLUMNS = [*PUBLIC_COLUMNS, "frame", "digest", "data_file"]
 # What patients and series are inferred from. Only the parts of an index hold these.
 _CLUES = ["grid", "study_uid", "reference_uid", "person", "acquisition", "moment"]
+_PART_COLUMNS = [*COLUMNS, "patient_from", "notice", *_CLUES]
 
 _NUMBERS = {"z": "float64", "rows": "Int64", "cols": "Int64", "pixel_mm": "float64", "mean_hu": "float64"}
-_TEXTS = [
-    "patient",
-    "series",
-    "file",
-    "status",
-    "digest",
-    "data_file",
-    "split",
-    "patient_from",
-    "notice",
-    *_CLUES,
-]
-_TYPES = {**_NUMBERS, "frame": "int64", **dict.fromkeys(_TEXTS, "str")}
+_TYPES = dict.fromkeys(_PART_COLUMNS, "str") | _NUMBERS | {"frame": "int64"}
 _ORDER = ["patient", "series", "z", "file", "frame"]
-_EMPTY_ROW = {"frame": 0, **dict.fromkeys(_TEXTS, "")}
+_EMPTY_ROW = {column: "" for column in _PART_COLUMNS if column not in _NUMBERS} | {"frame": 0}
 _NOTICES_SHOWN = 5
 
 Row = dict[str, Any]
@@ -54,9 +43,7 @@ def index_files(root: Path, files: Iterable[str], domain: Domain) -> pd.DataFram
     `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
     """
     rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file, domain)]
-    columns = [*COLUMNS, "patient_from", "notice", *_CLUES]
-    index = pd.DataFrame(rows, columns=columns).astype({column: _TYPES[column] for column in columns})
-    return _tidy(index)
+    return _tidy(pd.DataFrame(rows, columns=_PART_COLUMNS).astype(_TYPES))
 
 
 def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
@@ -175,29 +162,5 @@ def describe_notices(scans: pd.DataFrame) -> list[str]:
     return lines
 
 
-def as_csv(index: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run gets a leading apostrophe, which `read_index` removes."""
-    texts = index.columns.intersection(_TEXTS)
-    escaped = {
-        name: index[name].astype("str").str.replace(r"^(?=[=+\-@\t\r'])", "'", regex=True) for name in texts
-    }
-    return index.assign(**escaped).to_csv(index=False, lineterminator="\n")
-
-
-def write_index(frame: pd.DataFrame, path: Path) -> None:
-    with atomic(path) as partial:
-        # File names need not be valid UTF-8.
-        partial.write_bytes(as_csv(frame).encode("utf-8", "surrogateescape"))
-
-
 def read_index(path: Path) -> pd.DataFrame:
-    index = pd.read_csv(
-        path,
-        dtype=_TYPES,
-        keep_default_na=False,
-        na_values={column: [""] for column in _NUMBERS},
-        encoding_errors="surrogateescape",
-    )
-    return index.assign(
-        **{name: index[name].str.removeprefix("'") for name in index.columns.intersection(_TEXTS)}
-    )
+    return read_table(path, _TYPES | {"split": "str"})

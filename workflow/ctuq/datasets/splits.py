@@ -10,6 +10,7 @@ import pandas as pd
 from ctuq.datasets.index import OK
 from ctuq.datasets.splits_file import read_splits
 from ctuq.errors import InputError
+from ctuq.io.text import printable
 from ctuq.layout import SPLITS
 from ctuq.seeds import derive_seed
 
@@ -101,7 +102,7 @@ def _describe(unknown: Sequence[str], candidates: Collection[str]) -> str:
     named = []
     for patient in unknown[:10]:
         near = difflib.get_close_matches(patient, sorted(candidates), n=1)
-        shown = patient if patient.isprintable() else repr(patient)
+        shown = printable(patient)
         named.append(f"{shown} (the scans have {near[0]})" if near else shown)
     return ", ".join(named) + (f" and {len(unknown) - 10} more" if len(unknown) > 10 else "")
 

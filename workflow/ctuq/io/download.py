@@ -1,10 +1,8 @@
 """One checked file in a download folder that several studies may share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from ctuq.errors import InputError
 from ctuq.io.transfer import Transfer, file_md5, say
@@ -42,15 +40,10 @@ def _is_finished(target: Path, size: int, md5: str) -> bool:
     return True
 
 
-@contextmanager
-def _lock(target: Path) -> Iterator[None]:
+def _lock(target: Path) -> AcquireReturnProxy:
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         say(target, "waiting for another run that is downloading it")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.io.storage import write_text
+from ctuq.io.storage import atomic, write_text
+from ctuq.io.text import guard_formula, remove_guard
 
 MISSING = "–"
 
@@ -59,22 +60,25 @@ def write_table(frame: pd.DataFrame, stem: Path) -> None:
     write_text(stem.with_name(f"{stem.name}.tex"), as_latex(frame))
 
 
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """Guarded against formulas, which `read_table` undoes. File names that are not UTF-8 keep their bytes."""
+    guarded = frame.assign(**{name: frame[name].map(guard_formula) for name in _text_columns(frame)})
+    return guarded.to_csv(index=False, lineterminator="\n").encode("utf-8", "surrogateescape")
+
+
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which `read_table` removes."""
-    guarded = frame.assign(**{name: frame[name].map(_guard) for name in _text_columns(frame)})
-    write_text(path, guarded.to_csv(index=False, lineterminator="\n"))
+    with atomic(path) as partial:
+        partial.write_bytes(csv_bytes(frame))
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, types: Mapping[str, str] | None = None) -> pd.DataFrame:
     """The table that `write_csv` was given. Missing text comes back as "", and a missing number as NaN."""
+    dtype = types or dict.fromkeys(_NAMES, "str")
     frame = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(_NAMES, "str"),
-        keep_default_na=False,
-        na_values=[""],
+        path, dtype=dtype, keep_default_na=False, na_values=[""], encoding_errors="surrogateescape"
     )
     texts = [name for name in frame if frame[name].dtype == "str"]
-    return frame.assign(**{name: frame[name].fillna("").str.removeprefix("'") for name in texts})
+    return frame.assign(**{name: frame[name].fillna("").map(remove_guard).astype("str") for name in texts})
 
 
 def stack(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -162,7 +166,3 @@ def _cells(frame: pd.DataFrame) -> list[list[str]]:
 
 def _text_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-
-
-def _guard(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r'")) else value

@@ -3,26 +3,20 @@
 SimpleITK and nibabel cannot look into a zip, and SimpleITK aborts the process on a path that is not UTF-8.
 """
 
-import os
 import posixpath
 import re
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
-from ctuq.io.scans.data_files import HEADER_SUFFIX, data_file
+from ctuq.io.scans.data_files import HEADER_SUFFIX, MAX_METAIMAGE_HEADER_BYTES, Source, data_file, exists
 from ctuq.io.scans.frames import MAX_BYTES
-from ctuq.io.scans.metaimage import MAX_HEADER_BYTES
 from ctuq.io.scans.zips import open_zip, split_member
 from ctuq.io.unusable import Unusable
 
 VOLUME_SUFFIX = re.compile(r"\.(mhd|mha|nrrd|nhdr|(?:nii|hdr)(?:\.gz|\.bz2|\.zst)?)$", re.IGNORECASE)
-
-Source = Path | zipfile.ZipFile
 
 
 def pixel_file(root: Path, file: str) -> str:
@@ -31,9 +25,9 @@ def pixel_file(root: Path, file: str) -> str:
         return ""
     archive, member = split_member(root, file)
     if not archive:
-        return _data_file(root, file) if _exists(root, file) else ""
+        return data_file(root, file) if exists(root, file) else ""
     with open_zip(root / archive) as zipped:
-        return (pixels := _data_file(zipped, member)) and f"{archive}/{pixels}"
+        return (pixels := data_file(zipped, member)) and f"{archive}/{pixels}"
 
 
 @contextmanager
@@ -48,30 +42,19 @@ def staged(root: Path, file: str) -> Iterator[tuple[Path, Path]]:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctuq-")))
         # Names from a zip are never used as paths, so nothing lands outside the folder.
         header = pixels = _place(source, member, folder / f"scan.{VOLUME_SUFFIX.findall(member)[0].lower()}")
-        if name := _data_file(source, member):
-            if not _exists(source, name):
+        if name := data_file(source, member):
+            if not exists(source, name):
                 raise Unusable(f"missing data file: {posixpath.basename(name)}")
             compression = "".join(re.findall(r"\.(?:gz|bz2|zst)$", name.lower()))
             pixels = _place(source, name, folder / f"pixels{compression}")
         yield header, pixels
 
 
-def _data_file(source: Source, name: str) -> str:
-    with (source / name).open("rb") if isinstance(source, Path) else source.open(name) as stream:
-        return data_file(name, stream, partial(_exists, source))
-
-
-def _exists(source: Source, name: str) -> bool:
-    if isinstance(source, Path):
-        return os.path.isfile(source / name)  # noqa: PTH113 (never raises)
-    return name in source.namelist()
-
-
 def _place(source: Source, name: str, target: Path) -> Path:
     if isinstance(source, Path):
         target.symlink_to((source / name).absolute())
         return target
-    if source.getinfo(name).file_size > MAX_BYTES + MAX_HEADER_BYTES:
+    if source.getinfo(name).file_size > MAX_BYTES + MAX_METAIMAGE_HEADER_BYTES:
         raise Unusable(f"too large: the limit is {MAX_BYTES // 2**30} GiB a file")
     with source.open(name) as packed, target.open("wb") as copy:
         shutil.copyfileobj(packed, copy, 2**20)

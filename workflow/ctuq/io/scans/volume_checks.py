@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from ctuq.io.scans.metaimage import data_file, read_header
+from ctuq.io.scans.data_files import data_file, metaimage_fields
 from ctuq.io.unusable import Unusable
 
 _BLOCK_BYTES = 2**20
@@ -20,9 +20,9 @@ def check_length(found: int, needed: int, exact: bool) -> None:
 def check_metaimage(path: Path, needed: int) -> None:
     """SimpleITK returns whatever was in memory where compressed pixels are damaged."""
     with path.open("rb") as stream:
-        header = read_header(stream)
+        header = metaimage_fields(stream)
         start = stream.tell()
-    pixels = data_file(path.name, header)
+    pixels = data_file(path.parent, path.name)
     skipped = int(header.get("HeaderSize", 0))
     with (path.parent / (pixels or path.name)).open("rb") as stream:
         start = stream.seek(skipped if skipped > 0 else 0 if pixels else start)

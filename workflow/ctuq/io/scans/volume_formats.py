@@ -18,8 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.io.scans import metaimage
-from ctuq.io.scans.data_files import nrrd_lines
+from ctuq.io.scans.data_files import metaimage_fields, nrrd_lines
 from ctuq.io.scans.frames import MAX_BYTES
 from ctuq.io.scans.nifti import RAS_TO_LPS
 from ctuq.io.scans.volume_checks import check_length, check_metaimage
@@ -212,7 +211,7 @@ def read_metaimage(path: Path, pixels: Path) -> Volume:
     import SimpleITK as sitk
 
     with path.open("rb") as stream:
-        header = metaimage.read_header(stream)
+        header = metaimage_fields(stream)
     if pixels != path:
         header["ElementDataFile"] = pixels.name
         path = path.with_name("renamed.mhd")

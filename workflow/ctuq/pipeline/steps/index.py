@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from ctuq.datasets.folders import list_files, shard_files
-from ctuq.datasets.index import index_files, write_index
+from ctuq.datasets.index import index_files
 from ctuq.domains.choice import domain_of
+from ctuq.io.tables import write_csv
 from ctuq.pipeline.steps.job import Job
 
 
@@ -13,4 +14,4 @@ def run(job: Job) -> None:
     root = Path(scans["root"])
     files = scans["archives"] or list_files(root)
     mine = shard_files(files, int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])
-    write_index(index_files(root, mine, domain_of(job.settings)), job.output("index_file"))
+    write_csv(index_files(root, mine, domain_of(job.settings)), job.output("index_file"))

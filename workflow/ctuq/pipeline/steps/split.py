@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from ctuq.datasets.index import COLUMNS, OK, describe_notices, merge_indexes, read_index, write_index
+from ctuq.datasets.index import COLUMNS, OK, describe_notices, merge_indexes, read_index
 from ctuq.datasets.patients import describe_patients
 from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
 from ctuq.domains.choice import domain_of
 from ctuq.io.storage import write_json
+from ctuq.io.tables import write_csv
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps.job import Job
 from ctuq.stats.needs import shortage
@@ -31,13 +32,13 @@ def run(job: Job) -> None:
         "unlisted": unlisted_patients(index, listed) if listed else [],
         "unusable": unusable_patients(index, listed) if listed else [],
     }
-    write_index(index, job.output("index_file"))
+    write_csv(index, job.output("index_file"))
     for path in job.outputs.get("slices", ()):
-        write_index(chosen, path)
+        write_csv(chosen, path)
     write_json(job.output("left_out"), left_out)
     for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
         rows = chosen[chosen["split"] == split]
-        write_index(rows, path)
+        write_csv(rows, path)
         job.say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
     # Before the run, only the patients who were asked for could be counted.
     calibrating = chosen.loc[chosen["split"] == "calibration", "patient"].nunique()
