@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ctuq.datasets import luna16
-from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
+from ctuq.datasets.splits import choose_slices, left_out_patients
 from ctuq.datasets.splits_file import read_splits
 from ctuq.errors import InputError
 from ctuq.io.tables import write_csv
@@ -102,7 +102,7 @@ def test_patients_who_are_left_out_are_reported(write):
     index.loc[index["patient"] == "006", "status"] = "skipped: blank"
     file = write(FOUR + "006,test\n")
     assert set(choose(index, splits_file=file)["patient"]) == {"001", "002", "003", "004"}
-    assert (unlisted_patients(index, file), unusable_patients(index, file)) == (["005"], ["006"])
+    assert left_out_patients(index, file) == {"unlisted": ["005"], "unusable": ["006"]}
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def shard_files(files: Sequence[str], shard: int, shards: int) -> list[str]:
 
 
 def _shard_key(file: str) -> int:
-    # Ten hashes would often put three of LUNA16's large archives in one job and none in another.
+    # LUNA16's ten large archives go by number: by hash, one job would often get three and another none.
     if archive := _LUNA16_ARCHIVE.search(file):
         return int(archive[1])
     return int.from_bytes(hashlib.sha256(os.fsencode(_PAIR_SUFFIX.sub("", file))).digest()[:8])

@@ -43,7 +43,7 @@ def index_files(root: Path, files: Iterable[str], domain: Domain) -> pd.DataFram
     `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
     """
     rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file, domain)]
-    return _tidy(pd.DataFrame(rows, columns=_PART_COLUMNS).astype(_TYPES))
+    return _in_order(pd.DataFrame(rows, columns=_PART_COLUMNS).astype(_TYPES))
 
 
 def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
@@ -64,7 +64,7 @@ def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
 
 def _index_file(root: Path, file: str, domain: Domain) -> list[Row]:
     source = {"file": file}
-    with suppress(Unusable), as_unusable():  # opening the scan gives the reason
+    with suppress(Unusable), as_unusable():  # if this fails, so does open_scan, which gives the reason
         source["data_file"] = pixel_file(root, file)
     try:
         scan = open_scan(root, file, domain)
@@ -74,7 +74,7 @@ def _index_file(root: Path, file: str, domain: Domain) -> list[Row]:
     rows = [source | _index_frame(file, scan, frame, domain) for frame in range(scan.frames)]
     if any(row["status"] == OK for row in rows):
         return rows
-    # A mask is one skipped file, not hundreds of skipped slices. Its middle says most about it.
+    # A mask is one skipped file, not hundreds of skipped slices. Its middle slice gives the reason.
     return [rows[len(rows) // 2] | {"frame": 0}]
 
 
@@ -126,7 +126,7 @@ def _grid(frame: Frame) -> str:
     return hashlib.sha256(repr((numbers + 0.0).tolist()).encode()).hexdigest()[:12]
 
 
-def _tidy(index: pd.DataFrame) -> pd.DataFrame:
+def _in_order(index: pd.DataFrame) -> pd.DataFrame:
     """Sort, and drop the rows of data files, which are part of their header's scan."""
     index = index[(index["status"] == OK) | ~index["file"].isin(index["data_file"])]
     return index.sort_values(_ORDER, ignore_index=True)
@@ -137,15 +137,15 @@ def merge_indexes(frames: Iterable[pd.DataFrame], domain: Domain) -> pd.DataFram
 
     Patients and series are settled here, where all files are known. `patient_from` says from what.
     """
-    index = _tidy(pd.concat(list(frames), ignore_index=True))
+    index = _in_order(pd.concat(list(frames), ignore_index=True))
     if (ok := index["status"] == OK).any():
         scans = infer_patients(index[ok], domain.alike_within)
-        # Skipped files follow their patient.
+        # Where ids were joined, skipped files get the new id too.
         names = dict(zip(index.loc[ok, "patient"], scans["patient"], strict=True))
         index["patient"] = index["patient"].map(names).fillna(index["patient"])
         index.loc[ok, "patient_from"] = scans["patient_from"]
         index.loc[ok, "series"] = separate_acquisitions(scans.sort_values(_ORDER))
-    index = _tidy(index.drop(columns=_CLUES))
+    index = _in_order(index.drop(columns=_CLUES))
     usable = index[index["status"] == OK]
     repeated = usable.groupby(["patient", "series"])["z"].diff() < SAME_POSITION_MM
     kept = usable["file"].mask(repeated).ffill()[repeated]

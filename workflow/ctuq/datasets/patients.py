@@ -1,4 +1,4 @@
-"""Who counts as one patient when the files do not say, or say something that their slices contradict.
+"""Which ids are one patient, where the files have no PatientID or give one volume several.
 
 The guarantee counts patients, and one person who counts twice makes it false. So the rules here only ever
 join the ids that the files gave. They see the whole index, and so do not depend on how it was shared out.
@@ -114,7 +114,7 @@ def describe_patients(scans: pd.DataFrame) -> list[str]:
 
 
 def _stacks(scans: pd.DataFrame, alike_within: float) -> Iterator[pd.DataFrame]:
-    """Groups of slices that each claim to be a scan of their own, but are one volume."""
+    """Groups of slices that each have an id of their own, but are one volume."""
     alone = ~scans.duplicated("patient", keep=False)
     unnamed = scans["patient_from"].isin([UID, FOLDER])
     lone = scans[alone | (unnamed & ~scans.duplicated("series", keep=False))]
@@ -127,7 +127,7 @@ def _stacks(scans: pd.DataFrame, alike_within: float) -> Iterator[pd.DataFrame]:
 
 
 def _is_stack(rows: pd.DataFrame, alike_within: float) -> bool:
-    """The less the ids say, the less it takes to overrule them."""
+    """Whether these slices are one volume. A PatientID takes more evidence to overrule than a UID or name."""
     sources, one_folder = set(rows["patient_from"]), rows["folder"].nunique() == 1
     positions, by_name = rows["z"].nunique(), sources == {FILE_NAME}
     alike = rows.sort_values(["z", "file"])["mean_hu"].diff().abs().median() < alike_within
@@ -181,7 +181,7 @@ def _same_person(scans: pd.DataFrame, unnamed: pd.DataFrame) -> Iterator[tuple[p
         return
     named = scans[scans["patient_from"] == PATIENT_ID].drop(unnamed.index, errors="ignore")
     for column in ("study_uid", "reference_uid", "person"):
-        # They also join a patient whose id only some files have lost, but never make two such into one.
+        # Files that lost their PatientID join one patient who has it. Two PatientIDs are never joined.
         known = named[named[column].isin(unnamed[column])].drop_duplicates(column)
         for value, rows in pd.concat([known, unnamed]).groupby(column):
             if value:

@@ -44,20 +44,17 @@ def choose_slices(
     _check_no_copies(usable.dropna(subset="split"))
 
     training = {patient: len(positions[patient]) for patient in ranked if splits.get(patient) == "train"}
-    caps = dict.fromkeys(splits, slices_per_patient) | _share_out(train_slices, training)
+    caps = dict.fromkeys(splits, slices_per_patient) | _equal_shares(train_slices, training)
     order = sorted(splits, key=lambda patient: (SPLITS.index(splits[patient]), patient))
     chosen = [spread(positions[name], caps[name], derive_seed(seed, "slices", name)) for name in order]
     return usable.iloc[np.concatenate(chosen)].reset_index(drop=True)
 
 
-def unlisted_patients(index: pd.DataFrame, splits_file: Path) -> list[str]:
-    """Patients with usable slices who are left out because the file does not list them."""
-    return sorted(_usable_patients(index) - read_splits(splits_file).keys())
-
-
-def unusable_patients(index: pd.DataFrame, splits_file: Path) -> list[str]:
-    """Listed patients who are left out because none of their files can be used."""
-    return sorted(read_splits(splits_file).keys() - _usable_patients(index))
+def left_out_patients(index: pd.DataFrame, splits_file: Path | None) -> dict[str, list[str]]:
+    """`unlisted` have usable slices but are not in the file. `unusable` are in it, but have none."""
+    usable = _usable_patients(index)
+    listed = set(read_splits(splits_file)) if splits_file else usable
+    return {"unlisted": sorted(usable - listed), "unusable": sorted(listed - usable)}
 
 
 def _usable_patients(index: pd.DataFrame) -> set[str]:
@@ -122,7 +119,7 @@ def _check_no_copies(rows: pd.DataFrame) -> None:
         )
 
 
-def _share_out(total: int | None, available: Mapping[str, int]) -> dict[str, int]:
+def _equal_shares(total: int | None, available: Mapping[str, int]) -> dict[str, int]:
     """Equal shares of `total`, as far as each patient has slices. The others make up for short scans."""
     left = sum(available.values()) if total is None else total
     shares = {}

@@ -1,4 +1,4 @@
-"""The array files that ctuq writes itself. They are told by their arrays' names, so also after a move."""
+"""The array files that ctuq writes itself. Their arrays' names identify them, wherever they lie."""
 
 from collections.abc import Collection
 

@@ -50,7 +50,10 @@ def intercept_fault(hu: np.ndarray) -> str:
 
 
 def _tissue_is_raised(hu: np.ndarray) -> bool:
-    """Air near -1000 does not rule this out: resampling blurs padding into it, or fills corners with it."""
+    """Whether soft tissue lies near +1000.
+
+    Values near -1000 do not rule this out: resampling blurs padding into them, or fills corners with them.
+    """
     from scipy import ndimage
 
     low, high = SHIFTED_TISSUE
@@ -74,7 +77,7 @@ def _tissue_is_raised(hu: np.ndarray) -> bool:
 
 
 def _tissue_is_lowered(hu: np.ndarray) -> bool:
-    """Air and lung then lie where only padding should, but unlike padding they are noisy."""
+    """Whether soft tissue lies near -1000. Air and lung then lie as low as padding, but are noisy."""
     noisy = (hu[:, 1:] < PADDING_BELOW_HU) & (hu[:, 1:] != hu[:, :-1])
     return bool(noisy.mean() > 0.1) and _share(hu, TISSUE_HU) < 0.1 * _share(hu, AIR_HU)
 

@@ -69,7 +69,11 @@ def metal_sinogram(
     density, mass_fractions = MATERIALS[material]
     kev, shares = spectrum(kvp)
     per_cm = np.stack(
-        [_tissue(WATER, kev), _tissue(BONE, kev), density * mass_attenuation(mass_fractions, kev)]
+        [
+            _tissue_attenuation(WATER, kev),
+            _tissue_attenuation(BONE, kev),
+            density * mass_attenuation(mass_fractions, kev),
+        ]
     )
 
     bone = np.clip((to_hu(image) - 100) / 1400, 0, 1)
@@ -83,7 +87,7 @@ def metal_sinogram(
     return _as_water(np.log(photons / np.maximum(counts, 1)), per_cm[0], shares) / pixel_cm
 
 
-def _tissue(mass_fractions: Mapping[str, float], kev: np.ndarray) -> np.ndarray:
+def _tissue_attenuation(mass_fractions: Mapping[str, float], kev: np.ndarray) -> np.ndarray:
     """Attenuation in /cm, at each energy, of a tissue whose pixel value at the reference energy is 1."""
     per_gram = mass_attenuation(mass_fractions, np.append(kev, REFERENCE_KEV))
     return UNIT_PER_CM * per_gram[:-1] / per_gram[-1]

@@ -31,7 +31,7 @@ MAP_NOTE = "Computed by ctuq, which is research software. Not for diagnosis."
 
 
 def is_own_map(image: Dataset) -> bool:
-    """Anonymisers remove descriptions. Maps then still differ from phantoms, whose values are whole."""
+    """Whether ctuq wrote `image` as a result. If anonymised, its fractional slope still shows that."""
     fractional = image.get("Manufacturer") == "ctuq" and image.get("RescaleSlope") != 1
     return fractional or str(image.get("DerivationDescription")).startswith("Computed by ctuq")
 

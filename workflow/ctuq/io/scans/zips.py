@@ -8,7 +8,7 @@ from typing import IO
 
 from ctuq.io.unusable import Unusable
 
-# CT shrinks to between a half and a tenth. What unpacks to more than both of these is no scan.
+# CT compresses 2 to 10-fold. Content is refused if it exceeds both this ratio and this size.
 MAX_RATIO = 100
 ANY_RATIO_BYTES = 128 * 2**20
 
@@ -54,7 +54,7 @@ def open_file(root: Path, file: str) -> tuple[IO[bytes], int]:
     stat = (root / (name or file)).stat()
     if not name:
         return (root / file).open("rb"), stat.st_size
-    archive = _kept_open((root / name).absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    archive = _cached_zip((root / name).absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns)
     info = archive.getinfo(member)
     if info.flag_bits & 1:
         raise Unusable("cannot be read: the zip has a password. Unpack it first")
@@ -66,6 +66,6 @@ def open_file(root: Path, file: str) -> tuple[IO[bytes], int]:
 
 
 @lru_cache(maxsize=1)
-def _kept_open(path: Path, *version: int) -> zipfile.ZipFile:
+def _cached_zip(path: Path, *version: int) -> zipfile.ZipFile:
     """Opening a zip reads its whole list of files, which is too slow to repeat for each of thousands."""
     return open_zip(path)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ctuq.datasets.index import COLUMNS, OK, describe_notices, merge_indexes, read_index
 from ctuq.datasets.patients import describe_patients
-from ctuq.datasets.splits import choose_slices, unlisted_patients, unusable_patients
+from ctuq.datasets.splits import choose_slices, left_out_patients
 from ctuq.domains.choice import domain_of
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
@@ -28,10 +28,7 @@ def run(job: Job) -> None:
         train_slices=data["train_slices"],
         splits_file=listed,
     )
-    left_out = {
-        "unlisted": unlisted_patients(index, listed) if listed else [],
-        "unusable": unusable_patients(index, listed) if listed else [],
-    }
+    left_out = left_out_patients(index, listed)
     write_csv(index, job.output("index_file"))
     for path in job.outputs.get("slices", ()):
         write_csv(chosen, path)
@@ -40,7 +37,7 @@ def run(job: Job) -> None:
         rows = chosen[chosen["split"] == split]
         write_csv(rows, path)
         job.say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
-    # Before the run, only the patients who were asked for could be counted.
+    # The check before the run counted every listed patient, also those who now prove unusable.
     calibrating = chosen.loc[chosen["split"] == "calibration", "patient"].nunique()
     for warning in shortage(calibrating, job.settings["rcps"]) if left_out["unusable"] else ():
         job.say(warning)
