@@ -72,7 +72,7 @@ def tables_for(verdict, members=("0", "1")):
 
 
 def judged(tables, method="dps"):
-    return judge([Evidence(method, tables, 0.1, "additive")]).set_index("name")
+    return judge([Evidence(method, tables, 0.1, "additive", [*tables["slices"]["method"]])]).set_index("name")
 
 
 @cache

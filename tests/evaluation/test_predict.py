@@ -34,6 +34,15 @@ def test_batch_sizes_and_the_order_of_slices_do_not_change_the_result(method):
     assert_same(together, alone[::-1], 1e-5)
 
 
+def test_a_method_with_one_answer_and_several_trainings_gives_their_mean():
+    models = [trained("fbpconvnet"), model_of("fbpconvnet").eval()]
+    first, second, both = (
+        predict(some, samples=None)[0]["mean"] for some in (models[:1], models[1:], models)
+    )
+    assert np.abs(first - second).max() > 1e-4
+    np.testing.assert_allclose(both, (first + second) / 2, atol=1e-6)
+
+
 def test_stored_weights_load_in_evaluation_mode(tmp_path):
     model = model_of("dps", batch_norm=True)
     save(model.state_dict(), tmp_path / "weights.pt")

@@ -6,6 +6,7 @@ VARIANTS = {
     "whole": {},
     "sparse": {
         "samplers": ["my_sampler"],
+        "plugins": ["my_sampler"],
         "fbpconvnet": False,
         "seeds": [7],
         "shifts": ["noise"],

@@ -16,9 +16,9 @@ from ctuq.pipeline.steps import calibrate, detect, score, summarise, tabulate
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.provenance import describe
 from ctuq.study.receipts import Receipt, write_receipt
-from ctuq.study.settings.resolve import resolve
+from ctuq.study.settings.resolve import resolve, validate
 
-SIDE, DRAWS, TEST_PATIENTS = 24, 20, 6
+SIDE, DRAWS = 24, 20
 HOSTILE = "<script>alert(1)</script> $x^$ & é"
 TABLES = ["ssim", "calibration", "rcps", "shift", "differences", "cost", "claims"]
 SCORES = ["ssim", "calibration", "slices", "curves", "scaling"]
@@ -49,30 +49,39 @@ def make_study(
     seeds: Sequence[int] = (0, 1),
     shifts: Sequence[str] = ("metal", "noise"),
     calibration: int = 36,
+    test: int = 6,
     collapsed: bool = False,
     layer: dict | None = None,
+    plugins: Sequence[str] = (),
 ) -> Path:
-    """Members disagree ten times as much at the bone of a shifted slice, and all are overconfident."""
+    """Members disagree ten times as much at the bone of a shifted slice, and all are overconfident.
+
+    `plugins` are those of the `samplers` that the settings name as a user's.
+    """
     settings = resolve("smoke", [layer or {}]).model_dump(mode="json")
+    for name, options in settings["methods"].items():
+        options["enabled"] = name in samplers or (name == "fbpconvnet" and fbpconvnet)
+    settings["methods"] |= {name: {"sampler": "mine.py:Mine", "enabled": True} for name in plugins}
     settings["ensemble"] |= {"seeds": list(seeds), "samples": DRAWS}
     settings["shift"]["kinds"] = list(shifts)
-    methods = ["fbp", *["fbpconvnet"] * fbpconvnet, *samplers]
-    sizes = {"calibration": calibration, **dict.fromkeys(["test", *shifts], TEST_PATIENTS)}
+    typed = validate(settings)
+    methods = list(typed.specs)
+    sizes = {"calibration": calibration, **dict.fromkeys(["test", *shifts], test)}
     folder.mkdir(parents=True, exist_ok=True)
     with chdir(folder):
-        _write_data({"train": 3, "validation": 1, "calibration": calibration, "test": TEST_PATIENTS})
+        _write_data({"train": 3, "validation": 1, "calibration": calibration, "test": test})
         for method in methods:
-            members = len(seeds) if method in samplers else 0
-            for name, count in sizes.items() if members else [("test", TEST_PATIENTS)]:
+            members = len(typed.seeds(method)) if method in samplers else 0
+            for name, count in sizes.items() if members else [("test", test)]:
                 with record_writer(Path(f"predictions/{method}/{name}-0.npy"), count) as append:
                     for number in range(count):
                         append(_record(method, members, name, number, collapsed))
-            for seed in seeds if members else [0] * (method != "fbp"):
+            for seed in typed.seeds(method):
                 _write_model(method, seed)
             _score(settings, method, bool(members), list(sizes))
         _write_model("dps", 99, stale=True)
         write_json(Path("study.json"), describe("smoke", settings, settings))
-        _summarise(settings, methods, list(samplers))
+        _summarise(settings, methods, typed.samplers)
     return folder
 
 

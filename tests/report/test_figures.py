@@ -5,11 +5,10 @@ import pytest
 from PIL import Image
 
 from ctuq.io.tables import select
+from ctuq.methods.registry import MethodSpec
 from ctuq.report.figures.catalogue import KINDS, figure_names, split_name
 from ctuq.report.figures.drawing import draw
 from ctuq.report.figures.graph import arrange, direct_needs
-from ctuq.report.figures.images import uncertainty_maps
-from ctuq.report.figures.quality import scaling_curves
 from ctuq.report.figures.style import PAGE_WIDTH, save
 from ctuq.report.results import Results
 from tests.report.synthetic import HOSTILE
@@ -46,8 +45,9 @@ def test_the_metal_figure_shows_its_maps_in_hu_on_one_scale(whole):
 
 
 def test_a_huge_spread_at_the_metal_leaves_the_clean_maps_visible(whole):
-    examples = whole.examples | {"crps/metal/predictive": 1000 * whole.examples["crps/metal/predictive"]}
-    clean = uncertainty_maps(examples, "crps").axes[0].images[4]
+    results = Results(whole.folder)
+    results.examples["crps/metal/predictive"] *= 1000
+    clean = draw("metal-crps", results).axes[0].images[4]
     assert clean.norm(clean.get_array().max()) >= 0.5
 
 
@@ -103,9 +103,10 @@ def test_scores_and_their_threshold_share_a_unit(whole):
 
 
 def test_files_are_the_same_each_time_and_a_name_is_never_a_formula(whole, tmp_path):
-    table = whole.summary("scaling").replace({"method": {"dps": HOSTILE}})
+    results = Results(whole.folder)
+    results.specs["dps"] = MethodSpec(HOSTILE, "")
     for name in ("first", "second"):
-        save(scaling_curves(table), tmp_path / name)
+        save(draw("scaling", results), tmp_path / name)
     for suffix in ("png", "pdf"):
         assert (tmp_path / f"first.{suffix}").read_bytes() == (tmp_path / f"second.{suffix}").read_bytes()
     assert (tmp_path / "first.pdf").read_bytes().startswith(b"%PDF")

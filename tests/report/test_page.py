@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from ctuq.io.storage import read_json, write_json
+from ctuq.io.storage import file_digest, read_json, write_json
 from ctuq.io.tables import rounded, select, write_csv
 from ctuq.pipeline.steps import report
 from ctuq.report.overview import headline
@@ -140,7 +140,8 @@ def test_the_step_stores_the_headline_and_removes_only_its_own_stale_figures(stu
     for name in ("metal-dps", "mine", "cost"):
         (tmp_path / "figures" / f"{name}.png").touch()
         if name != "mine":
-            write_receipt(tmp_path, f"draw/{name}", Receipt({}, {}, None, {}, {}))
+            drawn = {f"figures/{name}.png": file_digest(tmp_path / "figures" / f"{name}.png")}
+            write_receipt(tmp_path, f"draw/{name}", Receipt({}, {}, None, {}, drawn))
     with chdir(tmp_path):
         report.run(job({}, {"figures": current}, {"page": "report.html", "headline": "headline.txt"}))
         assert sorted(map(str, Path("figures").iterdir())) == sorted([*current, "figures/mine.png"])
@@ -165,7 +166,7 @@ def test_the_intervals_of_an_older_study_are_called_what_they_are(pages, tmp_pat
 def test_krcps_is_called_a_variant(studies, pages, tmp_path):
     text = words(pages["whole"]).replace("Unlike K-RCPS itself", "")
     assert text.count("K-RCPS") == text.count("K-RCPS variant") > 0
-    study = small_copy(studies["whole"], tmp_path).study
+    study = small_copy(studies["whole"], tmp_path).stored.description
     study["settings"]["rcps"]["procedure"] = "krcps"
     write_json(tmp_path / "study.json", study)
     assert "krcps, a variant of K-RCPS" in " ".join(headline(tmp_path).split())

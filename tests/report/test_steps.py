@@ -10,6 +10,8 @@ from ctuq.study.code import Code
 from tests.report.conftest import VARIANTS
 from tests.report.synthetic import make_study
 
+STEPS = PACKAGE / "pipeline" / "steps"
+
 
 def test_joined_tables_hold_each_methods_scores_unchanged(studies):
     for name in ("ssim", "calibration", "rcps", "shift"):
@@ -54,8 +56,9 @@ def test_the_raw_risk_of_the_claims_is_that_of_the_rcps_table(studies):
     assert raw == pytest.approx(select(results.table("rcps"), method="dps")["test_risk_before"].iloc[0])
 
 
-def test_samplers_built_to_meet_the_claims_meet_them(studies):
-    verdicts = select(Results(studies["whole"]).table("claims"), method="dps").set_index("name")["verdict"]
+def test_samplers_built_to_meet_the_claims_meet_them(tmp_path):
+    study = make_study(tmp_path, samplers=["dps"], shifts=["metal"], test=40)
+    verdicts = Results(study).table("claims", method="dps").set_index("name")["verdict"]
     built_in = [
         "ssim_pred",
         "nll",
@@ -71,6 +74,10 @@ def test_samplers_built_to_meet_the_claims_meet_them(studies):
 
 @pytest.mark.parametrize("step", ["tabulate", "summarise"])
 def test_a_change_of_figure_code_cannot_rerun_the_tables(step, tmp_path):
-    files = Code(tmp_path / "cache.json").digests(PACKAGE / "pipeline" / "steps" / f"{step}.py")
+    files = Code(tmp_path / "cache.json").digests(STEPS / f"{step}.py")
     assert "ctuq/io/tables.py" in files
-    assert not [file for file in files if file.startswith(("ctuq/figures", "ctuq/report"))]
+    assert "ctuq/report/figures/style.py" in Code(tmp_path / "cache.json").digests(STEPS / "draw.py")
+    # The claims are judged for a table, so only they may count.
+    assert {file.rpartition("/")[0] for file in files if file.startswith("ctuq/report/")} <= {
+        "ctuq/report/claims"
+    }

@@ -1,12 +1,13 @@
 # From the scores to tables, figures and the report. Figures and the report read only RESULTS.
 
-from ctuq.report.figures.catalogue import KINDS, figure_names, split_name
+from ctuq.domains.choice import domain_of
+from ctuq.report.figures.catalogue import about, figure_names
 from ctuq.study.result_files import JOINED, RESULTS, SUMMARY, TABLES, TABULATED
 
 TABLE_FILES = expand("tables/{name}.{suffix}", name=TABLES, suffix=["csv", "md", "tex"])
 FIGURES = figure_names(
     samplers=plan.samplers,
-    trained=len(plan.methods) > 1,
+    trained=any(spec.trains for spec in plan.specs.values()),
     shifts=plan.shifts,
     procedures=plan.settings.rcps.procedures,
 )
@@ -76,7 +77,7 @@ if not plan.redraw:
         resources:
             **plan.resources("evaluate"),
         params:
-            job=plan.job("tabulate", "ensemble.eps", "rcps.epsilon", "rcps.procedure"),
+            job=plan.job("tabulate", "ensemble.eps", "rcps.epsilon", "rcps.procedure", runtime_settings=["methods"]),
         shell:
             STEP
 
@@ -138,7 +139,7 @@ rule draw_figure:
         **plan.resources("small"),
     params:
         job=plan.job("draw"),
-        about=lambda w: KINDS[split_name(w.figure)[0]],
+        about=lambda w: about(w.figure, domain_of(plan.settings.model_dump())),
     shell:
         STEP
 

@@ -37,7 +37,8 @@ class Domain:
         low: The value that 0 stands for. `high` is the one that 1 stands for.
         bulk: What most of an object is made of, by name, and its value.
         foreground: From an (H, W) image to the mask of the object. Tables call that region `body`.
-        regions: The title of each part of the object, by its name in the tables.
+        regions: The title of each part of the object, by its name in the tables. The report's text quotes
+            the last, so put the hardest to reconstruct there.
         region_labels: From an (H, W) image to each pixel's index into `regions`, or `outside`.
         windows: For the roles `overview`, `detail` (insets and small contrasts) and `wide` (everything).
         alike_within: Neighbouring slices of one object differ by less than this in their mean value.
@@ -47,6 +48,7 @@ class Domain:
         draw_phantom: From a random generator to a generated object.
         shift: `shift(kind, scanner, truth, pixel_mm, seed, options)` measures a slice again, under a change
             that training never saw.
+        remarks: The report's sentences that compare with the sources' numbers, if those are of this domain.
     """
 
     name: str
@@ -64,6 +66,7 @@ class Domain:
     intercept_fault: Callable[[np.ndarray], str]
     draw_phantom: Callable[[np.random.Generator], Phantom]
     shift: Callable[..., dict[str, np.ndarray]]
+    remarks: Mapping[str, str]
 
     @property
     def span(self) -> float:

@@ -1,6 +1,7 @@
 """Misses and widths of calibrated intervals on the test patients, and the tables made of them."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ctuq.stats.bounds import BOUNDS
 from ctuq.stats.search import LossCurves
 from ctuq.stats.stretch import cut, missed, stretch
 
+_NAME = ("procedure", "bound")
+_name = itemgetter(*_NAME)
 _WIDTHS = ("mean_width_hu", "body_width_hu", "uncut_width_hu")
 # The columns of the table `rcps`, before and after the miss rates of the domain's regions.
 _BEFORE_REGIONS = (
@@ -66,17 +69,17 @@ class Tally:
             misses[row] += LossCurves([prediction.scores(procedure, limits)]).steps_above(lams)[:, 0]
 
     def summary(self) -> pd.DataFrame:
-        """A row for each procedure and bound. An infeasible one has only the figures of the raw intervals."""
-        raw = self._figures(self._raw)
+        """A row for each procedure and bound. An infeasible one has only the raw intervals' numbers."""
+        raw = self._rates_and_widths(self._raw)
         shared = {
             "epsilon": self._fitted["epsilon"],
             "delta": self._fitted["delta"],
             "test_risk_before": raw["test_risk"],
             "mean_width_before_hu": raw["mean_width_hu"],
         }
-        figures = {_name(fit): self._figures(counts) for fit, counts in self._fits}
+        tested = {_name(fit): self._rates_and_widths(counts) for fit, counts in self._fits}
         rows = [
-            {**fit, **shared, **_lambda(fit, self._domain), **figures.get(_name(fit), {})}
+            {**fit, **shared, **_lambda(fit, self._domain), **tested.get(_name(fit), {})}
             for fit in self._fitted["rules"]
         ]
         columns = [*_BEFORE_REGIONS, *self._region_columns, *_AFTER_REGIONS]
@@ -85,17 +88,12 @@ class Tally:
     def losses(self) -> pd.DataFrame:
         """A row for each feasible fit and test patient."""
         pixels = self._pixels.sum(axis=(1, 2))
-        before = self._raw.misses.sum(axis=(1, 2)) / pixels
-        rows = [
-            (*_name(fit), patient, before[row], counts.misses[row].sum() / pixels[row], width / pixels[row])
-            for fit, counts in self._fits
-            for (patient, row), width in zip(
-                self._rows.items(), counts.widths[:, 0] * self._domain.span, strict=True
-            )
-        ]
-        return pd.DataFrame(
-            rows, columns=["procedure", "bound", "patient", "loss_before", "loss", "mean_width_hu"]
-        )
+        before, rows = self._raw.misses.sum(axis=(1, 2)) / pixels, []
+        for fit, counts in self._fits:
+            after = counts.misses.sum(axis=(1, 2)) / pixels
+            widths = counts.widths[:, 0] * self._domain.span / pixels
+            rows += [(*_name(fit), *row) for row in zip(self._rows, before, after, widths, strict=True)]
+        return pd.DataFrame(rows, columns=[*_NAME, "patient", "loss_before", "loss", "mean_width_hu"])
 
     def risk_curves(self) -> pd.DataFrame:
         """For the procedures with one λ: the risk on both splits, and each bound, against λ."""
@@ -119,14 +117,12 @@ class Tally:
             for fit, counts in self._fits
             for block, rate in enumerate(self._block_rates(counts))
         ]
-        return pd.DataFrame(
-            rows, columns=["procedure", "bound", "row", "column", "miss_rate_before", "miss_rate"]
-        )
+        return pd.DataFrame(rows, columns=[*_NAME, "row", "column", "miss_rate_before", "miss_rate"])
 
     def _block_rates(self, counts: _Counts) -> np.ndarray:
         return mean_share(counts.misses.sum(axis=2), self._pixels.sum(axis=2))
 
-    def _figures(self, counts: _Counts) -> dict[str, float]:
+    def _rates_and_widths(self, counts: _Counts) -> dict[str, float]:
         by_region = self._pixels.sum(axis=1)
         pixels, body = by_region.sum(axis=1), by_region[:, : self._domain.outside].sum(axis=1)
         widths = mean_share(counts.widths, np.stack([pixels, body, pixels], axis=1)) * self._domain.span
@@ -137,10 +133,6 @@ class Tally:
             **dict(zip(self._region_columns, region_rates[:-1], strict=True)),
             "miss_worst_block": self._block_rates(counts).max(),
         }
-
-
-def _name(fit: IntervalFit) -> tuple[str, str]:
-    return fit["procedure"], fit["bound"]
 
 
 def _lambda(fit: IntervalFit, domain: Domain) -> dict[str, float]:

@@ -38,10 +38,8 @@ class Fitter:
     def single(self, procedure: str) -> tuple[list[IntervalFit], dict[str, list[float]]]:
         """`additive` or `scaled`: the fits, and the risk and its bounds against λ."""
         curves = self._curves(list(self.patients), lambda one: one.scores(procedure, self.limits))
-        fits = [
-            self._fit({"procedure": procedure}, bound, partial(self._one_lambda, curves)) for bound in BOUNDS
-        ]
-        lams = self._span(curves, [lam for fit in fits for lam in fit["lambdas"]])
+        fits = self._fits({"procedure": procedure}, partial(self._one_lambda, curves))
+        lams = self._plotted_lambdas(curves, [lam for fit in fits for lam in fit["lambdas"]])
         losses = curves.losses(lams)
         bounds = {bound: upper_bounds(losses, self.delta, bound).tolist() for bound in BOUNDS}
         return fits, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
@@ -64,9 +62,10 @@ class Fitter:
             shift = smallest_lambda(curves, self.epsilon, self.delta, bound)
             return [shifted(shift, offset) for offset in offsets]
 
-        return [self._fit(form, bound, solve) for bound in BOUNDS]
+        return self._fits(form, solve)
 
     def tissue(self) -> list[IntervalFit]:
+        """A λ for each of the domain's regions, and one for the pixels outside them."""
         form = {"procedure": "tissue"}
         *regions, outside = self._group_curves(form, self.domain.outside + 1)
 
@@ -79,12 +78,12 @@ class Fitter:
             # What lies outside is no part of the joint promise, so it takes none of the regions' δ.
             return lams + (self._one_lambda(outside, bound) if len(outside) >= needed else [max(lams)])
 
-        return [self._fit(form, bound, solve) for bound in BOUNDS]
+        return self._fits(form, solve)
 
     def entrywise(self, blocks: int) -> list[IntervalFit]:
         form = {"procedure": "entrywise", "blocks": blocks}
         solve = partial(self._simultaneous, self._group_curves(form, blocks**2))
-        return [self._fit(form, bound, solve) for bound in BOUNDS]
+        return self._fits(form, solve)
 
     def _one_lambda(self, curves: LossCurves, bound: str) -> list[float]:
         return [shifted(smallest_lambda(curves, self.epsilon, self.delta, bound))]
@@ -107,13 +106,17 @@ class Fitter:
             raise InfeasibleError(fewest, separate, "patients with each tissue")
         return [shifted(smallest_lambda(curves, self.epsilon, share, bound)) for curves in groups]
 
-    def _fit(self, form: IntervalFit, bound: str, solve: Callable[[str], list[float]]) -> IntervalFit:
+    def _fits(self, form: IntervalFit, solve: Callable[[str], list[float]]) -> list[IntervalFit]:
+        """A fit for each bound. `form` is its procedure and groups, and `solve(bound)` finds its λ."""
         limits = None if self.limits is None else list(self.limits)
-        fit: dict[str, Any] = {"n_units": len(self.patients), **form, "bound": bound, "limits": limits}
-        try:
-            return fit | {"status": "ok", "lambdas": solve(bound), "n_needed": None}
-        except InfeasibleError as error:
-            return fit | {"status": str(error), "lambdas": [], "n_needed": error.needed}
+        fits: list[IntervalFit] = []
+        for bound in BOUNDS:
+            try:
+                outcome: dict[str, Any] = {"status": "ok", "lambdas": solve(bound), "n_needed": None}
+            except InfeasibleError as error:
+                outcome = {"status": str(error), "lambdas": [], "n_needed": error.needed}
+            fits.append({"n_units": len(self.patients), **form, "bound": bound, "limits": limits, **outcome})
+        return fits
 
     def _predictions(self, patient: str) -> Iterator[Prediction]:
         return (Prediction(self.records[index], self.domain) for index in self.patients[patient])
@@ -150,10 +153,9 @@ class Fitter:
                 samples.append(pixels[:, random.permutation(pixels.shape[1])[:quota]])
         return np.concatenate(samples, axis=1)
 
-    def _span(self, curves: LossCurves, fitted: list[float]) -> np.ndarray:
+    def _plotted_lambdas(self, curves: LossCurves, fitted: list[float]) -> np.ndarray:
         """Values of λ to plot: from a risk of 3ε to one of ε/10, and past 0 and each fitted value."""
         marks = [0.0, *fitted, curves.lambda_at(3 * self.epsilon), curves.lambda_at(self.epsilon / 10)]
         margin = (max(marks) - min(marks)) / 20
-        return np.unique(
-            [*np.linspace(min(marks) - margin, max(marks) + margin, _CURVE_POINTS), 0.0, *fitted]
-        )
+        evenly = np.linspace(min(marks) - margin, max(marks) + margin, _CURVE_POINTS)
+        return np.unique([*evenly, 0.0, *fitted])

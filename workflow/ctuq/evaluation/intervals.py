@@ -43,7 +43,10 @@ def calibrate(
     check_bound(bound)
     check_level("epsilon", epsilon)
     check_level("delta", delta)
-    _check_procedures(procedures, blocks, groups)
+    if not procedures or not set(procedures) <= set(PROCEDURES):
+        raise InputError(f"procedures must be one or more of {', '.join(PROCEDURES)}, not {procedures}.")
+    if min(blocks, groups) < 1:
+        raise InputError(f"blocks and groups must be at least 1, not {blocks} and {groups}.")
     units = units_in_order([str(patient) for patient in patients], seed)
     fitter = Fitter(calibration_records, units, epsilon, delta, limits, seed, domain)
     fits: list[IntervalFit] = []
@@ -99,10 +102,3 @@ def assess(
         "risk_curves": tally.risk_curves(),
         "blocks": tally.block_map(),
     }
-
-
-def _check_procedures(procedures: Sequence[str], blocks: int, groups: int) -> None:
-    if not procedures or not set(procedures) <= set(PROCEDURES):
-        raise InputError(f"procedures must be one or more of {', '.join(PROCEDURES)}, not {procedures}.")
-    if min(blocks, groups) < 1:
-        raise InputError(f"blocks and groups must be at least 1, not {blocks} and {groups}.")

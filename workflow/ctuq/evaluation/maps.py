@@ -20,7 +20,7 @@ _SMOOTHING_PIXELS = 1.5
 def map_statistics(
     records: Records, patients: Sequence[str], *, domain: Domain, eps: float, limits: Limits = (0.0, 1.0)
 ) -> pd.DataFrame:
-    """The table `maps`, a row a test slice. A figure that a slice does not define is NaN.
+    """The table `maps`, a row a test slice. A value that a slice does not define is NaN.
 
     resemblance       correlation in the body of a member's map with the aleatoric one, both smoothed;
                       the mean over members
@@ -40,17 +40,11 @@ def map_statistics(
         members, draws = record["sample_mse"].shape
         noise = (members - 1) / members**2 * record["member_variance"][:, body].sum() / max(draws - 1, 1)
         shares = np.array([epistemic, max(epistemic - noise, 0)]) / (variance if variance > 0 else np.nan)
-        rows.append(
-            (
-                patient,
-                np.mean([_correlation(spread, aleatoric) for spread in spreads]),
-                *shares,
-                missed(*apply_fit(raw, record, domain), record["truth"]).mean(),
-            )
-        )
-    return pd.DataFrame(
-        rows, columns=["patient", "resemblance", "epistemic_share", "least_share", "raw_loss"]
-    )
+        resemblance = np.mean([_correlation(spread, aleatoric) for spread in spreads])
+        raw_loss = missed(*apply_fit(raw, record, domain), record["truth"]).mean()
+        rows.append((patient, resemblance, *shares, raw_loss))
+    columns = ["patient", "resemblance", "epistemic_share", "least_share", "raw_loss"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -43,7 +43,10 @@ class _HostLatents(Latents):
 
 @dataclass(frozen=True)
 class Predictor:
-    """A method's trained `models`: none for FBP. With `samples` None the method has one answer."""
+    """A method's trained `models`: none for FBP.
+
+    With `samples` None the method has one answer, which is the mean of its members' images.
+    """
 
     models: Sequence[Sampler]
     samples: int | None = None
@@ -119,8 +122,11 @@ class Predictor:
         if not self.models:
             return {"mean": record["fbp"]}, []
         if self.samples is None:
-            answer = self.models[0].sample(conditions[0], index, Latents([0], scanner.device))
-            return {"mean": answer[0, 0].cpu().numpy()}, []
+            answers = [
+                model.sample(condition, index, Latents([0], scanner.device))[0]
+                for model, condition in zip(self.models, conditions, strict=True)
+            ]
+            return {"mean": torch.cat(answers).mean(0).cpu().numpy()}, []
         members = self.models[0].members
         truth = record["truth"] if scored else None
         reducer = SliceReducer(

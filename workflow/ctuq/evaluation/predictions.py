@@ -1,12 +1,13 @@
 """A record holds what is kept of one slice's samples. `reduce.SliceReducer.result` lists its keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from ctuq.errors import InputError
+from ctuq.io.records import Record
 
-Record = Mapping[str, np.ndarray]
 Records = Sequence[Record]
 
 UNCERTAINTIES = ("epistemic", "aleatoric", "predictive")
@@ -22,6 +23,11 @@ def std_map(record: Record, uncertainty: str) -> np.ndarray:
     if uncertainty == "predictive":
         return np.sqrt(np.add(record["aleatoric"], record["epistemic"], dtype=np.float64))
     return np.sqrt(record[uncertainty], dtype=np.float64)
+
+
+def whole_methods(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows for each method as a whole: its one answer or its ensemble, and not a single member."""
+    return table[table["member"].isin(["", ENSEMBLE])]
 
 
 def check_patients(records: Records, patients: Sequence[str], split: str) -> None:

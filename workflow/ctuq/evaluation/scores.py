@@ -20,6 +20,8 @@ COLLAPSED_BELOW = 0.1
 
 _SSIMS = ["ssim_pred", "ssim_min", "ssim_max", "ssim_avg"]
 _RESIDUALS = ["residual", "sample_residual"]
+_VARIED = ["varied", "count"]
+# Beyond this size, only ensembles of 2ᵏ members and the whole one are scored.
 _EVERY_SIZE_UP_TO = 8
 
 
@@ -39,12 +41,10 @@ def score(
     for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
         reference = Reference(record["truth"])
         sampled = "aleatoric" in record
-        figures = (
-            _sampler_figures(record, reference, names) if sampled else _answer_figures(record, reference)
-        )
-        rows += [{"slice": index, "patient": patient, **row} for row in figures]
+        metrics = _sampler_metrics(record, reference, names) if sampled else _image_metrics(record, reference)
+        rows += [{"slice": index, "patient": patient, **row} for row in metrics]
         if sampled:
-            scaling += _scaling_figures(record, reference)
+            scaling += _scaling_ssims(record, reference)
             for member, region, sums in _region_sums(record, names, eps, domain):
                 totals[member, region] += sums
                 if region == "all":
@@ -52,17 +52,18 @@ def score(
     slices = pd.DataFrame(rows)
     if slice_sums:
         slices = slices.join(pd.DataFrame(np.stack(slice_sums), columns=SUMS))
+    by_size = pd.DataFrame(scaling, columns=[*_VARIED, "ssim"]).groupby(_VARIED, as_index=False)
     return {
         "ssim": _ssim_table(slices, domain),
         "calibration": _calibration_table(totals),
         "slices": slices,
         "curves": _curves_table(totals),
-        "scaling": _scaling_table(scaling),
+        "scaling": by_size.mean(),
     }
 
 
-def _figures(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.ndarray) -> dict[str, Any]:
-    """One slice's figures from those of its mean, `ssim` and `mse`, and those of its samples."""
+def _quality(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.ndarray) -> dict[str, Any]:
+    """One slice's row, from the `ssim` and `mse` of its mean and those of its samples."""
     return {
         "member": member,
         "samples": ssims.size,
@@ -81,18 +82,18 @@ def _residuals(record: Record) -> dict[str, float]:
     return {name: float(record[name]) for name in _RESIDUALS if name in record}
 
 
-def _answer_figures(record: Record, reference: Reference) -> list[dict[str, Any]]:
+def _image_metrics(record: Record, reference: Reference) -> list[dict[str, Any]]:
     ssim, mse = reference.compare(record["mean"][None])
-    return [_figures("", ssim[0], mse[0], ssim, mse) | _residuals(record)]
+    return [_quality("", ssim[0], mse[0], ssim, mse) | _residuals(record)]
 
 
-def _sampler_figures(record: Record, reference: Reference, members: list[str]) -> list[dict[str, Any]]:
+def _sampler_metrics(record: Record, reference: Reference, members: list[str]) -> list[dict[str, Any]]:
     ssims, mses = record["sample_ssim"], record["sample_mse"]
     if len(ssims) != len(members) or len({*members, ENSEMBLE}) != len(members) + 1:
         raise InputError(f"The records hold {len(ssims)} members, which need a name each, not {members}.")
     ssim, mse = reference.compare(np.concatenate([record["member_mean"], record["mean"][None]]))
-    rows = [_figures(name, ssim[k], mse[k], ssims[k], mses[k]) for k, name in enumerate(members)]
-    return [*rows, _figures(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | _residuals(record)]
+    rows = [_quality(name, ssim[k], mse[k], ssims[k], mses[k]) for k, name in enumerate(members)]
+    return [*rows, _quality(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | _residuals(record)]
 
 
 def _region_sums(
@@ -113,13 +114,12 @@ def _region_sums(
     yield ENSEMBLE, "patches", pixel_sums(record["patch_mean"][at], std[at], patch_means(truth)[at])
 
 
-def _scaling_figures(record: Record, reference: Reference) -> list[tuple[str, int, float]]:
+def _scaling_ssims(record: Record, reference: Reference) -> list[tuple[str, int, float]]:
     """What varies, its count and the SSIM of the mean, for one slice."""
     means = record["member_mean"]
     members, draws = record["sample_ssim"].shape
-    rows = [
-        ("draws", *pair) for pair in zip(draw_counts(draws), record["ssim_by_draws"].tolist(), strict=True)
-    ]
+    by_draws = zip(draw_counts(draws), record["ssim_by_draws"].tolist(), strict=True)
+    rows = [("draws", count, ssim) for count, ssim in by_draws]
     # Runs of neighbours on a ring use every member equally often, without all 2^members subsets.
     runs = np.zeros(means.shape)
     for size in range(1, members + 1):
@@ -151,14 +151,8 @@ def _collapse(means: pd.DataFrame) -> pd.DataFrame:
     if ENSEMBLE in collapsed:
         # Members that differ give the ensemble a spread even if none of them uses its latent.
         collapsed[ENSEMBLE] = collapsed.drop(ENSEMBLE).all()
-    return pd.DataFrame(
-        {
-            "collapse_ratio": ratio,
-            "collapse_ratio_ideal": ideal,
-            "spread_skill": spread,
-            "collapsed": collapsed,
-        }
-    )
+    ratios = {"collapse_ratio": ratio, "collapse_ratio_ideal": ideal}
+    return pd.DataFrame({**ratios, "spread_skill": spread, "collapsed": collapsed})
 
 
 def _calibration_table(totals: dict[tuple[str, str], np.ndarray]) -> pd.DataFrame:
@@ -173,8 +167,3 @@ def _curves_table(totals: dict[tuple[str, str], np.ndarray]) -> pd.DataFrame:
         for point in zip(LEVELS, *calibration_curves(sums), strict=True)
     ]
     return pd.DataFrame(rows, columns=["member", "region", "expected", "observed", "observed_interval"])
-
-
-def _scaling_table(rows: list[tuple[str, int, float]]) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=["varied", "count", "ssim"])
-    return table.groupby(["varied", "count"], as_index=False).mean()

@@ -87,18 +87,15 @@ def assess_shifts(
     Each of `shifted` holds the test slices in order, with their own `truth` and the `region` that changed.
     `fit` gives the delivered intervals; without one, the miss rates are NaN.
     """
-    check_patients(calibration, calibration_patients, "calibration")
-    for name, records in {"test": test, **shifted}.items():
-        check_patients(records, test_patients, name)
     rows = []
-    for index, (record, patient) in enumerate(zip(calibration, calibration_patients, strict=True)):
-        rows += _slice_rows("calibration", index, patient, record)
-    for index, (clean, patient) in enumerate(zip(test, test_patients, strict=True)):
-        rows += _slice_rows("test", index, patient, clean)
-        for name, records in shifted.items():
-            record = records[index]
-            changes = _changes(clean, record, fit, domain)
-            rows += [row | changes[row["uncertainty"]] for row in _slice_rows(name, index, patient, record)]
+    for name, records in {"calibration": calibration, "test": test, **shifted}.items():
+        patients = calibration_patients if name == "calibration" else test_patients
+        check_patients(records, patients, name)
+        for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
+            changes = _changes(test[index], record, fit, domain) if name in shifted else {}
+            for kind in UNCERTAINTIES:
+                values = (name, index, patient, kind, shift_score(record, kind))
+                rows.append(dict(zip(_SCORE_COLUMNS, values, strict=True)) | changes.get(kind, {}))
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
     reviews = {
@@ -110,19 +107,8 @@ def assess_shifts(
         for name in shifted
         for kind in UNCERTAINTIES
     ]
-    scores = pd.concat([slices[slices["set"] == name] for name in ("calibration", "test", *shifted)])
-    tables = {
-        "shift": pd.DataFrame(summary, columns=_SHIFT_COLUMNS),
-        "shift_scores": scores[_SCORE_COLUMNS].reset_index(drop=True),
-    }
+    tables = {"shift": pd.DataFrame(summary, columns=_SHIFT_COLUMNS), "shift_scores": slices[_SCORE_COLUMNS]}
     return tables, reviews["epistemic"]
-
-
-def _slice_rows(name: str, index: int, patient: str, record: Record) -> list[dict[str, Any]]:
-    return [
-        dict(zip(_SCORE_COLUMNS, (name, index, patient, kind, shift_score(record, kind)), strict=True))
-        for kind in UNCERTAINTIES
-    ]
 
 
 def _near(region: np.ndarray, clean_truth: np.ndarray, domain: Domain) -> np.ndarray:

@@ -31,6 +31,7 @@ class MethodSpec:
         seeded: Whether it is trained for each of `ensemble.seeds`. If not, it is trained once.
         version: Raise it when a change of code alters what a training gives. That retrains its models.
         sampling_options: The options that only sampling reads. Changing them retrains nothing.
+        caveat: A sentence that the report puts beside its comparisons with other methods.
     """
 
     title: str
@@ -41,6 +42,7 @@ class MethodSpec:
     seeded: bool = True
     version: int = 1
     sampling_options: tuple[str, ...] = ()
+    caveat: str = ""
 
     @property
     def trains(self) -> bool:
@@ -52,6 +54,8 @@ def options(**defaults: Any) -> type:
     fields = [(name, type(value), value) for name, value in defaults.items()]
     return make_dataclass("Options", fields, frozen=True)
 
+
+_CUT = "The CRPS samplers cut their samples to [0, 1], which helps them in air. The paper's methods do not."
 
 METHODS = {
     FIRST_ESTIMATE: MethodSpec("FBP", "filtered backprojection", samples=False),
@@ -77,6 +81,7 @@ METHODS = {
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
         sampling_options=("temperature",),
+        caveat=_CUT,
     ),
     "crps_shared": MethodSpec(
         "Shared-trunk CRPS",
@@ -85,6 +90,7 @@ METHODS = {
         CRPSOptions,
         seeded=False,
         sampling_options=("temperature",),
+        caveat=_CUT,
     ),
 }
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.evaluation.predictions import ENSEMBLE, whole_methods
 from ctuq.io.tables import rounded, select
-from ctuq.report.claims.published import published_calibration, published_ssim
-from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS, method_name
+from ctuq.report.claims.published import papers_methods, published_calibration, published_ssim
+from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
 from ctuq.report.results import Results
+from ctuq.stats.calibration import SCORING_RULES
 
 PUBLISHED = "published"
 
 _SSIM = {"ssim_pred": "SSIM-Pred", "ssim_min": "SSIM-Min", "ssim_max": "SSIM-Max", "ssim_avg": "SSIM-Avg"}
-_ERRORS = {"psnr": "PSNR (dB)", "rmse_hu": "RMSE (HU)"}
 _SCORES = {name: name.upper() for name in ("rmsce", "mace", "ma", "sharpness", "nll", "crps", "cs", "is")}
 _SCORES["sharpness"] = "Sharpness"
 _METHOD, _MEMBER = {"method": "Method"}, {"member": "Member"}
@@ -22,50 +22,46 @@ _WORDS = {"procedure": PROCEDURES, "bound": BOUNDS, "shift": SHIFTS}
 
 
 def exhibits(results: Results) -> dict[str, pd.DataFrame]:
-    ssim, calibration, rcps = (results.table(name) for name in ("ssim", "calibration", "rcps"))
-    over_all = _with_published(results, select(calibration, region="all"), published_calibration())
+    table, unit = results.table, results.domain.unit
+    ssim, calibration, rcps = map(table, ("ssim", "calibration", "rcps"))
+    quality = _SSIM | {"psnr": "PSNR (dB)", "rmse_hu": f"RMSE ({unit})"}
+    table_2 = _with_published(results, select(calibration, region="all"), published_calibration())
     source = _METHOD | {"source": "Source"} | _MEMBER
-    rule = {"procedure": "Procedure", "test_risk_before": "Risk before", "test_risk": "Risk after"}
-    rule |= {"mean_width_hu": "Width (HU)", "body_width_hu": "In body (HU)"}
-    misses = {"miss_lung": "Lung", "miss_soft_tissue": "Soft tissue", "miss_bone": "Bone"}
-    bound = {"bound": "Bound", "n_units": "Patients", "lambda": "λ", "lambda_hu": "λ (HU)"}
+    risk = {"procedure": "Procedure", "test_risk_before": "Risk before", "test_risk": "Risk after"}
+    risk |= {"mean_width_hu": f"Width ({unit})", "body_width_hu": f"In body ({unit})"}
+    misses = {f"miss_{region}": title for region, title in results.domain.regions.items()}
+    bound = {"bound": "Bound", "n_units": "Patients", "lambda": "λ", "lambda_hu": f"λ ({unit})"}
     shift = {"ratio": "Ratio", "auroc": "AUROC", "flagged": "Flagged", "flagged_clean": "Clean flagged"}
-    under_shift = {"miss_rate": "Missed", "miss_rate_near": "Missed nearby"}
+    missed = {"miss_rate": "Missed", "miss_rate_near": "Missed nearby"}
     spread = {"collapse_ratio": "Error ratio", "collapse_ratio_ideal": "Ideal ratio"}
     spread |= {"spread_skill": "Spread over ideal", "collapsed": "Collapsed"}
     cost = {"trainings": "Trainings", "parameters": "Parameters", "steps": "Steps"}
     cost |= {"training_seconds": "Seconds", "ssim_pred": "SSIM-Pred", "body_mace": "Body MACE"}
     cost |= {"metal_ratio": "Metal ratio", "metal_auroc": "Metal AUROC"}
-    rules = {"rule": "Step", "jobs": "Jobs", "seconds": "Seconds", "longest_seconds": "Longest job (s)"}
+    steps = {"rule": "Step", "jobs": "Jobs", "seconds": "Seconds", "longest_seconds": "Longest job (s)"}
     table_1 = _with_published(results, ssim, published_ssim())
     chosen = {
-        "ssim": (_wholes(table_1), _METHOD | {"source": "Source"} | _SSIM | _ERRORS),
-        "ssim_members": (table_1, source | _SSIM | _ERRORS),
-        "calibration": (_wholes(over_all), _METHOD | {"source": "Source"} | _SCORES),
-        "calibration_members": (over_all, source | _SCORES | {"mace_interval": "MACE, intervals"}),
+        "ssim": (whole_methods(table_1), _METHOD | {"source": "Source"} | quality),
+        "ssim_members": (table_1, source | quality),
+        "calibration": (whole_methods(table_2), _METHOD | {"source": "Source"} | _SCORES),
+        "calibration_members": (table_2, source | _SCORES | {"mace_interval": "MACE, intervals"}),
         "body": (select(calibration, member=ENSEMBLE, region="body"), _METHOD | _SCORES),
         "patches": (select(calibration, member=ENSEMBLE, region="patches"), _METHOD | _SCORES),
-        "residuals": (_wholes(ssim), _METHOD | {"residual": "Mean", "sample_residual": "Single samples"}),
+        "residuals": (
+            whole_methods(ssim),
+            _METHOD | {"residual": "Mean", "sample_residual": "Single samples"},
+        ),
         "spread": (ssim[ssim["member"] != ""], _METHOD | _MEMBER | spread),
-        "shift": (
-            select(results.table("shift"), uncertainty="epistemic"),
-            _METHOD | {"shift": "Shift"} | shift | under_shift,
-        ),
-        "shift_all": (
-            results.table("shift"),
-            _METHOD | {"shift": "Shift", "uncertainty": "Uncertainty"} | shift,
-        ),
-        "rcps": (select(rcps, chosen=True), _METHOD | rule | misses | {"miss_worst_block": "Worst block"}),
-        "rcps_all": (rcps, _METHOD | {"procedure": "", "bound": "", "status": "Status"} | bound | rule),
+        "shift": (table("shift", uncertainty="epistemic"), _METHOD | {"shift": "Shift"} | shift | missed),
+        "shift_all": (table("shift"), _METHOD | {"shift": "Shift", "uncertainty": "Uncertainty"} | shift),
+        "rcps": (select(rcps, chosen=True), _METHOD | risk | misses | {"miss_worst_block": "Worst block"}),
+        "rcps_all": (rcps, _METHOD | {"procedure": "", "bound": "", "status": "Status"} | bound | risk),
         "cost": (results.summary("cost"), _METHOD | cost),
-        "rules": (results.summary("rules"), rules | {"peak_mb": "Peak memory (MB)"}),
+        "rules": (results.summary("rules"), steps | {"peak_mb": "Peak memory (MB)"}),
     }
-    tables = {name: _as_text(rows, labels, results.denoising) for name, (rows, labels) in chosen.items()}
-    return tables | {
-        "ssim_differences": _differences(results, {"ssim_pred": "SSIM-Pred", "rmse_hu": "RMSE (HU)"}),
-        "score_differences": _differences(
-            results, {name: _SCORES[name] for name in ("nll", "crps", "cs", "is")}
-        ),
+    return {name: _as_text(results, rows, labels) for name, (rows, labels) in chosen.items()} | {
+        "ssim_differences": _differences(results, {name: quality[name] for name in ("ssim_pred", "rmse_hu")}),
+        "score_differences": _differences(results, {name: _SCORES[name] for name in SCORING_RULES}),
     }
 
 
@@ -76,12 +72,15 @@ def interval(row: Mapping[Any, Any]) -> str:
     return f"{'+' * (row['difference'] > 0)}{value} ({ends})"
 
 
-def _wholes(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["member"].isin(["", ENSEMBLE])] if len(rows) else rows
+def cell(row: Mapping[Any, Any], *columns: str) -> str:
+    """The row's rounded values in these columns, or "infeasible" for intervals that could not be set."""
+    feasible = row.get("status", "ok") == "ok"
+    return " → ".join(rounded(row[name], name) for name in columns) if feasible else "infeasible"
 
 
 def _with_published(results: Results, ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
-    """Each method's rows, and under them the paper's."""
+    """Each method's rows, and under those of the paper's own methods, the paper's."""
+    theirs = theirs[theirs["method"].isin(papers_methods(results.specs))]
     parts = [
         select(rows, method=method).assign(source=source)
         for method in results.methods
@@ -90,15 +89,15 @@ def _with_published(results: Results, ours: pd.DataFrame, theirs: pd.DataFrame) 
     return pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
 
 
-def _as_text(rows: pd.DataFrame, labels: Mapping[str, str], denoising: bool) -> pd.DataFrame:
-    def cell(row: Mapping[Any, Any], name: str) -> str:
-        if name == "method":
-            return method_name(row[name], denoising)
-        if name == "test_risk" and row["status"] != "ok":
-            return "infeasible"
-        return _WORDS[name][row[name]] if name in _WORDS else rounded(row[name], name)
+def _as_text(results: Results, rows: pd.DataFrame, labels: Mapping[str, str]) -> pd.DataFrame:
+    words = _WORDS | {"method": {method: results.title(method) for method in results.methods}}
 
-    cells = [[cell(row, name) for name in labels] for row in rows.to_dict("records")]
+    def text(row: Mapping[Any, Any], name: str) -> str:
+        if name in words:
+            return words[name][row[name]]
+        return cell(row, name) if name == "test_risk" else rounded(row[name], name)
+
+    cells = [[text(row, name) for name in labels] for row in rows.to_dict("records")]
     return pd.DataFrame(cells, columns=list(labels.values()))
 
 
@@ -106,6 +105,6 @@ def _differences(results: Results, metrics: Mapping[str, str]) -> pd.DataFrame:
     pairs: dict[str, dict[str, str]] = {}
     for row in results.table("differences").to_dict("records"):
         if row["metric"] in metrics and row["first"] != row["second"]:
-            pair = " − ".join(method_name(row[key], results.denoising) for key in ("first", "second"))
+            pair = " − ".join(results.title(row[key]) for key in ("first", "second"))
             pairs.setdefault(pair, {"Difference": pair})[metrics[row["metric"]]] = interval(row)
     return pd.DataFrame(list(pairs.values()))

@@ -2,13 +2,15 @@
 
 import textwrap
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.io.tables import MISSING, rounded, select
+from ctuq.io.tables import MISSING, select
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
+from ctuq.report.exhibits import cell
 from ctuq.report.results import Results
 
 _NOTE_WIDTH = 100
@@ -16,31 +18,24 @@ _NOTE_WIDTH = 100
 
 def overview(results: Results) -> pd.DataFrame:
     """Text cells, by method. A column that no method has is left out."""
-    delivered = {"procedure": results.settings["rcps"]["procedure"], "chosen": True}
+    unit, metal = results.domain.unit, results.table("shift", shift="metal", uncertainty="epistemic")
     sources = [
-        (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": "RMSE (HU)"}),
-        (select(results.table("calibration"), member=ENSEMBLE, region="body"), {"mace": "Body MACE"}),
-        (
-            select(results.table("rcps"), **delivered),
-            {"test_risk": "Test risk", "mean_width_hu": "Width (HU)"},
-        ),
-        (
-            select(results.table("shift"), shift="metal", uncertainty="epistemic"),
-            {"ratio": "Metal ratio", "auroc": "Metal AUROC"},
-        ),
+        (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": f"RMSE ({unit})"}),
+        (results.table("calibration", member=ENSEMBLE, region="body"), {"mace": "Body MACE"}),
+        (results.delivered, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
+        (metal, {"ratio": "Metal ratio", "auroc": "Metal AUROC"}),
     ]
     table = pd.DataFrame(index=results.methods)
     for rows, labels in sources:
         for row in rows.to_dict("records"):
             for name, label in labels.items():
-                feasible = row.get("status", "ok") == "ok"
-                table.loc[row["method"], label] = rounded(row[name], name) if feasible else "infeasible"
+                table.loc[row["method"], label] = cell(row, name)
     return table.fillna(MISSING)
 
 
 def collapsed(results: Results) -> list[str]:
     """The members that ignore their latent, as "<method> member <name>"."""
-    rows = select(results.table("ssim"), collapsed=True)
+    rows = results.table("ssim", collapsed=True)
     pairs = zip(rows["method"], rows["member"], strict=True)
     return [f"{method} member {member}" for method, member in pairs if member != ENSEMBLE]
 
@@ -50,28 +45,22 @@ def diverged(results: Results) -> dict[str, list[str]]:
 
     Values within [0, 1] have a standard deviation of at most ½.
     """
-    scores = select(results.summary("shift_scores"), uncertainty="predictive")
-    found = {
-        method: [
-            shift
-            for shift in results.shifts
-            if select(scores, method=method, set=shift)["score"].median() > 0.5
-        ]
-        for method in results.samplers
-    }
-    return {method: shifts for method, shifts in found.items() if shifts}
+    scores = results.summary("shift_scores", uncertainty="predictive")
+    found: dict[str, list[str]] = {}
+    for method, shift in product(results.samplers, results.shifts):
+        if select(scores, method=method, set=shift)["score"].median() > 0.5:
+            found.setdefault(method, []).append(shift)
+    return found
 
 
 def verdict_counts(results: Results, sampler: str) -> dict[str, int]:
-    return {
-        verdict: len(select(results.table("claims"), method=sampler, verdict=verdict)) for verdict in VERDICTS
-    }
+    return {verdict: len(results.table("claims", method=sampler, verdict=verdict)) for verdict in VERDICTS}
 
 
 def infeasible(results: Results) -> pd.DataFrame:
     """The procedures and bounds that lack patients. Samplers that fail alike share a row."""
-    rules = results.table("rcps").reindex(columns=["procedure", "bound", "status", "chosen"])
-    return rules[rules["status"] != "ok"].drop_duplicates()
+    fits = results.table("rcps").reindex(columns=["procedure", "bound", "status", "chosen"])
+    return fits[fits["status"] != "ok"].drop_duplicates()
 
 
 def headline(study: Path) -> str:
@@ -87,7 +76,7 @@ def headline(study: Path) -> str:
 
 def _notes(results: Results) -> Iterator[str]:
     test, rcps = results.facts["splits"]["test"], results.settings["rcps"]
-    kind = " The data are generated phantoms, not real scans." * results.phantoms
+    kind = " The data are generated phantoms, not real scans." * results.stored.calibrated_on_phantoms
     yield f"Test patients: {test['patients']}; test slices: {test['slices']}.{kind}"
     if not results.samplers:
         return
@@ -109,5 +98,5 @@ def _notes(results: Results) -> Iterator[str]:
     sampler = results.samplers[0]
     counts = ", ".join(f"{verdict} {count}" for verdict, count in verdict_counts(results, sampler).items())
     yield f"The sources' claims, judged on {sampler}: {counts}."
-    for claim in select(results.table("claims"), method=sampler, verdict=FAILS)["claim"]:
+    for claim in results.table("claims", method=sampler, verdict=FAILS)["claim"]:
         yield f"  Does not hold: {claim}."

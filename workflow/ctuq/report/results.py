@@ -1,16 +1,21 @@
 """The small part of a study that figures and the report are made from: study.json, tables/ and summary/."""
 
-from functools import cached_property
+import math
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.domains.choice import domain_of
+from ctuq.domains.domain import Domain
+from ctuq.evaluation.predictions import whole_methods
 from ctuq.io.storage import read_json
 from ctuq.io.tables import read_table, select
+from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
 from ctuq.report.figures.catalogue import figure_names
+from ctuq.study.result_files import FACTS, SUMMARY, summary_file, table_file
 from ctuq.study.stored import StoredStudy
 
 
@@ -19,40 +24,75 @@ class Results:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.stored = StoredStudy.read(folder)
-        self.study = self.stored.description
-        self.settings: dict[str, Any] = self.stored.settings.model_dump(mode="json")
-        self._frames: dict[str, pd.DataFrame] = {}
+        self._read = cache(lambda file: read_table(folder / file))
 
-    def table(self, name: str) -> pd.DataFrame:
-        return self._frame(f"tables/{name}.csv")
+    @classmethod
+    def of_samples(cls, folder: Path, method: str, procedure: str, domain: Domain) -> "Results":
+        """Of a user's own samples, whose folder has tables/ and summary/ but no study.json."""
+        results = cls(folder)
+        results.settings = {"rcps": {"procedure": procedure}, "scan": {"kind": "ct"}}
+        results.specs, results.domain = {method: MethodSpec(method, "a user's samples")}, domain
+        return results
 
-    def summary(self, name: str) -> pd.DataFrame:
-        return self._frame(f"summary/{name}.csv")
+    @cached_property
+    def stored(self) -> StoredStudy:
+        return StoredStudy.read(self.folder)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return self.stored.settings.model_dump(mode="json")
+
+    @cached_property
+    def specs(self) -> dict[str, MethodSpec]:
+        return self.stored.settings.specs
+
+    @cached_property
+    def domain(self) -> Domain:
+        return domain_of(self.settings)
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """`splits`, `left_out`, `reviews`, `devices`, and the rules' `needs` and `jobs`."""
-        return read_json(self.folder / "summary" / "facts.json")
+        """`splits`, `left_out`, `reviews`, `devices`, and the workflow graph's `needs` and `jobs`."""
+        return read_json(self.folder / FACTS)
 
     @cached_property
     def examples(self) -> dict[str, np.ndarray]:
-        with np.load(self.folder / "summary" / "examples.npz") as arrays:
+        """The arrays of `evaluation.examples.collect_examples`."""
+        with np.load(self.folder / SUMMARY["examples"]) as arrays:
             return dict(arrays)
 
-    @property
-    def methods(self) -> list[str]:
-        return list(self.table("ssim")["method"].unique())
+    def table(self, name: str, /, **values: Any) -> pd.DataFrame:
+        """The rows of a file in tables/ that have these `values`. `summary` does the same for summary/."""
+        return select(self._read(table_file(name)), **values)
 
-    @property
-    def samplers(self) -> list[str]:
-        return list(select(self.table("ssim"), member=ENSEMBLE)["method"])
+    def summary(self, name: str, /, **values: Any) -> pd.DataFrame:
+        return select(self._read(summary_file(name)), **values)
+
+    def title(self, method: str) -> str:
+        """Without a scanner, the first estimate is the noisy image itself."""
+        return "Noisy input" if self.denoising and method == FIRST_ESTIMATE else self.specs[method].title
+
+    def amount(self, value: float) -> str:
+        """A value in the domain's unit, with that unit, to about a thousandth of the domain's range."""
+        return f"{value:.{max(3 - math.floor(math.log10(self.domain.span)), 0)}f} {self.domain.unit}"
 
     @property
     def answers(self) -> pd.DataFrame:
         """The rows of tables/ssim for each method as a whole, by method."""
-        ssim = self.table("ssim")
-        return ssim[ssim["member"].isin(["", ENSEMBLE])].set_index("method")
+        return whole_methods(self.table("ssim")).set_index("method")
+
+    @property
+    def delivered(self) -> pd.DataFrame:
+        """The rows of tables/rcps for the intervals that the study delivers."""
+        return self.table("rcps", procedure=self.settings["rcps"]["procedure"], chosen=True)
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.answers.index)
+
+    @property
+    def samplers(self) -> list[str]:
+        return [method for method in self.methods if self.specs[method].samples]
 
     @property
     def procedures(self) -> list[str]:
@@ -63,36 +103,17 @@ class Results:
         return list(dict.fromkeys(self.table("shift").get("shift", [])))
 
     @property
-    def thresholds(self) -> dict[str, float | None]:
-        return {method: review["threshold"] for method, review in self.facts["reviews"].items()}
-
-    @property
     def denoising(self) -> bool:
         return self.settings["scan"]["kind"] == "denoising"
 
     @property
-    def phantoms(self) -> bool:
-        return self.stored.calibrated_on_phantoms
-
-    @property
-    def rules(self) -> tuple[dict[str, list[str]], dict[str, int]]:
-        """The rules that each rule reads from, and its number of jobs, up to the report."""
-        needs = self.facts["needs"] | {
-            "draw": ["summarise", "tabulate"],
-            "report": ["draw", "summarise", "tabulate"],
-        }
-        return needs, self.facts["jobs"] | {"draw": len(self.figures), "report": 1}
+    def jobs(self) -> dict[str, int]:
+        """The number of jobs of each step, with those that come after the facts were written."""
+        return self.facts["jobs"] | {"draw": len(self.figures), "report": 1}
 
     @property
     def figures(self) -> list[str]:
+        trained = any(spec.trains for spec in self.specs.values())
         return figure_names(
-            samplers=self.samplers,
-            trained=len(self.methods) > 1,
-            shifts=self.shifts,
-            procedures=self.procedures,
+            samplers=self.samplers, trained=trained, shifts=self.shifts, procedures=self.procedures
         )
-
-    def _frame(self, path: str) -> pd.DataFrame:
-        if path not in self._frames:
-            self._frames[path] = read_table(self.folder / path)
-        return self._frames[path]

@@ -10,16 +10,18 @@ from ctuq.io.storage import is_unchanged, read_json
 from ctuq.study.receipts import read_receipt
 from ctuq.study.stored import StoredStudy
 
+table_file, summary_file = "tables/{}.csv".format, "summary/{}.csv".format
+
 TABLES = ("ssim", "calibration", "rcps", "shift", "differences", "cost", "claims")
 JOINED = [
-    f"summary/{name}.csv"
+    summary_file(name)
     for name in ("curves", "scaling", "losses", "risk_curves", "blocks", "shift_scores", "maps")
 ]
 # Written last, and present only while the tables and the summary belong to study.json.
 FACTS = "summary/facts.json"
-SUMMARY = {name: f"summary/{name}.csv" for name in ("histories", "cost", "skipped", "rules")}
+SUMMARY = {name: summary_file(name) for name in ("histories", "cost", "skipped", "rules")}
 SUMMARY |= {"examples": "summary/examples.npz", "facts": FACTS}
-TABULATED = [*(f"tables/{name}.csv" for name in TABLES), *JOINED]
+TABULATED = [*map(table_file, TABLES), *JOINED]
 RESULTS = ["study.json", *TABULATED, *SUMMARY.values()]
 
 

@@ -35,20 +35,12 @@ def write_maps(
             np.savez(file, **maps)
 
 
-class _Scored(Results):
-    """tables/ and summary/ as a study has them, with the options in the place of its study.json."""
-
-    def __init__(self, folder: Path, options: Options) -> None:
-        self.folder, self._frames = folder, {}
-        self.settings = {"rcps": vars(options), "scan": {"kind": "ct"}}
-
-
 def draw_figures(folder: Path, options: Options, calibrated: bool) -> None:
     # matplotlib takes a second to import, which --no-figures should save.
     from ctuq.report.figures.drawing import draw
     from ctuq.report.figures.style import save
 
-    results = _Scored(folder, options)
+    results = Results.of_samples(folder, options.method, options.procedure, domain_of())
     for name in figure_names(samplers=[options.method], trained=False, shifts=[], procedures=PROCEDURES):
         kind, _ = split_name(name)
         if kind in _WITHOUT_INTERVALS or (calibrated and kind != "workflow"):

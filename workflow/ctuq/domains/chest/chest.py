@@ -38,4 +38,11 @@ CHEST = Domain(
     intercept_fault=intercept_fault,
     draw_phantom=draw_phantom,
     shift=_shift,
+    remarks={
+        "published_scores": "The published scores do not fit the published images: a CRPS of 0.096 means "
+        "errors near 400 HU, at an SSIM of 0.93. So compare the order of ensemble and members, "
+        "not the sizes.",
+        "slides_lambda": "The slides find a λ of about 3 HU. Their test data differ, as do their task and "
+        "their range of HU, so it is no target.",
+    },
 )

@@ -9,12 +9,14 @@ import pandas as pd
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.differences import differences
 from ctuq.evaluation.maps import map_statistics
-from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.evaluation.predictions import ENSEMBLE, whole_methods
 from ctuq.io.records import Records
 from ctuq.io.storage import read_json
 from ctuq.io.tables import by_method, read_table, select, stack, write_csv, write_table
+from ctuq.methods.registry import method_spec
 from ctuq.pipeline.steps.job import Job
 from ctuq.report.claims.evidence import Evidence
+from ctuq.report.claims.published import papers_methods
 from ctuq.report.claims.statements import judge
 
 
@@ -30,7 +32,10 @@ def run(job: Job) -> None:
     # A table that no method has, such as rcps without a sampler, is written empty.
     tables = defaultdict(lambda: stack({}), {name: stack(frames) for name, frames in scores.items()})
     tables["differences"] = differences(tables["slices"], domain)
-    tables["claims"] = judge(Evidence(name, tables, rcps["epsilon"], rcps["procedure"]) for name in samplers)
+    specs = {name: method_spec(name, job.settings["methods"].get(name, {})) for name in scores["ssim"]}
+    tables["claims"] = judge(
+        Evidence(name, tables, rcps["epsilon"], rcps["procedure"], papers_methods(specs)) for name in samplers
+    )
     tables["cost"] = _cost(by_method(job.inputs["models"]), tables)
     for path in job.outputs["tables"]:
         if path.suffix == ".csv":
@@ -40,20 +45,20 @@ def run(job: Job) -> None:
 
 
 def _cost(models: Mapping[str, list[Path]], tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Each trained method's parameters and steps, summed over its trainings, beside what they bought."""
+    """Each trained method's parameters and steps, summed over its trainings, beside its quality."""
     facts = {method: pd.DataFrame(map(read_json, paths)) for method, paths in models.items()}
     cost = pd.DataFrame(
         [(method, len(one), one["parameters"].sum(), one["steps"].sum()) for method, one in facts.items()],
         columns=["method", "trainings", "parameters", "steps"],
     )
     metal = select(tables["shift"], shift="metal", uncertainty="epistemic")
-    bought = {
-        "ssim_pred": (tables["ssim"][tables["ssim"]["member"].isin(["", ENSEMBLE])], "ssim_pred"),
+    quality = {
+        "ssim_pred": (whole_methods(tables["ssim"]), "ssim_pred"),
         "body_mace": (select(tables["calibration"], member=ENSEMBLE, region="body"), "mace"),
         "metal_ratio": (metal, "ratio"),
         "metal_auroc": (metal, "auroc"),
     }
-    for name, (rows, column) in bought.items():
+    for name, (rows, column) in quality.items():
         values = {row["method"]: row[column] for row in rows.to_dict("records")}
         cost[name] = cost["method"].map(values).astype(float)
     return cost

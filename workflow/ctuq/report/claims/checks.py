@@ -7,6 +7,7 @@ from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.evaluation.shifts import auroc
 from ctuq.io.tables import rounded, select
 from ctuq.report.claims.evidence import Evidence, replicates
+from ctuq.report.claims.published import BASELINE
 from ctuq.report.claims.verdicts import UNKNOWN, above, at_least, at_most, every, in_words
 from ctuq.stats.jackknife import (
     Estimate,
@@ -27,14 +28,12 @@ DETECTS_FROM = 0.9
 
 _FLAT = ("the maps are flat", UNKNOWN)
 _NO_METAL = ("the metal shift was not run", UNKNOWN)
-_NO_FBPCONVNET = ("FBPConvNet was not run", UNKNOWN)
 
 
 def ensemble_extreme(evidence: Evidence, metric: str, *, highest: bool, ties: bool = False) -> Finding:
     """Whether the ensemble has the highest, or the lowest, value of `metric` among itself and its members."""
-    rows = select(
-        evidence.tables["differences"], metric=metric, first=evidence.method, second=evidence.method
-    )
+    method = evidence.method
+    rows = select(evidence.tables["differences"], metric=metric, first=method, second=method)
     gaps = [Estimate(*row) for row in rows[["difference", "low", "high"]].to_numpy(float)]
     leads = [gap if highest else gap.negated() for gap in gaps]
     closest = int(np.argmin([lead.value for lead in leads]))
@@ -60,12 +59,11 @@ def seeds_matter(evidence: Evidence) -> Finding:
     return f"best minus worst member: {in_words(spread)}", above(spread, SEED_MATTERS_ABOVE)
 
 
-def beats_fbpconvnet(evidence: Evidence, *, members: bool) -> Finding:
-    baseline = select(evidence.tables["slices"], method="fbpconvnet")
-    if baseline.empty:
-        return _NO_FBPCONVNET
+def beats_baseline(evidence: Evidence, *, members: bool) -> Finding:
+    if BASELINE not in evidence.papers_methods:
+        return "FBPConvNet was not run", UNKNOWN
     ssims = evidence.by_member("ssim_pred", evidence.members if members else [ENSEMBLE])
-    theirs = replicates(baseline, "ssim_pred")
+    theirs = replicates(select(evidence.tables["slices"], method=BASELINE), "ssim_pred")
     gaps = [difference_interval(ssim, theirs, evidence.effective) for ssim in ssims.T]
     text = f"{'worst member' if members else 'ensemble'} minus FBPConvNet: {in_words(min(gaps))}"
     return text, every(map(above, gaps))
@@ -131,11 +129,11 @@ def raw_risk_is_high(evidence: Evidence) -> Finding:
 
 def risk_is_controlled(evidence: Evidence) -> Finding:
     procedure = "additive" if len(evidence.rows("rcps", procedure="additive")) else evidence.procedure
-    rule = evidence.rows("rcps", procedure=procedure, chosen=True).iloc[0]
-    if rule["status"] != "ok":
-        return rule["status"], UNKNOWN
-    losses = evidence.rows("losses", procedure=procedure, bound=rule["bound"])
+    fit = evidence.rows("rcps", procedure=procedure, chosen=True).iloc[0]
+    if fit["status"] != "ok":
+        return fit["status"], UNKNOWN
+    losses = evidence.rows("losses", procedure=procedure, bound=fit["bound"])
     risk = _mean(losses, "loss").within(0, 1)
     name = "K-RCPS variant" if procedure == "krcps" else procedure
-    text = f"test risk ({name}, {rule['bound']}) against ε = {evidence.epsilon:g}: {in_words(risk)}"
+    text = f"test risk ({name}, {fit['bound']}) against ε = {evidence.epsilon:g}: {in_words(risk)}"
     return text, at_most(risk, evidence.epsilon)

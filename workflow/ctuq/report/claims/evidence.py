@@ -16,12 +16,14 @@ class Evidence:
     """`tables` holds all methods' `slices`, `differences`, `maps`, `rcps`, `losses`, `shift`, `shift_scores`.
 
     `procedure` is the one that is judged if the slides' own, `additive`, was not run.
+    `papers_methods` are those of the study's methods that the paper has too.
     """
 
     method: str
     tables: Mapping[str, pd.DataFrame]
     epsilon: float
     procedure: str
+    papers_methods: Sequence[str]
 
     def rows(self, table: str, **values: object) -> pd.DataFrame:
         return select(self.tables.get(table, pd.DataFrame()), method=self.method, **values)

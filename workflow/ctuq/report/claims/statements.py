@@ -7,9 +7,9 @@ from functools import partial
 import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.report.claims import checks
+from ctuq.report.claims import checks, published
 from ctuq.report.claims.evidence import Evidence
-from ctuq.report.claims.published import MEMBERS, PAPER, SLIDES, published_calibration, published_ssim
+from ctuq.report.claims.published import BASELINE, MEMBERS, PAPER, SAMPLER, SLIDES
 from ctuq.report.claims.verdicts import UNKNOWN
 from ctuq.stats.jackknife import FEWEST_PATIENTS
 
@@ -33,8 +33,9 @@ def judge(samplers: Iterable[Evidence]) -> pd.DataFrame:
     """A row for each sampler and claim. The paper makes its claims about DPS only."""
     rows = []
     for evidence in samplers:
+        is_the_papers = evidence.method == SAMPLER and SAMPLER in evidence.papers_methods
         for claim in CLAIMS:
-            other = evidence.method != "dps" and claim.source != SLIDES
+            other = not is_the_papers and claim.source != SLIDES
             note = "the test data differ" + ", and the paper's claim is about DPS" * other
             said = (claim.text, claim.source, claim.published)
             rows.append((evidence.method, *said, *_finding(claim, evidence), claim.rule, note, claim.name))
@@ -50,9 +51,10 @@ def _finding(claim: Claim, evidence: Evidence) -> checks.Finding:
     return measured, verdict
 
 
-_TABLE_1 = published_ssim().query("method == 'dps'").set_index("member")
-_TABLE_2 = published_calibration().set_index("member")
-_FBPCONVNET = published_ssim().set_index("method")["ssim_pred"]["fbpconvnet"]
+_SSIMS = published.published_ssim().set_index("method")
+_TABLE_1 = _SSIMS.loc[[SAMPLER]].set_index("member")
+_TABLE_2 = published.published_calibration().set_index("member")
+_BASELINE_SSIM = _SSIMS["ssim_pred"][BASELINE]
 _MEMBER_SSIMS = _TABLE_1["ssim_pred"][MEMBERS]
 
 
@@ -99,18 +101,18 @@ CLAIMS = (
         "beats_fbpconvnet",
         "The ensemble beats FBPConvNet in SSIM",
         f"{PAPER}, Table 1",
-        f"ensemble {_TABLE_1['ssim_pred'][ENSEMBLE]:.4f}, FBPConvNet {_FBPCONVNET:.4f}",
+        f"ensemble {_TABLE_1['ssim_pred'][ENSEMBLE]:.4f}, FBPConvNet {_BASELINE_SSIM:.4f}",
         "the interval lies above 0",
-        partial(checks.beats_fbpconvnet, members=False),
+        partial(checks.beats_baseline, members=False),
         needs_ensemble=False,
     ),
     Claim(
         "members_beat_fbpconvnet",
         "Every member beats FBPConvNet in SSIM",
         f"{PAPER}, Table 1",
-        f"worst member {_MEMBER_SSIMS.min():.4f}, FBPConvNet {_FBPCONVNET:.4f}",
+        f"worst member {_MEMBER_SSIMS.min():.4f}, FBPConvNet {_BASELINE_SSIM:.4f}",
         "for every member, the interval lies above 0",
-        partial(checks.beats_fbpconvnet, members=True),
+        partial(checks.beats_baseline, members=True),
         needs_ensemble=False,
     ),
     Claim(

@@ -2,26 +2,18 @@
 
 from collections.abc import Sequence
 
-# In HU.
-LUNG_WINDOW = (-1350, 150)
-SOFT_WINDOW = (-160, 240)
-WIDE_WINDOW = (-1000, 1200)
-
-
-def _span(window: tuple[int, int]) -> str:
-    return f"{window[0]} to {window[1]} HU".replace("-", "−")
-
+from ctuq.domains.domain import Domain
 
 _MAPS = (
-    "One sampler, the first member, stands beside the ensemble. Images span "
-    f"{_span(WIDE_WINDOW)}, and all maps share one square-root scale."
+    "One sampler, the first member, stands beside the ensemble. Images span {wide_range}, "
+    "and all maps share one square-root scale."
 )
-# Each kind of figure, with its title and how to read it.
+# Each kind of figure, with its title and how to read it. `about` fills in the domain's windows.
 KINDS = {
     "reconstructions": (
         "Reconstructions and their errors",
-        f"After the paper's Figure 3. Images are in the lung window ({_span(LUNG_WINDOW)}). Insets, and the "
-        f"truth beside the errors, are in the soft-tissue window ({_span(SOFT_WINDOW)}). The slices are "
+        "After the paper's Figure 3. Images are in the {overview} window ({overview_range}). Insets, and the "
+        "truth beside the errors, are in the {detail} window ({detail_range}). The slices are "
         "not picked for their looks: the test patients are sorted by name and cut into three runs, and each "
         "run gives the middle slice of its middle patient.",
     ),
@@ -79,6 +71,15 @@ KINDS = {
         "Arrows that a longer path implies are left out.",
     ),
 }
+
+
+def about(name: str, domain: Domain) -> tuple[str, str]:
+    """The title of the figure `name`, and how to read it."""
+    title, reading = KINDS[split_name(name)[0]]
+    words = {}
+    for role, (window, low, high) in domain.windows.items():
+        words |= {role: window, f"{role}_range": f"{low:g} to {high:g} ".replace("-", "−") + domain.unit}
+    return title, reading.format(**words)
 
 
 def figure_names(

@@ -8,12 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
-from ctuq.report.figures.style import BLUE, INK, Sheet, styled
+from ctuq.report.figures.style import BLUE, INK, Sheet
+from ctuq.report.results import Results
 
 # Across and down, in inches.
 _BOX = (1.15, 0.2)
 _STEP = (1.45, 0.38)
 
+# For each step, the steps whose outputs it reads.
 Needs = Mapping[str, Sequence[str]]
 
 
@@ -53,10 +55,9 @@ def arrange(direct: Needs) -> dict[str, tuple[int, int]]:
     return places
 
 
-@styled
-def rule_graph(needs: Needs, jobs: Mapping[str, int]) -> Figure:
-    """`needs` gives the steps whose outputs each step reads, and `jobs` how many jobs each has."""
-    direct = direct_needs(needs)
+def workflow_graph(results: Results) -> Figure:
+    last_steps = {"draw": ["summarise", "tabulate"], "report": ["draw"]}
+    direct, jobs = direct_needs(results.facts["needs"] | last_steps), results.jobs
     centres = {
         step: ((lane + 0.5) * _STEP[0], (row + 0.5) * _STEP[1])
         for step, (row, lane) in arrange(direct).items()

@@ -1,7 +1,7 @@
 """A grid of images. All lie in one Axes, since making an Axes for each would take longer than the drawing."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.domain import Domain
 from ctuq.report.figures.style import ORANGE, PAGE_WIDTH, PALE
 
 # In inches.
@@ -26,14 +26,15 @@ Part = tuple[float, float, float]
 WHOLE = (0.0, 0.0, 1.0)
 
 
-def grey(image: np.ndarray, window: tuple[int, int]) -> dict[str, Any]:
-    """The arguments of imshow for a slice on the [0, 1] scale, in a window given in HU."""
-    return {"X": to_hu(image), "cmap": "gray", "vmin": window[0], "vmax": window[1]}
+def grey(image: np.ndarray, domain: Domain, role: str) -> dict[str, Any]:
+    """The arguments of imshow for a slice on the [0, 1] scale, in the domain's window for this `role`."""
+    window = domain.windows[role]
+    return {"X": domain.to_unit(image), "cmap": "gray", "vmin": window.low, "vmax": window.high}
 
 
-def scale_top(maps: Sequence[np.ndarray], percentile: float) -> float:
-    """The top of a shared colour scale, which a few pixels may pass. It is at least 1 HU."""
-    return max(*(float(np.percentile(one, percentile)) for one in maps), 1.0)
+def scale_top(maps: Iterable[np.ndarray], percentile: float, domain: Domain) -> float:
+    """The top of a shared colour scale, which a few pixels may pass. Flat maps get 1/4000 of the range."""
+    return max(*(float(np.percentile(one, percentile)) for one in maps), domain.span / 4000)
 
 
 class Mosaic:

@@ -1,19 +1,22 @@
-"""Calibration, training and quality against ensemble size and cost. Tables have a `method` column."""
+"""Calibration, training, and quality against ensemble size and cost. A method has one colour throughout."""
+
+from itertools import cycle
+from typing import Any
 
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import select
-from ctuq.report.figures.names import method_name
-from ctuq.report.figures.style import GUIDE, Sheet, colours, styled
+from ctuq.methods.registry import METHODS
+from ctuq.report.figures.style import GUIDE, METHOD_COLOURS, Sheet
+from ctuq.report.results import Results
 
 _REGIONS = {"all": "All pixels", "body": "Body", "patches": "Means of 8 × 8 patches"}
 _HISTORY = {
     "validation_ssim": "Validation SSIM",
-    "validation_rmse_hu": "Validation RMSE (HU)",
-    "validation_spread_hu": "Spread of samples (HU)",
+    "validation_rmse_hu": "Validation RMSE ({unit})",
+    "validation_spread_hu": "Spread of samples ({unit})",
 }
 _VARIED = {"members": "Members of the ensemble", "draws": "Samples from each member"}
 _AGAINST_COST = {
@@ -25,100 +28,83 @@ _AGAINST_COST = {
 _MARKERS = "osD^vP"
 
 
-def _sheet(
-    panels: int, methods: int, panel: tuple[float, float] = (1.9, 1.6), gap: float = 0.7
-) -> tuple[Sheet, int]:
-    """A row of panels with room for the legend, and the legend's number of columns."""
+def _sheet(panels: int, table: pd.DataFrame, panel: tuple[float, float], gap: float = 0.7) -> Sheet:
+    """A row of panels, with room for a legend of the table's methods."""
+    methods = table["method"].nunique()
     columns = min(methods, max(4, 2 * panels - 1))
-    bottom = 0.6 + 0.18 * -(-methods // columns)
-    return Sheet(1, panels, panel=panel, gap=(gap, 0), margins=(0.7, 0.3, 0.2, bottom)), columns
+    margins = (0.7, 0.3, 0.2, 0.6 + 0.18 * -(-methods // columns))
+    return Sheet(1, panels, panel=panel, gap=(gap, 0), margins=margins, legend_columns=columns)
 
 
-@styled
-def calibration_curves(curves: pd.DataFrame) -> Figure:
+def _look(results: Results, method: Any) -> dict[str, Any]:
+    """A method's label and colour. A built-in method has the same colour in every study."""
+    specs = list(dict.fromkeys([*METHODS.values(), *results.specs.values()]))
+    colour = METHOD_COLOURS[specs.index(results.specs[method]) % len(METHOD_COLOURS)]
+    return {"label": results.title(method), "color": colour}
+
+
+def calibration_curves(results: Results) -> Figure:
     """Equation 10's observed share against the expected one: ensembles bold, their members faint."""
-    palette = colours(curves["method"].unique())
-    sheet, columns = _sheet(len(_REGIONS), len(palette), panel=(1.8, 1.8), gap=0.45)
-    entries: dict[str, Artist] = {}
+    curves = results.summary("curves")
+    sheet = _sheet(len(_REGIONS), curves, (1.8, 1.8), gap=0.45)
     for column, (region, title) in enumerate(_REGIONS.items()):
         axes = sheet.axes(0, column, title, xlim=(0, 1), ylim=(0, 1))
         axes.set(xlabel="Expected share below", ylabel="" if column else "Observed share below")
         axes.locator_params(nbins=2)
         axes.plot([0, 1], [0, 1], **GUIDE)
-        for (method, member), curve in select(curves, region=region).groupby(
-            ["method", "member"], sort=False
-        ):
-            (line,) = axes.plot(curve["expected"], curve["observed"], color=palette[method])
-            if member == ENSEMBLE:
-                entries[method_name(method)] = line
-            else:
-                line.set(linewidth=0.5, alpha=0.35)
-    sheet.legend(entries, columns)
-    return sheet.figure
+        rows = select(curves, region=region)
+        for (method, member), curve in rows.groupby(["method", "member"], sort=False):
+            (line,) = axes.plot(curve["expected"], curve["observed"], **_look(results, method))
+            if member != ENSEMBLE:
+                line.set(linewidth=0.5, alpha=0.35, label=None)
+    return sheet.with_legend()
 
 
-@styled
-def training_curves(histories: pd.DataFrame) -> Figure:
-    """A line for each training, which `method` and `seed` name."""
-    palette = colours(histories["method"].unique())
-    sheet, columns = _sheet(len(_HISTORY), len(palette))
-    entries: dict[str, Artist] = {}
+def training_curves(results: Results) -> Figure:
+    """A line for each training."""
+    histories = results.summary("histories")
+    sheet = _sheet(len(_HISTORY), histories, (1.9, 1.6))
     for column, (name, label) in enumerate(_HISTORY.items()):
-        axes = sheet.axes(0, column, xlabel="Training step", ylabel=label)
-        for (method, _), history in histories.groupby(["method", "seed"], sort=False):
-            if method == "fbpconvnet" and name == "validation_spread_hu":
-                continue
-            (entries[method_name(method)],) = axes.plot(
-                history["step"], history[name], ".-", color=palette[method], linewidth=0.7, markersize=2.5
-            )
+        axes = sheet.axes(0, column, xlabel="Training step", ylabel=label.format(unit=results.domain.unit))
+        for (method, _), rows in histories.groupby(["method", "seed"], sort=False):
+            if name != "validation_spread_hu" or method in results.samplers:
+                axes.plot(rows["step"], rows[name], ".-", lw=0.7, markersize=2.5, **_look(results, method))
         axes.set_xlim(left=0)
         axes.locator_params(axis="x", nbins=4)
         axes.locator_params(axis="y", nbins=6)
-    sheet.legend(entries, columns)
-    return sheet.figure
+    return sheet.with_legend()
 
 
-@styled
-def scaling_curves(scaling: pd.DataFrame) -> Figure:
+def scaling_curves(results: Results) -> Figure:
     """The SSIM of the mean against the number of members, and against the number of samples."""
-    palette = colours(scaling["method"].unique())
-    sheet, columns = _sheet(len(_VARIED), len(palette), panel=(2.4, 1.7))
-    entries: dict[str, Artist] = {}
+    sheet = _sheet(len(_VARIED), results.summary("scaling"), (2.4, 1.7))
     for column, (varied, label) in enumerate(_VARIED.items()):
         axes = sheet.axes(0, column, sharey=sheet.figure.axes[0] if column else None)
-        rows = select(scaling, varied=varied)
+        rows = results.summary("scaling", varied=varied)
         for method, curve in rows.groupby("method", sort=False):
-            (line,) = axes.plot(curve["count"], curve["ssim"], "o-", color=palette[method])
-            entries[method_name(method)] = line
+            axes.plot(curve["count"], curve["ssim"], "o-", **_look(results, method))
         axes.set(xscale="log" if varied == "draws" else "linear", xlabel=label, ylabel="SSIM of the mean")
         counts = sorted(rows["count"].unique())
         axes.set_xticks(counts, [str(count) for count in counts])
         axes.minorticks_off()
-    sheet.legend(entries, columns)
-    return sheet.figure
+    return sheet.with_legend()
 
 
-@styled
-def cost_against_quality(cost: pd.DataFrame) -> Figure:
-    """tables/cost with a column `training_seconds`. A measure that no method has gets no panel."""
+def cost_against_quality(results: Results) -> Figure:
+    """A measure that no method has gets no panel."""
+    cost = results.summary("cost")
     measures = {name: label for name, label in _AGAINST_COST.items() if cost[name].notna().any()}
-    palette = colours(cost["method"])
-    sheet, columns = _sheet(len(measures), len(palette), panel=(1.4, 1.5))
+    sheet = _sheet(len(measures), cost, (1.4, 1.5))
     longest = max(cost["training_seconds"].max(), 1e-3)
     unit, seconds = ("h", 3600) if longest > 7200 else ("min", 60) if longest > 120 else ("s", 1)
-    times = cost["training_seconds"] / seconds
-    entries: dict[str, Artist] = {}
     for column, (name, label) in enumerate(measures.items()):
         axes = sheet.axes(0, column, xlabel=f"Training ({unit})", ylabel=label)
-        for number, (method, time, value) in enumerate(zip(cost["method"], times, cost[name], strict=True)):
-            marker = _MARKERS[number % len(_MARKERS)]
-            (entries[method_name(method)],) = axes.plot(
-                time, value, marker, color=palette[method], markersize=5, clip_on=False
-            )
+        for row, marker in zip(cost.to_dict("records"), cycle(_MARKERS)):
+            time, look = row["training_seconds"] / seconds, _look(results, row["method"])
+            axes.plot(time, row[name], marker, markersize=5, clip_on=False, **look)
         axes.margins(y=0.15)
         axes.set_xlim(0, 1.1 * longest / seconds)
         if name != "ssim_pred":
             axes.set_ylim(0, 1.05 if name == "metal_auroc" else 1.15 * cost[name].max() or 1)
         axes.locator_params(nbins=4)
-    sheet.legend(entries, columns)
-    return sheet.figure
+    return sheet.with_legend()

@@ -1,128 +1,111 @@
-"""Risk control over the test patients. Tables are those of `evaluation.intervals`, with a `method` column."""
+"""Risk control over the test patients, from the tables of `evaluation.intervals.assess`."""
+
+from itertools import cycle
 
 import numpy as np
-import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from ctuq.io.tables import select
 from ctuq.report.figures.mosaic import Mosaic
-from ctuq.report.figures.names import BOUNDS, PROCEDURES, TISSUES, method_name
-from ctuq.report.figures.style import BLUE, GREEN, GREY, GUIDE, INK, ORANGE, PINK, RED, SKY, Sheet, styled
+from ctuq.report.figures.names import BOUNDS, PROCEDURES
+from ctuq.report.figures.style import BLUE, GREEN, GREY, GUIDE, INK, ORANGE, PINK, RED, SKY, Sheet
+from ctuq.report.results import Results
 
 _BOUND_COLOURS = {"hoeffding": PINK, "hb": ORANGE, "wsr": BLUE}
-_TISSUE_COLOURS = {"lung": SKY, "soft_tissue": GREEN, "bone": RED}
+_REGION_COLOURS = (SKY, GREEN, RED, PINK, ORANGE, BLUE)
+_MISSED = "Share of pixels missed"
 
 
-@styled
-def risk_curves(curves: pd.DataFrame, rcps: pd.DataFrame) -> Figure:
+def risk_curves(results: Results) -> Figure:
     """The risk and each bound against λ, for the procedures that have one λ."""
-    methods, procedures = curves["method"].unique(), curves["procedure"].unique()
-    epsilon = rcps["epsilon"].iloc[0]
-    sheet = Sheet(len(procedures), len(methods), gap=(0.55, 0.75), least_width=6.6)
-    entries: dict[str, Artist] = {}
+    curves, epsilon = results.summary("risk_curves"), results.delivered["epsilon"].iloc[0]
+    procedures = curves["procedure"].unique()
+    sheet = Sheet(len(procedures), len(results.samplers), gap=(0.55, 0.75), least_width=6.6)
     for row, procedure in enumerate(procedures):
-        along, unit = ("lambda_hu", "HU") if procedure == "additive" else ("lambda", "σ")
-        for column, method in enumerate(methods):
+        along, unit = ("lambda_hu", results.domain.unit) if procedure == "additive" else ("lambda", "σ")
+        for column, method in enumerate(results.samplers):
             curve = select(curves, method=method, procedure=procedure)
+            feasible = results.table("rcps", method=method, procedure=procedure, status="ok")
             label = f"{PROCEDURES[procedure]} λ ({unit})"
-            axes = sheet.axes(row, column, method_name(method), xlabel=label)
-            (entries["Calibration risk"],) = axes.plot(curve[along], curve["calibration_risk"], color=INK)
-            (entries["Test risk"],) = axes.plot(curve[along], curve["test_risk"], ":", color=RED)
+            axes = sheet.axes(row, column, results.title(method), xlabel=label)
+            axes.plot(curve[along], curve["calibration_risk"], color=INK, label="Calibration risk")
+            axes.plot(curve[along], curve["test_risk"], ":", color=RED, label="Test risk")
             for bound, colour in _BOUND_COLOURS.items():
-                (entries[BOUNDS[bound]],) = axes.plot(curve[along], curve[bound], color=colour)
-                for lam in select(rcps, method=method, procedure=procedure, bound=bound, status="ok")[along]:
-                    axes.plot(
-                        lam, epsilon, "o", color=colour, markeredgecolor="white", markersize=5, zorder=3
-                    )
-            entries[f"ε = {epsilon:g}"] = axes.axhline(epsilon, **GUIDE)
+                axes.plot(curve[along], curve[bound], color=colour, label=BOUNDS[bound])
+                for lam in select(feasible, bound=bound)[along]:
+                    axes.plot(lam, epsilon, "o", color=colour, mec="white", markersize=5, zorder=3)
+            axes.axhline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
             top = max(4 * epsilon, 1.25 * curve["hoeffding"].min())
-            axes.set(ylim=(0, min(top, 1.02)), ylabel="" if column else "Share of pixels missed")
+            axes.set(ylim=(0, min(top, 1.02)), ylabel="" if column else _MISSED)
             axes.locator_params(nbins=5)
-    sheet.legend(entries)
-    return sheet.figure
+    return sheet.with_legend()
 
 
-@styled
-def loss_distributions(
-    maps: pd.DataFrame, losses: pd.DataFrame, rcps: pd.DataFrame, procedure: str
-) -> Figure:
-    """The test patients' losses with the raw quantiles, from the table `maps`, and after calibration."""
-    rules = select(rcps, procedure=procedure, chosen=True)
-    epsilon = rules["epsilon"].iloc[0]
-    before = maps.groupby(["method", "patient"])["raw_loss"].mean()
-    after = select(losses, procedure=procedure, bound=rules["bound"].iloc[0])
+def loss_distributions(results: Results) -> Figure:
+    """The test patients' losses with the raw quantiles, and with the delivered intervals."""
+    fits = results.delivered
+    epsilon, procedure, bound = fits[["epsilon", "procedure", "bound"]].iloc[0]
+    before = results.summary("maps").groupby(["method", "patient"])["raw_loss"].mean()
+    after = results.summary("losses", procedure=procedure, bound=bound)
     edges = np.linspace(0, 1.03 * max(before.max(), 2 * epsilon, *after["loss"]), 41)
-    sheet = Sheet(1, len(rules))
-    entries: dict[str, Artist] = {}
-    for column, (method, status) in enumerate(zip(rules["method"], rules["status"], strict=True)):
-        title = method_name(method) + ("" if status == "ok" else " (infeasible)")
-        axes = sheet.axes(0, column, title, xlabel="Share of pixels missed")
-        if column:
-            axes.sharey(sheet.figure.axes[0])
+    sheet = Sheet(1, len(fits))
+    for column, (method, status) in enumerate(zip(fits["method"], fits["status"], strict=True)):
+        title = results.title(method) + ("" if status == "ok" else " (infeasible)")
+        axes = sheet.axes(0, column, title, xlabel=_MISSED, sharey=sheet.figure.axes[0] if column else None)
         calibrated = (f"Calibrated: {PROCEDURES[procedure]}", select(after, method=method)["loss"], BLUE)
-        for label, values, colour in (("Raw quantiles", before[method], ORANGE), calibrated):
+        for label, values, colour in ((PROCEDURES["raw"], before[method], ORANGE), calibrated):
             if len(values):
                 counts, _ = np.histogram(values.to_numpy(float), edges)
-                entries[label] = axes.stairs(counts, edges, fill=True, color=colour, alpha=0.65)
+                axes.stairs(counts, edges, fill=True, color=colour, alpha=0.65, label=label)
                 axes.plot(values.mean(), 0.96, "v", color=colour, transform=axes.get_xaxis_transform())
-        entries[f"ε = {epsilon:g}"] = axes.axvline(epsilon, **GUIDE)
+        axes.axvline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
         axes.set(xlim=(0, edges[-1]), ylabel="" if column else "Test patients")
         axes.locator_params(axis="y", integer=True, nbins=5)
         axes.margins(y=0.14)
-    sheet.legend(entries)
-    return sheet.figure
+    return sheet.with_legend()
 
 
-@styled
-def tissue_misses(rcps: pd.DataFrame) -> Figure:
-    """The miss rate in each tissue, for each procedure under the chosen bound."""
-    rules = select(rcps, chosen=True)
-    methods, epsilon = rules["method"].unique(), rules["epsilon"].iloc[0]
-    rates = rules[[f"miss_{tissue}" for tissue in TISSUES]].to_numpy(float)
-    top = 1.1 * max(np.nan_to_num(rates).max(), epsilon)
-    sheet = Sheet(1, len(methods), panel=(1.9, 1.7), gap=(0.25, 0), margins=(0.8, 0.3, 0.2, 0.75))
-    entries: dict[str, Artist] = {}
-    for column, method in enumerate(methods):
-        rows = select(rules, method=method)
-        axes = sheet.axes(0, column, method_name(method), xlabel="Share of pixels missed", xlim=(0, top))
+def region_misses(results: Results) -> Figure:
+    """The miss rate in each of the domain's regions, for each procedure under the chosen bound."""
+    fits, regions = results.table("rcps", chosen=True), results.domain.regions
+    rates = fits[[f"miss_{region}" for region in regions]].astype(float).fillna(0)
+    epsilon, height = fits["epsilon"].iloc[0], 0.75 / len(regions)
+    top = 1.1 * max(rates.to_numpy().max(), epsilon)
+    sheet = Sheet(1, len(results.samplers), panel=(1.9, 1.7), gap=(0.25, 0), margins=(0.8, 0.3, 0.2, 0.75))
+    for column, method in enumerate(results.samplers):
+        rows = select(fits, method=method)
+        axes = sheet.axes(0, column, results.title(method), xlabel=_MISSED, xlim=(0, top))
         places = np.arange(len(rows))
-        for offset, (tissue, colour) in enumerate(_TISSUE_COLOURS.items(), -1):
-            lengths = rows[f"miss_{tissue}"].astype(float).fillna(0)
-            entries[TISSUES[tissue]] = axes.barh(places + 0.25 * offset, lengths, 0.25, color=colour)[0]
+        for number, (region, colour) in enumerate(zip(regions, cycle(_REGION_COLOURS))):
+            centres = places + height * (number - (len(regions) - 1) / 2)
+            bars = axes.barh(centres, rates.loc[rows.index, f"miss_{region}"], height, color=colour)
+            bars[0].set_label(regions[region])
         for place in places[rows["status"] != "ok"]:
             axes.text(0.02 * top, place, "infeasible", va="center", fontsize=7, color=GREY)
-        entries[f"ε = {epsilon:g}"] = axes.axvline(epsilon, **GUIDE)
+        axes.axvline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
         axes.set_yticks(places, ["" if column else PROCEDURES[name] for name in rows["procedure"]])
         axes.set_ylim(len(rows) - 0.4, -0.6)
         axes.locator_params(axis="x", nbins=4)
-    sheet.legend(entries)
-    return sheet.figure
+    return sheet.with_legend()
 
 
-@styled
-def block_misses(blocks: pd.DataFrame, rcps: pd.DataFrame) -> Figure:
+def block_misses(results: Results) -> Figure:
     """Maps of the miss rate in each block of the image. A cross marks a block above ε."""
-    rules = select(rcps, chosen=True)
-    methods, epsilon = rules["method"].unique(), rules["epsilon"].iloc[0]
-    columns = ["raw", *rules["procedure"].unique()]
-    mosaic = Mosaic([method_name(method) for method in methods], [PROCEDURES[name] for name in columns])
-    image, bound = None, rules["bound"].iloc[0]
-    for row, method in enumerate(methods):
-        own = select(blocks, method=method)
+    epsilon, bound = results.delivered[["epsilon", "bound"]].iloc[0]
+    columns, image = ["raw", *results.procedures], None
+    mosaic = Mosaic([*map(results.title, results.samplers)], [PROCEDURES[name] for name in columns])
+    for row, method in enumerate(results.samplers):
+        own = results.summary("blocks", method=method)
         for column, name in enumerate(columns):
-            cells = own if name == "raw" else select(own, procedure=name, bound=bound)
-            if cells.empty:
-                mosaic.note(
-                    (row, column), "not tallied:\nno feasible rule" if name == "raw" else "infeasible"
-                )
+            cell, raw = (row, column), name == "raw"
+            blocks = own if raw else select(own, procedure=name, bound=bound)
+            if blocks.empty:
+                mosaic.note(cell, "not tallied:\nno feasible rule" if raw else "infeasible")
                 continue
-            rates = np.empty((cells["row"].max() + 1,) * 2)
-            rates[cells["row"], cells["column"]] = cells["miss_rate_before" if name == "raw" else "miss_rate"]
-            image = mosaic.show((row, column), X=rates, cmap="viridis", vmin=0, vmax=min(2 * epsilon, 1))
-            mosaic.mark(
-                (row, column), rates > epsilon, marker="x", color=INK, ms=min(4, 50 / len(rates)), mew=0.7
-            )
+            rates = np.empty((blocks["row"].max() + 1,) * 2)
+            rates[blocks["row"], blocks["column"]] = blocks["miss_rate_before" if raw else "miss_rate"]
+            image = mosaic.show(cell, X=rates, cmap="viridis", vmin=0, vmax=min(2 * epsilon, 1))
+            mosaic.mark(cell, rates > epsilon, marker="x", color=INK, ms=min(4, 50 / len(rates)), mew=0.7)
     if image is not None:
         mosaic.colour_bar(image, "Share missed")
     return mosaic.figure

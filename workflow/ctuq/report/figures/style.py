@@ -3,23 +3,14 @@
 Panels are placed in inches. A layout engine would draw each figure several times over.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib as mpl
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ctuq.io.storage import atomic
-from ctuq.report.figures.names import method_ranks
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # Okabe and Ito's colours stay apart for colour-blind readers.
 BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
@@ -28,8 +19,8 @@ GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.6, "linestyle": (0, (4, 3)
 # In inches: the width of the text in a two-column journal.
 PAGE_WIDTH = 7.2
 
-_METHOD_COLOURS = (GREY, INK, RED, BLUE, GREEN, PINK, ORANGE, SKY)
-_STYLE: Any = {
+METHOD_COLOURS = (GREY, INK, RED, BLUE, GREEN, PINK, ORANGE, SKY)
+STYLE: Any = {
     "font.family": "DejaVu Sans",
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -55,26 +46,11 @@ _STYLE: Any = {
 }
 
 
-def styled(function: Callable[P, R]) -> Callable[P, R]:
-    @wraps(function)
-    def in_style(*args: P.args, **kwargs: P.kwargs) -> R:
-        with mpl.rc_context(_STYLE):
-            return function(*args, **kwargs)
-
-    return in_style
-
-
-@styled
 def save(figure: Figure, stem: Path) -> None:
     """Write `stem` with the suffixes .png and .pdf."""
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-        with atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
+        with mpl.rc_context(STYLE), atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
             figure.savefig(partial, format=suffix, dpi="figure", metadata=metadata)
-
-
-def colours(methods: Iterable[str]) -> dict[str, str]:
-    ranks = method_ranks(list(methods))
-    return {method: _METHOD_COLOURS[rank % len(_METHOD_COLOURS)] for method, rank in ranks.items()}
 
 
 class Sheet:
@@ -92,6 +68,7 @@ class Sheet:
         gap: tuple[float, float] = (0.55, 0.7),
         margins: tuple[float, float, float, float] = (0.65, 0.3, 0.2, 0.75),
         least_width: float = 5.2,
+        legend_columns: int = 0,
     ) -> None:
         blank = margins[0] + (columns - 1) * gap[0] + margins[2]
         across = min(panel[0], max((PAGE_WIDTH - blank) / columns, 0.75 * panel[0]))
@@ -100,6 +77,7 @@ class Sheet:
         self._left = margins[0] + max(least_width - width, 0) / 2
         self._width = max(width, least_width)
         self._height = margins[1] + rows * (panel[1] + gap[1]) - gap[1] + margins[3]
+        self._legend_columns = legend_columns
         self.figure = Figure(figsize=(self._width, self._height), dpi=200)
 
     def axes(self, row: int, column: int, title: str = "", **options: Any) -> Axes:
@@ -113,22 +91,13 @@ class Sheet:
         axes.yaxis.set_label_coords(-0.42 / width, 0.5)
         return axes
 
-    def legend(self, entries: dict[str, Artist], columns: int = 0) -> None:
-        """One legend under all the panels."""
-        handles, labels = list(entries.values()), list(entries)
-        self.figure.legend(
-            handles, labels, loc="lower center", ncols=columns or len(labels), columnspacing=1.4
-        )
-
-
-def note(axes: Axes, text: str) -> None:
-    """Fill a panel that has nothing to show with the reason."""
-    axes.set_axis_off()
-    axes.add_patch(mpl.patches.Rectangle((0, 0), 1, 1, transform=axes.transAxes, color=PALE, linewidth=0))
-    axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", fontsize=7)
-
-
-def plain_log_ticks(axis: Axis, steps: Sequence[float] = (1, 3)) -> None:
-    axis.set_major_locator(LogLocator(subs=steps))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_locator(NullLocator())
+    def with_legend(self) -> Figure:
+        """The figure, with one legend under all the panels for whatever has a label."""
+        entries: dict[str, Any] = {}
+        for axes in self.figure.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            entries |= dict(zip(labels, handles, strict=True))
+        if entries:
+            ncols = self._legend_columns or len(entries)
+            self.figure.legend(entries.values(), entries, loc="lower center", ncols=ncols, columnspacing=1.4)
+        return self.figure

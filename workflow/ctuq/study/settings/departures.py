@@ -36,6 +36,9 @@ def departures(settings: Mapping[str, Any]) -> list[str]:
     if len(flat["ensemble.seeds"]) != 5:
         found.append(f"The ensembles' size is {len(flat['ensemble.seeds'])}, not 5.")
     for section, published in _PAPER.items():
+        if f"{section}.sampler" in flat:
+            found.append(f"{section}: a plug-in has this name, so the paper's method was not run.")
+            continue
         # A splits file takes the place of the patient counts.
         keys = [key for key in flatten(published) if not (key.startswith("patients") and flat["data.splits"])]
         changes = [
@@ -51,9 +54,9 @@ def departures(settings: Mapping[str, Any]) -> list[str]:
 
 
 def epoch_reading(settings: Mapping[str, Any]) -> list[str]:
-    """How DPS counts the paper's epochs, if it is enabled. Either reading may differ from the paper's."""
+    """How DPS counts epochs, if it is run. The paper's count can be read in two ways."""
     dps = settings["methods"]["dps"]
-    if not dps["enabled"]:
+    if "sampler" in dps or not dps["enabled"]:
         return []
     batches = dps["critic_steps"] + 1
     if dps["steps"] is None:
