@@ -41,6 +41,7 @@ class Domain:
             the last, so put the hardest to reconstruct there.
         region_labels: From an (H, W) image to each pixel's index into `regions`, or `outside`.
         windows: For the roles `overview`, `detail` (insets and small contrasts) and `wide` (everything).
+        viewer_windows: Those that a person can choose from in the viewer, which starts with the first.
         alike_within: Neighbouring slices of one object differ by less than this in their mean value.
         fill_padding: From a slice's values and the mask that its header calls padding, to the values to use.
         value_fault: From a slice's finite values to the reason why they cannot be in `unit`, or "".
@@ -60,6 +61,7 @@ class Domain:
     regions: Mapping[str, str]
     region_labels: Callable[[np.ndarray], np.ndarray]
     windows: Mapping[str, Window]
+    viewer_windows: tuple[Window, ...]
     alike_within: float
     fill_padding: Callable[[np.ndarray, np.ndarray], np.ndarray]
     value_fault: Callable[[np.ndarray], str]

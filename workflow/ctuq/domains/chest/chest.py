@@ -32,6 +32,12 @@ CHEST = Domain(
         "detail": Window("soft-tissue", -160, 240),
         "wide": Window("wide", -1000, 1200),
     },
+    viewer_windows=(
+        Window("Soft tissue", -160, 240),
+        Window("Lung", -1350, 150),
+        Window("Bone", -500, 1300),
+        Window("Full", HU_MIN, HU_MAX),
+    ),
     alike_within=25.0,
     fill_padding=lower_padding,
     value_fault=hu_fault,
