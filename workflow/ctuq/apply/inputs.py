@@ -19,9 +19,9 @@ from ctuq.io.arrays import SUFFIXES, Stack
 from ctuq.io.records import Record
 from ctuq.io.scans.frames import Slice
 from ctuq.io.unusable import Unusable, as_unusable
-from ctuq.physics.measure import measure
+from ctuq.physics.measure import simulate
 from ctuq.physics.scanner import Scanner
-from ctuq.seeds import noise_seed, slice_identity
+from ctuq.seeds import slice_identity
 
 _ARRAY = "array"
 
@@ -63,9 +63,13 @@ class Inputs:
         slices = read_slices(self.root, self.scans, scanner.geometry.size, domain_of())
         rows: Iterator[Any] = iter(self.scans.itertuples(index=False))
         for row, one in zip(rows, slices, strict=True):
-            identity = slice_identity(row.digest)
-            (measured,) = measure(scanner, one.image[None], [noise_seed(seed, identity)])
-            yield Item(row.file, row.frame, row.z, one, measured | {"identity": np.asarray(identity)})
+            yield Item(
+                row.file,
+                row.frame,
+                row.z,
+                one,
+                simulate(scanner, one.image, slice_identity(row.digest), seed),
+            )
         for file, sinograms in self.sinograms.items():
             for frame, place, given in sinograms.read(file):
                 yield Item(file, frame, float(place.origin[2]), place, given)

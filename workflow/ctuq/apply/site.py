@@ -2,14 +2,12 @@
 
 from collections.abc import Collection
 
-import numpy as np
 import pandas as pd
 
 from ctuq.datasets.index import read_index
-from ctuq.datasets.splits import spread
+from ctuq.datasets.splits import spread_slices
 from ctuq.errors import InputError
 from ctuq.io.storage import is_unchanged, read_json
-from ctuq.seeds import derive_seed
 from ctuq.study.receipts import read_receipt
 from ctuq.study.stored import StoredStudy
 
@@ -55,6 +53,6 @@ def unfit_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str]
 
 def choose_slices(scans: pd.DataFrame, most: int | None, seed: int) -> pd.DataFrame:
     """At most `most` slices of each patient, picked as a study picks those of its own calibration set."""
-    positions = scans.groupby("patient").indices
-    chosen = [spread(positions[name], most, derive_seed(seed, "slices", name)) for name in sorted(positions)]
-    return scans.iloc[np.concatenate(chosen)].assign(split="calibration")
+    return spread_slices(scans, dict.fromkeys(sorted(set(scans["patient"])), most), seed).assign(
+        split="calibration"
+    )

@@ -46,8 +46,14 @@ def choose_slices(
     training = {patient: len(positions[patient]) for patient in ranked if splits.get(patient) == "train"}
     caps = dict.fromkeys(splits, slices_per_patient) | _equal_shares(train_slices, training)
     order = sorted(splits, key=lambda patient: (SPLITS.index(splits[patient]), patient))
-    chosen = [spread(positions[name], caps[name], derive_seed(seed, "slices", name)) for name in order]
-    return usable.iloc[np.concatenate(chosen)].reset_index(drop=True)
+    return spread_slices(usable, {name: caps[name] for name in order}, seed).reset_index(drop=True)
+
+
+def spread_slices(scans: pd.DataFrame, caps: Mapping[str, int | None], seed: int) -> pd.DataFrame:
+    """The rows of each patient of `caps`, in that order, thinned evenly to the patient's cap."""
+    positions = scans.groupby("patient").indices
+    chosen = [spread(positions[name], cap, derive_seed(seed, "slices", name)) for name, cap in caps.items()]
+    return scans.iloc[np.concatenate(chosen)]
 
 
 def left_out_patients(index: pd.DataFrame, splits_file: Path | None) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """From measurements to records: draw from every member with the same latents, and reduce as they come."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -87,10 +88,8 @@ class Predictor:
         few = replace(self, mixed_precision=False, latents=_HostLatents)
         if self.samples is not None and self.samples > _PROBE_DRAWS:
             few = replace(few, samples=_PROBE_DRAWS, alpha=max(self.alpha, 2 / _PROBE_DRAWS))
-        # A plug-in may draw from the global generator, and TF32 rounds far more than a CPU does.
-        gpus = [scanner.device] * (scanner.device.type == "cuda")
-        with torch.random.fork_rng(gpus), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            torch.manual_seed(0)
+        # TF32 rounds far more than a CPU does.
+        with _seeded_globally(scanner.device), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             (record,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
         return record
 
@@ -145,6 +144,19 @@ class Predictor:
                 for member, images in enumerate(samples.cpu().unbind(1), start=number * members):
                     reducer.add(member, images.numpy())
         return reducer.result(), firsts
+
+
+@contextmanager
+def _seeded_globally(device: torch.device) -> Iterator[None]:
+    """A plug-in may draw from the global generator of torch or numpy. The caller gets both back unmoved."""
+    generator = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.MT19937(0))
+    try:
+        with torch.random.fork_rng([device] * (device.type == "cuda")):
+            torch.manual_seed(0)
+            yield
+    finally:
+        np.random.set_bit_generator(generator)
 
 
 def _residuals(scanner: Scanner, images: Tensor, sinogram: Tensor) -> np.ndarray:

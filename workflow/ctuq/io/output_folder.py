@@ -111,6 +111,8 @@ class OutputFolder:
         """Hold the folder while results go to `stage`. If `resumable`, `scratch` outlives a failure."""
         with self.locked():
             shutil.rmtree(self.stage if resumable else self._work, ignore_errors=True)
+            for partial in self.path.glob(f".partial-*-{self._manifest.name}"):  # left by a killed run
+                partial.unlink()
             self.stage.mkdir(parents=True)
             self.scratch.mkdir(exist_ok=True)
             try:

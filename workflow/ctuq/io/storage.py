@@ -13,6 +13,7 @@ from ctuq.errors import InputError
 
 # Larger files are arrays and weights, which nobody edits in place, and which are slow to read.
 _EDITABLE_BYTES = 2**24
+_NAME_BYTES = 255
 
 
 @contextmanager
@@ -64,6 +65,9 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     try:
         expanded = Path(path).expanduser()
         expanded.resolve().exists()
+        # Inside a folder that does not exist yet, the system does not look at a name's length.
+        if any(len(os.fsencode(name)) > _NAME_BYTES for name in expanded.parts):
+            raise ValueError("File name too long")
     except (RuntimeError, ValueError, OSError) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"{os.fspath(path)[:200]!r} cannot be a path: {cause}. Correct it.") from error

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ctuq.physics.scanner import Scanner
+from ctuq.seeds import noise_seed
 
 Measurement = dict[str, np.ndarray]
 
@@ -20,6 +21,12 @@ def measure(scanner: Scanner, truths: np.ndarray, seeds: Sequence[int]) -> list[
 def _measure_slice(scanner: Scanner, truth: np.ndarray, seed: int) -> Measurement:
     noisy = scanner.noise.add(scanner.project(_batch(scanner, truth)), np.random.default_rng(seed))
     return with_fbp(scanner, truth, noisy[0].cpu().numpy())
+
+
+def simulate(scanner: Scanner, truth: np.ndarray, identity: int | np.ndarray, study_seed: int) -> Measurement:
+    """A slice as a study measures it. Its noise depends on its `identity`, which the result carries on."""
+    measured = _measure_slice(scanner, truth, noise_seed(study_seed, int(identity)))
+    return measured | {"identity": np.asarray(identity)}
 
 
 def project(scanner: Scanner, image: np.ndarray) -> np.ndarray:

@@ -67,15 +67,9 @@ def nifti_writer(path: Path, description: str = "") -> Iterator[Writer]:
     with tempfile.TemporaryFile(dir=path.parent, prefix=".partial-") as spool:
 
         def store(place: Slice, values: np.ndarray, _: int) -> None:
-            planes.append(
-                Plane(
-                    np.array(place.origin),
-                    np.array(place.direction),
-                    place.pixel_mm,
-                    values.shape,
-                    spool.tell(),
-                )
-            )
+            # Not copied, so that the writers of a slice's maps share them.
+            origin, direction = np.asarray(place.origin), np.asarray(place.direction)
+            planes.append(Plane(origin, direction, place.pixel_mm, values.shape, spool.tell()))
             spool.write(values.astype("=f4").tobytes())
 
         writer = Writer(store)

@@ -1,10 +1,9 @@
 """Measure one job's share of each split: a noisy sinogram and its FBP for each slice."""
 
 from ctuq.io.records import Records, record_writer
-from ctuq.physics.measure import measure
+from ctuq.physics.measure import simulate
 from ctuq.physics.scanner import Scanner
 from ctuq.pipeline.steps.job import Job
-from ctuq.seeds import noise_seed
 
 
 def run(job: Job) -> None:
@@ -13,6 +12,4 @@ def run(job: Job) -> None:
         images = Records([source])
         with record_writer(target, len(images)) as append:
             for image in images:
-                seed = noise_seed(job.settings["seed"], image["identity"])
-                (measured,) = measure(scanner, image["truth"][None], [seed])
-                append(measured | {"identity": image["identity"]})
+                append(simulate(scanner, image["truth"], image["identity"], job.settings["seed"]))
