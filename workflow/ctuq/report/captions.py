@@ -27,7 +27,8 @@ def measured(name: str, results: Results) -> str:
     flags = results.table("shift", uncertainty="epistemic").reindex(columns=["method", "flagged_clean"])
     flags = flags.drop_duplicates("method").dropna()
     widths = ("mean_width_before_hu", "mean_width_hu")
-    lead, rows, *columns = {
+    # For each kind: the sentence's start, the rows to quote, and their columns.
+    quoted: dict[str, tuple[str, pd.DataFrame, *tuple[str, ...]]] = {
         "reconstructions": (f"RMSE over all test slices, in {unit}", answers, "rmse_hu"),
         "scaling": ("SSIM from one member to all", ends, "first", "last"),
         "calibration": ("MACE over the body", body, "mace"),
@@ -40,7 +41,8 @@ def measured(name: str, results: Results) -> str:
         "blocks": (f"Misses in the worst block {under}", fits, "miss_worst_block"),
         "training": ("Steps of all trainings", cost, "steps"),
         "cost": ("Training time in seconds", cost, "training_seconds"),
-    }[kind]
+    }
+    lead, rows, *columns = quoted[kind]
     values = [f"{results.title(row['method'])} {cell(row, *columns)}" for row in rows.to_dict("records")]
     return f"{lead}: {'; '.join(values)}." if values else ""
 

@@ -11,6 +11,7 @@ from ctuq.report.claims import checks, published
 from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import BASELINE, MEMBERS, PAPER, SAMPLER, SLIDES
 from ctuq.report.claims.verdicts import UNKNOWN
+from ctuq.stats.calibration import SCORING_RULES
 from ctuq.stats.jackknife import FEWEST_PATIENTS
 
 COLUMNS = ["method", "claim", "source", "published", "measured", "verdict", "rule", "note", "name"]
@@ -77,7 +78,7 @@ CLAIMS = (
     _extreme("ssim_min", "The ensemble has the worst SSIM-Min", highest=False, ties=True),
     *(
         _extreme(rule, f"The ensemble beats every member on the scoring rule {rule.upper()}", highest=False)
-        for rule in ("nll", "crps", "cs", "is")
+        for rule in SCORING_RULES
     ),
     _extreme("rmsce", "The ensemble has a lower RMSCE than every member", highest=False),
     Claim(

@@ -76,7 +76,7 @@ KINDS = {
 def about(name: str, domain: Domain) -> tuple[str, str]:
     """The title of the figure `name`, and how to read it."""
     title, reading = KINDS[split_name(name)[0]]
-    words = {}
+    words: dict[str, str] = {}
     for role, (window, low, high) in domain.windows.items():
         words |= {role: window, f"{role}_range": f"{low:g} to {high:g} ".replace("-", "−") + domain.unit}
     return title, reading.format(**words)
