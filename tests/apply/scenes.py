@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,6 +14,7 @@ import pytest
 
 from ctuq.cli.main import main
 from ctuq.io.storage import file_digest
+from tests.conftest import SOURCES
 
 # What docs/reconstruct.md says is enough to carry to another machine.
 NEEDED = ("study.json", "receipts", "models", "scores", "measurements/scanner-all.npz", "data/slices.csv")
@@ -63,3 +67,9 @@ def refusal(*words: object) -> str:
     assert isinstance(message, str)
     assert "\n" not in message
     return message
+
+
+def python(code: str, *arguments: object, sources: Path = SOURCES) -> subprocess.CompletedProcess[str]:
+    """Run `code` in a process of its own, which imports ctuq from `sources`."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(sources)}, capture_output=True, text=True)

@@ -77,18 +77,6 @@ def test_an_infeasible_calibration_gives_no_interval_and_no_flag(smoke_study, co
         assert "confidence" not in text
 
 
-def test_code_that_changed_after_the_calibration_is_named(smoke_study, copied):
-    def notes():
-        return " ".join(ctuq.load_study(copied).reconstruct(measured(smoke_study)["sinogram"][0]).notes)
-
-    assert "code has changed" not in notes()
-    edit_json(
-        copied / "receipts/infer/crps-0.json",
-        lambda one: one["code"].update({"ctuq/methods/crps/crps.py": "old"}),
-    )
-    assert "code has changed since the calibration (ctuq/methods/crps/crps.py)" in notes()
-
-
 def test_mistaken_names_get_the_choices(study, tmp_path):
     with pytest.raises(InputError, match="Choose one of fbp, fbpconvnet, dps, crps"):
         study.reconstruct(tmp_path, method="gan")

@@ -1,10 +1,7 @@
 """Interruptions, reruns, memory and imports."""
 
 import json
-import os
 import signal
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -13,15 +10,8 @@ import torch
 import ctuq
 from ctuq.apply.loaded_method import Method
 from ctuq.errors import InputError
-from tests.apply.scenes import as_if_made, contents, measured, refusal
-from tests.conftest import SOURCES
+from tests.apply.scenes import as_if_made, contents, measured, python, refusal
 from tests.data import scan_files
-
-
-def python(code, *arguments):
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(SOURCES), "OMP_NUM_THREADS": "1"}
-    return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
 def stop_at(count):
@@ -151,3 +141,25 @@ assert not {"snakemake", "astra"} & {*sys.modules}
     print(peak_kb)
     # Keeping one map of the 450 further slices would take 7,200 kB.
     assert peak_kb[500] - peak_kb[50] < 6000
+
+
+def test_a_result_that_the_user_edited_is_kept(study, tmp_path, capsys):
+    sinogram = measured(study.path)["sinogram"][0]
+    study.reconstruct(sinogram, tmp_path, method="fbp")
+    first = contents(tmp_path)
+    (tmp_path / "summary.csv").write_text("with my remarks")
+    study.reconstruct(sinogram, tmp_path, method="fbp")
+    assert (tmp_path / "kept/1/summary.csv").read_text() == "with my remarks"
+    assert "kept/1/summary.csv" in capsys.readouterr().out
+    assert {name: one for name, one in contents(tmp_path).items() if name != "kept/1/summary.csv"} == first
+
+
+def test_an_input_where_a_result_would_go_is_never_replaced(study, tmp_path):
+    (tmp_path / "series-001").mkdir()
+    scan_files.save_volume(tmp_path / "series-001", scan_files.volume(), ".nii.gz")
+    (scan,) = (tmp_path / "series-001").iterdir()
+    scan = scan.rename(scan.with_name("mean.nii.gz"))
+    before = contents(tmp_path)
+    for source, words in ((scan, "holds, an input"), (tmp_path, "in the way")):
+        assert words in refusal("reconstruct", study.path, source, "--out", tmp_path, "--method=fbp")
+        assert contents(tmp_path) == before

@@ -107,6 +107,7 @@ def _facts(method: Method) -> dict[str, Any]:
         "study": as_text(method.study.folder.name),
         "method": method.name,
         "study_files": method.files,
+        "void": method.changed,
         "epsilon": method.fitted.get("epsilon"),
         "delta": method.fitted.get("delta"),
         "rule": method.rule,
