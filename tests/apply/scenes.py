@@ -72,4 +72,6 @@ def refusal(*words: object) -> str:
 def python(code: str, *arguments: object, sources: Path = SOURCES) -> subprocess.CompletedProcess[str]:
     """Run `code` in a process of its own, which imports ctuq from `sources`."""
     command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(sources)}, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(sources)}, capture_output=True, text=True
+    )

@@ -13,7 +13,7 @@ import ctuq
 from ctuq.evaluation.procedures import Prediction
 from ctuq.methods.crps.cascade import Head
 from ctuq.methods.sampler import Sampler
-from ctuq.physics import scanner
+from ctuq.physics import filters
 from tests.apply.scenes import ctuq_command, edit_json, measured, python, refusal
 from tests.conftest import SOURCES
 from tests.workflow.store_study import STORED
@@ -21,7 +21,7 @@ from tests.workflow.store_study import STORED
 
 @pytest.fixture
 def told(tmp_path, capsys):
-    """`told(study, method)` reconstructs a slice, and gives all that the user reads about it."""
+    """`told(study, method, sinograms)` reconstructs a slice, and gives all that the user reads about it."""
 
     def reconstruct(study, method, sinograms):
         out = tmp_path / "out"
@@ -83,8 +83,8 @@ def blurred(patch):
 
 
 def softer_filter(patch):
-    ramp = scanner.ram_lak
-    patch.setattr(scanner, "ram_lak", lambda bins: F.avg_pool1d(ramp(bins), 3, stride=1, padding=1))
+    ramp = filters.ram_lak_filter
+    patch.setattr(filters, "ram_lak_filter", lambda rays: F.avg_pool1d(ramp(rays), 3, stride=1, padding=1))
 
 
 def narrower_rule(patch):
@@ -141,7 +141,9 @@ class Plugin:
 
     def calibrate(self):
         old, self.study = self.study, self.study.with_name(f"{self.study.name}+")
-        ctuq_command("calibrate", old, "--data", self.folder / "site", "--out", self.study, "--method=diffusion")
+        ctuq_command(
+            "calibrate", old, "--data", self.folder / "site", "--out", self.study, "--method=diffusion"
+        )
 
     def told(self):
         return self._told(self.study, "diffusion", self.folder / "study/measurements/test-0.npy")
@@ -190,7 +192,10 @@ def test_a_plugin_that_draws_from_numpys_global_stream_keeps_its_guarantee(plugi
 
 
 def test_a_study_without_a_probe_names_a_plugins_changed_code(plugin):
-    assert_holds(plugin.told())
     plugin.edit("(fbp + ", "(0 + fbp + ")
-    notes = ctuq.load_study(plugin.study).reconstruct(measured(plugin.study)["sinogram"][0], method="diffusion").notes
+    notes = (
+        ctuq.load_study(plugin.study)
+        .reconstruct(measured(plugin.study)["sinogram"][0], method="diffusion")
+        .notes
+    )
     assert any("code has changed since the calibration (diffusion.py)" in note for note in notes)

@@ -141,7 +141,7 @@ def test_real_chests_pass_the_scale_check_in_other_geometries(test_data, geometr
     root, index = index_paths([test_data / "odd"], CHEST)
     truths = np.stack([one.image for one in read_slices(root, index[index["status"] == "ok"], 64, CHEST)])
     scanner = scenes.scanner(64, *geometry)
-    check = Plausibility(scanner)
+    check = Plausibility(scanner, CHEST)
     for one in measure(scanner, truths, range(len(truths))):
         assert TYPICAL_SCALE[0] < check.scale(one["sinogram"]) < TYPICAL_SCALE[1]
         assert check.asymmetry(one["sinogram"]) < check.asymmetry_limit

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from ctuq.apply.inputs import from_paths
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.errors import InputError
 from ctuq.physics.geometry import ParallelBeam
@@ -39,7 +40,7 @@ def verdict(tmp_path, scanner, sinogram, truth):
     """The reason why the file is refused, or the number of its usable slices."""
     np.savez(tmp_path / "a.npz", sinogram=sinogram, truth=truth)
     try:
-        return len(from_paths([tmp_path / "a.npz"], scanner))
+        return len(from_paths([tmp_path / "a.npz"], scanner, CHEST))
     except InputError as error:
         return str(error)
 

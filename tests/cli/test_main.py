@@ -37,7 +37,9 @@ def test_the_version_is_the_packages(capsys):
 
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize(
-    "path", ["~no-such-user/x", "x" * 5000, "new/" + "x" * 300, "x/" * 5000], ids=["~", "name", "new", "depth"]
+    "path",
+    ["~no-such-user/x", "x" * 5000, "new/" + "x" * 300, "x/" * 5000],
+    ids=["~", "name", "new", "depth"],
 )
 def test_a_path_that_cannot_be_is_refused_in_one_short_line(tmp_path, monkeypatch, command, path):
     monkeypatch.chdir(tmp_path)
@@ -90,9 +92,11 @@ main(["score", sys.argv[1], "--out", sys.argv[2], "--procedure", "krcps"])
 samples, truth = np.load(sys.argv[1]).values()
 parts, pooled = ctuq.decompose(samples[0]), samples.reshape(80, -1, 16, 16)
 assert np.allclose(parts.mean, pooled[0].mean(0))
-assert np.isclose(ctuq.ssim(truth[0], truth[0]), 1)
+assert np.allclose(ctuq.ssim(truth[:1], truth[0]), 1)
 assert ctuq.calibration_metrics(pooled.mean(1), pooled.std(1), truth)["mace"] < 0.05
-assert ctuq.calibrate_rcps(pooled.min(1), pooled.max(1), truth, epsilon=0.1, delta=0.05) is not None
+ends = pooled.min(1), pooled.max(1)
+low, high = ctuq.calibrate_rcps(*ends, truth).apply(*ends)
+assert np.mean((truth < low) | (truth > high)) < 0.1
 assert np.isclose(ctuq.upper_bound(np.zeros(50), 0.05, "hoeffding"), np.sqrt(np.log(20) / 100))
 """
     run = python(code, tmp_path / "samples.npz", tmp_path / "out")

@@ -25,7 +25,11 @@ PathLike = str | os.PathLike[str]
 
 
 class Study:
-    """A study folder, from `ctuq run` or `ctuq calibrate`. Nothing is ever written to it."""
+    """A study folder, from `ctuq run` or `ctuq calibrate`. Nothing is ever written to it.
+
+    Args:
+        path: The folder, which holds study.json.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self._stored = StoredStudy.read(user_path(path))
@@ -44,6 +48,7 @@ class Study:
 
     @property
     def methods(self) -> list[str]:
+        """The names that `reconstruct` takes."""
         return self._stored.methods
 
     @cached_property
@@ -65,10 +70,14 @@ class Study:
         formats: str | Sequence[str] = "nifti",
         progress: "Progress | None" = None,
     ) -> "Reconstruction":
-        """Apply `method` to files or folders, or to sinograms (views, bins) or (n, views, bins).
+        """Apply one of the study's methods to new scans or sinograms.
 
-        With `out`, this writes what `ctuq reconstruct` does, and memory stays flat. Without, the maps are
-        returned. `progress(done, total)` is called after each slice.
+        Args:
+            source: A file, a folder or a list of them; or sinograms (views, bins) or (n, views, bins).
+            out: A folder for what `ctuq reconstruct` writes. Without it, the maps are kept and returned.
+            method: One of `methods`. The default is that of `ctuq reconstruct`.
+            formats: Of the maps in `out`: "nifti", "dicom", or a list of both.
+            progress: Called as `progress(done, total)` after each slice.
         """
         # Here, so that reading tables needs no torch.
         from ctuq.apply import inputs, reconstruct
@@ -85,9 +94,11 @@ class Study:
         stored = StoredStudy.read(self.path)
         loaded = Method(stored, stored.choose(method))
         if paths is None:
-            given = inputs.from_array(_as_sinograms(source), loaded.scanner)
+            given = inputs.from_array(_as_sinograms(source), loaded.scanner, loaded.domain)
         else:
-            given = inputs.from_paths(paths, loaded.scanner, folder.earlier() if folder else ())
+            given = inputs.from_paths(
+                paths, loaded.scanner, loaded.domain, folder.earlier() if folder else ()
+            )
         report = progress or (lambda done, total: None)
         if folder is None:
             return reconstruct.into_memory(loaded, given, report)
@@ -95,7 +106,11 @@ class Study:
 
 
 def load_study(path: PathLike) -> Study:
-    """The study in the folder `path`, wherever it was made."""
+    """Open a finished study, wherever it was made. Raises a ValueError if the folder holds none.
+
+    Args:
+        path: A folder that `ctuq run` or `ctuq calibrate` wrote.
+    """
     return Study(path)
 
 

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ctuq.apply.loaded_method import Method
 from ctuq.apply.plausibility import Plausibility
 from ctuq.apply.sinograms import Sinograms, open_sinograms
 from ctuq.datasets.index import OK, index_files, merge_indexes
 from ctuq.datasets.locate import counted, find_files
 from ctuq.datasets.slices import read_slices
-from ctuq.domains.choice import domain_of
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.io.arrays import SUFFIXES, Stack
 from ctuq.io.records import Record
 from ctuq.io.scans.frames import Slice
+from ctuq.io.text import as_text
 from ctuq.io.unusable import Unusable, as_unusable
 from ctuq.physics.measure import simulate
 from ctuq.physics.scanner import Scanner
@@ -36,20 +38,17 @@ class Item(NamedTuple):
     measured: Record
 
 
-class Skipped(NamedTuple):
-    file: str
-    frame: int
-    reason: str
-
-
 @dataclass
 class Inputs:
-    """`scans` are the usable rows of an index. Names are relative to `root`."""
+    """`scans` are the usable rows of an index. Names are relative to `root`.
+
+    `skipped` has the file, the frame and the reason of all that was left out.
+    """
 
     root: Path
     scans: pd.DataFrame
     sinograms: dict[str, Sinograms] = field(default_factory=dict)
-    skipped: list[Skipped] = field(default_factory=list)
+    skipped: list[tuple[str, int, str]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.scans) + sum(one.count - len(one.faults) for one in self.sinograms.values())
@@ -58,37 +57,29 @@ class Inputs:
     def series_count(self) -> int:
         return len(self.scans.drop_duplicates(["patient", "series"])) + len(self.sinograms)
 
-    def items(self, scanner: Scanner, seed: int) -> Iterator[Item]:
-        """Series by series, from foot to head. A scan is measured as the study measures its own."""
-        slices = read_slices(self.root, self.scans, scanner.geometry.size, domain_of())
+    def items(self, method: Method) -> Iterator[Item]:
+        """Series by series, from foot to head. A scan is measured as the method's study measures its own."""
+        slices = read_slices(self.root, self.scans, method.scanner.geometry.size, method.domain)
         rows: Iterator[Any] = iter(self.scans.itertuples(index=False))
         for row, one in zip(rows, slices, strict=True):
-            yield Item(
-                row.file,
-                row.frame,
-                row.z,
-                one,
-                simulate(scanner, one.image, slice_identity(row.digest), seed),
-            )
+            identity, seed = slice_identity(row.digest), method.study.settings.seed
+            yield Item(row.file, row.frame, row.z, one, simulate(method.scanner, one.image, identity, seed))
         for file, sinograms in self.sinograms.items():
             for frame, place, given in sinograms.read(file):
                 yield Item(file, frame, float(place.origin[2]), place, given)
 
     def add(self, file: str, sinograms: Sinograms) -> None:
         self.sinograms[file] = sinograms
-        self.skipped += [Skipped(file, *fault) for fault in sorted(sinograms.faults.items())]
+        self.skipped += [(file, *fault) for fault in sorted(sinograms.faults.items())]
 
     def skipped_table(self) -> pd.DataFrame:
-        rows = [(as_text(one.file), one.frame, as_text(one.reason)) for one in self.skipped]
-        return pd.DataFrame(rows, columns=Skipped._fields)
+        rows = [(as_text(file), frame, as_text(reason)) for file, frame, reason in self.skipped]
+        return pd.DataFrame(rows, columns=["file", "frame", "reason"])
 
 
-def as_text(name: str) -> str:
-    """File names need not be valid UTF-8, but tables and pages must be."""
-    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-
-
-def from_paths(paths: Sequence[Path], scanner: Scanner | None, results: Collection[Path] = ()) -> Inputs:
+def from_paths(
+    paths: Sequence[Path], scanner: Scanner | None, domain: Domain, results: Collection[Path] = ()
+) -> Inputs:
     """Without a `scanner`, only scans count. `results` are an earlier run's files, which are no input."""
     root, found = find_files(paths)
     if not (files := [file for file in found if root / file not in results]):
@@ -97,28 +88,28 @@ def from_paths(paths: Sequence[Path], scanner: Scanner | None, results: Collecti
         )
     arrays = {file for file in files if scanner and file.lower().endswith(SUFFIXES)}
     scans = counted([file for file in files if file not in arrays])
-    index = merge_indexes([index_files(root, scans, domain_of())], domain_of())
+    index = merge_indexes([index_files(root, scans, domain)], domain)
     unusable = index[index["status"] != OK]
     reasons = unusable["status"].str.removeprefix("skipped: ")
     inputs = Inputs(root, index[index["status"] == OK])
-    inputs.skipped += map(Skipped, unusable["file"], unusable["frame"], reasons)
+    inputs.skipped += zip(unusable["file"], unusable["frame"], reasons, strict=True)
     if scanner and arrays:
-        plausibility = Plausibility(scanner)
+        plausibility = Plausibility(scanner, domain)
         for file in sorted(arrays):
             try:
                 with as_unusable():
-                    inputs.add(file, Sinograms(open_sinograms(root / file, paths), scanner, plausibility))
+                    inputs.add(file, Sinograms(open_sinograms(root / file, paths), plausibility))
             except Unusable as reason:
-                inputs.skipped.append(Skipped(file, 0, str(reason)))
+                inputs.skipped.append((file, 0, str(reason)))
     if not len(inputs):
         raise _nothing_usable(inputs)
     return inputs
 
 
-def from_array(array: np.ndarray, scanner: Scanner) -> Inputs:
-    inputs = Inputs(Path(), index_files(Path(), [], domain_of()))
+def from_array(array: np.ndarray, scanner: Scanner, domain: Domain) -> Inputs:
+    inputs = Inputs(Path(), index_files(Path(), [], domain))
     try:
-        inputs.add(_ARRAY, Sinograms({"": Stack.of(array)}, scanner, Plausibility(scanner)))
+        inputs.add(_ARRAY, Sinograms({"": Stack.of(array)}, Plausibility(scanner, domain)))
     except Unusable as reason:
         raise InputError(f"The sinograms cannot be used: {reason}.") from reason
     return inputs
@@ -126,8 +117,8 @@ def from_array(array: np.ndarray, scanner: Scanner) -> Inputs:
 
 def _nothing_usable(inputs: Inputs) -> InputError:
     # A stray note in the folder says least about what went wrong.
-    first = min(inputs.skipped, key=lambda one: one.reason.startswith("not a scan"))
-    message = f"{inputs.root / first.file} cannot be used: {first.reason}."
+    file, _, reason = min(inputs.skipped, key=lambda one: one[2].startswith("not a scan"))
+    message = f"{inputs.root / file} cannot be used: {reason}."
     if others := len(inputs.skipped) - 1:
         message += (
             f" Nor can the {others} other file{'s' * (others > 1)}; `ctuq inspect` gives a scan's reasons."

@@ -51,21 +51,20 @@ def _say_once(notice: str) -> None:
 
 
 class Method:
-    """`rule` gives the delivered intervals, and `threshold` the review flag. Either may be None."""
+    """`fit` gives the delivered intervals, and `threshold` the review flag. Either may be None."""
 
     def __init__(self, study: StoredStudy, name: str) -> None:
         self.study, self.name, self.samples = study, name, study.settings.specs[name].samples
         settings, self.options = study.settings, study.settings.options(name)
+        self.domain = domain_of(settings.model_dump())
         self._verified = verify(study, name)
         self.files = self._verified.files
         self.fitted: dict[str, Any] = {}
         self.review: dict[str, Any] = {}
-        self.rule: IntervalFit | None = None
+        self.fit: IntervalFit | None = None
         if self.samples:
-            self.fitted, self.review = (
-                read_json(study.folder / path) for path in study.calibration_files(name)
-            )
-            self.rule = chosen_fit(self.fitted, settings.rcps.procedure)
+            self.fitted, self.review = (read_json(study.folder / at) for at in study.calibration_files(name))
+            self.fit = chosen_fit(self.fitted, settings.rcps.procedure)
         self.threshold: float | None = self.review.get("threshold")
         self.tracked = tracked_digest(name, self.options)
 
@@ -97,9 +96,8 @@ class Method:
             return None
         if self.tracked != self._verified.sampling.content:
             return "its tracked files have changed"
-        if self._stored_probe and not agrees(
-            self._stored_probe["probe_maps"], probe_maps(self.probe, self.rule, domain_of())
-        ):
+        stored = self._stored_probe.get("probe_maps")
+        if stored is not None and not agrees(stored, probe_maps(self.probe, self.fit, self.domain)):
             return "its code, or a file that it reads, now gives other results on a stored test image"
         return None
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.apply.delivery import Row, deliver, summary_table
-from ctuq.apply.inputs import Inputs, Item, as_text
+from ctuq.apply.delivery import deliver
+from ctuq.apply.inputs import Inputs
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.notices import RESEARCH_ONLY, cautions, guarantee
 from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
 from ctuq.datasets.index import describe_notices
-from ctuq.domains.chest.units import to_hu
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import Records
 from ctuq.io.tables import write_csv
+from ctuq.io.text import as_text
 
 SUMMARY, SKIPPED, VIEWER = "summary.csv", "skipped.csv", "viewer.html"
 
@@ -30,10 +30,14 @@ Progress = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """`summary` has a row for each slice, and `skipped` for each file or slice that was left out.
+    """What `Study.reconstruct` returns.
 
-    `maps` holds (slices, H, W) arrays in HU, in the summary's order; it is empty if they went to files.
-    `notes` say what the results do and do not promise. `resumed` counts the slices of an interrupted run.
+    Attributes:
+        summary: A row for each slice, as in summary.csv.
+        skipped: The file, frame and reason of each file or slice that was left out.
+        maps: (slices, H, W) arrays in the domain's unit, in the summary's order. Empty if they went to files.
+        notes: What the results do and do not promise, in sentences.
+        resumed: How many slices an interrupted run had already sampled.
     """
 
     summary: pd.DataFrame
@@ -44,16 +48,14 @@ class Reconstruction:
 
 
 def into_memory(method: Method, inputs: Inputs, progress: Progress) -> Reconstruction:
-    rows: list[Row] = []
-    stacks = defaultdict(list)
-    for item in inputs.items(method.scanner, method.study.settings.seed):
-        maps, row = deliver(method, item, method.predict(item.measured), folder="")
-        for name, hu in maps.items():
-            stacks[name].append(hu)
-        rows.append(row)
+    rows, stacks = [], defaultdict(list)
+    for item in inputs.items(method):
+        maps, row = deliver(method, item, method.predict(item.measured))
+        for name, values in maps.items():
+            stacks[name].append(values)
+        rows.append(row | {"folder": ""})
         progress(len(rows), len(inputs))
-    arrays = {name: np.stack(stack) for name, stack in stacks.items()}
-    return Reconstruction(summary_table(rows), inputs.skipped_table(), arrays, _notes(method, inputs))
+    return _result(method, inputs, rows, {name: np.stack(stack) for name, stack in stacks.items()})
 
 
 def into_folder(
@@ -61,24 +63,23 @@ def into_folder(
 ) -> Reconstruction:
     """An interrupted run loses only its writing, which is quick: each slice's sampling is kept."""
     out.check([SUMMARY, SKIPPED, VIEWER, *map(series_folder, range(1, inputs.series_count + 1))])
-    rows: list[Row] = []
-    resumed, total = 0, len(inputs)
+    rows, resumed, total = [], 0, len(inputs)
     with out.staging(resumable=True), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
-        viewer = Viewer(spool, total, method.scanner.geometry.size)
-        for folder, items in _series(method, inputs):
-            with SeriesFiles(out.stage / folder, method.name, formats) as files:
+        viewer = Viewer(spool, total, method.scanner.geometry.size, method.domain)
+        series = groupby(inputs.items(method), key=lambda item: (item.place.patient, item.place.series))
+        for number, (_, items) in enumerate(series, start=1):
+            folder = series_folder(number)
+            with SeriesFiles(out.stage / folder, method.name, formats, method.domain) as files:
                 for item in items:
                     path, found = method.predict_into(out.scratch, item.measured)
-                    maps, row = deliver(method, item, Records([path])[0], folder)
+                    maps, row = deliver(method, item, Records([path])[0])
                     files.add(item.place, maps)
                     truth = item.measured.get("truth")
-                    viewer.add(maps if truth is None else maps | {"truth": to_hu(truth)})
-                    rows.append(row)
+                    viewer.add(maps if truth is None else maps | {"truth": method.domain.to_unit(truth)})
+                    rows.append(row | {"folder": folder})
                     resumed += found
                     progress(len(rows), total)
-        done = Reconstruction(
-            summary_table(rows), inputs.skipped_table(), {}, _notes(method, inputs), resumed
-        )
+        done = _result(method, inputs, rows, {}, resumed)
         write_csv(done.summary, out.stage / SUMMARY)
         write_csv(done.skipped, out.stage / SKIPPED)
         viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.notes)
@@ -86,20 +87,17 @@ def into_folder(
     return done
 
 
-def _series(method: Method, inputs: Inputs) -> Iterator[tuple[str, Iterator[Item]]]:
-    items = inputs.items(method.scanner, method.study.settings.seed)
-    groups = groupby(items, key=lambda item: (item.place.patient, item.place.series))
-    return ((series_folder(number), group) for number, (_, group) in enumerate(groups, start=1))
-
-
-def _notes(method: Method, inputs: Inputs) -> list[str]:
+def _result(
+    method: Method, inputs: Inputs, rows: list[dict[str, Any]], maps: dict[str, np.ndarray], resumed: int = 0
+) -> Reconstruction:
+    summary = pd.DataFrame(rows).astype({"flagged": "boolean"})
     notes = [guarantee(method), *cautions(method)]
     if len(inputs.scans):
         notes.append("Each scan's sparse measurement was simulated, with the scan itself as the truth.")
     notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
-    return [*notes, RESEARCH_ONLY]
+    return Reconstruction(summary, inputs.skipped_table(), maps, [*notes, RESEARCH_ONLY], resumed)
 
 
 def _facts(method: Method) -> dict[str, Any]:
@@ -110,6 +108,6 @@ def _facts(method: Method) -> dict[str, Any]:
         "void": method.changed,
         "epsilon": method.fitted.get("epsilon"),
         "delta": method.fitted.get("delta"),
-        "rule": method.rule,
+        "rule": method.fit,
         "review": method.review,
     }

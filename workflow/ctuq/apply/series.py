@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import UNCERTAINTIES
 from ctuq.io.scans.frames import Slice
 from ctuq.io.scans.writers import STEP, Writer, dicom_writer, nifti_writer
 
 FORMATS = ("nifti", "dicom")
 
-_DICOM_LIMIT_HU = STEP * np.iinfo(np.int16).max
-_TISSUE_WINDOW_HU, _SPREAD_WINDOW_HU = (40.0, 400.0), (50.0, 100.0)
+_DICOM_LIMIT = STEP * np.iinfo(np.int16).max
+# A DICOM viewer starts by showing spreads up to this share of the domain's range.
+_SPREAD_SHOWN = 1 / 40
 _TITLES = {
     "mean": "mean",
     **{name: f"{name} standard deviation" for name in UNCERTAINTIES},
@@ -29,22 +31,25 @@ def series_folder(number: int) -> str:
 class SeriesFiles(ExitStack):
     """A context manager. The files are complete once its block has ended."""
 
-    def __init__(self, folder: Path, method: str, formats: Collection[str]) -> None:
+    def __init__(self, folder: Path, method: str, formats: Collection[str], domain: Domain) -> None:
         super().__init__()
-        self._folder, self._method, self._formats = folder, method, formats
+        self._folder, self._method, self._formats, self._domain = folder, method, formats, domain
         self._writers: dict[tuple[str, str], Writer] = {}
 
     def add(self, place: Slice, maps: Mapping[str, np.ndarray]) -> None:
         for kind in self._formats:
-            for name, hu in maps.items():
+            for name, values in maps.items():
                 if (kind, name) not in self._writers:
                     self._writers[kind, name] = self._open(kind, name)
-                fitted = hu.clip(-_DICOM_LIMIT_HU, _DICOM_LIMIT_HU) if kind == "dicom" else hu
+                fitted = values.clip(-_DICOM_LIMIT, _DICOM_LIMIT) if kind == "dicom" else values
                 self._writers[kind, name].add(place, fitted)
 
     def _open(self, kind: str, name: str) -> Writer:
-        title = f"ctuq {self._method} {_TITLES[name]}, HU"
+        title = f"ctuq {self._method} {_TITLES[name]}, {self._domain.unit}"
         if kind == "nifti":
             return self.enter_context(nifti_writer(self._folder / f"{name}.nii.gz", title))
-        window = _SPREAD_WINDOW_HU if name in UNCERTAINTIES else _TISSUE_WINDOW_HU
+        _, low, high = self._domain.windows["detail"]
+        if name in UNCERTAINTIES:
+            low, high = 0, _SPREAD_SHOWN * self._domain.span
+        window = (low + high) / 2, high - low
         return self.enter_context(dicom_writer(self._folder / name, title, window=window))

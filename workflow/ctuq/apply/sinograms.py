@@ -9,6 +9,7 @@ import numpy as np
 
 from ctuq.apply.plausibility import POSSIBLE_SCALE, TYPICAL_SCALE, Plausibility
 from ctuq.apply.truth_fit import TruthFit
+from ctuq.domains.domain import Domain
 from ctuq.io.arrays import Stack, open_stacks
 from ctuq.io.own_arrays import MEASUREMENTS, own_kind
 from ctuq.io.records import Record
@@ -16,7 +17,6 @@ from ctuq.io.scans.frames import MAX_FRAMES, Slice
 from ctuq.io.unusable import Unusable
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import with_fbp
-from ctuq.physics.scanner import Scanner
 from ctuq.seeds import slice_identity
 
 _SPACINGS = ("pixel_mm", "slice_mm")
@@ -40,14 +40,14 @@ def open_sinograms(path: Path, given: Sequence[Path]) -> dict[str, Stack]:
 class Sinograms:
     """The sinograms of one file. Raises Unusable. `faults` has the reason for each skipped slice."""
 
-    def __init__(self, stacks: Mapping[str, Stack], scanner: Scanner, plausibility: Plausibility) -> None:
-        self._scanner, geometry = scanner, scanner.geometry
+    def __init__(self, stacks: Mapping[str, Stack], plausibility: Plausibility) -> None:
+        self._scanner, geometry = plausibility.scanner, plausibility.scanner.geometry
         self._sinograms = _find(stacks)
         _check_shape(self._sinograms, geometry)
         self.count = self._sinograms.count
         self._truth = stacks.get("truth")
         if self._truth is not None:
-            _check_truth(self._truth, self.count, geometry.size)
+            _check_truth(self._truth, self.count, geometry.size, plausibility.domain)
         # The study's own measurements name their random streams, and so give the study's own results.
         identity = stacks.get("identity")
         own = identity is not None and identity.shape == (self.count,) and identity.dtype == np.int64
@@ -86,13 +86,6 @@ class Sinograms:
                 asymmetries.append(plausibility.asymmetry(stored))
         if not scales:
             raise Unusable(faults[0])
-
-        def wrong(scale: float) -> str:
-            return (
-                f"wrong scale: the object comes out {scale:.3g} times as dense as water, and a body is near "
-                f"1; {plausibility.expected_scale()}"
-            )
-
         # First, since views at other angles also blur the object and so spoil its scale.
         if (asymmetry := np.median(asymmetries)) > plausibility.asymmetry_limit:
             raise Unusable(
@@ -109,8 +102,8 @@ class Sinograms:
                 "sinogram is right"
             )
         if not TYPICAL_SCALE[0] <= (typical := float(np.median(list(scales.values())))) <= TYPICAL_SCALE[1]:
-            raise Unusable(wrong(typical))
-        return faults | {frame: wrong(scale) for frame, scale in scales.items() if frame not in possible}
+            raise Unusable(plausibility.wrong_scale(typical))
+        return faults | {frame: plausibility.wrong_scale(scales[frame]) for frame in scales.keys() - possible}
 
 
 def _find(stacks: Mapping[str, Stack]) -> Stack:
@@ -155,7 +148,7 @@ def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
     )
 
 
-def _check_truth(truth: Stack, count: int, size: int) -> None:
+def _check_truth(truth: Stack, count: int, size: int, domain: Domain) -> None:
     shapes = [(count, size, size), *[(size, size)] * (count == 1)]
     if truth.shape not in shapes or truth.dtype.kind not in "uif":
         raise Unusable(
@@ -165,7 +158,7 @@ def _check_truth(truth: Stack, count: int, size: int) -> None:
         if not _TRUTH[0] <= image.min() <= image.max() <= _TRUTH[1]:
             raise Unusable(
                 f"wrong scale: truth runs from {image.min():g} to {image.max():g}, and must be on the "
-                "[0, 1] scale: (HU + 1000) / 4000, clipped"
+                f"[0, 1] scale: ({domain.unit} + {-domain.low:g}) / {domain.span:g}, clipped"
             )
 
 

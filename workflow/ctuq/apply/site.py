@@ -1,47 +1,19 @@
-"""Which of a site's patients and slices may calibrate a study."""
+"""Which of a site's patients may calibrate a study."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ctuq.datasets.index import read_index
-from ctuq.datasets.splits import spread_slices
+from ctuq.datasets.patients import describe_patients
 from ctuq.errors import InputError
-from ctuq.io.storage import is_unchanged, read_json
-from ctuq.study.receipts import read_receipt
-from ctuq.study.stored import StoredStudy
-
-SLICES = "data/slices.csv"
-# In a folder made by `ctuq calibrate`: the digests of the slices that the networks have seen.
-SEEN = "data/seen.json"
-
-
-def seen_slices(study: StoredStudy) -> list[str]:
-    """The digests of the training and validation slices."""
-    # A copy may have only the table of all splits. That one the user may have edited.
-    tables = [study.folder / "data" / "splits" / f"{split}.csv" for split in ("train", "validation")]
-    split = read_receipt(study.folder, "split")
-    if not all(path.exists() for path in tables) and (split is None or SLICES in split.outputs):
-        tables = [study.folder / SLICES]
-    path = study.folder / SEEN if study.recalibrated else tables[0]
-    try:
-        if study.recalibrated:
-            return read_json(path)
-        if split and not all(
-            is_unchanged(t, split.outputs[t.relative_to(study.folder).as_posix()]) for t in tables
-        ):
-            raise ValueError("edited")
-        slices = pd.concat(map(read_index, tables))
-        return sorted(slices.loc[slices["split"].isin(["train", "validation"]), "digest"])
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{path} is missing or damaged, and tells which patients the networks were trained on. "
-            "Copy it from the study."
-        ) from error
+from ctuq.stats.bounds import check_level
+from ctuq.stats.needs import unmet_need
 
 
 def unfit_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str]:
-    """The patients who would make the guarantee false, and why. Pixels tell, since ids may not."""
+    """The patients who would make the guarantee false, and why. They are found by pixels, not by ids."""
     trained = scans.loc[scans["digest"].isin(seen), "patient"]
     unfit = dict.fromkeys(trained, "the networks were trained or validated on this patient")
     owners = scans.groupby("digest")["patient"].transform("first")
@@ -51,8 +23,11 @@ def unfit_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str]
     return unfit
 
 
-def choose_slices(scans: pd.DataFrame, most: int | None, seed: int) -> pd.DataFrame:
-    """At most `most` slices of each patient, picked as a study picks those of its own calibration set."""
-    return spread_slices(scans, dict.fromkeys(sorted(set(scans["patient"])), most), seed).assign(
-        split="calibration"
-    )
+def check_enough(data: Path, scans: pd.DataFrame, left_out: int, rcps: Mapping[str, Any]) -> None:
+    """Refuse before any sampling if the patients of `scans` are too few for any λ."""
+    check_level("epsilon", rcps["epsilon"])
+    check_level("delta", rcps["delta"])
+    if need := unmet_need(patients := scans["patient"].nunique(), rcps, "--"):
+        others = f", besides {left_out} that the networks have seen or that are copies" if left_out else ""
+        cause = f"Too few patients: {data} holds {patients}{others}, and {need} More slices do not help."
+        raise InputError(" ".join([cause, *describe_patients(scans)]))

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import UNCERTAINTIES
 from ctuq.io.storage import atomic
 
@@ -21,7 +21,7 @@ PAGE = Path(__file__).with_name("page")
 # 512 slices of 256 × 256. Beyond this the pictures are thinned, so that a browser can still open the page.
 MOST_PIXELS = 2**25
 _STEPS_PER_DOUBLING = 32
-_LEAST_SPREAD_HU = 0.01
+_LEAST_SPREAD = 0.01
 _SKIPPED_SHOWN = 200
 # A spread map's scale ends at the median, over the slices, of this percentile.
 _SPREAD_PERCENTILE = 99.5
@@ -30,24 +30,24 @@ _SPREAD_PERCENTILE = 99.5
 class Viewer:
     """Takes `count` slices of `size` pixels a side, and keeps them in the open text file `spool`."""
 
-    def __init__(self, spool: IO[str], count: int, size: int) -> None:
-        self._spool = spool
+    def __init__(self, spool: IO[str], count: int, size: int, domain: Domain) -> None:
+        self._spool, self._domain = spool, domain
         self._stride = math.ceil(size * math.sqrt(count / MOST_PIXELS))
         self._side = len(range(0, size, self._stride))
         self._tops: dict[str, list[float]] = {}
 
     def add(self, maps: Mapping[str, np.ndarray]) -> None:
         """A line of the spool: the maps' names, and their 16-bit codes as page/pictures.js unpacks them."""
-        shown = {name: hu[:: self._stride, :: self._stride] for name, hu in maps.items()}
+        shown = {name: values[:: self._stride, :: self._stride] for name, values in maps.items()}
         sizes = {name: shown[name] for name in UNCERTAINTIES if name in shown}
         if "lower" in shown:
             sizes["width"] = shown["upper"] - shown["lower"]
         if "truth" in shown:
             sizes["error"] = np.abs(shown["mean"] - shown["truth"])
-        for name, hu in sizes.items():
-            self._tops.setdefault(name, []).append(float(np.percentile(hu, _SPREAD_PERCENTILE)))
+        for name, values in sizes.items():
+            self._tops.setdefault(name, []).append(float(np.percentile(values, _SPREAD_PERCENTILE)))
         shown.pop("predictive", None)  # the page adds up its two parts
-        codes = np.stack([_codes(name, hu, shown["mean"]) for name, hu in shown.items()]).ravel()
+        codes = np.stack([_codes(name, values, shown["mean"]) for name, values in shown.items()]).ravel()
         # Steps between neighbours are small, and their high bytes, kept together, compress to little.
         steps = np.diff(codes, prepend=0).astype(np.int16)
         folded = ((steps << 1) ^ (steps >> 15)).astype("<i2")
@@ -73,7 +73,9 @@ class Viewer:
             data={
                 "side": self._side,
                 "stepsPerDoubling": _STEPS_PER_DOUBLING,
-                "huPerUnit": HU_PER_UNIT,
+                "unit": self._domain.unit,
+                "span": self._domain.span,
+                "windows": self._domain.viewer_windows,
                 "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
                 "slices": json.loads(summary.to_json(orient="records")),
             },
@@ -82,10 +84,10 @@ class Viewer:
             page.dump(str(partial), encoding="utf-8")
 
 
-def _codes(name: str, hu: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Spreads to 1%, and all else to 1 HU. Differences from the mean are smaller than the values."""
+def _codes(name: str, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Spreads to 1%, and all else to one unit. Differences from the mean are smaller than the values."""
     if name in UNCERTAINTIES:
-        codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(hu, _LEAST_SPREAD_HU)))
+        codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(values, _LEAST_SPREAD)))
     else:
-        codes = np.rint(hu) - (0 if name == "mean" else np.rint(mean))
+        codes = np.rint(values) - (0 if name == "mean" else np.rint(mean))
     return codes.clip(-32767, 32767).astype(np.int32)

@@ -6,57 +6,45 @@ from pathlib import Path
 
 import pandas as pd
 
+from ctuq.cli.progress import say
 from ctuq.datasets import index as indexes
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
 from ctuq.domains.choice import domain_of
 from ctuq.io.tables import csv_bytes
+from ctuq.io.text import printable
 
 EXAMPLES = 5
 
 
 def inspect(paths: Sequence[Path], as_csv: bool) -> None:
     """Print a summary for people, or a CSV row for each slice and skipped file."""
-    root, index = index_paths(paths, domain_of())
-    usable = index["status"] == indexes.OK
+    root, index = index_paths(paths, domain := domain_of())
+    scans = index[usable := index["status"] == indexes.OK]
     if as_csv:
         # Where a file's name gives the patient, the rows show that.
-        inferred = index[usable & ~index["patient_from"].isin([FILE_NAME, SUBJECT])]
-        for note in [*describe_patients(inferred), *indexes.describe_notices(index[usable])]:
-            print(_printable(note), file=sys.stderr)
+        inferred = scans[~scans["patient_from"].isin([FILE_NAME, SUBJECT])]
+        for note in [*describe_patients(inferred), *indexes.describe_notices(scans)]:
+            print(printable(note), file=sys.stderr)
         # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
         sys.stdout.flush()
         sys.stdout.buffer.write(csv_bytes(index[indexes.PUBLIC_COLUMNS]))
         sys.stdout.buffer.flush()
         return
-    for line in [
-        f"Scans in {root}",
-        "",
-        *_describe_usable(index[usable]),
-        *describe_patients(index[usable]),
-        *indexes.describe_notices(index[usable]),
-        *_describe_skipped(index[~usable]),
-    ]:
-        print(_printable(line))
+    say(f"Scans in {root}", "", *_describe_usable(scans, domain.unit), *describe_patients(scans))
+    say(*indexes.describe_notices(scans), *_describe_skipped(index[~usable]))
 
 
-def _describe_usable(rows: pd.DataFrame) -> Iterator[str]:
+def _describe_usable(rows: pd.DataFrame, unit: str) -> Iterator[str]:
     if rows.empty:
         yield "No usable axial CT slice."
         return
-    table = [("patient", "series", "slices", "pixels", "pixel mm", "z mm", "mean HU")]
+    table = [("patient", "series", "slices", "pixels", "pixel mm", "z mm", f"mean {unit}")]
     for patient, own in rows.groupby("patient"):
-        table.append(
-            (
-                _printable(str(patient)),
-                str(own["series"].nunique()),
-                str(len(own)),
-                ", ".join(sorted({f"{cols}x{n}" for cols, n in zip(own["cols"], own["rows"], strict=True)})),
-                _span(own["pixel_mm"], 2),
-                _span(own["z"], 1),
-                f"{own['mean_hu'].mean():.0f}",
-            )
-        )
+        sizes = ", ".join(sorted({f"{cols}x{n}" for cols, n in zip(own["cols"], own["rows"], strict=True)}))
+        counts = str(own["series"].nunique()), str(len(own))
+        spans = _span(own["pixel_mm"], 2), _span(own["z"], 1)
+        table.append((printable(str(patient)), *counts, sizes, *spans, f"{own['mean_hu'].mean():.0f}"))
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for patient, *cells in table:
         yield "  ".join([patient.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
@@ -85,10 +73,3 @@ def _span(values: pd.Series, digits: int) -> str:
 
 def _count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
-def _printable(text: str) -> str:
-    """Names come from files, and may hold control codes or letters that the terminal lacks."""
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-    encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)

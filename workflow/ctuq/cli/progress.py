@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterable
+
+from ctuq.io.text import printable
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -21,9 +22,5 @@ class Progress:
             print(f"Slice {done:,} of {total:,}", end=end, file=sys.stderr, flush=True)
 
 
-def say(lines: Iterable[str]) -> None:
-    """Names come from files, and may hold control codes or letters that the terminal lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    for line in lines:
-        shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
-        print(shown.encode(encoding, "backslashreplace").decode(encoding))
+def say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n")

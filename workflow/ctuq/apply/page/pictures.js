@@ -14,7 +14,7 @@ const TITLES = {
   width: "Interval: width",
   error: "Absolute error",
 };
-const TISSUE_WINDOWS = { "Soft tissue": [-160, 240], Lung: [-1350, 150], Bone: [-500, 1300], Full: [-1000, 3000] };
+const WINDOWS = Object.fromEntries(DATA.windows.map(([name, ...ends]) => [name, ends]));
 
 function ramp(stops) {
   return Array.from({ length: 256 }, (_, level) => {
@@ -47,15 +47,15 @@ async function unpack(index) {
     else if (name in DATA.tops) maps[name] = own.map((code) => 2 ** (code / DATA.stepsPerDoubling));
     else maps[name] = own.map((code, k) => code + maps.mean[k]);
   });
-  if (maps.epistemic) maps.predictive = maps.epistemic.map((hu, k) => Math.hypot(hu, maps.aleatoric[k]));
-  if (maps.lower) maps.width = maps.upper.map((hu, k) => hu - maps.lower[k]);
-  if (maps.truth) maps.error = maps.truth.map((hu, k) => Math.abs(hu - maps.mean[k]));
+  if (maps.epistemic) maps.predictive = maps.epistemic.map((value, k) => Math.hypot(value, maps.aleatoric[k]));
+  if (maps.lower) maps.width = maps.upper.map((value, k) => value - maps.lower[k]);
+  if (maps.truth) maps.error = maps.truth.map((value, k) => Math.abs(value - maps.mean[k]));
   return maps;
 }
 
 // Spreads, widths and errors start at 0. Each keeps one scale over all slices, so that they can be compared.
 function windowsOf(name) {
-  if (!(name in DATA.tops)) return TISSUE_WINDOWS;
+  if (!(name in DATA.tops)) return WINDOWS;
   const top = Math.max(DATA.tops[name], 1);
   const upTo = (factor) => [0, Number((top * factor).toPrecision(2))];
   return { Typical: upTo(1), Narrow: upTo(0.4), Wide: upTo(2.5), Widest: upTo(8) };

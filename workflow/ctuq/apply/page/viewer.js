@@ -1,6 +1,7 @@
 // The controls. Text from the user's files is only ever set as text.
 
 const byId = (id) => document.getElementById(id);
+const UNIT = ` ${DATA.unit}`;
 const SLICES = DATA.slices;
 const FLAGGED = SLICES.flatMap((slice, index) => (slice.flagged ? [index] : []));
 const state = { index: 0, maps: {}, pixel: null };
@@ -49,15 +50,15 @@ class Pane {
     paint(this.scale, [...colours.keys()], [0, 255], colours);
     this.picture.setAttribute("aria-label", `${TITLES[name]} of slice ${state.index + 1}`);
     this.low.textContent = range[0];
-    this.high.textContent = `${range[1]} HU`;
+    this.high.textContent = `${range[1]} ${DATA.unit}`;
     this.read();
   }
 
   read() {
     const map = state.maps[this.map.value];
-    const hu = map?.[state.pixel];
-    const digits = this.map.value in DATA.tops && hu < 100 ? 1 : 0;
-    this.value.textContent = !map ? "not known" : hu === undefined ? "" : `${hu.toFixed(digits)} HU`;
+    const value = map?.[state.pixel];
+    const digits = this.map.value in DATA.tops && value < 100 ? 1 : 0;
+    this.value.textContent = !map ? "not known" : value === undefined ? "" : `${value.toFixed(digits)} ${DATA.unit}`;
   }
 }
 
@@ -70,11 +71,11 @@ function describe(slice) {
     Maps: slice.folder,
     Position: fixed(slice.z, 1, " mm"),
     SSIM: fixed(slice.ssim, 4),
-    RMSE: fixed(slice.rmse_hu, 1, " HU"),
+    RMSE: fixed(slice.rmse_hu, 1, UNIT),
     "Miss rate": fixed(slice.miss_rate, 1, "%", 100),
-    "Mean width": fixed(slice.mean_width_hu, 1, " HU"),
-    "Shift score": fixed(slice.shift_score, 1, " HU", DATA.huPerUnit),
-    Threshold: fixed(slice.threshold, 1, " HU", DATA.huPerUnit),
+    "Mean width": fixed(slice.mean_width_hu, 1, UNIT),
+    "Shift score": fixed(slice.shift_score, 1, UNIT, DATA.span),
+    Threshold: fixed(slice.threshold, 1, UNIT, DATA.span),
   };
   const known = Object.entries(facts).filter(([, text]) => text !== null);
   byId("facts").replaceChildren(...known.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));

@@ -8,7 +8,7 @@ import numpy as np
 
 from ctuq.apply.scoring.scale import Scale
 from ctuq.apply.scoring.score_options import Options
-from ctuq.domains.choice import domain_of
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, Records, std_map
 from ctuq.evaluation.procedures import PROCEDURES, IntervalFit
@@ -19,28 +19,28 @@ _WITHOUT_INTERVALS = ("reconstructions", "uncertainty", "scaling", "calibration"
 
 
 def write_maps(
-    folder: Path, names: Sequence[str], records: Records, scale: Scale, rule: IntervalFit | None
+    folder: Path, names: Sequence[str], records: Records, scale: Scale, fit: IntervalFit | None
 ) -> None:
-    """`records` are on the study scale. Without a `rule` there are no calibrated ends."""
+    """`records` are on the study scale. Without a `fit` there are no calibrated ends."""
     folder.mkdir(exist_ok=True)
     for file_name, record in zip(names, records, strict=True):
         maps: dict[str, Any] = {"mean": scale.from_study(record["mean"])}
         maps["raw_lower"], maps["raw_upper"] = scale.interval_from_study(record["lower"], record["upper"])
-        if rule is not None:
-            ends = scale.interval_from_study(*apply_fit(rule, record, domain_of()))
-            maps["lower"], maps["upper"] = ends.clip(scale.low, scale.high) if rule["limits"] else ends
+        if fit is not None:
+            ends = scale.interval_from_study(*apply_fit(fit, record, scale.domain))
+            maps["lower"], maps["upper"] = ends.clip(scale.low, scale.high) if fit["limits"] else ends
         maps |= {kind: (std_map(record, kind) * scale.width / scale.stretch) ** 2 for kind in UNCERTAINTIES}
         maps = {name: one.astype(np.float32) for name, one in maps.items()}
         with (folder / file_name).open("wb") as file:
             np.savez(file, **maps)
 
 
-def draw_figures(folder: Path, options: Options, calibrated: bool) -> None:
+def draw_figures(folder: Path, options: Options, domain: Domain, calibrated: bool) -> None:
     # matplotlib takes a second to import, which --no-figures should save.
     from ctuq.report.figures.drawing import draw
     from ctuq.report.figures.style import save
 
-    results = Results.of_samples(folder, options.method, options.procedure, domain_of())
+    results = Results.of_samples(folder, options.method, options.procedure, domain)
     for name in figure_names(samplers=[options.method], trained=False, shifts=[], procedures=PROCEDURES):
         kind, _ = split_name(name)
         if kind in _WITHOUT_INTERVALS or (calibrated and kind != "workflow"):

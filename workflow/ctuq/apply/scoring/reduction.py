@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ctuq.apply.scoring.division import SPLITS
 from ctuq.apply.scoring.samples import SampleSet
 from ctuq.apply.scoring.scale import Scale
+from ctuq.apply.scoring.score_options import Options
 from ctuq.errors import InputError
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.io.records import Records, record_writer
@@ -20,9 +21,11 @@ _ROUNDING = 1e-6
 _NARROW = 0.01
 MAX_MEMORY_BYTES = 1.5 * 2**30
 
+# Told the number of images read, and their total.
+Progress = Callable[[int, int], None]
 
-@dataclass(frozen=True)
-class Reduced:
+
+class Reduced(NamedTuple):
     """Each split's records on the unit scale. `bounded` says that no truth lies outside the range."""
 
     records: dict[str, Records]
@@ -46,14 +49,13 @@ def reduce_samples(
     samples: SampleSet,
     splits: Sequence[str],
     scale: Scale,
+    options: Options,
     folder: Path,
-    *,
-    eps: float,
-    alpha: float,
-    progress: Callable[[int, int], None],
+    progress: Progress,
 ) -> Reduced:
     """The records are kept in `folder`, so that memory holds a part of one image's samples."""
     paths = {split: folder / f"{split}.npy" for split in SPLITS}
+    eps, (alpha, _) = options.eps, options.alpha_for(samples.shape[0] * samples.shape[1])
     least, most, worse_than_flat = np.inf, -np.inf, 0
     with ExitStack() as stack:
         append = {
@@ -102,6 +104,7 @@ def _check_values(values: np.ndarray, array: str, image: str, scale: Scale) -> N
     if max(scale.low - least, most - scale.high) >= _FAR[array] * scale.width:
         raise InputError(
             f"In {image}, {array} spans {least:g} to {most:g}, far outside the data range {scale.low:g} to "
-            f"{scale.high:g}. Give the range of possible values, such as --range -1000 3000 for HU, or clip "
-            "the values. Samples and truth must be in one unit."
+            f"{scale.high:g}. Give the range of possible values, such as --range "
+            f"{scale.domain.low:g} {scale.domain.high:g} for {scale.domain.unit}, or clip the values. "
+            "Samples and truth must be in one unit."
         )

@@ -1,4 +1,4 @@
-"""How a user's values relate to the [0, 1] scale and to Hounsfield units."""
+"""How a user's values relate to the [0, 1] scale and to the domain's unit."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.domains.chest.units import HU_MAX, HU_MIN, HU_PER_UNIT
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.predictions import Record, Records
 
-# Normalised images start at 0 or −1. A range that starts this low is in HU.
-_HU_FROM = -100
+# Normalised images start at 0 or −1. A range that starts this low is in the domain's unit.
+_UNNORMALISED = -100
 # Variances are stored in float32, which holds the squares of no larger or smaller lengths.
 _LEAST, _MOST = 1e-18, 1e18
 _VALUES = ("truth", "mean", "lower", "upper", "member_mean", "patch_mean")
@@ -21,21 +21,21 @@ _VARIANCES = ("aleatoric", "epistemic", "member_variance", "patch_variance")
 
 @dataclass(frozen=True)
 class Scale:
-    """`low` and `high` are the ends of the data range, and stand for `low_hu` and `high_hu`.
+    """`low` and `high` are the ends of the data range, and `stands_for` those ends in the domain's unit.
 
-    On the *unit* scale those ends are 0 and 1. On the *study* scale, which the evaluation needs for the body,
-    the tissues and all that is in HU, 0 and 1 are −1000 and 3000 HU.
+    On the *unit* scale they are 0 and 1. On the *study* scale, where regions are found and the `_hu` columns
+    are measured, 0 and 1 are the ends of the domain's own range.
     """
 
     low: float
     high: float
-    low_hu: float
-    high_hu: float
+    stands_for: tuple[float, float]
+    domain: Domain
 
     @classmethod
-    def of(cls, ends: Sequence[float], hu: Sequence[float] | None = None) -> "Scale":
-        hu = hu or (ends if ends[0] <= _HU_FROM else (HU_MIN, HU_MAX))
-        for option, (low, high) in {"--range": ends, "--hu": hu}.items():
+    def of(cls, ends: Sequence[float], stands_for: Sequence[float] | None, domain: Domain) -> "Scale":
+        meant = stands_for or (ends if ends[0] <= _UNNORMALISED else (domain.low, domain.high))
+        for option, (low, high) in {"--range": ends, "--hu": meant}.items():
             if not 0 < high - low < math.inf:
                 raise InputError(f"{option} takes two finite numbers, the lower first, not {low:g} {high:g}.")
             if high - low < _LEAST or max(-low, high) > _MOST:
@@ -43,7 +43,7 @@ class Scale:
                     f"{option} {low:g} {high:g} must lie within ±{_MOST:g} and span at least {_LEAST:g}. "
                     "Rescale the values."
                 )
-        return cls(ends[0], ends[1], hu[0], hu[1])
+        return cls(ends[0], ends[1], (meant[0], meant[1]), domain)
 
     @property
     def width(self) -> float:
@@ -52,12 +52,12 @@ class Scale:
     @property
     def stretch(self) -> float:
         """The length of the range on the study scale."""
-        return (self.high_hu - self.low_hu) / HU_PER_UNIT
+        return (self.stands_for[1] - self.stands_for[0]) / self.domain.span
 
     @property
     def start(self) -> float:
         """Where the range starts on the study scale."""
-        return (self.low_hu - HU_MIN) / HU_PER_UNIT
+        return (self.stands_for[0] - self.domain.low) / self.domain.span
 
     def to_unit(self, values: np.ndarray) -> np.ndarray:
         if (self.low, self.high) != (0, 1):
@@ -78,12 +78,12 @@ class Scale:
         return records if (self.start, self.stretch) == (0, 1) else _Converted(records, self)
 
     def describe(self) -> str:
-        ends = f"{self.low:g} to {self.high:g}"
-        if (self.low, self.high) == (self.low_hu, self.high_hu):
-            return f"Values are taken as HU, with the range {ends}."
+        ends, meant = (f"{low:g} to {high:g}" for low, high in ((self.low, self.high), self.stands_for))
+        if (self.low, self.high) == self.stands_for:
+            return f"Values are taken as {self.domain.unit}, with the range {ends}."
         return (
-            f"The range {ends} is taken to stand for {self.low_hu:g} to {self.high_hu:g} HU. That sets the "
-            "_hu columns, the body and the tissues; --hu LOW HIGH changes it."
+            f"The range {ends} is taken to stand for {meant} {self.domain.unit}. That sets the _hu columns, "
+            "the body and the tissues; --hu LOW HIGH changes it."
         )
 
 

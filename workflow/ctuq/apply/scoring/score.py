@@ -1,7 +1,6 @@
 """From a user's samples to a folder of tables, maps and figures."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ import pandas as pd
 from ctuq.apply.scoring.division import SPLITS, divide
 from ctuq.apply.scoring.measures import quality_tables, risk_tables
 from ctuq.apply.scoring.outputs import draw_figures, write_maps
-from ctuq.apply.scoring.reduction import Reduced, check_memory, reduce_samples
+from ctuq.apply.scoring.reduction import Progress, Reduced, check_memory, reduce_samples
 from ctuq.apply.scoring.samples import SampleSet
 from ctuq.apply.scoring.scale import Scale
 from ctuq.apply.scoring.score_options import Options
-from ctuq.domains.choice import domain_of
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.examples import collect_examples
 from ctuq.evaluation.intervals import calibrate, chosen_fit
 from ctuq.evaluation.maps import map_statistics
@@ -26,18 +25,11 @@ from ctuq.io.tables import stack, write_csv, write_table
 _TABLES = ("ssim", "calibration", "decomposition", "rcps")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """`images` has a row for each image, `tables` lack the `method` column, and `notes` are for the user."""
-
-    images: pd.DataFrame
-    tables: dict[str, pd.DataFrame]
-    notes: list[str]
-
-
-def score_samples(source: Path, out: Path, options: Options, progress: Callable[[int, int], None]) -> Outcome:
-    """`progress` is told the number of images read, and their total."""
-    scale, samples = Scale.of(options.range, options.hu), SampleSet(source)
+def score_samples(
+    source: Path, out: Path, options: Options, domain: Domain, progress: Progress
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
+    """Return a row for each image, the tables without their `method` column, and notes for the user."""
+    scale, samples = Scale.of(options.range, options.hu, domain), SampleSet(source)
     members, draws = samples.shape[:2]
     images, notes = divide(samples, options.seed)
     alpha, about_alpha = options.alpha_for(members * draws)
@@ -46,15 +38,7 @@ def score_samples(source: Path, out: Path, options: Options, progress: Callable[
     folder.check(() if folder.earlier() else ("study.json", "tables", "summary", "figures", "maps"))
     with folder.staging(resumable=False):
         stage = folder.stage
-        reduced = reduce_samples(
-            samples,
-            images["split"].tolist(),
-            scale,
-            folder.scratch,
-            eps=options.eps,
-            alpha=alpha,
-            progress=progress,
-        )
+        reduced = reduce_samples(samples, images["split"].tolist(), scale, options, folder.scratch, progress)
         tables = _evaluate(stage, images, samples.map_names(), reduced, scale, options)
         for name, table in tables.items():
             if name in _TABLES:
@@ -63,55 +47,49 @@ def score_samples(source: Path, out: Path, options: Options, progress: Callable[
                 write_csv(stack({options.method: table}), stage / "summary" / f"{name}.csv")
         write_csv(images, stage / "summary" / "images.csv")
         if options.figures:
-            draw_figures(stage, options, calibrated="rcps" in tables)
-        notes = [
-            scale.describe(),
-            *samples.notes,
-            *notes,
-            *about_alpha,
-            *reduced.notes,
-            *_remarks(tables, members),
-        ]
-        settings = asdict(options) | {"alpha": alpha, "hu": [scale.low_hu, scale.high_hu]}
+            draw_figures(stage, options, domain, calibrated="rcps" in tables)
+        notes = [scale.describe(), *samples.notes, *notes, *about_alpha, *reduced.notes]
+        notes += _remarks(tables, members)
+        settings = asdict(options) | {"alpha": alpha, "hu": scale.stands_for}
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
         folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")
-    return Outcome(images, tables, notes)
+    return images, tables, notes
 
 
 def _evaluate(
     stage: Path, images: pd.DataFrame, names: list[str], reduced: Reduced, scale: Scale, options: Options
 ) -> dict[str, pd.DataFrame]:
-    """Return the tables, and write the rules, the maps and the figures' examples."""
+    """Return the tables, and write each λ, the maps and the figures' examples."""
     rows = {split: images[images["split"] == split] for split in SPLITS}
     records = {split: scale.on_study_scale(reduced.records[split]) for split in SPLITS}
     patients, eps = rows["test"]["patient"].tolist(), options.eps * scale.stretch
     tables = quality_tables(reduced.records["test"], patients, scale, options.eps)
-    fitted, rule = {}, None
+    fitted, fit = {}, None
     if len(rows["calibration"]):
         fitted = calibrate(
             records["calibration"],
             rows["calibration"]["patient"].tolist(),
-            domain=domain_of(),
+            domain=scale.domain,
             epsilon=options.epsilon,
             delta=options.delta,
             bound=options.bound,
             seed=options.seed,
             limits=(scale.start, scale.start + scale.stretch) if reduced.bounded else None,
         )
-        rule = chosen_fit(fitted, options.procedure)
+        fit = chosen_fit(fitted, options.procedure)
         tables |= risk_tables(fitted, reduced.records["test"], patients, scale)
         tables["maps"] = map_statistics(
-            records["test"], patients, domain=domain_of(), eps=eps, limits=fitted["limits"]
+            records["test"], patients, domain=scale.domain, eps=eps, limits=fitted["limits"]
         )
         write_json(stage / "summary" / "rules.json", fitted)
     for split in SPLITS:
         write_maps(
-            stage / "maps", [names[image] for image in rows[split]["image"]], records[split], scale, rule
+            stage / "maps", [names[image] for image in rows[split]["image"]], records[split], scale, fit
         )
     if options.figures:
         method = options.method
         examples: Any = collect_examples(
-            {method: records["test"]}, patients, domain=domain_of(), eps=eps, fitted={method: fitted}
+            {method: records["test"]}, patients, domain=scale.domain, eps=eps, fitted={method: fitted}
         )
         examples["slice"] = rows["test"]["image"].to_numpy()[examples["slice"]]
         (stage / "summary").mkdir(exist_ok=True)

@@ -1,11 +1,20 @@
 """The settings of `ctuq score`. The command line takes its defaults from here, so this imports no numpy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ctuq.errors import InputError
 from ctuq.stats.quantiles import order_statistics
 
 ALPHA = 0.1
+KRCPS = "krcps, a variant of K-RCPS"
+
+
+def describe_rcps(rcps: Mapping[str, Any]) -> str:
+    """The procedure, bound and levels of the options or settings `rcps`, as the commands print them."""
+    procedure = f"{KRCPS};" if rcps["procedure"] == "krcps" else f"{rcps['procedure']},"
+    return f"{procedure} {rcps['bound']}, epsilon {rcps['epsilon']:g}, delta {rcps['delta']:g}"
 
 
 @dataclass(frozen=True)

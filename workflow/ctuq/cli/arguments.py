@@ -1,0 +1,111 @@
+"""The arguments of every command. This imports nothing heavy, so that --help is instant."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
+from pathlib import Path
+
+from ctuq import __version__
+from ctuq.apply.scoring.score_options import ALPHA, KRCPS, Options
+from ctuq.layout import PRESETS, TARGETS
+
+_BOUNDS = ("hoeffding", "hb", "wsr")
+_PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
+
+
+def parse(words: list[str]) -> tuple[str, Namespace]:
+    """The command's name, and its arguments."""
+    parser = ArgumentParser(prog="ctuq", description="Uncertainty in learned CT reconstruction.")
+    parser.add_argument("--version", action="version", version=f"ctuq {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, add_arguments, about in (
+        ("run", _run, "run a study, or the part of it that is not done"),
+        ("inspect", _inspect, "show which scans would be used, and why the rest are skipped"),
+        ("reconstruct", _reconstruct, "apply a study to new scans or sinograms"),
+        ("calibrate", _calibrate, "set a study's intervals on your patients"),
+        ("score", _score, "score and calibrate the samples of any method"),
+    ):
+        add_arguments(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
+    if words[:1] != ["run"]:
+        arguments = parser.parse_args(words)
+        return vars(arguments).pop("command"), arguments
+    # Targets may follow options, and all after -- is Snakemake's.
+    end = words.index("--") if "--" in words else len(words)
+    return "run", commands.choices["run"].parse_intermixed_args(
+        words[1:end], Namespace(flags=words[end + 1 :])
+    )
+
+
+def _run(parser: ArgumentParser) -> None:
+    add, repeatable = parser.add_argument, partial(parser.add_argument, action="append", default=[])
+    parser.usage = "ctuq run [PRESET] [TARGET ...] [options] [-- SNAKEMAKE FLAGS]"
+    about = f"a preset ({', '.join(PRESETS)}; default demo), then targets ({', '.join(TARGETS)}; default all)"
+    add("words", nargs="*", metavar="PRESET TARGET", help=about)
+    add("--data", type=Path, metavar="DIR", help="a folder of scans to use")
+    add("--splits", type=Path, metavar="FILE", help="a table of patient and split")
+    add("--out", type=Path, metavar="DIR", help="the study folder (default results/PRESET)")
+    repeatable("--set", metavar="KEY=VALUE", help="change a setting; the value is YAML")
+    repeatable("--configfile", type=Path, metavar="FILE", help="a YAML file of settings")
+    add("--slurm", action="store_true", help="submit the jobs to a SLURM cluster")
+    add("-n", "--dry-run", action="store_true", help="list the jobs, and run none")
+    add("--accept-models", action="store_true", help="keep trained models whose code has changed")
+
+
+def _inspect(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", type=Path, metavar="PATH", help="files or folders")
+    add("--csv", dest="as_csv", action="store_true", help="print a row for each slice or skipped file")
+
+
+def _reconstruct(parser: ArgumentParser) -> None:
+    add, choose = parser.add_argument, partial(parser.add_argument, type=str.lower, default="nifti")
+    add("study", type=Path, metavar="STUDY", help="a finished study folder")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="scans, sinograms (.npy, .npz, .pt) or folders")
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
+    add("--method", metavar="NAME", help="one of the study's methods (default crps if it has it, else dps)")
+    choose("--format", dest="kind", choices=("nifti", "dicom", "both"), help="of the maps (default nifti)")
+
+
+def _calibrate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.epilog = f"The procedure stays the study's rcps.procedure, such as additive or {KRCPS}."
+    add("study", type=Path, metavar="STUDY", help="a finished study folder, which is left untouched")
+    add("--data", type=Path, metavar="DIR", required=True, help="a folder with the scans of your patients")
+    add("--out", type=Path, metavar="NEW", required=True, help="the folder for the new study")
+    add("--method", action="append", default=[], metavar="NAME", help="a sampler to keep (default all)")
+    group = parser.add_argument_group("in place of the study's settings")
+    change = partial(group.add_argument, default=SUPPRESS)
+    change("--epsilon", type=float, help="the share of pixels that intervals may miss")
+    change("--delta", type=float, help="the chance that this guarantee fails")
+    change("--bound", type=str.lower, choices=_BOUNDS, help="the confidence bound")
+    change("--slices-per-patient", type=_slice_count, metavar="N", help="a count, or all")
+
+
+def _slice_count(text: str) -> int | None:
+    if text.lower() == "all":
+        return None
+    if not (text.isdecimal() and int(text) > 0):
+        raise ArgumentTypeError(f"{text!r} is neither a count of 1 or more nor 'all'")
+    return int(text)
+
+
+def _score(parser: ArgumentParser) -> None:
+    add, choose = parser.add_argument, partial(parser.add_argument, type=str.lower)
+    ends, delivered = partial(add, nargs=2, type=float, metavar=("LOW", "HIGH")), "of the delivered intervals"
+    add("samples", type=Path, metavar="SAMPLES", help="an .npz or .pt file, or a folder of them")
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
+    add("--method", metavar="NAME", help="the name in tables and figures (default %(default)s)")
+    ends(
+        "--range",
+        "--data-range",
+        help="the range of possible values, such as -1000 3000 for HU (default 0 1)",
+    )
+    ends("--hu", help="the HU of those ends (default -1000 3000, or the range if it starts at -100 or less)")
+    add("--epsilon", type=float, help="the share of pixels that intervals may miss (default %(default)s)")
+    add("--delta", type=float, help="the chance that this guarantee fails (default %(default)s)")
+    choose("--bound", choices=_BOUNDS, help=f"the bound {delivered} (default %(default)s)")
+    choose("--procedure", choices=_PROCEDURES, help=f"{delivered}, such as {KRCPS} (default %(default)s)")
+    add("--alpha", type=float, help=f"raw intervals are the 1 - alpha sample quantiles (default {ALPHA})")
+    add("--eps", type=float, help="least standard deviation, as a share of the range (default %(default)s)")
+    add("--seed", type=int, help="for the split, if there is none, and the bounds (default %(default)s)")
+    add("--no-figures", dest="figures", action="store_false", help="draw no figures")
+    parser.set_defaults(**vars(Options()))

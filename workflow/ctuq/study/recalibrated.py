@@ -1,0 +1,113 @@
+"""The study folder that `ctuq calibrate` makes: an earlier study's networks, with a new calibration."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ctuq.datasets.index import read_index
+from ctuq.errors import InputError
+from ctuq.io.storage import file_digest, is_unchanged, read_json, write_json
+from ctuq.io.tables import write_csv, write_table
+from ctuq.io.text import as_text
+from ctuq.layout import SCANNER, probe_file
+from ctuq.study.integrity import site_receipt
+from ctuq.study.provenance import describe
+from ctuq.study.receipts import Receipt, read_receipt, write_receipt
+from ctuq.study.settings.layers import flatten
+from ctuq.study.stored import StoredStudy
+
+# --out must hold none of these, which would pass for parts of the new study.
+PARTS = ["study.json", "report.html", "data", "figures", "measurements"]
+PARTS += ["models", "receipts", "scores", "tables"]
+_SLICES, _SEEN = "data/slices.csv", "data/seen.json"
+
+
+def seen_slices(study: StoredStudy) -> list[str]:
+    """The digests of the slices that the networks were trained or validated on."""
+    # data/slices.csv is used only if the splits' own tables were not copied, since users edit it.
+    tables = [f"data/splits/{split}.csv" for split in ("train", "validation")]
+    split = read_receipt(study.folder, "split")
+    if not all((study.folder / name).exists() for name in tables) and (not split or _SLICES in split.outputs):
+        tables = [_SLICES]
+    path = study.folder / (_SEEN if study.recalibrated else tables[0])
+    try:
+        if study.recalibrated:
+            return read_json(path)
+        if split and not all(is_unchanged(study.folder / name, split.outputs[name]) for name in tables):
+            raise ValueError("edited")
+        slices = pd.concat(read_index(study.folder / name) for name in tables)
+        return sorted(slices.loc[slices["split"].isin(["train", "validation"]), "digest"])
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{path} is missing or damaged, and tells which patients the networks were trained on. "
+            "Copy it from the study."
+        ) from error
+
+
+def copy_networks(
+    study: StoredStudy,
+    method: str,
+    settings: Mapping[str, Any],
+    digests: Mapping[str, str],
+    tracked: str | None,
+    folder: Path,
+) -> None:
+    """Into `folder`, with a receipt that ties them to its calibration.
+
+    `digests` are those of the study's files when they were loaded, and `tracked` that of a plug-in's.
+    """
+    networks = [SCANNER, *study.weights(method)]
+    for path in networks:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(study.folder / path, folder / path)
+    sections = ("seed", "ensemble.", "rcps.", "compute.mixed_precision", f"methods.{method}.")
+    used = {
+        key: value
+        for key, value in flatten(settings).items()
+        if key.startswith(sections) and not {"sampler", "tracked_files"} & set(key.split(".")[2:3])
+    }
+    written = [*files, probe_file(method)] if (files := study.calibration_files(method)) else []
+    inputs = {path: digests[path] for path in networks}
+    outputs = {path: file_digest(folder / path) for path in written}
+    write_receipt(folder, site_receipt(method), Receipt(used, {}, tracked, inputs, outputs))
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients."""
+
+    rcps: pd.DataFrame
+    reviews: dict[str, dict[str, Any]]
+    settings: dict[str, Any]
+    slices: pd.DataFrame
+    left_out: dict[str, str]
+    skipped: pd.DataFrame
+    patient_notes: list[str]
+    scan_notices: list[str]
+
+    def write(self, study: StoredStudy, seen: list[str], folder: Path) -> None:
+        """In study.json, what describes the training of `study` stays, and the rest is new."""
+        write_table(self.rcps, folder / "tables" / "rcps")
+        write_csv(self.slices, folder / _SLICES)
+        write_json(folder / _SEEN, seen)
+        write_json(folder / "data" / "left_out.json", self.left_out)
+        write_csv(self.skipped, folder / "data" / "skipped.csv")
+        now = describe(study.preset, self.settings, {})
+        facts = {"from": as_text(study.folder.name), "patients": self.slices["patient"].nunique()}
+        facts |= {"slices": len(self.slices), "patient_notes": self.patient_notes}
+        facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
+        departures = [
+            *now["departures"],
+            "The intervals were set on other patients, and have not been tested.",
+        ]
+        new = {
+            "format": now["format"],
+            "departures": departures,
+            "recalibrated": facts,
+            "settings": self.settings,
+        }
+        write_json(folder / "study.json", study.description | new)
