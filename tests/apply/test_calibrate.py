@@ -10,6 +10,7 @@ import ctuq
 from ctuq.errors import InputError
 from ctuq.io.tables import select
 from tests.apply.scenes import contents, copy_study, ctuq_command, edit_json, measured, refusal
+from tests.data.test_volume_forms import patch, write
 
 
 @pytest.fixture(scope="module")
@@ -106,15 +107,15 @@ def test_what_cannot_be_calibrated_is_refused_before_any_work(study, scans_of, t
 
 
 def test_it_names_krcps_as_a_variant_and_shows_the_notices_of_volumes(copied, scans_of, tmp_path, capsys):
-    scans = scans_of("calibration")
-    NOTICE
+    scans = scans_of("calibration", "test")
+    patch(write(scans / "scan.nii"), qform_code=1, qoffset_z=90)
     edit_json(copied / "study.json", lambda one: one["settings"]["rcps"].update(procedure="krcps"))
     for receipt in (copied / "receipts").rglob("*.json"):
         edit_json(receipt, lambda one: one["settings"].pop("rcps.procedure", None))
     ctuq_command("calibrate", copied, "--data", scans, "--out", tmp_path / "new", "--method=dps")
     said = capsys.readouterr().out
     assert "RCPS: krcps, a variant of K-RCPS; wsr" in said
-    assert "Check scan.nii" in said
+    assert "Check scan.nii: its qform and sform differ" in said
 
 
 def test_no_study_is_written_over(study, copied, scans_of):

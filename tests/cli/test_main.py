@@ -62,7 +62,7 @@ def test_the_home_of_a_user_who_cannot_log_in_is_a_missing_path():
 
 
 def test_an_unexpected_exception_is_one_line_unless_its_traceback_is_asked_for(monkeypatch):
-    def fail(*_):
+    def fail(**_):
         raise ZeroDivisionError("two\nlines")
 
     monkeypatch.setattr(inspect, "inspect", fail)
