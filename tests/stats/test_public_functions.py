@@ -1,5 +1,9 @@
 """What the five exported functions promise about their arguments."""
 
+import doctest
+import inspect
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -90,3 +94,14 @@ def test_what_is_not_an_array_of_finite_numbers_is_refused(name, spoil, cause):
 def test_a_wrong_argument_is_named(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_docstring_describes_each_argument_and_the_result(name):
+    function = getattr(ctuq, name)
+    arguments, _result = inspect.getdoc(function).partition("Args:")[2].split("Returns:")
+    assert re.findall(r"^    (\w+): ", arguments, re.MULTILINE) == [*inspect.signature(function).parameters]
+
+
+def test_the_example_of_decompose_prints_what_it_shows():
+    assert doctest.testmod(inspect.getmodule(ctuq.decompose)) == (0, 2)
