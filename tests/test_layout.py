@@ -42,8 +42,8 @@ def test_no_module_name_repeats_but_for_steps_and_commands():
     assert [name for name, count in names.items() if count > 1] == []
 
 
-def test_snakemake_is_used_through_two_public_functions():
+def test_snakemake_is_used_through_three_public_functions():
     used = {name for path in MODULES for name in imports(path) if name.startswith("snakemake")}
-    assert used == {"snakemake.io.ancient", "snakemake.cli.parse_args"}
+    assert used == {"snakemake.io.ancient", "snakemake.io.unpack", "snakemake.cli.parse_args"}
     rules = "".join(path.read_text() for path in [ROOT / "Snakefile", *ROOT.glob("workflow/rules/*.smk")])
     assert rules.count("workflow.") == rules.count("workflow.basedir") + rules.count("workflow.rst")

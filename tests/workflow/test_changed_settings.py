@@ -112,3 +112,10 @@ def test_plain_snakemake_follows_the_receipts_whatever_the_times(finished, scans
     assert "shift.false_alarm changed from 0.05 to 0.2" in run.out
     assert "detect/dps" in run.jobs
     assert not run.jobs & (DATA | TRAININGS | {"infer/dps-0", "calibrate/dps"})
+
+
+def test_slices_that_an_earlier_run_changed_retrain_while_other_data_jobs_are_due(finished):
+    finished.run("data", "--set", "scan.views=12")
+    said = finished.run("--dry-run", "--set", "scan.views=12", "--set", "shift.kinds=[views]").out
+    assert "measurements/train-0.npy changed" in said
+    assert "These finished trainings run again: train/dps-0, train/fbpconvnet-0." in said

@@ -17,11 +17,7 @@ rule data:
 
 rule download_archive:
     input:
-        unpack(
-            plan.inputs(
-                "download",
-            )
-        ),
+        plan.inputs("download"),
     output:
         note="data/archives/{archive}.json",
     log:
@@ -45,11 +41,7 @@ rule download_archive:
 
 rule generate_phantoms:
     input:
-        unpack(
-            plan.inputs(
-                "generate",
-            )
-        ),
+        plan.inputs("generate"),
     output:
         scans=directory("data/phantoms"),
     log:
@@ -67,12 +59,7 @@ rule generate_phantoms:
 
 rule index_scans:
     input:
-        unpack(
-            plan.inputs(
-                "index",
-                scans=lambda w: plan.scans.made_by_jobs(w.part),
-            )
-        ),
+        plan.inputs("index", scans=lambda w: plan.scans.made_by_jobs(w.part)),
     output:
         index_file="data/index/{part}.csv",
     log:
@@ -96,12 +83,7 @@ rule index_scans:
 
 rule split_patients:
     input:
-        unpack(
-            plan.inputs(
-                "split",
-                indexes=expand("data/index/{part}.csv", part=plan.data_parts),
-            )
-        ),
+        plan.inputs("split", indexes=expand("data/index/{part}.csv", part=plan.data_parts)),
     output:
         **SLICES,
         index_file="data/index.csv",
@@ -131,13 +113,7 @@ rule split_patients:
 
 rule extract_slices:
     input:
-        unpack(
-            plan.inputs(
-                "extract",
-                splits=rules.split_patients.output.splits,
-                scans=plan.scans.made_by_jobs(),
-            )
-        ),
+        plan.inputs("extract", splits=rules.split_patients.output.splits, scans=plan.scans.made_by_jobs()),
     output:
         images=expand("data/images/{split}-{{part}}.npy", split=SPLITS),
     log:
@@ -155,11 +131,7 @@ rule extract_slices:
 
 rule export_projector:
     input:
-        unpack(
-            plan.inputs(
-                "export",
-            )
-        ),
+        plan.inputs("export"),
     output:
         scanner="measurements/scanner-{views,all|half}.npz",
     log:
@@ -182,13 +154,7 @@ if "views" in plan.shifts:
 
 rule simulate_scans:
     input:
-        unpack(
-            plan.inputs(
-                "simulate",
-                images=rules.extract_slices.output.images,
-                scanner=SCANNERS["scanner"],
-            )
-        ),
+        plan.inputs("simulate", images=rules.extract_slices.output.images, scanner=SCANNERS["scanner"]),
     output:
         measurements=expand("measurements/{split}-{{part}}.npy", split=SPLITS),
     log:
@@ -208,13 +174,7 @@ if plan.shifts:
 
     rule simulate_shifts:
         input:
-            unpack(
-                plan.inputs(
-                    "shift",
-                    **SCANNERS,
-                    images="data/images/test-{part}.npy",
-                )
-            ),
+            plan.inputs("shift", **SCANNERS, images="data/images/test-{part}.npy"),
         output:
             **{kind: "measurements/" + kind + "-{part}.npy" for kind in plan.shifts},
         log:

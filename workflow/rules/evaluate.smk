@@ -19,12 +19,8 @@ rule scores:
 
 rule score_method:
     input:
-        unpack(
-            plan.inputs(
-                "score",
-                predictions=plan.predictions("{method}", "test"),
-                test_slices=HELD_OUT["test_slices"],
-            )
+        plan.inputs(
+            "score", predictions=plan.predictions("{method}", "test"), test_slices=HELD_OUT["test_slices"]
         ),
     output:
         **scores("ssim", "calibration", "slices", "curves", "scaling"),
@@ -44,13 +40,7 @@ rule score_method:
 
 rule calibrate_intervals:
     input:
-        unpack(
-            plan.inputs(
-                "calibrate",
-                **HELD_OUT,
-                **predicted("calibration", "test"),
-            )
-        ),
+        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test")),
     output:
         **scores("rcps", "losses", "risk_curves", "blocks"),
         rules="scores/{method}/rules.json",
@@ -78,14 +68,12 @@ rule calibrate_intervals:
 
 rule detect_shifts:
     input:
-        unpack(
-            plan.inputs(
-                "detect",
-                **HELD_OUT,
-                **predicted(*plan.sets(sampler=True)),
-                rules="scores/{method}/rules.json",
-                probe="predictions/{method}/probe-0.npy",
-            )
+        plan.inputs(
+            "detect",
+            **HELD_OUT,
+            **predicted(*plan.sets(sampler=True)),
+            rules="scores/{method}/rules.json",
+            probe="predictions/{method}/probe-0.npy",
         ),
     output:
         **scores("shift", "shift_scores"),
@@ -106,13 +94,11 @@ rule detect_shifts:
 
 rule describe_study:
     input:
-        unpack(
-            plan.inputs(
-                "describe",
-                scores=expand("scores/{method}/ssim.csv", method=plan.methods),
-                reviews=expand("scores/{method}/review.json", method=plan.samplers),
-                models=plan.model_files("model.json"),
-            )
+        plan.inputs(
+            "describe",
+            scores=expand("scores/{method}/ssim.csv", method=plan.methods),
+            reviews=expand("scores/{method}/review.json", method=plan.samplers),
+            models=plan.model_files("model.json"),
         ),
     output:
         study="study.json",

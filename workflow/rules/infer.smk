@@ -14,13 +14,11 @@ def measurements(sets):
 
 rule draw_samples:
     input:
-        unpack(
-            plan.inputs(
-                "infer",
-                **SCANNERS,
-                **measurements(plan.sets(sampler=True)),
-                weights=lambda w: plan.model_files("weights.pt", [w.method]),
-            )
+        plan.inputs(
+            "infer",
+            **SCANNERS,
+            **measurements(plan.sets(sampler=True)),
+            weights=lambda w: plan.model_files("weights.pt", [w.method]),
         ),
     output:
         **predictions([*plan.sets(sampler=True), "probe"]),
@@ -49,13 +47,11 @@ rule draw_samples:
 
 rule apply_fbpconvnet:
     input:
-        unpack(
-            plan.inputs(
-                "infer",
-                **measurements(plan.sets(sampler=False)),
-                scanner=SCANNERS["scanner"],
-                weights=lambda w: plan.model_files("weights.pt", [w.method]),
-            )
+        plan.inputs(
+            "infer",
+            **measurements(plan.sets(sampler=False)),
+            scanner=SCANNERS["scanner"],
+            weights=lambda w: plan.model_files("weights.pt", [w.method]),
         ),
     output:
         **predictions(plan.sets(sampler=False)),

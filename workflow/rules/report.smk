@@ -42,22 +42,20 @@ if not plan.redraw:
 
     rule tabulate:
         input:
-            unpack(
-                plan.inputs(
-                    "tabulate",
-                    scores=expand(
-                        "scores/{method}/{name}.csv",
-                        method=plan.methods,
-                        name=["ssim", "calibration", "slices", "curves", "scaling"],
-                    )
-                    + expand(
-                        "scores/{method}/{name}.csv",
-                        method=plan.samplers,
-                        name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
-                    ),
-                    predictions=predictions_of(plan.samplers, "test"),
-                    models=plan.model_files("model.json"),
+            plan.inputs(
+                "tabulate",
+                scores=expand(
+                    "scores/{method}/{name}.csv",
+                    method=plan.methods,
+                    name=["ssim", "calibration", "slices", "curves", "scaling"],
                 )
+                + expand(
+                    "scores/{method}/{name}.csv",
+                    method=plan.samplers,
+                    name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
+                ),
+                predictions=predictions_of(plan.samplers, "test"),
+                models=plan.model_files("model.json"),
             ),
         output:
             tables=[
@@ -83,22 +81,20 @@ if not plan.redraw:
 
     rule summarise:
         input:
-            unpack(
-                plan.inputs(
-                    "summarise",
-                    study="study.json",
-                    cost="tables/cost.csv",
-                    tabulated=TABULATED,
-                    index_file="data/index.csv",
-                    splits=rules.split_patients.output.splits,
-                    left_out="data/left_out.json",
-                    test=predictions_of(plan.methods, "test"),
-                    metal=predictions_of(plan.samplers, "metal") if "metal" in plan.shifts else [],
-                    rules=expand("scores/{method}/rules.json", method=plan.samplers),
-                    reviews=expand("scores/{method}/review.json", method=plan.samplers),
-                    histories=plan.model_files("history.csv"),
-                    models=plan.model_files("model.json"),
-                )
+            plan.inputs(
+                "summarise",
+                study="study.json",
+                cost="tables/cost.csv",
+                tabulated=TABULATED,
+                index_file="data/index.csv",
+                splits=rules.split_patients.output.splits,
+                left_out="data/left_out.json",
+                test=predictions_of(plan.methods, "test"),
+                metal=predictions_of(plan.samplers, "metal") if "metal" in plan.shifts else [],
+                rules=expand("scores/{method}/rules.json", method=plan.samplers),
+                reviews=expand("scores/{method}/review.json", method=plan.samplers),
+                histories=plan.model_files("history.csv"),
+                models=plan.model_files("model.json"),
             ),
         output:
             **SUMMARY,
@@ -118,12 +114,7 @@ if not plan.redraw:
 
 rule draw_figure:
     input:
-        unpack(
-            plan.inputs(
-                "draw",
-                results=RESULTS,
-            )
-        ),
+        plan.inputs("draw", results=RESULTS),
     output:
         png=report("figures/{figure}.png", caption="../report/figure.rst", category="Figures"),
         pdf="figures/{figure}.pdf",
@@ -146,13 +137,7 @@ rule draw_figure:
 
 rule write_report:
     input:
-        unpack(
-            plan.inputs(
-                "report",
-                results=RESULTS,
-                figures=FIGURE_FILES,
-            )
-        ),
+        plan.inputs("report", results=RESULTS, figures=FIGURE_FILES),
     output:
         page=report("report.html", caption="../report/report.rst", category="Report"),
         headline="headline.txt",

@@ -11,13 +11,11 @@ rule train:
 
 rule train_model:
     input:
-        unpack(
-            plan.inputs(
-                "train",
-                train=plan.measurements("train"),
-                validation=plan.measurements("validation"),
-                scanner=SCANNERS["scanner"],
-            )
+        plan.inputs(
+            "train",
+            train=plan.measurements("train"),
+            validation=plan.measurements("validation"),
+            scanner=SCANNERS["scanner"],
         ),
     output:
         weights="models/{method}/seed-{seed}/weights.pt",

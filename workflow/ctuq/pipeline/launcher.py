@@ -49,6 +49,8 @@ def launch(request: Request, targets: Sequence[str], dry_run: bool, flags: Seque
         if found.reasons or flags:
             run.hand_over(found)
             _snakemake(run, targets, flags)
+        if found.reasons and not (dry_run or flags):
+            run.check_done()
         if dry_run or not (found.reasons or flags):
             print(*[""] * bool(found.reasons), *run.summary(found), sep="\n")
     return not dry_run
@@ -122,6 +124,8 @@ def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
                 print(line, end="", flush=True)
             elif line.startswith("Error in rule") and len(errors) == 1 and not stops:
                 print("A job has failed. The run ends, and says why, once no other is at work.", flush=True)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if errors and process.returncode and not stops:
         raise InputError(errors[0])
     if process.returncode or stops:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
+from snakemake.io import ancient, unpack
 
 from ctuq.io.storage import file_digest, read_json
 from ctuq.layout import PACKAGE, model_folder
@@ -78,24 +78,25 @@ class Plan:
 
         return wanted
 
-    def inputs(self, step: str, **files: Any) -> Callable[[Any], dict[str, list[str]]]:
+    def inputs(self, step: str, **files: Any) -> Any:
         """A rule's named input `files`: paths, lists of them, or functions of the wildcards.
 
         Snakemake reruns a job whose input is newer than its output, but a copy or a checkout changes such
-        times. So all inputs are `ancient`, and a job that is due gets one more: a file written just now.
+        times. So a job's inputs are `ancient`, unless it is due. Then it gets one more, written just now.
         """
 
         def named(wildcards: Any) -> dict[str, list[str]]:
             values, found = dict(wildcards.items()), {}
+            flag = str if _job_name(step, values) in self._due else ancient
             for name, given in files.items():
                 paths = given(wildcards) if callable(given) else given
                 listed = [paths] if isinstance(paths, str) else paths
-                found[name] = [ancient(str(path).format(**values)) for path in listed]
-            if self.request.due_file and _job_name(step, values) in self._due:
+                found[name] = [flag(str(path).format(**values)) for path in listed]
+            if self.request.due_file and flag is str:
                 found[_DUE] = [str(self.request.due_file.relative_to(self.request.study))]
             return found
 
-        return named
+        return unpack(named)
 
     def job(
         self,

@@ -81,8 +81,18 @@ class Run(ExitStack):
         waiting = found.reasons.keys() - found.stale
         if data and any(is_trained(jobs[name], self.request.study) for name in waiting):
             self._forced -= data.keys()
-            return Review(data, found.stale)
+            return Review(data, found.stale, {})
         return None
+
+    def check_done(self) -> None:
+        """Raise an InputError if a job is still due, so that no stale number passes for a result."""
+        self._forced = set()
+        if left := self.review().reasons:
+            name = max(left, key=lambda name: bool(left[name]))
+            raise InputError(
+                f"The run has ended, but {name} is not up to date: {left[name] or 'it did not finish'}. "
+                "Give the same command again."
+            )
 
     def due(self, found: Review) -> list[JobSpec]:
         return [self.listing.jobs[name] for name in found.reasons]

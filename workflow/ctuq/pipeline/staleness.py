@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from ctuq.io.storage import is_unchanged
@@ -25,67 +25,63 @@ class Review:
         amended: Receipts to write anew, of jobs whose results stay.
     """
 
-    reasons: dict[str, str] = field(default_factory=dict)
-    stale: set[str] = field(default_factory=set)
-    amended: dict[str, Receipt] = field(default_factory=dict)
+    reasons: dict[str, str]
+    stale: set[str]
+    amended: dict[str, Receipt]
 
 
 def review(
     listing: Listing, study: Path, forced: Collection[str], absent_archives: Collection[str]
 ) -> Review:
     """`forced` names jobs that run in any case. `absent_archives` names the downloads whose file is gone."""
-    jobs, found = listing.jobs, Review()
-    receipts = {name: receipt for name in jobs if (receipt := read_receipt(study, name))}
-    made = {path: digest for receipt in receipts.values() for path, digest in receipt.outputs.items()}
-    stale = {name: "" for name in forced if name in jobs}
-    recut, other_code = {}, {}
-    for name, job in jobs.items():
-        receipt = receipts.get(name) or (
-            read_receipt(study, BEGUN + name) if has_checkpoint(job, study) else None
-        )
-        if name not in receipts:
-            stale[name] = "receipts/ has no record of it" if is_trained(job, study) else ""
-        if receipt is None:
-            continue
-        other_inputs = _changed_inputs(job, receipt, made)
-        if other_inputs and job.step == "train":
-            recut[name], other_inputs = receipt, None
-        if reason := _changed_terms(job, receipt) or other_inputs or _changed_outputs(job, receipt, study):
+    jobs, stale, amended = listing.jobs, dict.fromkeys(forced, ""), {}
+    finished = {name: receipt for name in jobs if (receipt := read_receipt(study, name))}
+    made = {path: digest for receipt in finished.values() for path, digest in receipt.outputs.items()}
+    receipts = dict(finished)
+    for name in jobs.keys() - finished.keys():
+        stale[name] = "receipts/ has no record of it" if is_trained(jobs[name], study) else ""
+        if has_checkpoint(jobs[name], study) and (begun := read_receipt(study, BEGUN + name)):
+            receipts[name] = replace(begun, outputs={})
+    for name, receipt in receipts.items():
+        if reason := _changed_terms(jobs[name], receipt) or _changed_files(jobs[name], receipt, made, study):
             stale[name] = reason
-        elif differing(job.code, receipt.code):
-            other_code[name] = receipt
+
     # Data that must be made again in part are made by today's code throughout.
-    keep_data = any(study.glob("models/*/*/*.pt")) and not any(
-        jobs[name].step in DATA_STEPS for name in stale
-    )
-    for name, receipt in other_code.items():
-        job = jobs[name]
-        if not (job.accept_models and (job.step == "train" or (keep_data and job.step in DATA_STEPS))):
-            stale[name] = f"the code in {_few(differing(job.code, receipt.code))} changed"
-        elif name in receipts:
-            receipt.accept(job.code)
-            found.amended[name] = receipt
-    if found.amended and "describe" in jobs:  # study.json must come to list them
+    redone = {jobs[name].step for name in stale}
+    waivable = {
+        "train",
+        *(DATA_STEPS if any(study.glob("models/*/*/*.pt")) and not redone & DATA_STEPS else ()),
+    }
+    for name, receipt in receipts.items():
+        if (code := differing(jobs[name].code, receipt.code)) and not stale.get(name):
+            if not (jobs[name].accept_models and jobs[name].step in waivable):
+                stale[name] = f"the code in {_few(code)} changed"
+            elif name in finished:
+                receipt.accept(jobs[name].code)
+                amended[name] = receipt
+    if amended and "describe" in jobs:  # study.json must come to list them
         stale.setdefault("describe", "")
 
+    # A training whose files have changed is kept if they hold the same slices, however these are cut.
     due = _with_consequences(listing, study, stale, absent_archives)
-    data_due = any(jobs[name].step in DATA_STEPS for name in due)
-    for name, receipt in recut.items():
-        if data_due:
-            # Format 1 has no digest of the slices, and the files that it names are about to be replaced.
-            old = tuple(path for path in receipt.inputs if path.endswith(".npy"))
-            intact = all((study / p).exists() and is_unchanged(study / p, receipt.inputs[p]) for p in old)
-            if not receipt.slices and intact:
-                receipt.slices = _slices_digest(study, old, _stamps(study, old))
-                found.amended[name if name in receipts else BEGUN + name] = receipt
-        elif receipt.slices != slices_digest(jobs[name], study):
-            stale[name] = stale.get(name) or _changed_inputs(jobs[name], receipt, made) or ""
-        elif name in receipts:
-            receipt.inputs = {path: made[path] for path in jobs[name].input_files}
-            found.amended[name] = receipt
+    pending = {path for name in due for path in jobs[name].output_files}
+    digest = cache(partial(_slices_digest, study))
+    for name, receipt in receipts.items():
+        job = jobs[name]
+        if job.step != "train" or not (reason := _changed_inputs(job, receipt, made)):
+            continue
+        if pending & set(job.input_files):
+            # Format 1 has no digest of the slices, and the files that hold them are about to be replaced.
+            old = {path: known for path, known in receipt.inputs.items() if path.endswith(".npy")}
+            if not receipt.slices and all(made.get(path, known) == known for path, known in old.items()):
+                receipt.slices = digest(*old) or ""
+                amended[name if name in finished else BEGUN + name] = receipt
+        elif receipt.slices != digest(*job.inputs["train"], *job.inputs["validation"]):
+            stale[name] = stale.get(name) or reason
+        elif name in finished:
+            amended[name] = replace(receipt, inputs={path: made[path] for path in job.input_files})
     due = _with_consequences(listing, study, stale, absent_archives)
-    found.reasons, found.stale = {name: stale.get(name, "") for name in sorted(due)}, set(stale)
-    return found
+    return Review({name: stale.get(name, "") for name in sorted(due)}, set(stale), amended)
 
 
 def is_trained(job: JobSpec, study: Path) -> bool:
@@ -97,22 +93,11 @@ def has_checkpoint(job: JobSpec, study: Path) -> bool:
     return job.checkpoint is not None and (study / job.checkpoint).exists()
 
 
-def slices_digest(job: JobSpec, study: Path) -> str:
-    """Of a training's slices as they are on disk."""
-    files = (*job.inputs["train"], *job.inputs["validation"])
-    present = all((study / path).exists() for path in files)
-    return _slices_digest(study, files, _stamps(study, files)) if present else "missing"
-
-
-def _stamps(study: Path, files: tuple[str, ...]) -> tuple[int, ...]:
-    return tuple((study / path).stat().st_mtime_ns for path in files)
-
-
-@cache
-def _slices_digest(study: Path, files: tuple[str, ...], _: tuple[int, ...]) -> str:
+def _slices_digest(study: Path, *files: str) -> str | None:
     from ctuq.io.records import records_digest  # numpy, which most runs do without
 
-    return records_digest(study / path for path in files)
+    paths = [study / name for name in files]
+    return records_digest(paths) if all(path.exists() for path in paths) else None
 
 
 def _with_consequences(
@@ -165,8 +150,10 @@ def _changed_inputs(job: JobSpec, receipt: Receipt, made: Mapping[str, str]) -> 
     )
 
 
-def _changed_outputs(job: JobSpec, receipt: Receipt, study: Path) -> str | None:
-    for path in job.output_files:
+def _changed_files(job: JobSpec, receipt: Receipt, made: Mapping[str, str], study: Path) -> str | None:
+    if job.step != "train" and (reason := _changed_inputs(job, receipt, made)):
+        return reason
+    for path in job.output_files if receipt.outputs else ():
         if path not in receipt.outputs:
             return "its list of files changed"
         if (study / path).is_file() and not is_unchanged(study / path, receipt.outputs[path]):
