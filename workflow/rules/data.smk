@@ -25,7 +25,6 @@ rule download_archive:
     benchmark:
         "benchmarks/download/{archive}.tsv"
     localrule: True
-    threads: 1
     resources:
         **plan.resources("download"),
     params:
@@ -48,7 +47,6 @@ rule generate_phantoms:
         "logs/generate.log",
     benchmark:
         "benchmarks/generate/generate.tsv"
-    threads: 1
     resources:
         **plan.resources("data"),
     params:
@@ -66,7 +64,6 @@ rule index_scans:
         "logs/index/{part}.log",
     benchmark:
         "benchmarks/index/{part}.tsv"
-    threads: 1
     resources:
         **plan.resources("data"),
     params:
@@ -94,7 +91,6 @@ rule split_patients:
     benchmark:
         "benchmarks/split/split.tsv"
     localrule: True
-    threads: 1
     resources:
         **plan.resources("small"),
     params:
@@ -120,7 +116,6 @@ rule extract_slices:
         "logs/extract/{part}.log",
     benchmark:
         "benchmarks/extract/{part}.tsv"
-    threads: 1
     resources:
         **plan.resources("data"),
     params:
@@ -138,7 +133,6 @@ rule export_projector:
         "logs/export/{views}.log",
     benchmark:
         "benchmarks/export/{views}.tsv"
-    threads: 1
     resources:
         **plan.resources("data"),
     params:
@@ -161,7 +155,6 @@ rule simulate_scans:
         "logs/simulate/{part}.log",
     benchmark:
         "benchmarks/simulate/{part}.tsv"
-    threads: 1
     resources:
         **plan.resources("data"),
     params:
@@ -181,7 +174,6 @@ if plan.shifts:
             "logs/shift/{part}.log",
         benchmark:
             "benchmarks/shift/{part}.tsv"
-        threads: 1
         resources:
             **plan.resources("data"),
         params:

@@ -28,7 +28,6 @@ rule score_method:
         "logs/score/{method}.log",
     benchmark:
         "benchmarks/score/{method}.tsv"
-    threads: 1
     resources:
         **plan.resources("evaluate"),
     params:
@@ -48,7 +47,6 @@ rule calibrate_intervals:
         "logs/calibrate/{method}.log",
     benchmark:
         "benchmarks/calibrate/{method}.tsv"
-    threads: 1
     resources:
         **plan.resources("evaluate"),
     params:
@@ -83,7 +81,6 @@ rule detect_shifts:
         "logs/detect/{method}.log",
     benchmark:
         "benchmarks/detect/{method}.tsv"
-    threads: 1
     resources:
         **plan.resources("evaluate"),
     params:
@@ -108,7 +105,6 @@ rule describe_study:
         "benchmarks/describe/describe.tsv"
     priority: 2
     localrule: True
-    threads: 1
     resources:
         **plan.resources("small"),
     params:

@@ -71,7 +71,6 @@ if not plan.redraw:
             "logs/tabulate.log",
         benchmark:
             "benchmarks/tabulate/tabulate.tsv"
-        threads: 1
         resources:
             **plan.resources("evaluate"),
         params:
@@ -103,7 +102,6 @@ if not plan.redraw:
         benchmark:
             "benchmarks/summarise/summarise.tsv"
         localrule: True
-        threads: 1
         resources:
             **plan.resources("small"),
         params:
@@ -125,7 +123,6 @@ rule draw_figure:
     wildcard_constraints:
         figure="|".join(FIGURES),
     localrule: True
-    threads: 1
     resources:
         **plan.resources("small"),
     params:
@@ -146,7 +143,6 @@ rule write_report:
     benchmark:
         "benchmarks/report/report.tsv"
     localrule: True
-    threads: 1
     resources:
         **plan.resources("small"),
     params:

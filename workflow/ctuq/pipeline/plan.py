@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class Plan:
         self.methods, self.samplers, self.shifts = [*self.specs], self.settings.samplers, self.settings.shifts
         self.data_parts = range(self.settings.compute.data_jobs)
         self.inference_parts = range(self.settings.compute.inference_jobs)
+        self._tracked = cache(lambda method: tracked_digest(method, self.settings.options(method)))
         self._flat = flatten({"preset": request.preset, **self.settings.model_dump(mode="json")})
         self._not_default = flatten(self.settings.model_dump(mode="json", exclude_defaults=True)).keys()
         # The run that wrote the file may have ended before a job on a cluster starts.
@@ -179,7 +181,7 @@ class Plan:
             code = plugin_code(method, options) | {f"the method {method}": f"version {spec.version}"}
         else:
             code = self.code.digests(module, source)
-        return code, tracked_digest(method, options)
+        return code, self._tracked(method)
 
     def _pick(self, keys: Iterable[str]) -> dict[str, Any]:
         prefixes = tuple(f"{key}." for key in keys)

@@ -13,7 +13,6 @@ from pathlib import Path
 from ctuq.errors import PREFIX, InputError
 from ctuq.layout import ROOT
 from ctuq.pipeline.gpus import visible_gpus
-from ctuq.pipeline.plugins import try_plugins
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import Review, has_checkpoint, is_trained
 from ctuq.study.receipts import JobSpec
@@ -92,7 +91,7 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
         )
     wants_gpu = compute.require_gpu and request.settings.cluster.gpus and any(job.gpu for job in due)
     if local and wants_gpu:  # each job checks too, but the first starts only after the download
-        _check_torch_on_gpu()
+        _try("ctuq.methods.devices", stdout=subprocess.DEVNULL)
     for place, size in _disk_needs(request, due) if compute.check_disk else ():
         if size > _free(place):
             raise InputError(
@@ -100,15 +99,21 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
                 "Choose other disks with --out and --set download.folder=DIR, use scans that you have with "
                 "--data, run a smaller preset, or insist with --set compute.check_disk=false."
             )
-    if local:  # a cluster's login node is no place to train
-        try_plugins(due, request.settings)
+    # So that a slip in a plug-in costs seconds and not a night. A cluster's login node is no place to train.
+    training = {job.wildcards["method"] for job in due if job.step == "train" and local}
+    for method in sorted(training & request.settings.plugins.keys()):
+        print(f"Trying {method} for one step.", flush=True)
+        _try("ctuq.pipeline.trial", method, request.settings.model_dump_json())
 
 
-def _check_torch_on_gpu() -> None:
-    command = [sys.executable, "-P", "-m", "ctuq.methods.devices"]
-    trial = subprocess.run(command, capture_output=True, text=True, errors="replace")
+def _try(module: str, *arguments: str, stdout: int | None = None) -> None:
+    """Run a check in a process of its own, since the Snakefile must not import torch."""
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    trial = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, errors="replace")
     if trial.returncode:
-        raise InputError(" ".join(trial.stderr.rpartition(PREFIX)[2].split())[-1000:])
+        _, found, message = trial.stderr.rpartition(PREFIX)
+        ended = f"The trial ended with status {trial.returncode}. {trial.stderr[-300:]}"
+        raise InputError(" ".join((message if found else ended).split()))
 
 
 def _check_paths_for_cluster(study: Path) -> None:
@@ -137,29 +142,23 @@ def _where(request: Request, local: bool) -> str:
 
 
 def _download_bytes(request: Request, due: Sequence[JobSpec]) -> int:
-    return (
-        sum(archive.bytes for archive in request.scans.missing)
-        if any(o.step == "download" for o in due)
-        else 0
-    )
+    downloads = any(job.step == "download" for job in due)
+    return sum(archive.bytes for archive in request.scans.missing if downloads)
 
 
 def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     """Of the arrays and weights that the due jobs add. A splits file or uncapped counts make it a guess."""
-    data = request.settings.data
-    compute, samplers = request.settings.compute, request.settings.samplers
+    settings = request.settings
+    data, compute, samplers = settings.data, settings.compute, settings.samplers
     image = 4 * data.size**2
-    views, bins = request.settings.geometry.shape
+    views, bins = settings.geometry.shape
     test, calibration = (
         count * (data.slices_per_patient or 100) for count in (data.patients.test, data.patients.calibration)
     )
     slices = (data.train_slices or 10_000) + test + calibration
     if request.scans.kind == "phantoms":
         slices = min(slices, data.phantoms.patients * data.phantoms.slices)
-    maps = (
-        6 * calibration
-        + (6 + 2 * len(request.settings.ensemble.seeds) + 6 * len(request.settings.shifts)) * test
-    )
+    maps = 6 * calibration + (6 + 2 * len(settings.ensemble.seeds) + 6 * len(settings.shifts)) * test
     total = 0.0
     for job in due:
         if all((request.study / paths[0]).exists() for paths in job.outputs.values() if paths):

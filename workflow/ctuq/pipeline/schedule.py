@@ -10,7 +10,7 @@ from typing import Any
 from ctuq.errors import InputError
 from ctuq.io.storage import write_json
 from ctuq.pipeline import preflight
-from ctuq.pipeline.listing import Listing, list_jobs
+from ctuq.pipeline.listing import list_jobs
 from ctuq.pipeline.ownership import StudyFolder
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review
@@ -41,26 +41,20 @@ class Run(ExitStack):
         fewer = [word for flag, rules in limiting.items() if rules for word in (f"--{flag}", *rules)]
         forcerun = sorted(getattr(arguments, "forcerun", None) or ())
         self.listing = list_jobs(request, [*targets, *forcerun], fewer, self.folder.check_jobs)
-        self._forced = (
-            set(self.listing.jobs) if request.redraw or getattr(arguments, "forceall", False) else set()
+        self._forced = set(
+            self.listing.jobs if request.redraw or getattr(arguments, "forceall", None) else ()
         )
-        if getattr(arguments, "force", False):
-            wanted = set(self.listing.wanted)
-            self._forced |= {
-                name for name, job in self.listing.jobs.items() if wanted & set(job.output_files)
-            }
-        if forcerun:
-            self._forced |= self.listing.jobs.keys() - self.without(targets, forcerun).jobs.keys()
+        wanted = set(self.listing.wanted if getattr(arguments, "force", None) else ())
+        self._forced |= {name for name, job in self.listing.jobs.items() if wanted & {*job.output_files}}
+        if forcerun:  # the jobs of those rules and all that follow them: what --omit-from would leave out
+            others = list_jobs(request, targets, ["--omit-from", *forcerun], lambda _: None)
+            self._forced |= self.listing.jobs.keys() - others.jobs.keys()
         if not dry_run:
             # If the folder is in use, the refusal waits until a job would start: --dag or --report need none.
             with suppress(InputError):
                 self.lock = self.enter_context(self.folder.locked())
                 self.callback(self.folder.release_unwritten)
         request.locked = self.lock is not None
-
-    def without(self, targets: Sequence[str], rules: Sequence[str]) -> Listing:
-        """The jobs of `targets`, but for those of `rules` and all that follow them."""
-        return list_jobs(self.request, targets, ["--omit-from", *rules], lambda _: None)
 
     def review(self) -> Review:
         """Decide which jobs are due, as the study is now."""

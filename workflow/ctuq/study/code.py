@@ -5,7 +5,6 @@ import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -66,16 +65,9 @@ def plugin_code(method: str, settings: Mapping[str, Any]) -> dict[str, str]:
 
 def tracked_digest(method: str, settings: Mapping[str, Any]) -> str | None:
     """One digest of the content of a plug-in's tracked files, wherever they lie. None if it has none."""
-    paths = tracked_files(method, settings)
-    stamps = [(path, path.stat().st_ctime_ns if path.is_file() else None) for path in paths]
-    digests = [_cached_digest(path, stamp) if stamp else file_digest(path) for path, stamp in stamps]
+    digests = [file_digest(path) for path in tracked_files(method, settings)]
     names = list(settings["tracked_files"]) if isinstance(settings.get("tracked_files"), dict) else []
-    return hashlib.sha1(repr((names, digests)).encode()).hexdigest() if paths else None
-
-
-@cache
-def _cached_digest(path: Path, _changed_ns: int) -> str:
-    return file_digest(path)
+    return hashlib.sha1(repr((names, digests)).encode()).hexdigest() if digests else None
 
 
 # One for the process: it reads each file once, as Python does.
