@@ -133,7 +133,8 @@ ALIASES = ", ".join(f"&a{k} [{','.join([f'*a{k - 1}' if k else 'x'] * 9)}]" for 
     [
         (f"seed: [{ALIASES}]", "limit of 100,000 values"),
         ("seed: &again [*again]", "limit of 100,000 values"),
-        ("seed: " + "[" * 100_000, "in 16 levels"),
+        ("seed: " + "[" * 20 + "]" * 20, "in 16 levels"),
+        ("seed: " + "[" * 100_000, "maximum nesting depth"),
         ("seed: " + "9" * 5000, "at most 100 digits"),
         ("cluster: {account: 2024-13-45}", "2024-13-45 is no valid date .* put it in quotes"),
         ("seed: !!int x", "no valid int"),

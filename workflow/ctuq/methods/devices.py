@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import torch
 
 from ctuq.errors import PREFIX, InputError
-from ctuq.pipeline.gpus import visible_gpus
+from ctuq.io.gpus import visible_gpus
 
 _OTHER_BUILD = 'see "Drivers and cards" in docs/cluster.md'
 # Only torch's own allocator raises OutOfMemoryError. CUDA and its libraries report it in these words.

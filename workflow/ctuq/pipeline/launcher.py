@@ -16,8 +16,8 @@ from typing import Any
 import psutil
 
 from ctuq.errors import PREFIX, InputError
+from ctuq.io.gpus import visible_gpus
 from ctuq.layout import ROOT
-from ctuq.pipeline.gpus import visible_gpus
 from ctuq.pipeline.listing import SNAKEMAKE
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.schedule import Run

@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ctuq.errors import PREFIX, InputError
+from ctuq.io.gpus import visible_gpus
 from ctuq.layout import ROOT
-from ctuq.pipeline.gpus import visible_gpus
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import Review, has_checkpoint, is_trained
 from ctuq.study.receipts import JobSpec

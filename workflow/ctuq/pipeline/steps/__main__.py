@@ -14,8 +14,8 @@ from typing import TextIO
 from filelock import FileLock
 
 from ctuq.errors import PREFIX, InputError
+from ctuq.io.gpus import lease_gpu
 from ctuq.io.storage import file_digest
-from ctuq.pipeline.gpus import lease_gpu
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.receipts import JobSpec, Receipt, receipt_path, write_receipt
 from ctuq.study.settings.layers import nest

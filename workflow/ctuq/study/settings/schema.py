@@ -5,6 +5,7 @@ That is how a stored study, whose study.json lacks the setting, still opens and 
 """
 
 import dataclasses
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
@@ -25,7 +26,7 @@ from pydantic.dataclasses import dataclass
 
 from ctuq.domains.chest.materials import MATERIALS
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, MethodSpec, method_spec
-from ctuq.physics.geometry import Geometry, geometry_of
+from ctuq.physics.geometry import GEOMETRIES, Geometry, geometry_of
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -36,10 +37,13 @@ def _distinct(values: list[Any]) -> list[Any]:
     return values
 
 
-def _known_material(name: str) -> str:
-    if name not in MATERIALS:
-        raise ValueError(f"it should be one of {', '.join(MATERIALS)}")
-    return name
+def _one_of(names: Collection[str]) -> AfterValidator:
+    def known(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"it should be one of {', '.join(names)}")
+        return name
+
+    return AfterValidator(known)
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -85,7 +89,7 @@ class Download(Section):
 
 
 class Scan(Section):
-    kind: Annotated[Literal["ct", "denoising"], AnyCase]
+    kind: Annotated[str, AnyCase, _one_of(GEOMETRIES)]
     views: Annotated[int, Field(ge=2, le=2048)]
     arc_degrees: Annotated[float, Field(gt=0, le=360)]
     snr_db: Annotated[float, Field(ge=-20, le=120)]
@@ -149,7 +153,7 @@ class Rcps(Section):
 
 
 class Metal(Section):
-    material: Annotated[str, AnyCase, AfterValidator(_known_material)]
+    material: Annotated[str, AnyCase, _one_of(MATERIALS)]
     diameter_mm: PositiveFloat
     separation_mm: Annotated[float, Field(ge=0)]
     offset_mm: tuple[float, float]

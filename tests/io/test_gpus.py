@@ -7,12 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from ctuq.io.gpus import lease_gpu, visible_gpus
 from ctuq.layout import PACKAGE
-from ctuq.pipeline.gpus import lease_gpu, visible_gpus
 
 JOB = """
 import os, sys
-from ctuq.pipeline.gpus import lease_gpu
+from ctuq.io.gpus import lease_gpu
 with lease_gpu():
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     sys.stdin.read()
