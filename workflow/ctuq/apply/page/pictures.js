@@ -1,4 +1,4 @@
-// From the packed slices to maps in HU, and from those to pixels.
+// From the packed slices to maps in the domain's unit, and from those to pixels.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const PACKED = document.querySelectorAll("script.packed");
