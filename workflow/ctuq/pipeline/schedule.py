@@ -40,7 +40,7 @@ class Run(ExitStack):
         limiting = {flag: getattr(arguments, flag.replace("-", "_"), None) for flag in ("until", "omit-from")}
         fewer = [word for flag, rules in limiting.items() if rules for word in (f"--{flag}", *rules)]
         forcerun = sorted(getattr(arguments, "forcerun", None) or ())
-        self.listing = list_jobs(request, [*targets, *forcerun], fewer, self.folder.check_jobs)
+        self.listing = list_jobs(request, targets, fewer, self.folder.check_jobs)
         self._forced = set(
             self.listing.jobs if request.redraw or getattr(arguments, "forceall", None) else ()
         )
