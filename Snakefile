@@ -26,12 +26,6 @@ wildcard_constraints:
     part=r"\d+",
 
 
-rule all:
-    input:
-        plan.target("report.html"),
-    localrule: True
-
-
 # A redraw has only the rules that draw, so it cannot start a download or a training.
 if not plan.redraw:
 
@@ -42,3 +36,10 @@ if not plan.redraw:
 
 
 include: "workflow/rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        plan.target(FINISHED),
+    localrule: True

@@ -4,6 +4,7 @@ Each test edits its own copy of the sources.
 """
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,24 @@ def test_an_accepted_model_comes_back_after_a_run_with_other_settings(finished, 
     assert json.loads((finished.study / "receipts/train/dps-0.json").read_text())["accepted"] == [
         "the method dps"
     ]
+
+
+def test_the_option_brings_a_model_back_after_its_rerun_has_begun(finished, new_version):
+    new_version(2)
+    held = finished.trap("dps/seed-0/checkpoint.pt", passes=1)
+    with finished.start("train", "--set", "compute.checkpoint_minutes=0") as started:
+        started.wait_until(held.exists)
+    assert (
+        "train/dps-0: resumed from the checkpoint at step 8 of 8"
+        in finished.run("train", "--accept-models").out
+    )
+
+
+def test_accepted_slices_are_read_afresh_once_some_must_be_made_again(finished, edit):
+    edit("datasets/patients.py")
+    assert not finished.run("train", "--accept-models").jobs
+    said = finished.run("train", "--dry-run", "--set", "data.patients.test=2").out
+    assert re.search(r"Redoing .*index/0.*: the code in ctuq/datasets/patients.py changed", said)
 
 
 def test_an_unfinished_training_is_named_before_it_starts_again_and_can_be_accepted(finished, new_version):

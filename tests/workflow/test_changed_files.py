@@ -10,6 +10,7 @@ import pydicom
 
 from ctuq.datasets.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
+from ctuq.io.storage import file_digest
 from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TRAININGS, contents, copy_sources
 
 READING = DATA - {"export/all"}
@@ -99,3 +100,19 @@ def test_a_file_cut_short_by_a_copy_is_made_again_without_training_afresh(finish
     assert "weights.pt was cut short" in run.out
     assert "resumed from the checkpoint" in run.out
     assert weights.read_bytes() == (original.study / weights.relative_to(finished.study)).read_bytes()
+
+
+def test_missing_results_are_made_again_but_a_deleted_model_is_not_trained_unasked(finished):
+    shutil.rmtree(finished.study / "models" / "fbpconvnet")
+    (finished.study / "figures" / "risk.pdf").unlink()
+    assert finished.run().jobs == {"draw/risk", "report"}
+    (finished.study / "models/dps/seed-0/weights.pt").unlink()
+    assert "1 × dps" in finished.run("--dry-run").out
+
+
+def test_a_folders_digest_follows_links(tmp_path):
+    (tmp_path / "atlas").mkdir(), (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "atlas" / "link").symlink_to(tmp_path / "elsewhere")
+    before = file_digest(tmp_path / "atlas")
+    (tmp_path / "elsewhere" / "prior.txt").write_text("1")
+    assert file_digest(tmp_path / "atlas") != before

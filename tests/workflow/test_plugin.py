@@ -155,6 +155,8 @@ def test_its_own_code_and_its_tracked_files_decide_its_training(empty):
     assert "Redoing train/diffusion-0 and what follows: its tracked files changed." in said
 
     (moved / "prior.txt").write_text("0.015")
+    said = empty.run("train", "--dry-run", "--set=methods.diffusion.clip=null").out
+    assert "methods.diffusion.clip changed from its default to null" in said
     with (moved / "diffusion.py").open("a") as file:
         file.write("EDITED = True\n")
     assert "the code in diffusion.py changed" in empty.run("train", "--dry-run").out

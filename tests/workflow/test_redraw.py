@@ -72,3 +72,17 @@ def test_a_file_that_was_cut_short_is_named_and_not_drawn(part, name):
     whole = (part.study / name).read_bytes()
     (part.study / name).write_bytes(whole[: whole.rindex(b"\n", 0, -2) + 1])
     assert f"{name} was cut short or edited" in part.refusal("report")
+
+
+def test_splits_that_only_a_stopped_run_has_used_are_not_those_of_the_tables(finished):
+    table = (finished.study / "data" / "slices.csv").read_text().replace(",test\n", ",calibration\n", 1)
+    (finished.folder / "splits.csv").write_text(table)
+    finished.run("data", "--splits", "splits.csv", "--", "--until", "split_patients")
+    assert "other files than" in finished.refusal("figures", "--splits", "splits.csv")
+
+
+def test_a_setting_that_was_taken_out_or_edited_in_study_json_is_noticed(part):
+    assert "data.size=32, not 64" in part.refusal("figures", "--set", "scan.views=16")
+    path = part.study / "study.json"
+    path.write_text(path.read_text().replace('"epsilon": 0.1', '"epsilon": 0.01'))
+    assert "study.json was cut short or edited" in part.refusal("figures")

@@ -119,6 +119,7 @@ def test_its_checkpoints_are_taken_up_and_temperature_and_data_jobs_retrain_noth
     before = weights.read_bytes()
     weights.unlink()
     changes = ["--set=methods.crps.temperature=0.5", "--set=compute.data_jobs=2"]
+    stored.run("data", "--accept-models", *changes)
     run = stored.run("train", "--accept-models", *changes)
     assert [job for job in run.jobs if job.startswith("train")] == ["train/crps-0"]
     assert "train/crps-0: resumed from the checkpoint at step 40 of 40" in run.out

@@ -12,6 +12,18 @@ FIGURES = figure_names(
     procedures=plan.settings.rcps.procedures,
 )
 FIGURE_FILES = expand("figures/{name}.{suffix}", name=FIGURES, suffix=["png", "pdf"])
+CALIBRATIONS = expand(
+    "scores/{method}/{name}", method=plan.samplers, name=["rules.json", "review.json", "probe.npz"]
+)
+FINISHED = ["report.html", "headline.txt", *FIGURE_FILES]
+if not plan.redraw:
+    FINISHED += [*RESULTS, *TABLE_FILES, *CALIBRATIONS]
+    # Lost weights come back from their checkpoint. A model that was deleted whole is not trained unasked.
+    FINISHED += [
+        weights
+        for weights, checkpoint in zip(plan.model_files("weights.pt"), plan.model_files("checkpoint.pt"))
+        if (plan.request.study / checkpoint).exists()
+    ]
 
 
 def predictions_of(methods, name):
@@ -23,13 +35,13 @@ report: "../report/workflow.rst"
 
 rule figures:
     input:
-        plan.target(FIGURE_FILES, "report.html"),
+        plan.target(FINISHED),
     localrule: True
 
 
 rule report:
     input:
-        plan.target("report.html"),
+        plan.target(FINISHED),
     localrule: True
 
 
@@ -74,7 +86,9 @@ if not plan.redraw:
         resources:
             **plan.resources("evaluate"),
         params:
-            job=plan.job("tabulate", "ensemble.eps", "rcps.epsilon", "rcps.procedure", runtime_settings=["methods"]),
+            job=plan.job(
+                "tabulate", "ensemble.eps", "rcps.epsilon", "rcps.procedure", runtime_settings=["methods"]
+            ),
         shell:
             STEP
 

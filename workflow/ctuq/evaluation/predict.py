@@ -149,14 +149,14 @@ class Predictor:
 @contextmanager
 def _seeded_globally(device: torch.device) -> Iterator[None]:
     """A plug-in may draw from the global generator of torch or numpy. The caller gets both back unmoved."""
-    generator = np.random.get_bit_generator()
-    np.random.set_bit_generator(np.random.MT19937(0))
+    generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    np.random.set_bit_generator(np.random.MT19937(0))  # type: ignore[attr-defined]
     try:
         with torch.random.fork_rng([device] * (device.type == "cuda")):
             torch.manual_seed(0)
             yield
     finally:
-        np.random.set_bit_generator(generator)
+        np.random.set_bit_generator(generator)  # type: ignore[attr-defined]
 
 
 def _residuals(scanner: Scanner, images: Tensor, sinogram: Tensor) -> np.ndarray:

@@ -44,9 +44,10 @@ def read_json(path: Path) -> Any:
 
 
 def file_digest(path: Path) -> str:
-    """SIZE:HASH of a file, or :HASH of the visible files in a folder."""
+    """SIZE:HASH of a file, or :HASH of the visible files in a folder, through links."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
+        found = (Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names)
+        files = sorted(file for file in found if file.name[0] != "." and file.is_file())
         listing = [(file.relative_to(path).as_posix(), file_digest(file)) for file in files]
         return ":" + hashlib.sha1(json.dumps(listing).encode()).hexdigest()
     with path.open("rb") as file:

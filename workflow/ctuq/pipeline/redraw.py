@@ -1,15 +1,15 @@
 """Whether a stored study's tables are those that the command line asks for, so that a redraw is enough."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ctuq.pipeline.scan_source import Scans
 from ctuq.study.code import plugin_code, tracked_digest
-from ctuq.study.receipts import differing, read_receipts
-from ctuq.study.result_files import check_results, lacking
+from ctuq.study.receipts import Receipt, differing, read_receipts
+from ctuq.study.result_files import FACTS, check_results, lacking
 from ctuq.study.settings.layers import Layer, flatten
-from ctuq.study.settings.resolve import overlay
+from ctuq.study.settings.resolve import overlay, validate
 from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 
@@ -36,7 +36,10 @@ def obstacle_to_redrawing(
 
 
 def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
-    asked = overlay(stored.settings.model_dump(mode="json"), layers)
+    if not any(layers):
+        return
+    preset = validate(stored.description["preset_settings"]).model_dump(mode="json")
+    asked = overlay(preset | {"methods": preset["methods"] | stored.settings.plugins}, layers)
     old, new = (flatten(settings.model_dump(mode="json")) for settings in (stored.settings, asked))
     for name in asked.specs.keys() - stored.settings.specs.keys():
         yield f"no method {name}"
@@ -57,24 +60,41 @@ def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
 
 def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None:
     """Whether the files that `key` names are those that the study read. None if no receipt tells."""
+    receipts = read_receipts(stored.folder)
+    if not any(name.startswith("index/") for name in receipts):
+        return None
+    if not _tables_follow_from(receipts):
+        return False
     if key.startswith("methods."):
         method = key.split(".")[1]
-        options, receipts = asked.options(method), read_receipts(stored.folder, "train")
-        trainings = [receipt for name, receipt in receipts.items() if name.startswith(f"train/{method}-")]
+        options = asked.options(method)
+        trainings = [receipts[f"train/{method}-{seed}"] for seed in stored.settings.seeds(method)]
         class_name = options["sampler"].rpartition(":")[2]
-        same = [
+        return all(
             plugin_code(method, options).items() <= receipt.code.items()
             and (receipt.content, receipt.settings["sampler_class"])
             == (tracked_digest(method, options), class_name)
             for receipt in trainings
-        ]
-        return any(same) if same else None
+        )
     cut = stored.settings.compute
     scans = Scans(asked.model_copy(update={"compute": cut}), stored.folder, stored.folder / ".snakemake")
-    receipts = read_receipts(stored.folder)
-    if "split" not in receipts:
-        return None
     if key == "data.splits":
         return receipts["split"].content == scans.splits_digest()
     parts = [(receipts.get(f"index/{part}"), str(part)) for part in range(cut.data_jobs)]
     return all(receipt and receipt.content == scans.digest(part) for receipt, part in parts)
+
+
+def _tables_follow_from(receipts: Mapping[str, Receipt]) -> bool:
+    """Whether no job behind the tables has run again with another result, as in a run that was stopped."""
+    makers = {path: receipt for receipt in receipts.values() for path in receipt.outputs}
+    waiting, seen = [FACTS], {"study.json"}
+    while waiting:
+        if (maker := makers.get(waiting.pop())) is None:
+            return False
+        if any(
+            path in makers and makers[path].outputs[path] != known for path, known in maker.inputs.items()
+        ):
+            return False
+        waiting += maker.inputs.keys() - seen
+        seen |= maker.inputs.keys()
+    return True

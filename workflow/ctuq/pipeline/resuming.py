@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from ctuq.io.records import records_digest
+from ctuq.methods.training.checkpoints import Checkpoint
 from ctuq.study.receipts import (
     BEGUN,
     SET_ASIDE,
@@ -32,9 +33,12 @@ def begin_training(job: JobSpec, receipt: Receipt, study: Path) -> None:
         and one.content == receipt.content
         and (one.slices == receipt.slices or one.inputs == receipt.inputs)
         and (one.code == receipt.code or job.accept_models)
-        and any((study / str(job.checkpoint)).parent.glob("checkpoint*.pt"))
+        and Checkpoint(study / str(job.checkpoint), one.checkpoint).exists()
     ]
-    if kept := min(fitting, key=lambda one: one.code != receipt.code, default=None):
+    # A finished training comes before one that has only begun, as when the option was forgotten at first.
+    if kept := min(
+        fitting, key=lambda one: (not any(one.outputs.values()), one.code != receipt.code), default=None
+    ):
         kept.accept(receipt.code)
         receipt.checkpoint, receipt.accepted = kept.checkpoint, kept.accepted
     if present and present.checkpoint != receipt.checkpoint:

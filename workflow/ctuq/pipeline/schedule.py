@@ -13,7 +13,7 @@ from ctuq.pipeline import preflight
 from ctuq.pipeline.listing import list_jobs
 from ctuq.pipeline.ownership import StudyFolder
 from ctuq.pipeline.request import Request
-from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review
+from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review, with_slices_digests
 from ctuq.study.receipts import JobSpec, receipt_path, write_receipt
 
 
@@ -66,6 +66,9 @@ class Run(ExitStack):
                 if receipt.accepted:  # even if this run's targets stop short of study.json
                     receipt_path(study, "describe").unlink(missing_ok=True)
                 write_receipt(study, name, receipt)
+            if any(job.step == "simulate" for job in self.due(found)):
+                for name, receipt in with_slices_digests(study).items():
+                    write_receipt(study, name, receipt)
         return found
 
     def data_first(self, found: Review) -> Review | None:

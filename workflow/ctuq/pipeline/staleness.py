@@ -9,10 +9,11 @@ from pathlib import Path
 
 from ctuq.io.storage import is_unchanged
 from ctuq.pipeline.listing import Listing
-from ctuq.study.receipts import BEGUN, JobSpec, Receipt, differing, read_receipt
+from ctuq.study.receipts import BEGUN, JobSpec, Receipt, differing, read_receipt, read_receipts
 
 # The steps that make the training slices.
-DATA_STEPS = {"download", "generate", "index", "split", "extract", "export", "simulate"}
+_SLICE_STEPS = {"index", "split", "extract", "simulate"}
+DATA_STEPS = {"download", "generate", "export", *_SLICE_STEPS}
 
 
 @dataclass
@@ -46,19 +47,19 @@ def review(
         if reason := _changed_terms(jobs[name], receipt) or _changed_files(jobs[name], receipt, made, study):
             stale[name] = reason
 
-    # Data that must be made again in part are made by today's code throughout.
-    redone = {jobs[name].step for name in stale}
-    waivable = {
-        "train",
-        *(DATA_STEPS if any(study.glob("models/*/*/*.pt")) and not redone & DATA_STEPS else ()),
-    }
+    # Slices that must be made again in part are read and measured by today's code throughout.
+    redone = _SLICE_STEPS & {jobs[name].step for name in stale}
+    waivable = {"train", *(DATA_STEPS if any(study.glob("models/*/*/*.pt")) else ())}
     for name, receipt in receipts.items():
-        if (code := differing(jobs[name].code, receipt.code)) and not stale.get(name):
-            if not (jobs[name].accept_models and jobs[name].step in waivable):
-                stale[name] = f"the code in {_few(code)} changed"
-            elif name in finished:
-                receipt.accept(jobs[name].code)
-                amended[name] = receipt
+        job, code = jobs[name], differing(jobs[name].code, receipt.code)
+        afresh = redone and job.step in _SLICE_STEPS
+        if stale.get(name) or not (code or (afresh and receipt.accepted)):
+            continue
+        if afresh or not (job.accept_models and job.step in waivable):
+            stale[name] = f"the code in {_few(code or receipt.accepted)} changed"
+        elif name in finished:
+            receipt.accept(job.code)
+            amended[name] = receipt
     if amended and "describe" in jobs:  # study.json must come to list them
         stale.setdefault("describe", "")
 
@@ -68,20 +69,32 @@ def review(
     digest = cache(partial(_slices_digest, study))
     for name, receipt in receipts.items():
         job = jobs[name]
-        if job.step != "train" or not (reason := _changed_inputs(job, receipt, made)):
+        reason = (
+            job.step == "train" and not pending & {*job.input_files} and _changed_inputs(job, receipt, made)
+        )
+        if not reason:
             continue
-        if pending & set(job.input_files):
-            # Format 1 has no digest of the slices, and the files that hold them are about to be replaced.
-            old = {path: known for path, known in receipt.inputs.items() if path.endswith(".npy")}
-            if not receipt.slices and all(made.get(path, known) == known for path, known in old.items()):
-                receipt.slices = digest(*old) or ""
-                amended[name if name in finished else BEGUN + name] = receipt
-        elif receipt.slices != digest(*job.inputs["train"], *job.inputs["validation"]):
+        if receipt.slices != digest(*job.inputs["train"], *job.inputs["validation"]):
             stale[name] = stale.get(name) or reason
         elif name in finished:
             amended[name] = replace(receipt, inputs={path: made[path] for path in job.input_files})
     due = _with_consequences(listing, study, stale, absent_archives)
     return Review({name: stale.get(name, "") for name in sorted(due)}, set(stale), amended)
+
+
+def with_slices_digests(study: Path) -> dict[str, Receipt]:
+    """The trainings' receipts of format 1, with the digest of their slices, while those are still on disk."""
+    amended, digest = {}, cache(partial(_slices_digest, study))
+    made = {
+        path: known
+        for one in read_receipts(study, "simulate").values()
+        for path, known in one.outputs.items()
+    }
+    for name, receipt in (read_receipts(study, "train") | read_receipts(study, BEGUN)).items():
+        files = {path: known for path, known in receipt.inputs.items() if path.endswith(".npy")}
+        if not receipt.slices and files.items() <= made.items():
+            amended[name] = replace(receipt, slices=digest(*files) or "")
+    return amended
 
 
 def is_trained(job: JobSpec, study: Path) -> bool:
@@ -125,12 +138,14 @@ def _few(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more files" if names[3:] else "")
 
 
+def _shown(settings: Mapping[str, object], key: str) -> str:
+    return json.dumps(settings[key]) if key in settings else "its default"
+
+
 def _changed_terms(job: JobSpec, receipt: Receipt) -> str | None:
     if keys := job.changed_settings(receipt):
         old, new = receipt.settings, job.result_settings
-        changes = [
-            f"{key} changed from {json.dumps(old.get(key))} to {json.dumps(new.get(key))}" for key in keys
-        ]
+        changes = [f"{key} changed from {_shown(old, key)} to {_shown(new, key)}" for key in keys]
         return "; ".join(changes[:3]) + (f"; and {len(keys) - 3} more settings" if keys[3:] else "")
     if job.content != receipt.content:
         return (

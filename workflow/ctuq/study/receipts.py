@@ -98,7 +98,8 @@ class JobSpec:
 
 
 def differing(new: Mapping[str, object], old: Mapping[str, object]) -> list[str]:
-    return [key for key in {**new, **old} if new.get(key) != old.get(key)]
+    """The keys whose values differ. A key that is absent differs from one that is None."""
+    return [key for key in {**new, **old} if new.get(key, ...) != old.get(key, ...)]
 
 
 def benchmark_path(name: str) -> str:

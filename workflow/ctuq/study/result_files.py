@@ -1,8 +1,10 @@
 """The files that figures are drawn from, and whether they are as the study wrote them."""
 
 import csv
+import hashlib
+import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from ctuq.errors import InputError
@@ -36,13 +38,24 @@ def lacking(folder: Path) -> str | None:
     return None
 
 
-def check_results(study: StoredStudy, names: Iterable[str] = RESULTS) -> None:
+def settings_digest(study: StoredStudy) -> str:
+    """Of the settings that figures and the report state. Paths, which a user may correct, are left out."""
+    stated = [
+        study.description["settings"][section] for section in ("seed", "scan", "ensemble", "rcps", "shift")
+    ]
+    return hashlib.sha1(json.dumps(stated, sort_keys=True).encode()).hexdigest()
+
+
+def check_results(study: StoredStudy, names: Collection[str] = RESULTS) -> None:
     """Raise an InputError that names the first of these RESULTS that was cut short or edited."""
     folder = study.folder
     try:
-        digests = dict(read_json(folder / FACTS).get("digests", {}))
+        facts = read_json(folder / FACTS)
+        digests = dict(facts.get("digests", {}))
     except (ValueError, AttributeError, TypeError) as error:
         raise _damaged(folder / FACTS) from error
+    if "study.json" in names and facts.get("settings_digest") not in (None, settings_digest(study)):
+        raise _damaged(folder / "study.json")
     # Format 1 has them only in its receipts, which a copy for redrawing may lack.
     for job in () if digests else ("tabulate", "summarise"):
         digests |= receipt.outputs if (receipt := read_receipt(folder, job)) else {}

@@ -51,6 +51,10 @@ class Checkpoint:
                 "The last checkpoint is kept: free some space and run the same command again."
             ) from error
 
+    def exists(self) -> bool:
+        """Whether there is one of this key, in its place or set aside."""
+        return self._aside(self.key).exists() or (self.path.exists() and load(self.path)["key"] == self.key)
+
     def restore(self, model: Sampler, optimizers: dict[str, Optimizer], batches: Batches) -> Progress:
         if self.path.exists() and (key := load(self.path)["key"]) != self.key:
             self.path.replace(self._aside(key))

@@ -45,11 +45,6 @@ def _run(spec: JobSpec) -> None:
     receipt = Receipt(
         spec.result_settings, spec.code, spec.content, digests, dict.fromkeys(spec.output_files, "")
     )
-    if spec.step == "train":
-        from ctuq.pipeline.resuming import begin_training  # numpy, which some steps do without
-
-        begin_training(spec, receipt, Path())
-    receipt_path(Path(), spec.name).unlink(missing_ok=True)
     inputs, outputs = (
         {name: [Path(path) for path in paths] for name, paths in files.items()}
         for files in (spec.inputs, spec.outputs)
@@ -60,6 +55,11 @@ def _run(spec: JobSpec) -> None:
     step = import_module(f"ctuq.pipeline.steps.{spec.step}")
     gc.freeze()
     gc.enable()
+    if spec.step == "train":
+        from ctuq.pipeline.resuming import begin_training  # torch, which most steps do without
+
+        begin_training(spec, receipt, Path())
+    receipt_path(Path(), spec.name).unlink(missing_ok=True)
     step.run(Job(spec.name, settings, spec.wildcards, inputs, outputs, receipt.checkpoint))
     receipt.outputs = {path: file_digest(Path(path)) for path in receipt.outputs}
     write_receipt(Path(), spec.name, receipt)

@@ -16,6 +16,8 @@ from ctuq.io.tables import by_method, read_table, stack, write_csv
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.receipts import benchmark_path, read_receipts
+from ctuq.study.result_files import settings_digest
+from ctuq.study.stored import StoredStudy
 
 
 def run(job: Job) -> None:
@@ -63,7 +65,10 @@ def run(job: Job) -> None:
     }
     written = [job.output(name) for name in job.outputs if name != "facts"]
     digests = {path.as_posix(): file_digest(path) for path in (*job.inputs["tabulated"], *written)}
-    write_json(job.output("facts"), facts | {"digests": digests})
+    write_json(
+        job.output("facts"),
+        facts | {"digests": digests, "settings_digest": settings_digest(StoredStudy.read(Path()))},
+    )
 
 
 def _histories(paths: list[Path]) -> pd.DataFrame:
