@@ -114,9 +114,9 @@ class Run(ExitStack):
             {"reasons": found.reasons, "jobs": jobs, "summary": self.summary(found), "local": self.local},
         )
         self.callback(path.unlink, missing_ok=True)
-        # An output with a time in the future, as a copy from another machine can have, would pass for newer.
+        # Snakemake would keep an output from the future, or of time 0, as a copy or an archive can leave it.
         now = path.stat().st_mtime
         for output in (self.request.study / name for job in self.due(found) for name in job.output_files):
             for file in (output, output / ".snakemake_timestamp"):
-                if file.exists() and file.stat().st_mtime >= now:
+                if file.exists() and not 0 < file.stat().st_mtime < now:
                     os.utime(file, (now - 2, now - 2))

@@ -69,10 +69,9 @@ def review(
     digest = cache(partial(_slices_digest, study))
     for name, receipt in receipts.items():
         job = jobs[name]
-        reason = (
-            job.step == "train" and not pending & {*job.input_files} and _changed_inputs(job, receipt, made)
-        )
-        if not reason:
+        if job.step != "train" or pending & {*job.input_files}:
+            continue
+        if not (reason := _changed_inputs(job, receipt, made)):
             continue
         if receipt.slices != digest(*job.inputs["train"], *job.inputs["validation"]):
             stale[name] = stale.get(name) or reason
