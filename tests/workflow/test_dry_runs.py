@@ -90,6 +90,9 @@ def test_a_dry_run_ends_on_its_summary(paper):
     assert re.match(r"Download: 66\.\d GB in 10 archives", download)
     assert disk.startswith("Disk: about ")
     assert training.startswith("Training: 5 × dps, 1 × fbpconvnet")
+    only_download = paper.run("--dry-run", "--", "--until", "download_archive").out
+    assert "Download: " in only_download
+    assert "Training: " not in only_download
 
 
 def test_too_few_calibration_patients_are_told_before_any_work(empty):

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.workflow.bench import CHECKOUT, contents
+from tests.workflow.bench import CHECKOUT, TINY, contents
 
 
 @pytest.fixture
@@ -82,7 +82,8 @@ def test_splits_that_only_a_stopped_run_has_used_are_not_those_of_the_tables(fin
 
 
 def test_a_setting_that_was_taken_out_or_edited_in_study_json_is_noticed(part):
-    assert "data.size=32, not 64" in part.refusal("figures", "--set", "scan.views=16")
+    (part.folder / "fewer.yaml").write_text(TINY.read_text().replace("scan: {views: 16}\n", ""))
+    assert "scan.views=16, not 72" in part.refusal("figures", "--configfile", "fewer.yaml")
     path = part.study / "study.json"
     path.write_text(path.read_text().replace('"epsilon": 0.1', '"epsilon": 0.01'))
     assert "study.json was cut short or edited" in part.refusal("figures")

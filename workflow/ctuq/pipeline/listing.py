@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,8 +69,11 @@ def list_jobs(
             cause = causes[0].rpartition("InputError: ")[2] if causes else None
             raise InputError(cause or f"Snakemake cannot plan the run: {' '.join(said[-4:])}")
         entries = [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        jobs = [JobSpec(**entry["job"]) for entry in entries if "job" in entry]
+        # A job that `flags` leave out is noted too, but the dry run does not show it.
+        shown = set(re.findall(r"logs/(\S+)\.log", "\n".join(said)))
         listing = Listing(
-            {entry["job"]["name"]: JobSpec(**entry["job"]) for entry in entries if "job" in entry},
+            {job.name: job for job in jobs if job.name in shown or not flags},
             [path for entry in entries for path in entry.get("wanted", ())] + [*set(targets) - set(TARGETS)],
         )
         check(listing)

@@ -14,7 +14,7 @@ from ctuq.pipeline.listing import list_jobs
 from ctuq.pipeline.ownership import StudyFolder
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review, with_slices_digests
-from ctuq.study.receipts import JobSpec, receipt_path, write_receipt
+from ctuq.study.receipts import JobSpec, benchmark_path, receipt_path, write_receipt
 
 
 class Run(ExitStack):
@@ -116,7 +116,8 @@ class Run(ExitStack):
         self.callback(path.unlink, missing_ok=True)
         # Snakemake would keep an output from the future, or of time 0, as a copy or an archive can leave it.
         now = path.stat().st_mtime
-        for output in (self.request.study / name for job in self.due(found) for name in job.output_files):
+        names = [name for job in self.due(found) for name in (*job.output_files, benchmark_path(job.name))]
+        for output in (self.request.study / name for name in names):
             for file in (output, output / ".snakemake_timestamp"):
                 if file.exists() and not 0 < file.stat().st_mtime < now:
                     os.utime(file, (now - 2, now - 2))
