@@ -51,7 +51,8 @@ class StudyFolder(OutputFolder):
         """The files that receipts vouch for."""
         names = ["study.json", *(path for own in read_receipts(self.path).values() for path in own.outputs)]
         for job in jobs if (self.path / "study.json").exists() else ():
-            if any(receipt_path(self.path, name).exists() for name in (job.name, BEGUN + job.name)):
+            receipts = [receipt_path(self.path, name) for name in (job.name, BEGUN + job.name)]
+            if job.step == "describe" or any(path.exists() for path in receipts):  # study.json vouches too
                 names += job.side_files
         return names
 
