@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import ctuq
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from tests.apply.scenes import copy_study
 
 

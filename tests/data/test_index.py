@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from ctuq.datasets.folders import fingerprint, list_files, shard_files
-from ctuq.datasets.index import index_files, merge_indexes, read_index
+from ctuq.datasets.index import index_files, merge_indexes
+from ctuq.datasets.index_table import read_index
 from ctuq.datasets.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError

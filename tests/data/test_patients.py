@@ -10,7 +10,8 @@ import SimpleITK as sitk
 
 from ctuq.cli.inspect import inspect
 from ctuq.datasets.folders import list_files, shard_files
-from ctuq.datasets.index import index_files, merge_indexes, read_index
+from ctuq.datasets.index import index_files, merge_indexes
+from ctuq.datasets.index_table import read_index
 from ctuq.datasets.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
 from ctuq.io.tables import write_csv

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.index import COLUMNS
+from ctuq.datasets.index_table import COLUMNS
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.io.records import record_writer
 from ctuq.io.storage import write_json, write_text

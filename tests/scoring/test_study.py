@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from ctuq.io.records import Records
 from ctuq.io.tables import read_table, select
 from ctuq.layout import model_folder

@@ -11,7 +11,8 @@ import pandas as pd
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.plausibility import Plausibility
 from ctuq.apply.sinograms import Sinograms, open_sinograms
-from ctuq.datasets.index import OK, index_files, merge_indexes
+from ctuq.datasets.index import index_files, merge_indexes
+from ctuq.datasets.index_table import OK
 from ctuq.datasets.locate import counted, find_files
 from ctuq.datasets.slices import read_slices
 from ctuq.domains.domain import Domain

@@ -11,26 +11,17 @@ import numpy as np
 import pandas as pd
 
 from ctuq.datasets.acquisitions import SAME_POSITION_MM, separate_acquisitions
+from ctuq.datasets.index_table import CLUES, NUMBERS, OK, PART_COLUMNS, TYPES
 from ctuq.datasets.patients import FILE_NAME, FOLDER, PATIENT_ID, SUBJECT, UID, infer_patients, person_digest
 from ctuq.datasets.reading import open_scan, standard_frame
 from ctuq.domains.domain import Domain
 from ctuq.io.scans.frames import Frame, Scan
 from ctuq.io.scans.staging import VOLUME_SUFFIX, pixel_file
 from ctuq.io.scans.zips import list_members
-from ctuq.io.tables import read_table
 from ctuq.io.unusable import Unusable, as_unusable
 
-OK = "ok"
-PUBLIC_COLUMNS = ["patient", "series", "file", "z", "rows", "cols", "pixel_mm", "mean_hu", "status"]
-COLUMNS = [*PUBLIC_COLUMNS, "frame", "digest", "data_file"]
-# What patients and series are inferred from. Only the parts of an index hold these.
-_CLUES = ["grid", "study_uid", "reference_uid", "person", "acquisition", "moment"]
-_PART_COLUMNS = [*COLUMNS, "patient_from", "notice", *_CLUES]
-
-_NUMBERS = {"z": "float64", "rows": "Int64", "cols": "Int64", "pixel_mm": "float64", "mean_hu": "float64"}
-_TYPES = dict.fromkeys(_PART_COLUMNS, "str") | _NUMBERS | {"frame": "int64"}
 _ORDER = ["patient", "series", "z", "file", "frame"]
-_EMPTY_ROW = {column: "" for column in _PART_COLUMNS if column not in _NUMBERS} | {"frame": 0}
+_EMPTY_ROW = {column: "" for column in PART_COLUMNS if column not in NUMBERS} | {"frame": 0}
 _NOTICES_SHOWN = 5
 
 Row = dict[str, Any]
@@ -43,7 +34,7 @@ def index_files(root: Path, files: Iterable[str], domain: Domain) -> pd.DataFram
     `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
     """
     rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file, domain)]
-    return _in_order(pd.DataFrame(rows, columns=_PART_COLUMNS).astype(_TYPES))
+    return _in_order(pd.DataFrame(rows, columns=PART_COLUMNS).astype(TYPES))
 
 
 def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
@@ -145,7 +136,7 @@ def merge_indexes(frames: Iterable[pd.DataFrame], domain: Domain) -> pd.DataFram
         index["patient"] = index["patient"].map(names).fillna(index["patient"])
         index.loc[ok, "patient_from"] = scans["patient_from"]
         index.loc[ok, "series"] = separate_acquisitions(scans.sort_values(_ORDER))
-    index = _in_order(index.drop(columns=_CLUES))
+    index = _in_order(index.drop(columns=CLUES))
     usable = index[index["status"] == OK]
     repeated = usable.groupby(["patient", "series"])["z"].diff() < SAME_POSITION_MM
     kept = usable["file"].mask(repeated).ffill()[repeated]
@@ -160,7 +151,3 @@ def describe_notices(scans: pd.DataFrame) -> list[str]:
     if len(noticed) > _NOTICES_SHOWN:
         lines.append(f"Files with such a notice that are not listed: {len(noticed) - _NOTICES_SHOWN:,}.")
     return lines
-
-
-def read_index(path: Path) -> pd.DataFrame:
-    return read_table(path, _TYPES | {"split": "str"})

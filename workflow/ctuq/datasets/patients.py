@@ -11,7 +11,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 from ctuq.datasets.acquisitions import SAME_POSITION_MM
 
@@ -57,6 +56,8 @@ def infer_patients(scans: pd.DataFrame, alike_within: float) -> pd.DataFrame:
     Two slices are alike if their means differ by less than `alike_within`.
     """
     scans = scans.assign(folder=scans["file"].map(posixpath.dirname))
+    from scipy.cluster.hierarchy import DisjointSet  # slow to load, and indexing jobs do without
+
     people = DisjointSet(scans["patient"].unique())
     sources: dict[str, str] = {}
     series = scans["series"].copy()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.index import OK
+from ctuq.datasets.index_table import OK
 from ctuq.datasets.splits_file import read_splits
 from ctuq.errors import InputError
 from ctuq.io.text import printable

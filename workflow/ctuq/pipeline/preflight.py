@@ -46,7 +46,7 @@ def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str
 
 def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
     # Here, since these need numpy and pandas, and a run that has nothing to train or calibrate does not.
-    from ctuq.datasets.index import read_index
+    from ctuq.datasets.index_table import read_index
     from ctuq.datasets.splits_file import read_splits
     from ctuq.stats.needs import shortage
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from ctuq.errors import InputError
 from ctuq.io.storage import file_digest, is_unchanged, read_json, write_json
 from ctuq.io.tables import write_csv, write_table

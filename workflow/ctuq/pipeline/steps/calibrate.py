@@ -1,6 +1,6 @@
 """Set a sampler's intervals on the calibration patients, and judge them on the test patients."""
 
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import assess, calibrate
 from ctuq.io.records import Records

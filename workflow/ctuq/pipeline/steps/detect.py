@@ -1,6 +1,6 @@
 """How a sampler's uncertainty answers each shift, its threshold for review, and its probe."""
 
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import chosen_fit
 from ctuq.evaluation.probe import write_probe

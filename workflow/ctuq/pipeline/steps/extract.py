@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from ctuq.datasets.slices import read_slices
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import record_writer, share

@@ -1,6 +1,6 @@
 """One method's rows of Tables 1 and 2, from its predictions of the test slices."""
 
-from ctuq.datasets.index import read_index
+from ctuq.datasets.index_table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.scores import score
 from ctuq.io.records import Records

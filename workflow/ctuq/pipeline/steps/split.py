@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ctuq.datasets.index import COLUMNS, OK, describe_notices, merge_indexes, read_index
+from ctuq.datasets.index import describe_notices, merge_indexes
+from ctuq.datasets.index_table import COLUMNS, OK, read_index
 from ctuq.datasets.patients import describe_patients
 from ctuq.datasets.splits import choose_slices, left_out_patients
 from ctuq.domains.choice import domain_of
