@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.cli.progress import say
-from ctuq.datasets import index as indexes
+from ctuq.datasets.index import describe_notices
+from ctuq.datasets.index_table import OK, PUBLIC_COLUMNS
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
 from ctuq.domains.choice import domain_of
@@ -20,19 +21,19 @@ EXAMPLES = 5
 def inspect(paths: Sequence[Path], as_csv: bool) -> None:
     """Print a summary for people, or a CSV row for each slice and skipped file."""
     root, index = index_paths(paths, domain := domain_of())
-    scans = index[usable := index["status"] == indexes.OK]
+    scans = index[usable := index["status"] == OK]
     if as_csv:
         # Where a file's name gives the patient, the rows show that.
         inferred = scans[~scans["patient_from"].isin([FILE_NAME, SUBJECT])]
-        for note in [*describe_patients(inferred), *indexes.describe_notices(scans)]:
+        for note in [*describe_patients(inferred), *describe_notices(scans)]:
             print(printable(note), file=sys.stderr)
         # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
         sys.stdout.flush()
-        sys.stdout.buffer.write(csv_bytes(index[indexes.PUBLIC_COLUMNS]))
+        sys.stdout.buffer.write(csv_bytes(index[PUBLIC_COLUMNS]))
         sys.stdout.buffer.flush()
         return
     say(f"Scans in {root}", "", *_describe_usable(scans, domain.unit), *describe_patients(scans))
-    say(*indexes.describe_notices(scans), *_describe_skipped(index[~usable]))
+    say(*describe_notices(scans), *_describe_skipped(index[~usable]))
 
 
 def _describe_usable(rows: pd.DataFrame, unit: str) -> Iterator[str]:
