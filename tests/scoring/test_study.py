@@ -14,7 +14,7 @@ from ctuq.methods.sampler import Latents
 from ctuq.methods.training.batches import collate
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
-from ctuq.study.provenance import read_study
+from ctuq.study.stored import StoredStudy
 from tests.scoring.posterior import score
 
 METHOD = "dps"
@@ -22,7 +22,7 @@ METHOD = "dps"
 
 @pytest.fixture(scope="module")
 def scored(smoke_study, tmp_path_factory):
-    settings = read_study(smoke_study)["settings"]
+    settings = StoredStudy.read(smoke_study).description["settings"]
     ensemble, scanner = settings["ensemble"], Scanner.load(smoke_study / "measurements/scanner-all.npz")
     weights = [smoke_study / model_folder(METHOD, seed) / "weights.pt" for seed in ensemble["seeds"]]
     models = [load_trained(METHOD, settings["methods"][METHOD], path, scanner.device) for path in weights]
