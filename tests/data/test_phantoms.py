@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from ctuq.datasets.locate import index_paths
 from ctuq.datasets.phantoms import write_phantoms
 from ctuq.domains.chest.canvas import Canvas
 from ctuq.domains.chest.chest import CHEST
@@ -39,3 +40,10 @@ def test_an_oval_has_its_area_and_centre_on_a_turned_canvas():
     assert mask.sum() == pytest.approx(np.pi * 25 * 12, rel=0.005)
     row, col = (np.indices(mask.shape) * mask).sum((1, 2)) / mask.sum() - 63.5
     assert (col, row) == pytest.approx((3 - 10, -5 + 20), abs=0.05)
+
+
+def test_people_in_folders_of_their_own_who_share_a_grid_by_chance_stay_apart(tmp_path):
+    # The demo's patients. Eight of them have one field of view, and alike slices at uneven positions.
+    write_phantoms(tmp_path, patients=290, slices=lambda _: 1, size=32, seed=0, domain=CHEST)
+    _, index = index_paths([tmp_path], CHEST)
+    assert index["patient"].nunique() == 290

@@ -144,7 +144,10 @@ def _is_stack(rows: pd.DataFrame, alike_within: float) -> bool:
         rows["study_uid"].iloc[0] != "" and rows["study_uid"].nunique() == 1
     ):
         return True
-    return (alike and positions >= _MANY) or _share_between_neighbours(rows, alike_within) >= 1 / 3
+    # People in a folder each who share a grid are alike too, so among them only even steps tell.
+    return (one_folder and alike and positions >= _MANY) or _share_between_neighbours(
+        rows, alike_within
+    ) >= 1 / 3
 
 
 def _share_between_neighbours(rows: pd.DataFrame, alike_within: float) -> float:
