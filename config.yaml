@@ -4,6 +4,7 @@
 seed: 0  # every random stream is derived from it
 
 data:
+  domain: chest  # what is imaged: chest, or disc for the acrylic discs of the preset htc
   source: luna16  # luna16 or phantoms; a path takes the place of either
   path: null  # a folder of scans (--data)
   splits: null  # a table of patient and split (--splits); without it patients are drawn by the seed
@@ -25,6 +26,7 @@ scan:
   views: 72
   arc_degrees: 360
   snr_db: 50
+  linearisation: null  # c0, c1, ...: a measured line integral y is read as c0 + c1 y + ..., against beam hardening
 
 ensemble:
   seeds: [0, 1, 2, 3, 4]  # a member each: T2 = 5
@@ -94,7 +96,7 @@ methods:
 rcps:
   epsilon: 0.1
   delta: 0.05
-  bound: hoeffding  # of the delivered intervals: hoeffding, hb or wsr
+  bound: hoeffding  # of the delivered intervals: hoeffding, hb, wsr or crc
   procedure: additive  # of the delivered intervals
   procedures: [additive, scaled, krcps, tissue, entrywise]
   groups: 8  # the K of krcps, which is a variant of K-RCPS

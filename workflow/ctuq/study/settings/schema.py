@@ -78,6 +78,7 @@ class Data(Section):
     slices_per_patient: PositiveInt | None
     train_slices: PositiveInt | None
     phantoms: Phantoms
+    domain: Annotated[Literal["chest", "disc"], AnyCase] = "chest"
 
 
 class Download(Section):
@@ -93,6 +94,7 @@ class Scan(Section):
     views: Annotated[int, Field(ge=2, le=2048)]
     arc_degrees: Annotated[float, Field(gt=0, le=360)]
     snr_db: Annotated[float, Field(ge=-20, le=120)]
+    linearisation: Annotated[list[float], Field(min_length=2, max_length=8)] | None = None
 
 
 class Ensemble(Section):
@@ -145,7 +147,7 @@ else:
 class Rcps(Section):
     epsilon: Share
     delta: Share
-    bound: Annotated[Literal["hoeffding", "hb", "wsr"], AnyCase]
+    bound: Annotated[Literal["hoeffding", "hb", "wsr", "crc"], AnyCase]
     procedure: Procedure
     procedures: Annotated[list[Procedure], Field(min_length=1), Distinct]
     groups: Annotated[int, Field(ge=1, le=64)]
