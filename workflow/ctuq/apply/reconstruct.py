@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from ctuq.apply.delivery import deliver
+from ctuq.apply.guarantee import guarantee
 from ctuq.apply.inputs import Inputs
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.notices import RESEARCH_ONLY, cautions, guarantee
+from ctuq.apply.notices import RESEARCH_ONLY, cautions
 from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
 from ctuq.datasets.index import describe_notices
