@@ -50,6 +50,10 @@ class Domain:
         shift: `shift(kind, scanner, truth, pixel_mm, seed, options)` measures a slice again, under a change
             that training never saw.
         remarks: The report's sentences that compare with the sources' numbers, if those are of this domain.
+        subject: What people call one of the independent objects that a study splits and counts.
+        step: The least difference in `unit` that a stored slice keeps.
+        water: The value of water, if `unit` is relative to it. Otherwise `unit` is attenuation per mm.
+        shift_kinds: The changes that `shift` knows.
     """
 
     name: str
@@ -69,6 +73,10 @@ class Domain:
     draw_phantom: Callable[[np.random.Generator], Phantom]
     shift: Callable[..., dict[str, np.ndarray]]
     remarks: Mapping[str, str]
+    subject: str = "object"
+    step: float = 1.0
+    water: float | None = None
+    shift_kinds: tuple[str, ...] = ()
 
     @property
     def span(self) -> float:
@@ -79,6 +87,10 @@ class Domain:
     def outside(self) -> int:
         """The label of the pixels that lie in no region."""
         return len(self.regions)
+
+    def attenuation(self, water_per_mm: float = 0.0192) -> float:
+        """The attenuation per mm at the value 1 of the [0, 1] scale. At 0 there is none."""
+        return self.high if self.water is None else water_per_mm * (self.span / (self.water - self.low))
 
     def to_scale(self, values: np.ndarray | float) -> np.ndarray:
         """Values in `unit`, clipped to the range and mapped to [0, 1], as float32."""

@@ -115,6 +115,7 @@ class Plan:
         Args:
             step: The module that the job runs.
             result_settings: Keys or whole sections, which may hold wildcards. A change in one reruns the job.
+                Every job has data.domain among them.
             runtime_settings: The same, for those that change no result. The step gets no other settings.
             extra: Gives further values for the step, which are no settings.
             content: Gives a digest of what the job reads outside the study.
@@ -126,7 +127,7 @@ class Plan:
             named = dict(wildcards.items())
             results, runtime = (
                 self._pick(key.format(**named) for key in keys)
-                for keys in (result_settings, runtime_settings)
+                for keys in ((*result_settings, "data.domain"), runtime_settings)
             )
             module, digest = PACKAGE / "pipeline" / "steps" / f"{step}.py", content(wildcards)
             if "methods.{method}" in result_settings and self.specs[named["method"]].trains:

@@ -51,4 +51,7 @@ CHEST = Domain(
         "slides_lambda": "The slides find a λ of about 3 HU. Their test data differ, as do their task and "
         "their range of HU, so it is no target.",
     },
+    subject="patient",
+    water=0.0,
+    shift_kinds=("metal", "lesion", "noise", "views"),
 )
