@@ -21,14 +21,20 @@ def gaussian_update(
     """E[x | y] for independent pixels x ~ N(mean, variance): mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean).
 
     Images are (n, H, W), and the diagonal N holds the noise model's variance of each ray.
+    Views that were not measured are left out.
     Solved by preconditioned conjugate gradients, for each slice alone.
     """
     tiny = torch.finfo(torch.float32).tiny
     variance = at_least_float32(variance)
     with full_float32(scanner.device):
-        noise = scanner.distinct(scanner.noise.variance(sinogram)) / scanner.repeats + 1e-12
-        residual = scanner.distinct(sinogram) - scanner.project_distinct(mean)
-        scale = (scanner.project_distinct(variance) + noise).rsqrt()
+        measured = scanner.measured_views(sinogram)[..., None]
+        # The share of each distinct ray's repeats that were measured.
+        share = scanner.distinct(measured.float())
+        seen, share = share > 0, share.clamp_min(1 / scanner.repeats)
+        noise = scanner.distinct(scanner.noise.variance(sinogram).where(measured, 0))
+        noise = noise / (scanner.repeats * share.square()) + 1e-12
+        residual = scanner.distinct(sinogram) / share - scanner.project_distinct(mean)
+        scale = (scanner.project_distinct(variance) + noise).rsqrt() * seen
         # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
         variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)

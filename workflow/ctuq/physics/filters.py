@@ -1,7 +1,7 @@
 """Filters along the detector, for sinograms (n, views, bins). Each is one dense matrix product."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -15,9 +15,12 @@ def ram_lak_filter(sinograms: Tensor) -> Tensor:
     return Product.apply(sinograms, ramp.T, ramp)
 
 
-def whitening_filter(rays: Tensor, size: int) -> Tensor:
-    """Nearly inverts AAᵀ for size × size images: a ramp where neighbouring views overlap, and flat above."""
-    return rays @ _whitener(size, *rays.shape[1:], rays.device)
+def whitening_filter(rays: Tensor, side_bins: float, arc_degrees: float = 180) -> Tensor:
+    """Nearly inverts AAᵀ: a ramp where neighbouring views overlap, and flat above.
+
+    The image is `side_bins` bins wide, and the views' directions span `arc_degrees`.
+    """
+    return rays @ _whitener(side_bins, arc_degrees, *rays.shape[1:], rays.device)
 
 
 def _lags(bins: int) -> Tensor:
@@ -30,8 +33,10 @@ def _ramp(bins: int, device: torch.device) -> Tensor:
     return torch.where(lag % 2 == 1, -1 / (math.pi * lag) ** 2, (lag == 0).float() / 4).to(device)
 
 
-@cache
-def _whitener(size: int, views: int, bins: int, device: torch.device) -> Tensor:
-    frequency = torch.fft.rfftfreq(2 * bins, dtype=torch.float32).clamp_min(0.25 / bins)
-    overlap = views / (math.pi * size / 2)
+@lru_cache(maxsize=8)
+def _whitener(side_bins: float, arc_degrees: float, views: int, bins: int, device: torch.device) -> Tensor:
+    # Below this frequency all the views overlap, so no more can.
+    lowest = 0.25 / bins * (180 / arc_degrees)
+    frequency = torch.fft.rfftfreq(2 * bins, dtype=torch.float32).clamp_min(lowest)
+    overlap = views / (math.radians(arc_degrees) * side_bins / 2)
     return torch.fft.irfft(frequency / (frequency + overlap))[_lags(bins)].to(device)

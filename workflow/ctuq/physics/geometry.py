@@ -8,11 +8,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
     from torch import Tensor
+
+    from ctuq.physics.beam import Beam
+    from ctuq.physics.sparse_rows import Matrix
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,14 @@ class Geometry(ABC):
     def shape(self) -> tuple[int, int]:
         """Of one measurement: (views, bins)."""
 
-    @property
+    @cached_property  # not a property, which a subclass could not make a field of
     def bins(self) -> int:
         return self.shape[1]
+
+    @property
+    def beam(self) -> "Beam":
+        """The same rays as a `Beam`, if it `has_rays`."""
+        raise TypeError(f"A measurement of {self.describe()} has no rays.")
 
     @property
     def mirrored(self) -> bool:
@@ -51,7 +59,7 @@ class Geometry(ABC):
         """What a measurement consists of, for messages."""
 
     @abstractmethod
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> "Matrix":
         """The projection A of the distinct views, (rays, pixels) in float32. Aᵀ is the backprojection."""
 
     @abstractmethod
@@ -77,11 +85,24 @@ class ParallelBeam(Geometry):
     def mirrored(self) -> bool:
         return self.arc_degrees == 360 and self.views % 2 == 0
 
+    @property
+    def beam(self) -> "Beam":
+        from ctuq.physics.beam import Beam
+
+        return Beam(
+            size=self.size,
+            snr_db=self.snr_db,
+            angles_degrees=tuple(self.arc_degrees * view / self.views for view in range(self.views)),
+            bins=self.bins,
+            bin_pixels=1.0,
+            centre_bin=(self.bins - 1) / 2,
+        )
+
     def describe(self) -> str:
         spacing = f"evenly spaced over {self.arc_degrees:g} degrees"
         return f"{self.views} parallel-beam views, {spacing}, of {self.bins} centred bins"
 
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> "Matrix":
         from ctuq.physics.astra_matrix import astra_matrix
 
         angles = [math.radians(self.arc_degrees) * view / self.views for view in range(self.distinct_views)]
@@ -112,7 +133,7 @@ class Denoising(Geometry):
     def describe(self) -> str:
         return "noisy images"
 
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> "Matrix":
         from scipy.sparse import eye_array
 
         return eye_array(self.size**2, dtype="float32", format="csr")
