@@ -14,7 +14,7 @@ from ctuq.errors import InputError
 from ctuq.io.array_like import without_torch
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import user_path
-from ctuq.io.tables import read_table
+from ctuq.io.tables import read_stored
 from ctuq.study.result_files import FACTS, TABULATED, check_results
 from ctuq.study.stored import StoredStudy
 
@@ -59,7 +59,7 @@ class Study:
             raise InputError(f"The tables of {self.path} are out of date. Run the study to its end.")
         if marker.exists():
             check_results(self._stored, [name for name in TABULATED if name.startswith("tables/")])
-        return {path.stem: read_table(path) for path in sorted((self.path / "tables").glob("[!.]*.csv"))}
+        return {path.stem: read_stored(path) for path in sorted((self.path / "tables").glob("[!.]*.csv"))}
 
     def reconstruct(
         self,

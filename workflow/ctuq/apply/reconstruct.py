@@ -20,7 +20,7 @@ from ctuq.apply.viewer import Viewer
 from ctuq.datasets.index import describe_notices
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import Records
-from ctuq.io.tables import write_csv
+from ctuq.io.tables import as_stored, write_csv
 from ctuq.io.text import as_text
 
 SUMMARY, SKIPPED, VIEWER = "summary.csv", "skipped.csv", "viewer.html"
@@ -91,7 +91,7 @@ def into_folder(
 def _result(
     method: Method, inputs: Inputs, rows: list[dict[str, Any]], maps: dict[str, np.ndarray], resumed: int = 0
 ) -> Reconstruction:
-    summary = pd.DataFrame(rows).astype({"flagged": "boolean"})
+    summary = as_stored(pd.DataFrame(rows).astype({"flagged": "boolean"}), method.domain.vocabulary)
     notes = [guarantee(method), *cautions(method)]
     if len(inputs.scans):
         notes.append("Each scan's sparse measurement was simulated, with the scan itself as the truth.")

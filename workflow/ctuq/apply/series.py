@@ -9,11 +9,12 @@ import numpy as np
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import UNCERTAINTIES
 from ctuq.io.scans.frames import Slice
-from ctuq.io.scans.writers import STEP, Writer, dicom_writer, nifti_writer
+from ctuq.io.scans.writers import Writer, dicom_writer, nifti_writer
 
 FORMATS = ("nifti", "dicom")
 
-_DICOM_LIMIT = STEP * np.iinfo(np.int16).max
+# DICOM's steps from 0 to the end of the range. Sixteen bits hold twice as many, for wide intervals.
+_DICOM_STEPS = 16_000
 # A DICOM viewer starts by showing spreads up to this share of the domain's range.
 _SPREAD_SHOWN = 1 / 40
 _TITLES = {
@@ -35,13 +36,15 @@ class SeriesFiles(ExitStack):
         super().__init__()
         self._folder, self._method, self._formats, self._domain = folder, method, formats, domain
         self._writers: dict[tuple[str, str], Writer] = {}
+        self._step = max(domain.span, abs(domain.low), abs(domain.high)) / _DICOM_STEPS
 
     def add(self, place: Slice, maps: Mapping[str, np.ndarray]) -> None:
+        limit = self._step * np.iinfo(np.int16).max
         for kind in self._formats:
             for name, values in maps.items():
                 if (kind, name) not in self._writers:
                     self._writers[kind, name] = self._open(kind, name)
-                fitted = values.clip(-_DICOM_LIMIT, _DICOM_LIMIT) if kind == "dicom" else values
+                fitted = values.clip(-limit, limit) if kind == "dicom" else values
                 self._writers[kind, name].add(place, fitted)
 
     def _open(self, kind: str, name: str) -> Writer:
@@ -52,4 +55,7 @@ class SeriesFiles(ExitStack):
         if name in UNCERTAINTIES:
             low, high = 0, _SPREAD_SHOWN * self._domain.span
         window = (low + high) / 2, high - low
-        return self.enter_context(dicom_writer(self._folder / name, title, window=window))
+        writer = dicom_writer(
+            self._folder / name, title, window=window, step=self._step, unit=self._domain.unit
+        )
+        return self.enter_context(writer)

@@ -15,20 +15,30 @@ import pandas as pd
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import UNCERTAINTIES
 from ctuq.io.storage import atomic
+from ctuq.io.tables import as_in_code
 
 PAGE = Path(__file__).with_name("page")
 
 # 512 slices of 256 × 256. Beyond this the pictures are thinned, so that a browser can still open the page.
 MOST_PIXELS = 2**25
 _STEPS_PER_DOUBLING = 32
+# As a share of the domain's resolution.
 _LEAST_SPREAD = 0.01
 _SKIPPED_SHOWN = 200
 # A spread map's scale ends at the median, over the slices, of this percentile.
 _SPREAD_PERCENTILE = 99.5
+# What the page shows of each slice, by its column in the summary.
+_FACTS = {
+    name: name for name in ("file", "folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")
+}
+_FACTS |= {"patient": "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
 
 
 class Viewer:
-    """Takes `count` slices of `size` pixels a side, and keeps them in the open text file `spool`."""
+    """Takes `count` square slices of at most `size` pixels a side, and keeps them in the text file `spool`.
+
+    Their values are in the unit of `domain`, whose range sets how finely they are kept and shown.
+    """
 
     def __init__(self, spool: IO[str], count: int, size: int, domain: Domain) -> None:
         self._spool, self._domain = spool, domain
@@ -47,7 +57,7 @@ class Viewer:
         for name, values in sizes.items():
             self._tops.setdefault(name, []).append(float(np.percentile(values, _SPREAD_PERCENTILE)))
         shown.pop("predictive", None)  # the page adds up its two parts
-        codes = np.stack([_codes(name, values, shown["mean"]) for name, values in shown.items()]).ravel()
+        codes = np.stack([self._codes(name, values, shown["mean"]) for name, values in shown.items()]).ravel()
         # Steps between neighbours are small, and their high bytes, kept together, compress to little.
         steps = np.diff(codes, prepend=0).astype(np.int16)
         folded = ((steps << 1) ^ (steps >> 15)).astype("<i2")
@@ -63,9 +73,11 @@ class Viewer:
             lstrip_blocks=True,
         )
         self._spool.seek(0)
+        facts = as_in_code(summary)[list(_FACTS)].rename(columns=_FACTS)
         page = pages.get_template("viewer.html").stream(
             method=summary["method"].iloc[0],
             notes=notes,
+            orientation=self._domain.orientation,
             stride=self._stride,
             skipped=skipped.head(_SKIPPED_SHOWN).to_dict("records"),
             skipped_count=len(skipped),
@@ -74,20 +86,25 @@ class Viewer:
                 "side": self._side,
                 "stepsPerDoubling": _STEPS_PER_DOUBLING,
                 "unit": self._domain.unit,
+                "subject": self._domain.subject.capitalize(),
+                "low": self._domain.low,
+                "resolution": self._domain.resolution,
+                "decimals": self._domain.decimals,
                 "span": self._domain.span,
                 "windows": self._domain.viewer_windows,
                 "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
-                "slices": json.loads(summary.to_json(orient="records")),
+                "slices": json.loads(facts.to_json(orient="records", double_precision=15)),
             },
         )
         with atomic(path) as partial:
             page.dump(str(partial), encoding="utf-8")
 
-
-def _codes(name: str, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Spreads to 1%, and all else to one unit. Differences from the mean are smaller than the values."""
-    if name in UNCERTAINTIES:
-        codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(values, _LEAST_SPREAD)))
-    else:
-        codes = np.rint(values) - (0 if name == "mean" else np.rint(mean))
-    return codes.clip(-32767, 32767).astype(np.int32)
+    def _codes(self, name: str, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Spreads to 1%, and all else to the domain's resolution. Differences from the mean are smallest."""
+        low, resolution = self._domain.low, self._domain.resolution
+        if name in UNCERTAINTIES:
+            codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(values / resolution, _LEAST_SPREAD)))
+        else:
+            own, base = (np.rint((one.astype(float) - low) / resolution) for one in (values, mean))
+            codes = own if name == "mean" else own - base
+        return codes.clip(-32767, 32767).astype(np.int32)

@@ -20,7 +20,8 @@ def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: 
     if len(done.skipped):
         say(f"Skipped files or slices, which data/skipped.csv lists: {len(done.skipped):,}.")
     for row in select(done.rcps, chosen=True).to_dict("records"):
-        width, old = (rounded(row[name], name) for name in ("calibration_width_hu", "risk_of_old_rule"))
+        width = rounded(row["calibration_width_hu"], domain_of(done.settings).vocabulary.ending)
+        old = rounded(row["risk_of_old_rule"])
         missed = f" The old ones miss {old} of these patients' pixels." * (row["risk_of_old_rule"] >= 0)
         say(f"{row['method']}: the new intervals are {width} {domain_of(done.settings).unit} wide.{missed}")
         if reason := done.reviews[row["method"]]["reason"]:

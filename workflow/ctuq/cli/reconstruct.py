@@ -5,6 +5,7 @@ from pathlib import Path
 from ctuq.apply.api import load_study
 from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
+from ctuq.io.tables import as_in_code
 
 _EXAMPLES = 5
 
@@ -12,13 +13,15 @@ _EXAMPLES = 5
 def reconstruct(study: Path, inputs: list[Path], out: Path, method: str | None, kind: str) -> None:
     loaded, formats = load_study(study), ["nifti", "dicom"] if kind == "both" else [kind]
     done = loaded.reconstruct(inputs, out, method=method, formats=formats, progress=Progress())
-    summary, unit = done.summary, domain_of(loaded.settings).unit
+    summary, domain = as_in_code(done.summary), domain_of(loaded.settings)
     say(f"Method: {summary['method'][0]}. Slices: {len(summary):,}. Series: {summary['folder'].nunique():,}.")
     if done.resumed:
         say(f"Slices that were already sampled: {done.resumed:,}.")
-    forms = {"ssim": "SSIM {:.4f}", "miss_rate": "miss rate {:.4f}", "mean_width_hu": "width {:.1f} " + unit}
+    width = f"width {{:.{domain.decimals + 1}f}} {domain.unit}"
+    forms = {"ssim": "SSIM {:.4f}", "miss_rate": "miss rate {:.4f}", "mean_width_hu": width}
     if len(means := summary.groupby("patient")[list(forms)].mean().mean().dropna()):
-        say(f"Mean over patients: {', '.join(forms[str(name)].format(x) for name, x in means.items())}.")
+        figures = ", ".join(forms[str(name)].format(x) for name, x in means.items())
+        say(f"Mean over {domain.subject}s: {figures}.")
     if summary["flagged"].notna().any():
         say(f"Flagged for review: {summary['flagged'].sum():,} of {len(summary):,}.")
     if len(done.skipped):

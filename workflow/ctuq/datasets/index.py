@@ -81,7 +81,7 @@ def _index_frame(file: str, scan: Scan, number: int, domain: Domain) -> Row:
         "rows": frame.values.shape[0],
         "cols": frame.values.shape[1],
         "pixel_mm": round(float(frame.spacing_mm.max()), 6),
-        "mean_hu": round(float(frame.values.mean(dtype=np.float64)), 4),
+        "mean_hu": round(float(frame.values.mean(dtype=np.float64)), 4 + domain.decimals),
         "status": OK,
         "frame": number,
         "digest": frame.digest,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ctuq.domains.domain import Domain
-from ctuq.io.scans.ct_image import ct_image, derive_uid
+from ctuq.io.scans.ct_image import PHANTOM_NOTE, ct_image, derive_uid
 from ctuq.io.storage import atomic
 from ctuq.seeds import derive_seed
 
@@ -37,8 +37,10 @@ def _write_patient(folder: Path, domain: Domain, patient: str, slices: int, size
             frame_of_reference_uid=derive_uid("frame of reference", seed, patient),
             series_uid=derive_uid("series", seed, patient, slices, size),
             number=number + 1,
+            step=domain.step,
+            unit=domain.unit,
         )
         image.PatientPosition = "HFS"
-        image.SeriesDescription = f"Generated {domain.name} phantom"
+        image.SeriesDescription = f"{PHANTOM_NOTE} {domain.name} phantom"
         with atomic(folder / patient / f"{number:03d}.dcm") as partial:
             image.save_as(partial, enforce_file_format=True)

@@ -31,7 +31,7 @@ def open_scan(root: Path, file: str, domain: Domain) -> Scan:
             raise Unusable("not a scan: pixel data that no .mhd or .nhdr header names")
         if archive and file.lower().endswith(".zip"):
             raise Unusable("not a scan: a zip inside a zip. Unpack the outer one")
-        return open_dicom(root, file)
+        return open_dicom(root, file, domain.unit)
 
 
 def _open_volume(root: Path, file: str, domain: Domain) -> Scan:

@@ -1,14 +1,17 @@
 """All that code outside a domain's own package may know about what is imaged.
 
 Everywhere else an image is on the [0, 1] scale, and is shown or stored in the domain's `unit`.
-The released names of table columns end in `_hu`, and hold values in that unit.
+In code, the columns that hold values in that unit end in `_hu`. The `vocabulary` names them in files.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+
+from ctuq.io.vocabulary import AS_IN_CODE, Vocabulary
 
 
 class Window(NamedTuple):
@@ -54,6 +57,9 @@ class Domain:
         step: The least difference in `unit` that a stored slice keeps.
         water: The value of water, if `unit` is relative to it. Otherwise `unit` is attenuation per mm.
         shift_kinds: The changes that `shift` knows.
+        vocabulary: What tables and sentences call the things that the code names after the chest.
+        in_sources: Whether the paper and the slides are about such objects, so that a study can be compared.
+        orientation: A sentence that tells the viewer's user which way an image lies, if that matters.
     """
 
     name: str
@@ -77,11 +83,24 @@ class Domain:
     step: float = 1.0
     water: float | None = None
     shift_kinds: tuple[str, ...] = ()
+    vocabulary: Vocabulary = AS_IN_CODE
+    in_sources: bool = False
+    orientation: str = ""
 
     @property
     def span(self) -> float:
         """What a difference or a spread on the [0, 1] scale is multiplied by to be in `unit`."""
         return self.high - self.low
+
+    @property
+    def resolution(self) -> float:
+        """The least difference in `unit` that is worth showing: 1 HU, or that share of another range."""
+        return self.span / 4000
+
+    @property
+    def decimals(self) -> int:
+        """The decimal places that show a value in `unit` to about a thousandth of the range."""
+        return max(3 - math.floor(math.log10(self.span)), 0)
 
     @property
     def outside(self) -> int:

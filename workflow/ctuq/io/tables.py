@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from ctuq.io.storage import atomic, write_text
 from ctuq.io.text import guard_formula, remove_guard
+from ctuq.io.vocabulary import AS_IN_CODE, Vocabulary, name_in_code, stored_names
 
 MISSING = "–"
 
@@ -53,11 +54,39 @@ _LATEX = {
 }
 
 
-def write_table(frame: pd.DataFrame, stem: Path) -> None:
+def write_table(frame: pd.DataFrame, stem: Path, vocabulary: Vocabulary = AS_IN_CODE) -> None:
     """Write `stem` with the suffixes .csv, .md and .tex."""
-    write_csv(frame, stem.with_name(f"{stem.name}.csv"))
-    write_text(stem.with_name(f"{stem.name}.md"), as_markdown(frame))
-    write_text(stem.with_name(f"{stem.name}.tex"), as_latex(frame))
+    write_csv(frame, stem.with_name(f"{stem.name}.csv"), vocabulary)
+    shown = _for_people(frame, vocabulary)
+    write_text(stem.with_name(f"{stem.name}.md"), as_markdown(shown))
+    write_text(stem.with_name(f"{stem.name}.tex"), as_latex(shown))
+
+
+def as_stored(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
+    """A table of the code, with the names that a user of this domain sees in files and in Python."""
+    return _reworded(_renamed(frame, vocabulary.column), ["status"], vocabulary)
+
+
+def as_in_code(frame: pd.DataFrame) -> pd.DataFrame:
+    """A stored table of any domain, with the names that the code uses."""
+    return _renamed(frame, name_in_code)
+
+
+def _renamed(frame: pd.DataFrame, rename: Callable[[str], str]) -> pd.DataFrame:
+    """The cells of the column `metric` are names of columns too."""
+    if "metric" in _text_columns(frame):
+        frame = frame.assign(metric=frame["metric"].map(rename, na_action="ignore").astype("str"))
+    return frame.rename(columns=lambda name: rename(name) if isinstance(name, str) else name)
+
+
+def _reworded(frame: pd.DataFrame, columns: list[str], vocabulary: Vocabulary) -> pd.DataFrame:
+    texts = [name for name in columns if vocabulary.words and name in _text_columns(frame)]
+    return frame.assign(**{name: frame[name].map(vocabulary.prose, na_action="ignore") for name in texts})
+
+
+def _for_people(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
+    kept = frame[[name for name in frame if str(name).partition("_")[0] not in vocabulary.lacking]]
+    return _renamed(_reworded(kept, ["status", "region", "procedure"], vocabulary), vocabulary.heading)
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
@@ -66,14 +95,20 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return guarded.to_csv(index=False, lineterminator="\n").encode("utf-8", "surrogateescape")
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, path: Path, vocabulary: Vocabulary = AS_IN_CODE) -> None:
     with atomic(path) as partial:
-        partial.write_bytes(csv_bytes(frame))
+        partial.write_bytes(csv_bytes(as_stored(frame, vocabulary)))
 
 
 def read_table(path: Path, types: Mapping[str, str] | None = None) -> pd.DataFrame:
     """The table that `write_csv` was given. Missing text comes back as "", and a missing number as NaN."""
-    dtype = types or dict.fromkeys(_NAMES, "str")
+    return as_in_code(read_stored(path, types))
+
+
+def read_stored(path: Path, types: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """As `read_table`, but with the names that the file has."""
+    wanted = types or dict.fromkeys(_NAMES, "str")
+    dtype = {stored: kind for name, kind in wanted.items() for stored in stored_names(name)}
     frame = pd.read_csv(
         path, dtype=dtype, keep_default_na=False, na_values=[""], encoding_errors="surrogateescape"
     )
@@ -109,7 +144,10 @@ def select(frame: pd.DataFrame, **values: Any) -> pd.DataFrame:
 
 
 def rounded(value: Any, column: str = "") -> str:
-    """A cell for reading: with the _PLACES of its column, or else with at least three figures."""
+    """A cell for reading: with the _PLACES of its column, or else with at least three figures.
+
+    `column` is the name as stored, since one decimal suits HU and no other unit.
+    """
     if isinstance(value, str):
         return value
     if pd.isna(value):

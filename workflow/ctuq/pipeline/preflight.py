@@ -48,6 +48,7 @@ def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
     # Here, since these need numpy and pandas, and a run that has nothing to train or calibrate does not.
     from ctuq.datasets.index_table import read_index
     from ctuq.datasets.splits_file import read_splits
+    from ctuq.domains.choice import domain_of
     from ctuq.stats.needs import shortage
 
     data, chosen = request.settings.data, request.study / "data" / "splits" / "calibration.csv"
@@ -57,7 +58,8 @@ def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
         patients = [*read_splits(Path(data.splits)).values()].count("calibration")
     else:
         patients = data.patients.calibration
-    return shortage(patients, request.settings.rcps.model_dump())
+    settings = request.settings.model_dump()
+    return [*map(domain_of(settings).vocabulary.prose, shortage(patients, settings["rcps"]))]
 
 
 def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]:

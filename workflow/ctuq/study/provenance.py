@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
+from ctuq.domains.choice import domain_of
 from ctuq.layout import ROOT
 from ctuq.study.migrations import FORMAT
 from ctuq.study.settings.departures import departures
@@ -49,7 +50,7 @@ def describe(
         "commit": _commit(),
         "packages": {"python": platform.python_version()} | _versions(),
         "hardware": f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}",
-        "departures": departures(settings),
+        "departures": departures(settings) if domain_of(settings).in_sources else [],
         "accepted_models": dict(accepted_models or {}),
         "accepted_data": list(accepted_data),
         "settings": settings,

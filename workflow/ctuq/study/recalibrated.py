@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ctuq.datasets.index_table import read_index
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
 from ctuq.io.storage import file_digest, is_unchanged, read_json, write_json
 from ctuq.io.tables import write_csv, write_table
@@ -91,8 +92,9 @@ class Recalibration:
 
     def write(self, study: StoredStudy, seen: list[str], folder: Path) -> None:
         """In study.json, what describes the training of `study` stays, and the rest is new."""
-        write_table(self.rcps, folder / "tables" / "rcps")
-        write_csv(self.slices, folder / _SLICES)
+        vocabulary = domain_of(self.settings).vocabulary
+        write_table(self.rcps, folder / "tables" / "rcps", vocabulary)
+        write_csv(self.slices, folder / _SLICES, vocabulary)
         write_json(folder / _SEEN, seen)
         write_json(folder / "data" / "left_out.json", self.left_out)
         write_csv(self.skipped, folder / "data" / "skipped.csv")

@@ -40,12 +40,13 @@ async function unpack(index) {
     codes[k] = last + ((folded >> 1) ^ -(folded & 1));
   }
   const maps = {};
-  const pixels = DATA.side ** 2;
-  PACKED[index].dataset.maps.split(",").forEach((name, number) => {
+  const names = PACKED[index].dataset.maps.split(",");
+  const pixels = codes.length / names.length;
+  names.forEach((name, number) => {
     const own = Float32Array.from(codes.subarray(number * pixels, (number + 1) * pixels));
-    if (name === "mean") maps.mean = own;
-    else if (name in DATA.tops) maps[name] = own.map((code) => 2 ** (code / DATA.stepsPerDoubling));
-    else maps[name] = own.map((code, k) => code + maps.mean[k]);
+    if (name === "mean") maps.mean = own.map((code) => DATA.low + code * DATA.resolution);
+    else if (name in DATA.tops) maps[name] = own.map((code) => DATA.resolution * 2 ** (code / DATA.stepsPerDoubling));
+    else maps[name] = own.map((code, k) => code * DATA.resolution + maps.mean[k]);
   });
   if (maps.epistemic) maps.predictive = maps.epistemic.map((value, k) => Math.hypot(value, maps.aleatoric[k]));
   if (maps.lower) maps.width = maps.upper.map((value, k) => value - maps.lower[k]);
@@ -56,7 +57,7 @@ async function unpack(index) {
 // Spreads, widths and errors start at 0. Each keeps one scale over all slices, so that they can be compared.
 function windowsOf(name) {
   if (!(name in DATA.tops)) return WINDOWS;
-  const top = Math.max(DATA.tops[name], 1);
+  const top = Math.max(DATA.tops[name], DATA.resolution);
   const upTo = (factor) => [0, Number((top * factor).toPrecision(2))];
   return { Typical: upTo(1), Narrow: upTo(0.4), Wide: upTo(2.5), Widest: upTo(8) };
 }

@@ -2,9 +2,11 @@
 
 const byId = (id) => document.getElementById(id);
 const UNIT = ` ${DATA.unit}`;
+const FINE = DATA.decimals + 1;
+const short = (value) => Number(value.toPrecision(4));
 const SLICES = DATA.slices;
 const FLAGGED = SLICES.flatMap((slice, index) => (slice.flagged ? [index] : []));
-const state = { index: 0, maps: {}, pixel: null };
+const state = { index: 0, maps: {}, side: DATA.side, pixel: null };
 
 function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
@@ -15,7 +17,6 @@ class Pane {
     for (const part of ["map", "window", "picture", "scale", "low", "high", "value"]) {
       this[part] = figure.querySelector(`.${part}`);
     }
-    this.picture.width = this.picture.height = DATA.side;
     this.map.append(...names.map((name) => new Option(TITLES[name], name)));
     this.map.value = first;
     this.listWindows();
@@ -26,8 +27,8 @@ class Pane {
     this.window.onchange = () => this.draw();
     this.picture.onpointermove = this.picture.onpointerdown = (event) => {
       const cell = (offset) =>
-        Math.min(Math.max(Math.floor((offset / this.picture.clientWidth) * DATA.side), 0), DATA.side - 1);
-      state.pixel = cell(event.offsetY) * DATA.side + cell(event.offsetX);
+        Math.min(Math.max(Math.floor((offset / this.picture.clientWidth) * state.side), 0), state.side - 1);
+      state.pixel = cell(event.offsetY) * state.side + cell(event.offsetX);
       PANES.forEach((pane) => pane.read());
     };
     this.picture.onwheel = (event) => {
@@ -46,18 +47,19 @@ class Pane {
     const name = this.map.value;
     const range = windowsOf(name)[this.window.value];
     const colours = name in DATA.tops ? MAGMA : GREY;
+    this.picture.width = this.picture.height = state.side;
     paint(this.picture, state.maps[name] ?? [], range, colours);
     paint(this.scale, [...colours.keys()], [0, 255], colours);
     this.picture.setAttribute("aria-label", `${TITLES[name]} of slice ${state.index + 1}`);
-    this.low.textContent = range[0];
-    this.high.textContent = `${range[1]} ${DATA.unit}`;
+    this.low.textContent = short(range[0]);
+    this.high.textContent = `${short(range[1])} ${DATA.unit}`;
     this.read();
   }
 
   read() {
     const map = state.maps[this.map.value];
     const value = map?.[state.pixel];
-    const digits = this.map.value in DATA.tops && value < 100 ? 1 : 0;
+    const digits = DATA.decimals + (this.map.value in DATA.tops && value < 100 * DATA.resolution ? 1 : 0);
     this.value.textContent = !map ? "not known" : value === undefined ? "" : `${value.toFixed(digits)} ${DATA.unit}`;
   }
 }
@@ -67,15 +69,15 @@ function describe(slice) {
     value === null ? null : `${(value * factor).toFixed(digits)}${unit}`;
   const facts = {
     File: slice.file,
-    Patient: slice.patient,
+    [DATA.subject]: slice.subject,
     Maps: slice.folder,
     Position: fixed(slice.z, 1, " mm"),
     SSIM: fixed(slice.ssim, 4),
-    RMSE: fixed(slice.rmse_hu, 1, UNIT),
+    RMSE: fixed(slice.rmse, FINE, UNIT),
     "Miss rate": fixed(slice.miss_rate, 1, "%", 100),
-    "Mean width": fixed(slice.mean_width_hu, 1, UNIT),
-    "Shift score": fixed(slice.shift_score, 1, UNIT, DATA.span),
-    Threshold: fixed(slice.threshold, 1, UNIT, DATA.span),
+    "Mean width": fixed(slice.mean_width, FINE, UNIT),
+    "Shift score": fixed(slice.shift_score, FINE, UNIT, DATA.span),
+    Threshold: fixed(slice.threshold, FINE, UNIT, DATA.span),
   };
   const known = Object.entries(facts).filter(([, text]) => text !== null);
   byId("facts").replaceChildren(...known.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));
@@ -90,7 +92,8 @@ async function show(wanted) {
   byId("slider").value = index;
   const maps = await unpack(index);
   if (index !== state.index) return; // a later step has overtaken this one
-  state.maps = maps;
+  const side = Math.sqrt(maps.mean.length);
+  Object.assign(state, { maps, side, pixel: side === state.side ? state.pixel : null });
   describe(SLICES[index]);
   PANES.forEach((pane) => pane.draw());
 }

@@ -54,4 +54,6 @@ CHEST = Domain(
     subject="patient",
     water=0.0,
     shift_kinds=("metal", "lesion", "noise", "views"),
+    in_sources=True,
+    orientation="The patient's back is at the bottom, and their left is on the right.",
 )

@@ -7,6 +7,7 @@ from ctuq.domains.disc.generated import draw_phantom
 from ctuq.domains.disc.parts import PARTS, disc_mask, part_labels
 from ctuq.domains.domain import Domain, Window
 from ctuq.errors import InputError
+from ctuq.io.vocabulary import Vocabulary
 
 _FULL = Window("full", 0.0, HIGHEST_PER_MM)
 
@@ -39,7 +40,7 @@ DISC = Domain(
         Window("Acrylic", 0.025, 0.04),
         Window("Full", 0.0, HIGHEST_PER_MM),
     ),
-    alike_within=0.0,
+    alike_within=0.0,  # different discs have much the same mean, so that is no sign of being one
     fill_padding=lambda values, declared: np.where(declared, 0, values),
     value_fault=_value_fault,
     intercept_fault=lambda values: "",
@@ -48,4 +49,5 @@ DISC = Domain(
     remarks={},
     subject="disc",
     step=1e-5,
+    vocabulary=Vocabulary("_per_mm", {"patient": "disc", "body": "disc", "tissue": "region"}, ("metal",)),
 )

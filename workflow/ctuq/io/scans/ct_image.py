@@ -28,11 +28,14 @@ _EMPTY = [
     "KVP",
 ]
 MAP_NOTE = "Computed by ctuq, which is research software. Not for diagnosis."
+# How the description of a phantom starts.
+PHANTOM_NOTE = "Generated"
 
 
 def is_own_map(image: Dataset) -> bool:
     """Whether ctuq wrote `image` as a result. If anonymised, its fractional slope still shows that."""
-    fractional = image.get("Manufacturer") == "ctuq" and image.get("RescaleSlope") != 1
+    phantom = str(image.get("SeriesDescription")).startswith(PHANTOM_NOTE)
+    fractional = image.get("Manufacturer") == "ctuq" and image.get("RescaleSlope") != 1 and not phantom
     return fractional or str(image.get("DerivationDescription")).startswith("Computed by ctuq")
 
 
@@ -54,8 +57,10 @@ def ct_image(
     series_uid: str,
     number: int,
     step: float = 1.0,
+    unit: str = "HU",
 ) -> Dataset:
-    """Slice `number` of a series, with `values` stored in 16 bits as multiples of `step`."""
+    """Slice `number` of a series, with `values` in `unit` stored in 16 bits as multiples of `step`."""
+    step = float(f"{step:.9g}")  # as the header will hold it
     stored = np.rint(values / step)
     if not np.abs(stored).max() <= 32767:
         raise ValueError(f"Values up to {np.abs(values).max()} do not fit 16 bits in steps of {step}.")
@@ -78,8 +83,8 @@ def ct_image(
     image.ImagePositionPatient = _decimals(origin)
     image.ImageOrientationPatient = _decimals(np.ravel(direction))
     image.PixelSpacing = _decimals([pixel_mm, pixel_mm])
-    image.RescaleSlope, image.RescaleIntercept = _decimals([step, 0])
-    image.RescaleType = "HU"
+    image.RescaleSlope, image.RescaleIntercept = (DSfloat(value, auto_format=True) for value in (step, 0.0))
+    image.RescaleType = unit
     image.set_pixel_data(stored.astype("<i2"), "MONOCHROME2", 16, generate_instance_uid=False)
     return image
 

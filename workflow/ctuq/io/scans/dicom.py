@@ -38,7 +38,8 @@ PLAIN_SYNTAXES = {
 }
 
 
-def open_dicom(root: Path, file: str) -> Scan:
+def open_dicom(root: Path, file: str, unit: str) -> Scan:
+    """Raises Unusable, as do the frames, if the header says that the values are not in `unit`."""
     content = _read_content(root, file)
     # pydicom's warnings quote header values, which may be personal, and archives often break its rules.
     with warnings.catch_warnings(action="ignore"):
@@ -49,12 +50,12 @@ def open_dicom(root: Path, file: str) -> Scan:
         if is_own_map(dataset):
             raise Unusable("not a scan: a map that ctuq wrote")
         with attributed_to(patient, series):
-            _check_kind(dataset)
+            _check_kind(dataset, unit)
             frames = _count_frames(dataset)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = PLAIN_SYNTAXES[bool(implicit), bool(little)]
-    read, clues = partial(_read_frame, dataset), partial(_clues, dataset)
+    read, clues = partial(_read_frame, dataset, unit), partial(_clues, dataset)
     return Scan(patient, series or patient, frames, read, study, reference, clues=clues)
 
 
@@ -102,7 +103,7 @@ def _clues(dataset: Dataset, index: int) -> dict[str, str]:
         }
 
 
-def _check_kind(dataset: Dataset) -> None:
+def _check_kind(dataset: Dataset, unit: str) -> None:
     kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
     modality = text(dataset, "Modality")
     if kind == uid.MediaStorageDirectoryStorage:
@@ -113,7 +114,7 @@ def _check_kind(dataset: Dataset) -> None:
         raise Unusable(f"not a CT image: {uid.UID(kind).name}")
     if not (kind or modality):
         raise Unusable("truncated or damaged: the header does not say what the file holds")
-    check_image_type(dataset, "ImageType")
+    check_image_type(dataset, "ImageType", unit)
 
 
 def _count_frames(dataset: Dataset) -> int:
@@ -128,7 +129,7 @@ def _count_frames(dataset: Dataset) -> int:
     return frames
 
 
-def _read_frame(dataset: Dataset, index: int) -> Frame:
+def _read_frame(dataset: Dataset, unit: str, index: int) -> Frame:
     with warnings.catch_warnings(action="ignore"):
         origin = _numbers(_group(dataset, index, "PlanePositionSequence"), "ImagePositionPatient", 3)
         axes = _numbers(_group(dataset, index, "PlaneOrientationSequence"), "ImageOrientationPatient", 6)
@@ -137,11 +138,13 @@ def _read_frame(dataset: Dataset, index: int) -> Frame:
             raise Unusable("invalid geometry: PixelSpacing is not positive")
         if not np.allclose(np.linalg.norm(axes.reshape(2, 3), axis=1), 1, atol=0.01):
             raise Unusable("invalid geometry: ImageOrientationPatient does not hold two unit vectors")
-        check_image_type(_group(dataset, index, "CTImageFrameTypeSequence"), "FrameType")
+        check_image_type(_group(dataset, index, "CTImageFrameTypeSequence"), "FrameType", unit)
         mappings = "RealWorldValueMappingSequence"
-        check_mapped_units(_holder(dataset, index, mappings).get(mappings) or [])
+        check_mapped_units(_holder(dataset, index, mappings).get(mappings) or [], unit)
         stored, header = _decode(dataset, index), _group(dataset, index, "PixelValueTransformationSequence")
-        values = rescale(stored, header, enhanced=dataset.get("SOPClassUID") == uid.EnhancedCTImageStorage)
+        values = rescale(
+            stored, header, unit, enhanced=dataset.get("SOPClassUID") == uid.EnhancedCTImageStorage
+        )
         return Frame(values, origin, axes[:3] * col_mm, axes[3:] * row_mm, declared_padding(stored, dataset))
 
 

@@ -1,4 +1,4 @@
-"""What a DICOM header says of its numbers: that they are CT values (HU), padding, or no CT slice at all."""
+"""What a DICOM header says of its numbers: their unit, which are padding, or that they are no CT slice."""
 
 import re
 
@@ -9,8 +9,9 @@ from pydicom.pixels import apply_modality_lut
 
 from ctuq.io.unusable import Unusable
 
-# Files spell HU in many ways. Many converters write US, "unspecified", over values that are HU.
-_HU = re.compile(r"|H\.?U\.?|HOUN.*|\[?HNSF.*|CT ?(NUMBER|VALUE)S?|US|UNSPECIFIED|UNKNOWN|NONE")
+# Files spell a unit in many ways. Many converters write US, "unspecified", whatever it is.
+_SPELLINGS = {"HU": r"H\.?U\.?|HOUN.*|\[?HNSF.*|CT ?(NUMBER|VALUE)S?", "/mm": r"1?/MM|MM\^?-1"}
+_UNSTATED = "|US|UNSPECIFIED|UNKNOWN|NONE"
 # Words of ImageType and FrameType. PERFUSION is not among them: it also marks the source slices, in HU.
 _NOT_SLICES = {
     "LOCALIZER": "a localizer (scout view)",
@@ -31,29 +32,33 @@ def text(dataset: Dataset, keyword: str) -> str:
     return "\\".join(map(str, parts)).strip()
 
 
-def check_image_type(header: Dataset, keyword: str) -> None:
+def _may_be(stated: str, unit: str) -> bool:
+    return bool(re.fullmatch(_SPELLINGS.get(unit, re.escape(unit.upper())) + "|" + _UNSTATED, stated.upper()))
+
+
+def check_image_type(header: Dataset, keyword: str, unit: str) -> None:
     for word in map(str.strip, text(header, keyword).upper().split("\\")):
         if word in _NOT_SLICES:
             raise Unusable(f"not a slice: {_NOT_SLICES[word]}")
         if word in _NOT_HU:
-            raise Unusable(f"values are not HU: {keyword} says {word}")
+            raise Unusable(f"values are not {unit}: {keyword} says {word}")
 
 
-def check_mapped_units(mappings: list[Dataset]) -> None:
+def check_mapped_units(mappings: list[Dataset], unit: str) -> None:
     """Of a RealWorldValueMappingSequence, which may give several meanings to the same values."""
     codes = [code for mapping in mappings for code in mapping.get("MeasurementUnitsCodeSequence") or []]
     units = [text(code, "CodeValue") for code in codes]
-    if units and not any(_HU.fullmatch(unit.upper()) for unit in units):
-        raise Unusable(f"values are not HU: the header gives their unit as {units[0]}")
+    if units and not any(_may_be(stated, unit) for stated in units):
+        raise Unusable(f"values are not {unit}: the header gives their unit as {units[0]}")
 
 
-def rescale(stored: np.ndarray, header: Dataset, enhanced: bool) -> np.ndarray:
-    """Stored values in HU. In `enhanced` CT, the standard reserves US for values that are not HU."""
+def rescale(stored: np.ndarray, header: Dataset, unit: str, enhanced: bool) -> np.ndarray:
+    """Stored values in `unit`. In `enhanced` CT, the standard reserves US for values that are not HU."""
     tables = header.get("ModalityLUTSequence")
     source, keyword = (tables[0], "ModalityLUTType") if tables else (header, "RescaleType")
-    unit = text(source, keyword).upper()
-    if not _HU.fullmatch(unit) or (enhanced and unit == "US"):
-        raise Unusable(f"values are not HU: {keyword} is {unit}")
+    stated = text(source, keyword).upper()
+    if not _may_be(stated, unit) or (enhanced and (stated, unit) == ("US", "HU")):
+        raise Unusable(f"values are not {unit}: {keyword} is {stated}")
     if tables:
         return apply_modality_lut(stored, header).astype(float)
     slope, intercept = header.get("RescaleSlope"), header.get("RescaleIntercept")

@@ -23,7 +23,7 @@ from ctuq.io.scans.ct_image import MAP_NOTE, ct_image, derive_uid
 from ctuq.io.scans.frames import Slice
 from ctuq.io.scans.nifti import Plane, even_stacks, write_stack
 
-# Sixteen bits then reach ±8,191, which leaves room for the ends of wide intervals.
+# For HU. Sixteen bits then reach ±8,191, which leaves room for the ends of wide intervals.
 STEP = 0.25
 # Numbers without leading zeros, under the root 1 or 2. 2.999 is kept for examples.
 _UID = re.compile(r"(?!2\.999)[12](\.(0|[1-9][0-9]*))+")
@@ -84,7 +84,12 @@ def nifti_writer(path: Path, description: str = "") -> Iterator[Writer]:
 
 @contextmanager
 def dicom_writer(
-    folder: Path, description: str, *, window: tuple[float, float] | None = None, step: float = STEP
+    folder: Path,
+    description: str,
+    *,
+    window: tuple[float, float] | None = None,
+    step: float = STEP,
+    unit: str = "HU",
 ) -> Iterator[Writer]:
     """A derived CT series with new UIDs, as folder/00001.dcm and so on, rounded to multiples of `step`.
 
@@ -98,7 +103,7 @@ def dicom_writer(
 
         def store(place: Slice, values: np.ndarray, number: int) -> None:
             first[:] = first or [place]
-            image = _derived_image(place, first[0], values, series_uid, number + 1, step)
+            image = _derived_image(place, first[0], values, series_uid, number + 1, step, unit)
             image.SeriesDescription = _long_string(description)
             if window:
                 image.WindowCenter, image.WindowWidth = (f"{value:g}" for value in window)
@@ -111,7 +116,7 @@ def dicom_writer(
 
 
 def _derived_image(
-    place: Slice, first: Slice, values: np.ndarray, series_uid: str, number: int, step: float
+    place: Slice, first: Slice, values: np.ndarray, series_uid: str, number: int, step: float, unit: str
 ) -> Dataset:
     # A volume has no UIDs. All its maps must get the same ones, and another file of the same name others.
     source = (first.patient, first.series, repr([*map(float, first.origin), float(first.pixel_mm)]))
@@ -130,6 +135,7 @@ def _derived_image(
         series_uid=series_uid,
         number=number,
         step=step,
+        unit=unit,
     )
     image.DerivationDescription = MAP_NOTE
     return image

@@ -24,4 +24,4 @@ def run(job: Job) -> None:
     )
     write_json(job.output("rules"), fitted)
     for name, table in assess(fitted, Records(job.inputs["test"]), patients["test"], domain).items():
-        write_csv(table, job.output(name))
+        write_csv(table, job.output(name), domain.vocabulary)

@@ -14,4 +14,5 @@ def run(job: Job) -> None:
     root = Path(scans["root"])
     files = scans["archives"] or list_files(root)
     mine = shard_files(files, int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])
-    write_csv(index_files(root, mine, domain_of(job.settings)), job.output("index_file"))
+    domain = domain_of(job.settings)
+    write_csv(index_files(root, mine, domain), job.output("index_file"), domain.vocabulary)

@@ -11,7 +11,7 @@ from ctuq.pipeline.steps.job import Job
 
 def run(job: Job) -> None:
     ensemble, records = job.settings["ensemble"], Records(job.inputs["predictions"])
-    members = [""]
+    members, domain = [""], domain_of(job.settings)
     if "member_mean" in records[0]:
         method = job.wildcards["method"]
         seeds = ensemble["seeds"] if method_spec(method, job.settings["methods"][method]).seeded else [0]
@@ -21,10 +21,10 @@ def run(job: Job) -> None:
         records,
         read_index(job.input("test_slices"))["patient"].tolist(),
         members,
-        domain=domain_of(job.settings),
+        domain=domain,
         eps=ensemble["eps"],
     )
     for name, table in tables.items():
-        write_csv(table, job.output(name))
+        write_csv(table, job.output(name), domain.vocabulary)
     for member in tables["ssim"].query("collapsed")["member"]:
         job.say(f"member {member} has collapsed: its samples hardly depend on the latents")

@@ -15,12 +15,16 @@ from ctuq.stats.needs import shortage
 
 
 def run(job: Job) -> None:
-    data = job.settings["data"]
+    data, domain = job.settings["data"], domain_of(job.settings)
+
+    def say(message: str) -> None:
+        job.say(domain.vocabulary.prose(message))
+
     listed = data["splits"] and Path(data["splits"])
-    index = merge_indexes(map(read_index, job.inputs["indexes"]), domain_of(job.settings))
+    index = merge_indexes(map(read_index, job.inputs["indexes"]), domain)
     usable = index[index["status"] == OK]
     for note in [*describe_patients(usable), *describe_notices(usable)]:
-        job.say(note)
+        say(note)
     chosen = choose_slices(
         index[COLUMNS],
         seed=job.settings["seed"],
@@ -30,20 +34,20 @@ def run(job: Job) -> None:
         splits_file=listed,
     )
     left_out = left_out_patients(index, listed)
-    write_csv(index, job.output("index_file"))
+    write_csv(index, job.output("index_file"), domain.vocabulary)
     for path in job.outputs.get("slices", ()):
-        write_csv(chosen, path)
+        write_csv(chosen, path, domain.vocabulary)
     write_json(job.output("left_out"), left_out)
     for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
         rows = chosen[chosen["split"] == split]
-        write_csv(rows, path)
-        job.say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
+        write_csv(rows, path, domain.vocabulary)
+        say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
     # The check before the run counted every listed patient, also those who now prove unusable.
     calibrating = chosen.loc[chosen["split"] == "calibration", "patient"].nunique()
     for warning in shortage(calibrating, job.settings["rcps"]) if left_out["unusable"] else ():
-        job.say(warning)
+        say(warning)
     if skipped := (index["status"] != OK).sum():
-        job.say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
+        say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
     for why, patients in left_out.items():
         if patients:
-            job.say(f"{why} patients left out: {len(patients)}; data/left_out.json names them")
+            say(f"{why} patients left out: {len(patients)}; data/left_out.json names them")

@@ -30,10 +30,11 @@ def run(job: Job) -> None:
         {path.parent.name: read_json(path) for path in job.inputs[name]} for name in ("rules", "reviews")
     )
     patients = slices["patient"][slices["split"] == "test"].tolist()
+    domain = domain_of(job.settings)
     examples: Any = collect_examples(
         test,
         patients,
-        domain=domain_of(job.settings),
+        domain=domain,
         eps=job.settings["ensemble"]["eps"],
         fitted=fitted,
         metal=metal,
@@ -45,7 +46,7 @@ def run(job: Job) -> None:
     # A history's clock carries on after a resumed training, which a benchmark's does not.
     seconds = {method: rows.groupby("seed")["seconds"].max().sum() for method, rows in histories.items()}
     cost = read_table(job.input("cost"))
-    write_csv(stack(histories), job.output("histories"))
+    write_csv(stack(histories), job.output("histories"), domain.vocabulary)
     write_csv(cost.assign(training_seconds=cost["method"].map(seconds)), job.output("cost"))
     write_csv(_skipped(read_index(job.input("index_file"))), job.output("skipped"))
 

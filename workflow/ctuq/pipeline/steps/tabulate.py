@@ -34,14 +34,16 @@ def run(job: Job) -> None:
     tables["differences"] = differences(tables["slices"], domain)
     specs = {name: method_spec(name, job.settings["methods"].get(name, {})) for name in scores["ssim"]}
     tables["claims"] = judge(
-        Evidence(name, tables, rcps["epsilon"], rcps["procedure"], papers_methods(specs)) for name in samplers
+        Evidence(name, tables, rcps["epsilon"], rcps["procedure"], papers_methods(specs))
+        for name in samplers
+        if domain.in_sources
     )
     tables["cost"] = _cost(by_method(job.inputs["models"]), tables)
     for path in job.outputs["tables"]:
         if path.suffix == ".csv":
-            write_table(tables[path.stem], path.with_suffix(""))
+            write_table(tables[path.stem], path.with_suffix(""), domain.vocabulary)
     for path in job.outputs["summary"]:
-        write_csv(tables[path.stem], path)
+        write_csv(tables[path.stem], path, domain.vocabulary)
 
 
 def _cost(models: Mapping[str, list[Path]], tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

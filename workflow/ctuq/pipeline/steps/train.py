@@ -44,12 +44,12 @@ def _train(job: Job, device: torch.device) -> None:
     torch.manual_seed(derive_seed(seed, "weights"))
     model = build(method, job.settings["methods"][method], device, compute["compile"])
     scanner = Scanner.load(job.input("scanner"), device)
-    validation = Records(job.inputs["validation"])
+    validation, domain = Records(job.inputs["validation"]), domain_of(job.settings)
     progress = Training(
         model,
         Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
         Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
-        validate=lambda: validate(model, validation, scanner, domain_of(job.settings)),
+        validate=lambda: validate(model, validation, scanner, domain),
         validations=compute["validations"],
         checkpoint_seconds=60 * compute["checkpoint_minutes"],
         mixed_precision=compute["mixed_precision"],
@@ -57,8 +57,9 @@ def _train(job: Job, device: torch.device) -> None:
     ).run()
     save({name: tensor.cpu() for name, tensor in model.state_dict().items()}, job.output("weights"))
     with atomic(job.output("history")) as partial, partial.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list({name: None for row in progress.history for name in row}))
-        writer.writeheader()
+        header = {name: domain.vocabulary.column(name) for row in progress.history for name in row}
+        writer = csv.DictWriter(file, list(header))
+        writer.writerow(header)
         writer.writerows(progress.history)
     parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
     facts = {"parameters": parameters, "steps": progress.steps, "members": model.members}

@@ -37,6 +37,7 @@ MOST_PIXEL_VIEWS = 2**28
 def check_limits(settings: Settings) -> None:
     """Raise an InputError that names the first setting which a run could not get through."""
     _check_sizes(settings)
+    _check_domain(settings)
     if not settings.samplers:
         raise _misfit("no sampler is enabled. Set methods.dps.enabled, or another's, to true")
     rcps, size = settings.rcps, settings.data.size
@@ -62,6 +63,25 @@ def check_limits(settings: Settings) -> None:
                     f"{name} has {members} × {settings.ensemble.samples} samples: raise ensemble.samples or "
                     f"ensemble.alpha. {str(error).rstrip('.')}"
                 ) from error
+
+
+def _check_domain(settings: Settings) -> None:
+    if settings.data.domain == "chest":
+        return
+    from ctuq.domains.choice import domain_of  # numpy, which most runs do without
+
+    data, domain = settings.data, domain_of(settings.model_dump(include={"data"}))
+    if unknown := [kind for kind in settings.shift.kinds if kind not in domain.shift_kinds]:
+        known = [kind for kind in settings.shift.kinds if kind in domain.shift_kinds]
+        raise _misfit(
+            f"data.domain is {data.domain}, which has no shift {' or '.join(unknown)}. "
+            f"Set shift.kinds=[{','.join(known)}]"
+        )
+    if data.source == "luna16" and not data.path:
+        raise _misfit(
+            f"data.domain is {data.domain}, but data.source is luna16, which holds chests. "
+            "Set data.source=phantoms, or name a folder of scans with --data"
+        )
 
 
 def _check_sizes(settings: Settings) -> None:
