@@ -25,7 +25,19 @@ scan:
   kind: ct  # ct, or denoising for the slides' Y = X + noise
   views: 72
   arc_degrees: 360
-  snr_db: 50
+  angles_degrees: null  # any list of angles, in place of views and arc_degrees
+  arcs_degrees: null  # a list; each slice keeps only the middle views that span one of these arcs
+  field_mm: 360  # the side that every image is taken to span, where a setting is in mm and for Poisson noise
+  beam: parallel  # or fan, onto a flat detector
+  source_mm: null  # of a fan, from the axis of rotation; null for 1.5 x field_mm
+  detector_mm: null  # likewise; null for 1.25 x field_mm
+  bins: null  # null for enough to cover the image's diagonal
+  bin_mm: null  # the pitch at the detector; null for a pixel's width at the axis
+  centre_bin: null  # where the ray through the axis lands, counted from 0; null for the middle
+  noise: gaussian  # or poisson
+  snr_db: 50  # of Gaussian noise
+  photons: null  # of Poisson noise, for each ray before the object; null for 100,000
+  oversample: 1  # scans are simulated on a grid with this many times data.size pixels a side
   linearisation: null  # c0, c1, ...: a measured line integral y is read as c0 + c1 y + ..., against beam hardening
 
 ensemble:

@@ -4,6 +4,7 @@ data:
   slices_per_patient: 3
   train_slices: 384
 download: {archives: 1}
+scan: {oversample: 2}
 ensemble: {samples: 16}
 methods:
   fbpconvnet:

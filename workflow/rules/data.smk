@@ -119,7 +119,9 @@ rule extract_slices:
     resources:
         **plan.resources("data"),
     params:
-        job=plan.job("extract", "data.size", "compute.data_jobs", extra=lambda _: plan.scans.where()),
+        job=plan.job(
+            "extract", "data.size", "scan.oversample", "compute.data_jobs", extra=lambda _: plan.scans.where()
+        ),
     shell:
         STEP
 

@@ -60,11 +60,13 @@ class Inputs:
 
     def items(self, method: Method) -> Iterator[Item]:
         """Series by series, from foot to head. A scan is measured as the method's study measures its own."""
-        slices = read_slices(self.root, self.scans, method.scanner.geometry.size, method.domain)
+        size, oversample = method.scanner.geometry.size, method.scanner.simulation.oversample
+        slices = read_slices(self.root, self.scans, size, method.domain, oversample)
         rows: Iterator[Any] = iter(self.scans.itertuples(index=False))
         for row, one in zip(rows, slices, strict=True):
             identity, seed = slice_identity(row.digest), method.study.settings.seed
-            yield Item(row.file, row.frame, row.z, one, simulate(method.scanner, one.image, identity, seed))
+            measured = simulate(method.scanner, one.image, identity, seed, one.fine)
+            yield Item(row.file, row.frame, row.z, one, measured)
         for file, sinograms in self.sinograms.items():
             for frame, place, given in sinograms.read(file):
                 yield Item(file, frame, float(place.origin[2]), place, given)

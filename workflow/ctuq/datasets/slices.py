@@ -1,6 +1,7 @@
 """Slices as the study uses them: square, upright, on the [0, 1] scale, with their place in the patient."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,16 @@ from ctuq.io.scans.frames import Frame, Scan, Slice
 from ctuq.io.unusable import Unusable, as_unusable
 
 
-def read_slices(root: Path, rows: pd.DataFrame, size: int, domain: Domain) -> Iterator[Slice]:
-    """The slices of index `rows`, lazily and in order. Consecutive rows of a volume share one read."""
+def read_slices(
+    root: Path, rows: pd.DataFrame, size: int, domain: Domain, oversample: int = 1
+) -> Iterator[Slice]:
+    """The slices of index `rows`, lazily and in order. Consecutive rows of a volume share one read.
+
+    With `oversample` above 1, each has a `fine` image too, with that many times the pixels a side.
+    """
     for file, group in groupby(rows.itertuples(index=False), key=lambda row: row.file):
         try:
-            yield from _read_file(root, file, group, size, domain)
+            yield from _read_file(root, file, group, size, domain, oversample)
         except Unusable as reason:
             raise InputError(
                 f"{root / file} is not as it was when it was indexed ({reason}). "
@@ -28,7 +34,9 @@ def read_slices(root: Path, rows: pd.DataFrame, size: int, domain: Domain) -> It
             ) from reason
 
 
-def _read_file(root: Path, file: str, rows: Iterator[Any], size: int, domain: Domain) -> Iterator[Slice]:
+def _read_file(
+    root: Path, file: str, rows: Iterator[Any], size: int, domain: Domain, oversample: int
+) -> Iterator[Slice]:
     # A function of its own, so that one volume is freed before the next is read.
     scan = open_scan(root, file, domain)
     for row in rows:
@@ -36,7 +44,10 @@ def _read_file(root: Path, file: str, rows: Iterator[Any], size: int, domain: Do
             frame = standard_frame(scan.read(int(row.frame)), domain)
         if frame.digest != row.digest:
             raise Unusable("its pixels have changed")
-        yield _to_slice(scan, frame, size, row, domain)
+        one = _to_slice(scan, frame, size, row, domain)
+        if oversample > 1:
+            one = replace(one, fine=_to_slice(scan, frame, size * oversample, row, domain).image)
+        yield one
 
 
 def _to_slice(scan: Scan, frame: Frame, size: int, row: Any, domain: Domain) -> Slice:

@@ -50,8 +50,8 @@ class Domain:
         value_fault: From a slice's finite values to the reason why they cannot be in `unit`, or "".
         intercept_fault: Likewise, but only for a wrong offset, which rules out the slice's whole volume.
         draw_phantom: From a random generator to a generated object.
-        shift: `shift(kind, scanner, truth, pixel_mm, seed, options)` measures a slice again, under a change
-            that training never saw.
+        shift: `shift(kind, scanner, truth, pixel_mm, seed, options, fine)` measures a slice again, under a
+            change that training never saw. `fine` is the slice on the simulation's finer grid, or None.
         remarks: The report's sentences that compare with the sources' numbers, if those are of this domain.
         subject: What people call one of the independent objects that a study splits and counts.
         step: The least difference in `unit` that a stored slice keeps.

@@ -15,6 +15,7 @@ from ctuq.io.records import Record
 from ctuq.methods.devices import precision
 from ctuq.methods.sampler import Latents, Measurement, Sampler
 from ctuq.physics.measure import measure
+from ctuq.physics.noise import view_rms
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
@@ -160,6 +161,9 @@ def _seeded_globally(device: torch.device) -> Iterator[None]:
 
 
 def _residuals(scanner: Scanner, images: Tensor, sinogram: Tensor) -> np.ndarray:
-    """rms(Ax − y) over the noise level, for each image. The truth has 1."""
-    misfit = (scanner.project(images) - sinogram).square().mean((1, 2)).sqrt()
+    """rms(Ax − y) over the noise level, in the measured views, for each image.
+
+    The truth has 1, if the scan was simulated on its grid.
+    """
+    misfit = view_rms(scanner.project(images) - sinogram, scanner.measured_views(sinogram)).flatten()
     return (misfit / scanner.noise_level(sinogram).flatten().clamp_min(1e-12)).cpu().numpy()

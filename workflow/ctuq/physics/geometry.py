@@ -1,7 +1,7 @@
 """What is measured. Lengths are in pixels, so a sinogram holds sums of [0, 1] values along rays.
 
-A geometry is plain data, and `Scanner` is the operator built from it. A new one is a subclass of `Geometry`
-and an entry in GEOMETRIES. The Snakefile imports this, so torch and ASTRA are imported only where needed.
+A geometry is plain data, and `Scanner` is the operator built from it. `ParallelBeam` is the paper's, and
+`Beam` (beam.py) any other CT. The Snakefile imports this, so torch and ASTRA are imported only where needed.
 """
 
 import math
@@ -143,9 +143,43 @@ class Denoising(Geometry):
 
 
 GEOMETRIES = {geometry.kind: geometry for geometry in (ParallelBeam, Denoising)}
+# With any of these settings, or a fan, the geometry is a `Beam`.
+_OF_A_BEAM = ("angles_degrees", "bins", "bin_mm", "centre_bin", "arcs_degrees")
 
 
 def geometry_of(size: int, scan: Mapping[str, Any]) -> Geometry:
     """From the setting `data.size` and the settings under `scan`."""
     geometry = GEOMETRIES[scan["kind"]]
+    if geometry is ParallelBeam and (
+        scan.get("beam") == "fan" or any(scan.get(key) is not None for key in _OF_A_BEAM)
+    ):
+        return _beam_of(size, scan)
     return geometry(size, *(scan[field.name] for field in fields(geometry)[1:]))
+
+
+def fan_distances_mm(scan: Mapping[str, Any]) -> tuple[float, float]:
+    """From the axis to the source and to the detector. The defaults are about a clinical scanner's."""
+    detector_mm = 1.25 * scan["field_mm"] if scan["detector_mm"] is None else scan["detector_mm"]
+    return scan["source_mm"] or 1.5 * scan["field_mm"], detector_mm
+
+
+def _beam_of(size: int, scan: Mapping[str, Any]) -> "Beam":
+    from ctuq.physics.beam import Beam, corner_reach, magnification
+
+    pixel_mm, source, detector = scan["field_mm"] / size, None, None
+    if scan["beam"] == "fan":
+        source, detector = (distance / pixel_mm for distance in fan_distances_mm(scan))
+    enlarged = magnification(source, detector)
+    pitch = scan["bin_mm"] / pixel_mm if scan["bin_mm"] else enlarged
+    bins = scan["bins"] or math.ceil(2 * corner_reach(size, source) * enlarged / pitch) | 1
+    even = (scan["arc_degrees"] * view / scan["views"] for view in range(scan["views"]))
+    return Beam(
+        size=size,
+        snr_db=scan["snr_db"],
+        angles_degrees=tuple(scan["angles_degrees"] or even),
+        bins=bins,
+        bin_pixels=pitch,
+        centre_bin=(bins - 1) / 2 if scan["centre_bin"] is None else scan["centre_bin"],
+        source_pixels=source,
+        detector_pixels=detector,
+    )

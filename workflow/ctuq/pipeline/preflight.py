@@ -13,6 +13,7 @@ from pathlib import Path
 from ctuq.errors import PREFIX, InputError
 from ctuq.io.gpus import visible_gpus
 from ctuq.layout import ROOT
+from ctuq.physics.geometry import ParallelBeam
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import Review, has_checkpoint, is_trained
 from ctuq.study.receipts import JobSpec
@@ -78,7 +79,8 @@ def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]
 
 def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
     compute = request.settings.compute
-    if any(job.step == "export" for job in due) and find_spec("astra") is None:
+    needs_astra = isinstance(request.settings.geometry, ParallelBeam)
+    if needs_astra and any(job.step == "export" for job in due) and find_spec("astra") is None:
         raise InputError(
             "A study needs the ASTRA Toolbox for its projector, and it is not installed. It has builds for "
             "x86-64 Linux: pip install astra-toolbox. Every other command works without it."
@@ -153,6 +155,7 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     settings = request.settings
     data, compute, samplers = settings.data, settings.compute, settings.samplers
     image = 4 * data.size**2
+    fine = image * settings.scan.oversample**2 * (settings.scan.oversample > 1)
     views, bins = settings.geometry.shape
     test, calibration = (
         count * (data.slices_per_patient or 100) for count in (data.patients.test, data.patients.calibration)
@@ -168,7 +171,7 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
         widths = job.result_settings.get(f"methods.{job.wildcards.get('method')}.widths")
         total += {
             "generate": data.phantoms.patients * data.phantoms.slices * 2 * data.phantoms.size**2,
-            "extract": slices * image / compute.data_jobs,
+            "extract": slices * (image + fine) / compute.data_jobs,
             "simulate": slices * (2 * image + 4 * views * bins) / compute.data_jobs,
             "infer": (maps if job.wildcards.get("method") in samplers else 4 * test)
             * image

@@ -17,9 +17,9 @@ from ctuq.methods.devices import choose_device, explain_out_of_memory, precision
 from ctuq.methods.loading import locate
 from ctuq.methods.sampler import Latents, Sampler, Step
 from ctuq.methods.training.batches import Batches
-from ctuq.physics.geometry import geometry_of
 from ctuq.physics.measure import measure
-from ctuq.physics.scanner import Scanner, scanner_arrays
+from ctuq.physics.scan_settings import study_scanner_arrays
+from ctuq.physics.scanner import Scanner
 
 _SLICES = 4
 # The slices are repeated, so that a count of whole batches does not come to 0.
@@ -50,7 +50,7 @@ def rehearse(method: str, settings: Mapping[str, Any]) -> None:
 
 def _batches(settings: Mapping[str, Any], device: torch.device) -> Batches:
     size, domain, random = settings["data"]["size"], domain_of(settings), np.random.default_rng(0)
-    scanner = Scanner(scanner_arrays(geometry_of(size, settings["scan"])), device)
+    scanner = Scanner(study_scanner_arrays(size, settings["scan"], domain.attenuation()), device)
     truths = [domain.draw_phantom(random).draw_slice(0.0, size, random) for _ in range(_SLICES)]
     measured = measure(scanner, domain.to_scale(np.stack(truths)), range(_SLICES))
     return Batches(measured * _REPEATS, scanner, 0)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import MISSING, select
+from ctuq.physics.scan_settings import describe_grid
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
 from ctuq.report.exhibits import cell
 from ctuq.report.results import Results
@@ -78,6 +79,8 @@ def _notes(results: Results) -> Iterator[str]:
     test, rcps = results.facts["splits"]["test"], results.settings["rcps"]
     kind = " The data are generated phantoms, not real scans." * results.stored.calibrated_on_phantoms
     yield f"Test patients: {test['patients']}; test slices: {test['slices']}.{kind}"
+    if not results.denoising:
+        yield describe_grid(results.settings["data"]["size"], results.settings["scan"])
     if not results.samplers:
         return
     procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else f"{rcps['procedure']} RCPS"

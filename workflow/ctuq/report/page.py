@@ -11,6 +11,7 @@ from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import rounded
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS
+from ctuq.physics.scan_settings import describe_scan
 from ctuq.report.captions import measured
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
 from ctuq.report.figures.catalogue import about, split_name
@@ -50,6 +51,7 @@ def render(results: Results) -> str:
         phantoms=results.stored.calibrated_on_phantoms,
         settings=results.settings,
         facts=results.facts,
+        measurement=describe_scan(results.settings["data"]["size"], results.settings["scan"]),
         # The study.json of an older study lacks the departure about epochs.
         departures=list(dict.fromkeys([*study["departures"], *epoch_reading(results.settings)])),
         # Older studies have percentile bootstrap intervals, and no column that names the kind.

@@ -65,7 +65,10 @@ def metal_sinogram(
     photons: float,
     kvp: float,
 ) -> np.ndarray:
-    """The water-corrected sinogram of `image` with metal at `implants`, on the plain projection's scale."""
+    """The water-corrected sinogram of `image` with metal at `implants`, on the plain projection's scale.
+
+    Both may be on the scanner's finer grid. `pixel_mm` is of the reconstruction's all the same.
+    """
     density, mass_fractions = MATERIALS[material]
     kev, shares = spectrum(kvp)
     per_cm = np.stack(

@@ -9,41 +9,55 @@ from ctuq.domains.chest.anatomy import disc, lesion_place
 from ctuq.domains.chest.metal import implant_mask, metal_sinogram
 from ctuq.domains.chest.units import HU_PER_UNIT
 from ctuq.errors import InputError
-from ctuq.physics.measure import Measurement, measure, project, with_fbp
+from ctuq.physics.measure import Measurement, cut_to_arc, measure_slice, project, with_fbp
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
 
 def shift(
-    kind: str, scanner: Scanner, truth: np.ndarray, pixel_mm: float, seed: int, options: Mapping[str, Any]
+    kind: str,
+    scanner: Scanner,
+    truth: np.ndarray,
+    pixel_mm: float,
+    seed: int,
+    options: Mapping[str, Any],
+    fine: np.ndarray | None = None,
 ) -> Measurement:
     """The changed `truth`, its `sinogram` and `fbp`, and `region`: the changed pixels, or all of them.
 
-    `seed` is the clean slice's, whose Gaussian noise is added again, so that nothing else differs.
+    `seed` is the clean slice's, whose noise is added again, so that nothing else differs.
     `options` is the `shift` section of the settings. For "views", `scanner` already has the fewer views.
+    If there is a `fine` image, the rays pass through that, with the same change over the same area.
     """
-    [clean] = measure(scanner, truth[None], [seed])
-    noiseless = project(scanner, truth)
+    clean, scanned = measure_slice(scanner, truth, seed, fine), truth if fine is None else fine
+    noiseless = project(scanner, scanned)
     noise = clean["sinogram"] - noiseless
     rng = np.random.default_rng(derive_seed(seed, kind))
     region = np.ones(truth.shape, bool)
     match kind:
         case "metal":
-            truth, noiseless, region = _metal(scanner, truth, pixel_mm, rng, options["metal"])
+            truth, noiseless, region = _metal(scanner, truth, scanned, pixel_mm, rng, options["metal"])
         case "lesion":
-            truth, region = _lesion(truth, pixel_mm, rng, options["lesion"])
-            noiseless = project(scanner, truth)
+            radius_mm = options["lesion"]["diameter_mm"] / 2
+            region = disc(truth.shape, lesion_place(truth, pixel_mm, radius_mm, rng), radius_mm / pixel_mm)
+            truth, scanned = (_with_lesion(image, region, options["lesion"]) for image in (truth, scanned))
+            noiseless = project(scanner, scanned)
         case "noise":
             noise *= options["noise_factor"]
         case "views":
             return clean | {"region": region}
         case _:
             raise InputError(f"There is no shift {kind!r}. Choose among metal, lesion, noise and views.")
-    return with_fbp(scanner, truth, noiseless + noise) | {"region": region}
+    return with_fbp(scanner, truth, cut_to_arc(scanner, noiseless + noise, seed)) | {"region": region}
 
 
 def _metal(
-    scanner: Scanner, truth: np.ndarray, pixel_mm: float, rng: np.random.Generator, metal: Mapping[str, Any]
+    scanner: Scanner,
+    truth: np.ndarray,
+    scanned: np.ndarray,
+    pixel_mm: float,
+    rng: np.random.Generator,
+    metal: Mapping[str, Any],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     implants = implant_mask(truth, pixel_mm, metal["diameter_mm"], metal["separation_mm"], metal["offset_mm"])
     # Every material on offer lies far above the top of the HU window.
@@ -51,12 +65,18 @@ def _metal(
     if not scanner.geometry.has_rays:
         return painted, project(scanner, painted), implants
     beam = {name: metal[name] for name in ("material", "photons", "kvp")}
-    return painted, metal_sinogram(scanner, truth, implants, pixel_mm, rng, **beam), implants
+    return (
+        painted,
+        metal_sinogram(scanner, scanned, _on_grid(implants, scanned), pixel_mm, rng, **beam),
+        implants,
+    )
 
 
-def _lesion(
-    truth: np.ndarray, pixel_mm: float, rng: np.random.Generator, lesion: Mapping[str, Any]
-) -> tuple[np.ndarray, np.ndarray]:
-    radius_mm = lesion["diameter_mm"] / 2
-    nodule = disc(truth.shape, lesion_place(truth, pixel_mm, radius_mm, rng), radius_mm / pixel_mm)
-    return np.clip(truth + nodule * lesion["contrast_hu"] / HU_PER_UNIT, 0, 1), nodule
+def _with_lesion(image: np.ndarray, nodule: np.ndarray, lesion: Mapping[str, Any]) -> np.ndarray:
+    return np.clip(image + _on_grid(nodule, image) * lesion["contrast_hu"] / HU_PER_UNIT, 0, 1)
+
+
+def _on_grid(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """`mask`, with as many pixels as `image`."""
+    factor = len(image) // len(mask)
+    return mask.repeat(factor, 0).repeat(factor, 1)

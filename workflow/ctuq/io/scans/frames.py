@@ -77,6 +77,7 @@ class Slice:
 
     `image` is float32 (size, size), `origin` is (3,) in LPS mm and `direction` is (2, 3).
     `patient` and `series` are the index's. The UIDs are empty unless the source is DICOM.
+    `fine` is the same field on the finer grid that a scan is simulated from, if one was asked for.
     """
 
     image: np.ndarray
@@ -87,6 +88,7 @@ class Slice:
     series: str = ""
     study_uid: str = ""
     frame_of_reference_uid: str = ""
+    fine: np.ndarray | None = None
 
 
 def check_size(rows: int, cols: int, frames: int, bytes_per_pixel: int) -> None:

@@ -16,6 +16,9 @@ def run(job: Job) -> None:
         rows = read_index(table)
         rows = rows.iloc[share(len(rows), int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])]
         with record_writer(target, len(rows)) as append:
-            slices = read_slices(root, rows, size, domain_of(job.settings))
+            slices = read_slices(
+                root, rows, size, domain_of(job.settings), job.settings["scan"]["oversample"]
+            )
             for digest, one in zip(rows["digest"], slices, strict=True):
-                append({"truth": one.image, "pixel_mm": one.pixel_mm, "identity": slice_identity(digest)})
+                record = {"truth": one.image, "pixel_mm": one.pixel_mm, "identity": slice_identity(digest)}
+                append(record if one.fine is None else record | {"fine": one.fine})

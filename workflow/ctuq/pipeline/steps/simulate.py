@@ -7,9 +7,9 @@ from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    scanner = Scanner.load(job.input("scanner"))
+    scanner, seed = Scanner.load(job.input("scanner")), job.settings["seed"]
     for source, target in zip(job.inputs["images"], job.outputs["measurements"], strict=True):
         images = Records([source])
         with record_writer(target, len(images)) as append:
             for image in images:
-                append(simulate(scanner, image["truth"], image["identity"], job.settings["seed"]))
+                append(simulate(scanner, image["truth"], image["identity"], seed, image.get("fine")))

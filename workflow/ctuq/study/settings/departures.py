@@ -10,7 +10,10 @@ _WIDTHS = [32, 32, 64, 64, 128, 256, 512]
 _PAPER: dict[str, dict[str, Any]] = {
     "data": {"size": 256, "train_slices": 11220, "slices_per_patient": 1, "splits": None}
     | {"patients": {"validation": 100, "calibration": 256, "test": 100}},
-    "scan": {"kind": "ct", "views": 72, "arc_degrees": 360, "snr_db": 50},
+    "scan": {"kind": "ct", "views": 72, "arc_degrees": 360, "snr_db": 50, "beam": "parallel"}
+    | {"noise": "gaussian", "oversample": 1, "field_mm": 360}
+    | dict.fromkeys(["source_mm", "detector_mm", "angles_degrees", "bins", "bin_mm", "centre_bin"])
+    | dict.fromkeys(["photons", "arcs_degrees"]),
     "ensemble": {"samples": 128},
     "rcps": {"epsilon": 0.1, "delta": 0.05, "bound": "hoeffding", "procedure": "additive"},
     "methods.fbpconvnet": {"enabled": True, "widths": [64, 128, 256, 512, 1024], "patch": 1, "crop": None}
@@ -75,4 +78,7 @@ def epoch_reading(settings: Mapping[str, Any]) -> list[str]:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, list):
+        shown = [*map(_text, value)]
+        return f"[{', '.join(shown if len(shown) < 12 else [*shown[:2], '…', shown[-1]])}]"
     return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from ctuq.errors import InputError
 from ctuq.stats.quantiles import order_statistics
 from ctuq.study.settings.layers import flatten
+from ctuq.study.settings.scan_limits import scan_misfit
 from ctuq.study.settings.schema import Plugin, Settings
 
 # The largest value of a setting, or of each number in its list.
@@ -36,6 +37,8 @@ MOST_PIXEL_VIEWS = 2**28
 
 def check_limits(settings: Settings) -> None:
     """Raise an InputError that names the first setting which a run could not get through."""
+    if cause := scan_misfit(settings):
+        raise _misfit(cause)
     _check_sizes(settings)
     _check_domain(settings)
     if not settings.samplers:
@@ -96,6 +99,10 @@ def _check_sizes(settings: Settings) -> None:
             if isinstance(value, list) and key.startswith("methods."):
                 sizes.append((f"The length of {key}", len(value), MOST_STAGES))
     compute, phantoms, geometry = settings.compute, settings.data.phantoms, settings.geometry
+    rays = 1 / geometry.beam.axis_bin_pixels if geometry.has_rays else 1
+    oversample = settings.scan.oversample
+    finer = " × scan.oversample" * (oversample > 1)
+    finer += " × the bins to a pixel" if rays > oversample else finer
     sizes += [
         (
             "compute.data_jobs × compute.inference_jobs",
@@ -108,8 +115,8 @@ def _check_sizes(settings: Settings) -> None:
             MOST_PHANTOM_SLICES,
         ),
         (
-            "The projector's size, data.size² × the distinct ones of scan.views,",
-            geometry.size**2 * geometry.distinct_views,
+            f"The projector's size, data.size²{finer} × the distinct ones of scan.views,",
+            round(geometry.size**2 * geometry.distinct_views * oversample * max(rays, oversample)),
             MOST_PIXEL_VIEWS,
         ),
     ]

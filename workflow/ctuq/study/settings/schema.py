@@ -50,6 +50,8 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 Distinct = AfterValidator(_distinct)
 Share = Annotated[float, Field(gt=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=1024)]
+Length = Annotated[float, Field(ge=1e-6, le=1e6)]
+Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
 Procedure = Annotated[Literal["additive", "scaled", "krcps", "tissue", "entrywise"], AnyCase]
 
 
@@ -94,6 +96,18 @@ class Scan(Section):
     views: Annotated[int, Field(ge=2, le=2048)]
     arc_degrees: Annotated[float, Field(gt=0, le=360)]
     snr_db: Annotated[float, Field(ge=-20, le=120)]
+    beam: Annotated[Literal["parallel", "fan"], AnyCase] = "parallel"
+    source_mm: Length | None = None
+    detector_mm: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    angles_degrees: Annotated[list[Angle], Field(min_length=2, max_length=2048)] | None = None
+    bins: PositiveInt | None = None
+    bin_mm: Length | None = None
+    centre_bin: float | None = None
+    field_mm: Length = 360.0
+    noise: Annotated[Literal["gaussian", "poisson"], AnyCase] = "gaussian"
+    photons: Annotated[float, Field(ge=1, le=1e15)] | None = None
+    oversample: Annotated[int, Field(ge=1, le=8)] = 1
+    arcs_degrees: Annotated[list[PositiveFloat], Field(min_length=1, max_length=100)] | None = None
     linearisation: Annotated[list[float], Field(min_length=2, max_length=8)] | None = None
 
 
