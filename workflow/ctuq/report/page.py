@@ -49,6 +49,7 @@ def render(results: Results) -> str:
         study=study,
         domain=results.domain,
         phantoms=results.stored.calibrated_on_phantoms,
+        measured=results.measured,
         settings=results.settings,
         facts=results.facts,
         measurement=describe_scan(results.settings["data"]["size"], results.settings["scan"]),

@@ -107,6 +107,11 @@ class Results:
         return self.settings["scan"]["kind"] == "denoising"
 
     @property
+    def measured(self) -> bool:
+        """Whether the results are on the challenge's measured discs, which both calibrate and test."""
+        return self.settings.get("data", {}).get("source") == "htc"
+
+    @property
     def jobs(self) -> dict[str, int]:
         """The number of jobs of each step, with those that come after the facts were written."""
         return self.facts["jobs"] | {"draw": len(self.figures), "report": 1}
