@@ -1,0 +1,55 @@
+"""How far a sinogram is from that of any object in a given geometry.
+
+Both sides are blurred along the detector, so that a few hundred points stand for every object, and the best
+of them comes from one linear solve. That holds the data to all the coarse consistency conditions at once: the
+same mass in each view, a centre of mass on a sinusoid, the higher moments, and equal opposite rays.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from ctuq.physics.beam import Beam
+
+_BLURS_A_DETECTOR, _MOST_VIEWS = 24, 60
+# In widths of the blur: the spacing of samples and of points, and what is dropped at a truncated edge.
+_STEP, _EDGE = 1.3, 2.5
+# How far the points reach, in radii of the field of view, if the object lies within it and if not.
+_WITHIN, _BEYOND = 1.1, 1.5
+
+
+class Misfit:
+    """Of one sinogram, in which air reads 0. `truncated` says that the object may overhang the detector."""
+
+    def __init__(self, sinogram: np.ndarray, truncated: bool) -> None:
+        views, bins = sinogram.shape
+        self._blur, self._reach = bins / _BLURS_A_DETECTOR, _BEYOND if truncated else _WITHIN
+        edge = _EDGE * self._blur * truncated
+        self._samples = np.arange(edge, bins - edge, _STEP * self._blur)
+        self._views = np.unique(np.linspace(0, views - 1, _MOST_VIEWS).round().astype(int))
+        self._readings = (
+            sinogram[self._views] @ self._bell(np.arange(bins)[:, None] - self._samples)
+        ).ravel()
+
+    def __call__(self, beam: Beam) -> float:
+        """The least residual that an object leaves with `beam`, as a share of the readings."""
+        design = self._design(beam)
+        normal = design.T @ design
+        normal[np.diag_indices_from(normal)] += 1e-6 * normal.diagonal().mean() + 1e-12
+        masses = linalg.cho_solve(linalg.cho_factor(normal), design.T @ self._readings)
+        return float(np.linalg.norm(self._readings - design @ masses) / np.linalg.norm(self._readings))
+
+    def _bell(self, bins: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * np.minimum((bins / self._blur) ** 2, 60))
+
+    def _design(self, beam: Beam) -> np.ndarray:
+        """(samples, points): what each point adds to each sample. Lengths are in bins at the axis."""
+        source = (beam.source_pixels or np.inf) / beam.axis_bin_pixels
+        half = max(beam.centre_bin, beam.bins - 1 - beam.centre_bin)
+        radius = min(self._reach * half / np.hypot(1, half / source), 0.8 * source)
+        axis = np.linspace(-radius, radius, int(2 * radius / (_STEP * self._blur)) + 2)
+        x, y = np.stack(np.meshgrid(axis, axis))[:, np.hypot(axis, axis[:, None]) <= radius]
+        angles = np.radians(beam.angles_degrees)[self._views, None, None]
+        zoom = 1 / (1 + (y * np.cos(angles) - x * np.sin(angles)) / source)
+        places = zoom * (x * np.cos(angles) + y * np.sin(angles))
+        shadows = self._bell(places + beam.centre_bin - self._samples[:, None])
+        return (shadows * (zoom * np.hypot(1, places / source))).reshape(-1, len(x))
