@@ -1,0 +1,129 @@
+"""A file's measured sinograms as a study's methods take them, and their FBP at full resolution.
+
+scan = MeasuredScan(open_projections(path), Setup.of(settings))
+for stored in scan.found.sinograms.entries():
+    sinogram = scan.sinogram(stored)  # measured by scan.beam
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from ctuq.datasets.measured_geometry import Setup, rays_of
+from ctuq.datasets.measured_sampling import Averaging, along_arc
+from ctuq.io.projections.stated import ATTENUATION, Projections
+from ctuq.io.unusable import Unusable
+from ctuq.physics.beam import Beam
+from ctuq.physics.centre import find_centre
+from ctuq.physics.filtered_backprojection import filtered_backprojection
+
+# The side of the largest FBP. Its time grows with the square.
+MAX_NATIVE_SIZE = 4096
+
+
+class MeasuredScan:
+    """The sinograms of `found`, for the study that `setup` describes. Raises Unusable.
+
+    Images lie as the file's angles put them, whatever the study's own. The methods take one `stored`
+    sinogram of the file, as it is there.
+
+    Attributes:
+        found: With the centre of rotation, if that had to be found.
+        sample: A few of the file's sinograms that are finite and not blank.
+        rays: All of the file's views and bins, in mm.
+        notes: What was assumed or found.
+    """
+
+    def __init__(self, found: Projections, setup: Setup) -> None:
+        self.setup, notes = setup, found.notes
+        self.sample = [one for one in found.sample() if np.isfinite(one).all() and one.any()]
+        if found.find_centre and self.sample:
+            found = replace(found, centre_bin=_centre(self.sample, found.angles_degrees), find_centre=False)
+            notes += (f"the centre of rotation was found at bin {found.centre_bin:.1f}",)
+        self.found, self.rays = found, rays_of(found, setup, self.sample)
+        self.notes = (*notes, *self.rays.notes)
+
+    @cached_property
+    def averaging(self) -> Averaging:
+        if (own := self.setup.own) is None:
+            raise Unusable("not an image: it states a sinogram's geometry, and the study denoises images")
+        return Averaging.of(self.rays.beam(own.size, own.snr_db), own)
+
+    @property
+    def beam(self) -> Beam:
+        """The rays of `sinogram`, on the study's grid and with the study's noise."""
+        return self.averaging.beam
+
+    @property
+    def pixel_mm(self) -> float:
+        """Of the study's grid."""
+        return self.rays.field_mm / self.setup.geometry.size
+
+    @property
+    def native_size(self) -> int:
+        """The pixels a side that resolve the field as finely as the file's bins do."""
+        size = self.found.native_size or round(self.rays.field_mm / self.rays.axis_bin_mm)
+        return min(max(size, 1), MAX_NATIVE_SIZE)
+
+    def readings(self, stored: np.ndarray, size: int | None = None) -> np.ndarray:
+        """Every view and bin, after `scan.linearisation`, in the study's units on a grid of `size`."""
+        values = stored.astype(np.float64)
+        if self.found.units == ATTENUATION and (terms := self.setup.scan["linearisation"]):
+            # A view of zeros was not measured, and must stay so.
+            values = np.polynomial.polynomial.polyval(values, terms) * values.any(1, keepdims=True)
+        return values * (self.rays.gain * (size or self.setup.geometry.size) / self.rays.field_mm)
+
+    def sinogram(self, stored: np.ndarray) -> np.ndarray:
+        """Float32, in the study's units, and averaged down to about the study's own sampling."""
+        return self.averaging(self.readings(stored)).astype(np.float32)
+
+    def fbp(self, stored: np.ndarray, size: int | None = None) -> np.ndarray:
+        """From every view and bin, on the [0, 1] scale but not clipped. `size` defaults to `native_size`.
+
+        It is 0 beyond the detector's reach.
+        """
+        beam = self.rays.beam(size := size or self.native_size)
+        readings = torch.from_numpy(self.readings(stored, size).astype(np.float32, order="C"))
+        image = filtered_backprojection(beam, readings[None])[0].numpy()
+        reach = (max(beam.centre_bin, beam.bins - 1 - beam.centre_bin) + 0.5) * beam.axis_bin_pixels
+        reach /= math.hypot(1, reach / (beam.source_pixels or math.inf))
+        axis = np.arange(size, dtype=np.float32) - (size - 1) / 2
+        return np.where(np.hypot(axis, axis[:, None]) <= reach, image, np.float32(0))
+
+    def reference(self, stored: np.ndarray) -> np.ndarray:
+        """The truth that a full scan gives: its `fbp`, averaged down to the study's grid, within [0, 1]."""
+        self.check_full(stored)
+        size = self.setup.geometry.size
+        factor = math.ceil(self.native_size / size)
+        return self.fbp(stored, factor * size).reshape(size, factor, size, factor).mean((1, 3)).clip(0, 1)
+
+    def check_full(self, stored: np.ndarray) -> None:
+        """Raises Unusable unless the views are enough for an FBP to stand for the truth."""
+        rays, size = self.rays, self.setup.geometry.size
+        angles = tuple(np.array(rays.angles_degrees)[stored.any(1)])
+        views = len(np.unique(along_arc(angles)[0])) if angles else 0
+        arc = replace(rays, angles_degrees=angles).beam(size).arc_degrees if angles else 0
+        half = min(rays.bins * rays.axis_bin_mm, rays.field_mm) / 2
+        needed = 180 + 2 * math.degrees(math.atan(half / (rays.source_mm or math.inf)))
+        if arc < needed - 1 or views < size // 2:
+            raise Unusable(
+                f"not a full scan: it has {views} views over {arc:.4g} degrees, and a reference needs at "
+                f"least {size // 2} over {needed:.0f}"
+            )
+
+
+def _centre(sample: list[np.ndarray], angles_degrees: Any) -> float:
+    """The median over the rows that show one, since some may pass above the object."""
+    centres, reasons = [], []
+    for sinogram in sample:
+        try:
+            centres.append(find_centre(sinogram, angles_degrees))
+        except Unusable as reason:
+            reasons.append(reason)
+    if not centres:
+        raise reasons[len(reasons) // 2]
+    return float(np.median(centres))

@@ -1,0 +1,101 @@
+"""From a scanner's many views and fine bins to as many as a grid can use, and the noise that is left."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctuq.physics.beam import Beam
+
+# Averaged views may carry a point at the image's edge this many pixels to either side.
+_BLUR_PIXELS = 0.6
+# Differences of this order along the detector leave the noise, and little of the object's shape.
+_ORDER = 6
+# The median of |x| for a standard normal x.
+_MEDIAN_SIZE = 0.6745
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """View k of `beam` is the mean of a file's views `groups[k]`, of which the middle one has its angle.
+
+    Each bin is the mean of `width` bins of the file, from its bin `first` on.
+    """
+
+    beam: Beam
+    groups: list[np.ndarray]
+    first: int
+    width: int
+
+    @classmethod
+    def of(cls, beam: Beam, own: Beam) -> "Averaging":
+        """For a file with the rays `beam`, to about the sampling of `own`. Coarser sampling is kept."""
+        groups = _view_groups(beam, own.arc_degrees / own.views)
+        width = min(max(round(own.axis_bin_pixels / beam.axis_bin_pixels), 1), beam.bins)
+        first = beam.bins % width // 2
+        coarse = replace(
+            beam,
+            angles_degrees=tuple(beam.angles_degrees[group[len(group) // 2]] for group in groups),
+            bins=beam.bins // width,
+            bin_pixels=beam.bin_pixels * width,
+            centre_bin=(beam.centre_bin - first - (width - 1) / 2) / width,
+        )
+        return cls(coarse, groups, first, width)
+
+    def __call__(self, sinogram: np.ndarray) -> np.ndarray:
+        """A view of zeros was not measured, so it stays zero, and is in no mean."""
+        used = sinogram[:, self.first : self.first + self.beam.bins * self.width]
+        binned, measured = used.reshape(len(used), -1, self.width).mean(2), sinogram.any(1)
+        views = (one if measured[one].all() else one[len(one) // 2, None] for one in self.groups)
+        return np.stack([binned[one].mean(0) for one in views])
+
+    def noise(self, sinogram: np.ndarray) -> float:
+        """The standard deviation, once averaged, of white noise in a file's rays through the object.
+
+        The object's own grain counts as noise too.
+        """
+        inner = sinogram[:, _ORDER // 2 : -_ORDER // 2]
+        if not (through := inner > 0.2 * sinogram.max(initial=0)).any():
+            return 0.0
+        differences = np.diff(sinogram, _ORDER)[through] / math.sqrt(math.comb(2 * _ORDER, _ORDER))
+        averaged = self.width * np.median([len(group) for group in self.groups])
+        return float(np.median(np.abs(differences)) / _MEDIAN_SIZE / math.sqrt(averaged))
+
+
+def along_arc(angles_degrees: Sequence[float]) -> tuple[np.ndarray, bool]:
+    """Each view's degrees past the start of its arc, which follows the widest gap, and if it is a circle."""
+    places = np.round(np.asarray(angles_degrees) % 360, 4) % 360
+    ring = np.unique(places)
+    gaps = np.diff(ring, append=ring[0] + 360)
+    closed = len(ring) > 2 and gaps.max() <= 1.5 * np.sort(gaps)[-2]
+    start = places[0] if closed else ring[(gaps.argmax() + 1) % len(ring)]
+    return np.round(places - start, 4) % 360, bool(closed)
+
+
+def _view_groups(beam: Beam, step_degrees: float) -> list[np.ndarray]:
+    """Every so many views, at most `step_degrees` apart, each with those that it averages.
+
+    Both ends of an arc are kept. A view averages its repeats, and neighbours only in pairs, one as far
+    before it as one after.
+    """
+    along, closed = along_arc(beam.angles_degrees)
+    places, at = np.unique(along, return_inverse=True)
+    span, steps = (360, len(places)) if closed else (places[-1], len(places) - 1)
+    stride = math.floor(step_degrees * steps / span + 1e-3) if steps else 1
+    if stride < 2:
+        return [np.flatnonzero(at == place) for place in dict.fromkeys(at)]
+    targets = np.linspace(0, span, math.ceil(steps / stride) + (not closed), endpoint=not closed)
+    reach = min(math.degrees(_BLUR_PIXELS / (beam.size / 2)), 0.499 * stride * span / steps)
+    groups = []
+    for middle in np.unique([np.abs(places - target).argmin() for target in targets]):
+        side = 0
+        while side < middle < len(places) - 1 - side:
+            before, after = np.diff(places[[middle - side - 1, middle, middle + side + 1]])
+            if max(before, after) > reach or abs(before - after) > 0.1 * reach:
+                break
+            side += 1
+        near = [np.flatnonzero(at == place) for place in range(middle - side, middle + side + 1)]
+        repeats = min(map(len, near))
+        groups.append(np.concatenate([views[:repeats] for views in near]))
+    return groups
