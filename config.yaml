@@ -108,7 +108,7 @@ methods:
 rcps:
   epsilon: 0.1
   delta: 0.05
-  bound: hoeffding  # of the delivered intervals: hoeffding, hb, wsr or crc
+  bound: hoeffding  # of the delivered intervals: hoeffding, hb, wsr, or crc, which is weaker: in expectation, with no delta
   procedure: additive  # of the delivered intervals
   procedures: [additive, scaled, krcps, tissue, entrywise]
   groups: 8  # the K of krcps, which is a variant of K-RCPS

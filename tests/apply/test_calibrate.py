@@ -118,6 +118,26 @@ def test_it_names_krcps_as_a_variant_and_shows_the_notices_of_volumes(copied, sc
     assert "Check scan.nii: its qform and sform differ" in said
 
 
+def test_crc_calibrates_on_nine_patients_and_every_result_says_that_it_is_weaker(
+    study, scans_of, tmp_path, capsys
+):
+    scans, new, out = scans_of("calibration"), tmp_path / "new", tmp_path / "out"
+    for patient in sorted(scans.iterdir())[9:]:
+        shutil.rmtree(patient)
+    command = ["calibrate", study.path, "--data", scans, "--out", new, "--method=dps"]
+    assert "--bound=crc needs only 9, but its promise is weaker" in refusal(*command)
+    ctuq_command(*command, "--bound=crc")
+    said = " ".join(capsys.readouterr().out.split())
+    (row,) = select(ctuq.load_study(new).tables["rcps"], chosen=True).to_dict("records")
+    assert (row["n_units"], row["calibration_risk"], pd.isna(row["delta"])) == (9, 0, True)
+    ctuq_command("reconstruct", new, min(scans.iterdir()), "--out", out, "--method=dps")
+    for text in (said, (out / "viewer.html").read_text(), result := (out / "result.json").read_text()):
+        assert "In expectation over the calibration set" in text
+        assert "is weaker" in text
+        assert "confidence" not in text
+    assert json.loads(result)["delta"] is None
+
+
 def test_no_study_is_written_over(study, copied, scans_of):
     before, data = contents(copied), scans_of("test")
     for out in (copied, copied / "site"):

@@ -144,6 +144,22 @@ def test_five_patients_decide_nothing_and_six_can(verdict):
     assert first(6)["verdict"]["rcps"] == verdict
 
 
+@pytest.mark.parametrize(("status", "verdict"), [("ok", HOLDS), ("infeasible: needs 29", UNKNOWN)])
+def test_the_claim_about_rcps_is_not_judged_on_crc(status, verdict):
+    tables, crc = tables_for(HOLDS), tables_for(FAILS)
+    rows = [
+        ("hoeffding", False, "infeasible: needs 150", 150),
+        ("wsr", False, status, None if status == "ok" else 29),
+        ("crc", True, "ok", None),
+    ]
+    fits = pd.DataFrame(rows, columns=["bound", "chosen", "status", "n_needed"])
+    tables["rcps"] = fits.assign(method="dps", procedure="additive")
+    tables["losses"] = pd.concat([tables["losses"], crc["losses"].assign(bound="crc")])
+    finding = judged(tables).loc["rcps"]
+    assert finding["verdict"] == verdict
+    assert ("(additive, wsr)" if status == "ok" else status) in finding["measured"]
+
+
 def test_every_row_says_that_the_test_data_differ_and_whom_the_paper_speaks_of():
     assert set(judged_for(HOLDS)["note"]) == {"the test data differ"}
     notes = judged({name: table.replace("dps", "mine") for name, table in tables_for(HOLDS).items()}, "mine")

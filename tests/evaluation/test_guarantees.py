@@ -58,6 +58,19 @@ def test_the_true_risk_exceeds_epsilon_in_at_most_delta_of_the_draws(procedure, 
     assert risks.mean() > EPSILON / 5, "the intervals are needlessly wide"
 
 
+@pytest.mark.parametrize("patients", [9, 16, 60])
+@pytest.mark.parametrize("procedure", PROCEDURES)
+def test_under_crc_each_promised_risk_is_near_epsilon_on_average_but_often_above(procedure, patients):
+    rules = [rule for fit in fits(patients) for rule in fit["rules"]]
+    rules = [rule for rule in rules if (rule["procedure"], rule["bound"]) == (procedure, "crc")]
+    for region in PROMISED.get(procedure, EVERYWHERE):
+        risks = np.array([worst_risk(rule, [region]) for rule in rules])
+        error = 2.5 * risks.std() / DRAWS**0.5
+        # The lower end is the paper's Theorem 2.
+        assert EPSILON - 2 / (rules[0]["n_units"] + 1) - error < risks.mean() < EPSILON + error
+        assert (risks > EPSILON).any()
+
+
 @pytest.mark.parametrize("regions", PROMISED)
 def test_control_of_the_average_does_not_keep_the_stronger_promises(regions):
     risks = [worst_risk(chosen_fit(fit, "scaled"), PROMISED[regions]) for fit in fits(60)]

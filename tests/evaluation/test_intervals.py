@@ -100,9 +100,27 @@ def test_the_table_describes_the_applied_intervals_patient_by_patient(fitted, pr
 
 
 def test_every_feasible_rule_repairs_the_coverage(tables):
-    rows = tables["rcps"].query("status == 'ok'")
+    rows = tables["rcps"].query("status == 'ok' and bound != 'crc'")
     assert len(rows) == 2 * len(PROCEDURES)
     assert rows["test_risk"].max() < 0.1 < rows["test_risk_before"].min()
+
+
+def test_crc_has_a_narrower_row_for_every_procedure_and_no_delta(tables):
+    crc, wsr = (tables["rcps"].query("bound == @bound").set_index("procedure") for bound in ("crc", "wsr"))
+    assert list(crc.index) == list(PROCEDURES)
+    assert crc["delta"].isna().all()
+    assert (wsr["delta"] == 0.05).all()
+    assert (crc["mean_width_hu"] < wsr["mean_width_hu"]).all()
+    assert crc["test_risk"].tolist() == pytest.approx([0.09] * len(PROCEDURES), abs=0.01)
+
+
+def test_crc_sets_a_tissues_lambda_on_the_patients_who_have_it():
+    records = cohort(12)[0] + cohort(8, np.minimum(IMAGE, 0.26))[0]
+    levels = LEVELS | {"bound": "crc", "procedures": ["tissue"]}
+    fit = chosen_fit(calibrate(records, [*map(str, range(20))], domain=CHEST, **levels), "tissue")
+    misses = np.array([missed(*apply_fit(fit, one, CHEST), one["truth"]) for one in records])
+    # Of 12 × 8 pixels of bone, 8 × (0.1 × 13 − 1) may be missed, and of 20 × 32 of lung, 32 × (0.1 × 21 − 1).
+    assert (misses[:12, IMAGE == BONE].sum(), misses[:, IMAGE == LUNG].sum()) == (2, 35)
 
 
 def test_krcps_is_narrower_than_one_lambda_when_the_spread_is_misshapen(tables):

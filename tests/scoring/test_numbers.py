@@ -87,6 +87,16 @@ def test_the_tables_do_not_depend_on_the_unit(tmp_path, low, high):
         pd.testing.assert_frame_equal(*tables, rtol=1e-4)
 
 
+def test_nine_patients_are_enough_for_crc_which_is_said_to_be_weaker(tmp_path, capsys):
+    out = score(tmp_path, gaussian_set(12) | {"split": SPLIT[31:43]}, "--bound", "CRC")
+    rcps, said = row(out, "rcps", procedure="additive", chosen=True), capsys.readouterr().out
+    assert (rcps["bound"], rcps["n_units"], rcps["status"]) == ("crc", 9, "ok")
+    assert np.isnan(rcps["delta"])
+    assert "With CRC (additive, crc, epsilon 0.1, in expectation)" in said
+    assert "is weaker" in " ".join(said.split())
+    assert "is weaker" in (out / "score.json").read_text()
+
+
 def test_patients_and_not_images_are_the_units_of_the_guarantee(tmp_path, capsys):
     out = score(tmp_path, gaussian_set(48) | {"split": SPLIT, "patient": np.arange(48) // 4})
     rcps = row(out, "rcps", procedure="additive", bound="wsr")

@@ -5,7 +5,15 @@ import pytest
 from scipy.optimize import brentq
 from scipy.stats import binom
 
-from ctuq.stats.bounds import BOUNDS, highest_accepted_loss, passes, units_needed, upper_bound, upper_bounds
+from ctuq.stats.bounds import (
+    BOUNDS,
+    CONFIDENCE_BOUNDS,
+    highest_accepted_loss,
+    passes,
+    units_needed,
+    upper_bound,
+    upper_bounds,
+)
 
 
 def plain_wsr(losses, delta):
@@ -61,7 +69,7 @@ def test_the_worst_losses_give_a_bound_of_one(bound, losses):
     assert upper_bound(losses, 0.05, bound) == 1
 
 
-@pytest.mark.parametrize("bound", BOUNDS)
+@pytest.mark.parametrize("bound", CONFIDENCE_BOUNDS)
 @pytest.mark.parametrize("count", [42, 200])
 @pytest.mark.parametrize("shape", [(0.01, 0.09), (0.5, 4.5), (20, 180), (0.05, 0.05)])
 def test_a_bound_is_below_the_true_risk_in_at_most_delta_of_the_draws(bound, count, shape):
@@ -71,7 +79,7 @@ def test_a_bound_is_below_the_true_risk_in_at_most_delta_of_the_draws(bound, cou
     assert broken.sum() <= binom.ppf(0.999, draws, delta)
 
 
-@pytest.mark.parametrize(("bound", "needed"), [("hoeffding", 150), ("hb", 29), ("wsr", 32)])
+@pytest.mark.parametrize(("bound", "needed"), [("hoeffding", 150), ("hb", 29), ("wsr", 32), ("crc", 9)])
 def test_the_number_of_units_needed_is_the_least_that_works(bound, needed):
     assert units_needed(0.1, 0.05, bound) == needed
     assert upper_bound([0] * needed, 0.05, bound) <= 0.1 < upper_bound([0] * (needed - 1), 0.05, bound)

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom, norm
 
 from ctuq.errors import InputError
-from ctuq.stats.bounds import BOUNDS, upper_bound
+from ctuq.stats.bounds import BOUNDS, CONFIDENCE_BOUNDS, upper_bound
 from ctuq.stats.rcps import calibrate_rcps
 from ctuq.stats.stretch import missed, shortfall, stretch
 
@@ -60,7 +60,7 @@ def test_copies_of_a_slice_add_no_evidence():
     assert (copied.lam, copied.n_units) == (once.lam, 50)
 
 
-@pytest.mark.parametrize(("bound", "needed"), [("hoeffding", 150), ("hb", 29), ("wsr", 32)])
+@pytest.mark.parametrize(("bound", "needed"), [("hoeffding", 150), ("hb", 29), ("wsr", 32), ("crc", 9)])
 def test_too_few_patients_are_infeasible_and_the_stated_number_will_do(bound, needed):
     arrays = intervals(300, 0.1)
     with pytest.raises(InputError, match=f"^infeasible: needs at least {needed} "):
@@ -68,7 +68,7 @@ def test_too_few_patients_are_infeasible_and_the_stated_number_will_do(bound, ne
     assert calibrate_rcps(*arrays, bound=bound, groups=np.arange(300) % needed).risk_bound <= 0.1
 
 
-@pytest.mark.parametrize("bound", BOUNDS)
+@pytest.mark.parametrize("bound", CONFIDENCE_BOUNDS)
 def test_the_true_risk_exceeds_epsilon_in_at_most_delta_of_the_draws(bound):
     """A patient's pixels all share one error: the hardest case for a bound."""
     random, draws, zeros = np.random.default_rng(0), 100, np.zeros((120, 3))

@@ -100,7 +100,7 @@ def test_an_ambiguous_file_is_refused_with_the_cause(content, message, tmp_path)
         ("scan.snr_db=yes", "scan.snr_db"),
         ("methods.dps.steps=true", "methods.dps.steps"),
         ("rcps.epsilon=10", "rcps.epsilon is 10, but it should be less than 1"),
-        ("rcps.bound=bernstein", "'hoeffding', 'hb' or 'wsr'"),
+        ("rcps.bound=bernstein", "'hoeffding', 'hb', 'wsr' or 'crc'"),
         ("ensemble.seeds=[1,1]", "lists a value twice"),
         ("ensemble.seeds=5", "ensemble.seeds is 5, but it should be a valid list"),
         ("ensemble.samples=2", "raise ensemble.samples"),

@@ -1,9 +1,11 @@
 """What a method's intervals promise, or why they promise nothing."""
 
 from ctuq.apply.loaded_method import Method
+from ctuq.evaluation.promise import promise
 
 
 def guarantee(method: Method) -> str:
+    subject = method.domain.subject
     if not method.samples:
         return f"{method.name} gives one answer: no uncertainty, no interval and no guarantee."
     if method.fit is None:
@@ -11,7 +13,7 @@ def guarantee(method: Method) -> str:
         status = next(fit["status"] for fit in fits if fit["chosen"] and fit["procedure"] == procedure)
         return (
             f"There are no intervals and no guarantee, since the study's calibration is {status}. "
-            "`ctuq calibrate` can set them on enough patients."
+            f"`ctuq calibrate` can set them on enough {subject}s."
         )
     if method.changed:
         return (
@@ -19,12 +21,8 @@ def guarantee(method: Method) -> str:
             f"{method.changed}. Rely on neither the intervals nor the review flag until `ctuq run` or "
             "`ctuq calibrate` has set them again."
         )
-    regions = " and ".join(", ".join(method.domain.regions.values()).lower().rsplit(", ", 1))
-    where = {"tissue": f" in each of {regions}", "entrywise": " in each block of the image"}
     return (
-        f"With {100 * (1 - method.fitted['delta']):g}% confidence, the intervals miss at most "
-        f"{100 * method.fitted['epsilon']:g}% of a patient's pixels"
-        f"{where.get(method.fit['procedure'], '')}, on average over patients. The guarantee holds only "
-        f"for patients like the calibration set's ({method.review['n_units']} patients), measured in the "
-        "same way. One patient, slice or lesion can fare worse."
+        f"{promise({**method.fitted, **method.fit}, method.domain)} The guarantee holds only for {subject}s "
+        f"like the calibration set's ({method.review['n_units']} {subject}s), measured in the same way. "
+        f"One {subject}, slice or {'lesion' if subject == 'patient' else 'detail'} can fare worse."
     )

@@ -22,6 +22,7 @@ from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import Records
 from ctuq.io.tables import as_stored, write_csv
 from ctuq.io.text import as_text
+from ctuq.stats.bounds import delta_of
 
 SUMMARY, SKIPPED, VIEWER = "summary.csv", "skipped.csv", "viewer.html"
 
@@ -108,7 +109,7 @@ def _facts(method: Method) -> dict[str, Any]:
         "study_files": method.files,
         "void": method.changed,
         "epsilon": method.fitted.get("epsilon"),
-        "delta": method.fitted.get("delta"),
+        "delta": delta_of(method.fitted["bound"], method.fitted["delta"]) if method.fitted else None,
         "rule": method.fit,
         "review": method.review,
     }

@@ -8,7 +8,8 @@ from ctuq import __version__
 from ctuq.apply.scoring.score_options import ALPHA, KRCPS, Options
 from ctuq.layout import PRESETS, TARGETS
 
-_BOUNDS = ("hoeffding", "hb", "wsr")
+_BOUNDS = ("hoeffding", "hb", "wsr", "crc")
+_CRC = "crc needs the fewest patients, but its promise is weaker: in expectation, with no delta"
 _PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 
 
@@ -76,7 +77,7 @@ def _calibrate(parser: ArgumentParser) -> None:
     change = partial(group.add_argument, default=SUPPRESS)
     change("--epsilon", type=float, help="the share of pixels that intervals may miss")
     change("--delta", type=float, help="the chance that this guarantee fails")
-    change("--bound", type=str.lower, choices=_BOUNDS, help="the confidence bound")
+    change("--bound", type=str.lower, choices=_BOUNDS, help=f"the bound on the risk; {_CRC}")
     change("--slices-per-patient", type=_slice_count, metavar="N", help="a count, or all")
 
 
@@ -102,7 +103,7 @@ def _score(parser: ArgumentParser) -> None:
     ends("--hu", help="the HU of those ends (default -1000 3000, or the range if it starts at -100 or less)")
     add("--epsilon", type=float, help="the share of pixels that intervals may miss (default %(default)s)")
     add("--delta", type=float, help="the chance that this guarantee fails (default %(default)s)")
-    choose("--bound", choices=_BOUNDS, help=f"the bound {delivered} (default %(default)s)")
+    choose("--bound", choices=_BOUNDS, help=f"the bound {delivered} (default %(default)s); {_CRC}")
     choose("--procedure", choices=_PROCEDURES, help=f"{delivered}, such as {KRCPS} (default %(default)s)")
     add("--alpha", type=float, help=f"raw intervals are the 1 - alpha sample quantiles (default {ALPHA})")
     add("--eps", type=float, help="least standard deviation, as a share of the range (default %(default)s)")

@@ -5,16 +5,22 @@ from typing import Any
 
 from ctuq.apply.notices import RESEARCH_ONLY
 from ctuq.apply.recalibrate import recalibrate
-from ctuq.apply.scoring.score_options import describe_rcps
+from ctuq.apply.scoring.score_options import describe_rcps, risk_control_name
 from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
+from ctuq.evaluation.promise import promise
 from ctuq.io.tables import rounded, select
 
 
 def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: Any) -> None:
     done = recalibrate(study, data, out, method, changes, Progress())
     counts = f"Patients: {done.slices['patient'].nunique():,}. Slices: {len(done.slices):,}."
-    say(f"{counts} RCPS: {describe_rcps(done.settings['rcps'])}.", *done.patient_notes, *done.scan_notices)
+    rcps = done.settings["rcps"]
+    say(
+        f"{counts} {risk_control_name(rcps['bound'])}: {describe_rcps(rcps)}.",
+        *done.patient_notes,
+        *done.scan_notices,
+    )
     if done.left_out:
         say(f"Patients left out, which data/left_out.json lists with the reasons: {len(done.left_out):,}.")
     if len(done.skipped):
@@ -29,4 +35,4 @@ def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: 
     scope = "The guarantee now holds for patients like these, measured as the study measures them."
     if done.patient_notes:
         scope += " It takes each inferred patient for a different person, and is void if they are not."
-    say("", scope, RESEARCH_ONLY, "", f"New study: {out}")
+    say("", promise(rcps, domain_of(done.settings)), scope, RESEARCH_ONLY, "", f"New study: {out}")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.apply.scoring.score import score_samples
-from ctuq.apply.scoring.score_options import Options, describe_rcps
+from ctuq.apply.scoring.score_options import Options, describe_rcps, risk_control_name
 from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
@@ -33,7 +33,7 @@ def score(samples: Path, out: Path, **given: Any) -> None:
             cell("rcps", column, procedure=options.procedure, chosen=True)
             for column in ("status", "test_risk_before", "test_risk", "mean_width_before_hu", "mean_width_hu")
         )
-        name = f"RCPS ({describe_rcps(given)})"
+        name = f"{risk_control_name(options.bound)} ({describe_rcps(given)})"
         say(f"Raw intervals miss {before} of the pixels, and are {width_before} {unit} wide.")
         say(
             f"With {name} they miss {after}, at {width} {unit}." if status == "ok" else f"{name} is {status}."

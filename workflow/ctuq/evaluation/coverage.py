@@ -10,7 +10,7 @@ import pandas as pd
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import mean_share
 from ctuq.evaluation.procedures import IntervalFit, Prediction, block_labels
-from ctuq.stats.bounds import BOUNDS
+from ctuq.stats.bounds import BOUNDS, delta_of
 from ctuq.stats.search import LossCurves
 from ctuq.stats.stretch import cut, missed, stretch
 
@@ -48,7 +48,9 @@ class Tally:
             name: np.zeros((shape[0], len(curve["lambda"]))) for name, curve in fitted["curves"].items()
         }
 
-    def add(self, prediction: Prediction, patient: str) -> None:
+    def add(self, prediction: Prediction, patient: str, own: Sequence[IntervalFit] = ()) -> None:
+        """The fits in `own` stand in, for this slice, for those of the same procedure and bound."""
+        stand_ins = {_name(fit): fit for fit in own}
         row, limits, shape = self._rows[patient], self._fitted["limits"], self._pixels.shape[1:]
         cells = block_labels(prediction.truth.shape, self._fitted["blocks"]) * shape[1] + prediction.regions
         body = (prediction.regions != self._domain.outside).astype(np.float64)
@@ -58,7 +60,7 @@ class Tally:
 
         self._pixels[row] += by_cell(cells)
         for fit, counts in [(None, self._raw), *self._fits]:
-            amounts = 0.0 if fit is None else prediction.amounts(fit)
+            amounts = 0.0 if fit is None else prediction.amounts(stand_ins.get(_name(fit), fit))
             uncut = stretch(prediction.lower, prediction.upper, amounts)
             low, high = cut(*uncut, limits)
             counts.misses[row] += by_cell(cells[missed(low, high, prediction.truth)])
@@ -68,22 +70,30 @@ class Tally:
             lams = np.array(self._fitted["curves"][procedure]["lambda"])
             misses[row] += LossCurves([prediction.scores(procedure, limits)]).steps_above(lams)[:, 0]
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "rcps": self.summary(),
+            "losses": self.losses(),
+            "risk_curves": self.risk_curves(),
+            "blocks": self.block_map(),
+        }
+
     def summary(self) -> pd.DataFrame:
         """A row for each procedure and bound. An infeasible one has only the raw intervals' numbers."""
         raw = self._rates_and_widths(self._raw)
         shared = {
             "epsilon": self._fitted["epsilon"],
-            "delta": self._fitted["delta"],
             "test_risk_before": raw["test_risk"],
             "mean_width_before_hu": raw["mean_width_hu"],
         }
         tested = {_name(fit): self._rates_and_widths(counts) for fit, counts in self._fits}
         rows = [
             {**fit, **shared, **_lambda(fit, self._domain), **tested.get(_name(fit), {})}
+            | {"delta": delta_of(fit["bound"], self._fitted["delta"])}
             for fit in self._fitted["rules"]
         ]
         columns = [*_BEFORE_REGIONS, *self._region_columns, *_AFTER_REGIONS]
-        return pd.DataFrame(rows, columns=columns).astype({"n_needed": "Int64"})
+        return pd.DataFrame(rows, columns=columns).astype({"n_needed": "Int64", "delta": float})
 
     def losses(self) -> pd.DataFrame:
         """A row for each feasible fit and test patient."""
@@ -135,8 +145,13 @@ class Tally:
         }
 
 
+def common_lambda(fit: IntervalFit) -> float:
+    """The λ of all the fit's groups, or NaN if they differ."""
+    return fit["lambdas"][0] if len(set(fit["lambdas"])) == 1 else np.nan
+
+
 def _lambda(fit: IntervalFit, domain: Domain) -> dict[str, float]:
-    lam = fit["lambdas"][0] if len(set(fit["lambdas"])) == 1 else np.nan
+    lam = common_lambda(fit)
     return {"lambda": lam, "lambda_hu": lam * _unit_per_lambda(fit["procedure"], domain)}
 
 

@@ -12,7 +12,14 @@ from ctuq.evaluation.predictions import Records
 from ctuq.evaluation.procedures import IntervalFit, Prediction
 from ctuq.seeds import derive_seed
 from ctuq.stats.allocation import WidthTradeOff
-from ctuq.stats.bounds import BOUNDS, highest_accepted_loss, shuffled, units_needed, upper_bounds
+from ctuq.stats.bounds import (
+    BOUNDS,
+    CONFIDENCE_BOUNDS,
+    highest_accepted_loss,
+    shuffled,
+    units_needed,
+    upper_bounds,
+)
 from ctuq.stats.needs import allocating, patients_needed
 from ctuq.stats.search import InfeasibleError, LossCurves, smallest_lambda
 from ctuq.stats.stretch import Limits, shifted
@@ -53,8 +60,6 @@ class Fitter:
         form = {"procedure": "krcps", "edges": trade_off.edges.tolist(), "n_units": len(others)}
 
         def solve(bound: str) -> list[float]:
-            if len(self.patients) < (needed := patients_needed("krcps", self.epsilon, self.delta, bound)):
-                raise InfeasibleError(len(self.patients), needed)
             offsets = trade_off.narrowest(highest_accepted_loss(len(others), self.epsilon, self.delta, bound))
             curves = self._curves(
                 others, lambda one: one.scores("krcps", self.limits) - offsets[one.groups(form)]
@@ -72,8 +77,10 @@ class Fitter:
         def solve(bound: str) -> list[float]:
             needed = units_needed(self.epsilon, self.delta, bound)
             for name, curves in zip(self.domain.regions, regions, strict=True):
-                if len(curves) < needed <= len(self.patients):
-                    raise InfeasibleError(len(curves), needed, f"patients with {name.replace('_', ' ')}")
+                if len(curves) < needed:
+                    raise InfeasibleError(
+                        len(curves), needed, f"{self._plural} with {name.replace('_', ' ')}"
+                    )
             lams = self._simultaneous(regions, bound)
             # What lies outside is no part of the joint promise, so it takes none of the regions' δ.
             return lams + (self._one_lambda(outside, bound) if len(outside) >= needed else [max(lams)])
@@ -85,6 +92,10 @@ class Fitter:
         solve = partial(self._simultaneous, self._group_curves(form, blocks**2))
         return self._fits(form, solve)
 
+    @property
+    def _plural(self) -> str:
+        return f"{self.domain.subject}s"
+
     def _one_lambda(self, curves: LossCurves, bound: str) -> list[float]:
         return [shifted(smallest_lambda(curves, self.epsilon, self.delta, bound))]
 
@@ -94,16 +105,18 @@ class Fitter:
         With many patients each group gets its own λ at δ/K. With few, that level leaves little or no room
         for misses, so all share the largest of the λ found at δ. That needs no correction: the shared λ
         is too small only if the hardest group's own is, and the population fixes which group that is.
+
+        `crc` has no δ to split. Each group's own λ, set on the patients who have that group, holds its risk
+        at ε in expectation. That is K promises, and none about the worst of the K risks.
         """
-        share = self.delta / len(groups)
-        fewest = min(map(len, groups))
-        if fewest < (needed := units_needed(self.epsilon, self.delta, bound)):
-            raise InfeasibleError(len(self.patients), needed)
+        if bound not in CONFIDENCE_BOUNDS:
+            return [self._one_lambda(curves, bound)[0] for curves in groups]
+        share, fewest = self.delta / len(groups), min(map(len, groups))
         separate = units_needed(self.epsilon, share, bound)
         if len(self.patients) < 2 * separate:
             return [max(self._one_lambda(curves, bound)[0] for curves in groups)] * len(groups)
         if fewest < separate:
-            raise InfeasibleError(fewest, separate, "patients with each tissue")
+            raise InfeasibleError(fewest, separate, f"{self._plural} with each tissue")
         return [shifted(smallest_lambda(curves, self.epsilon, share, bound)) for curves in groups]
 
     def _fits(self, form: IntervalFit, solve: Callable[[str], list[float]]) -> list[IntervalFit]:
@@ -111,7 +124,10 @@ class Fitter:
         limits = None if self.limits is None else list(self.limits)
         fits: list[IntervalFit] = []
         for bound in BOUNDS:
+            needed = patients_needed(form["procedure"], self.epsilon, self.delta, bound)
             try:
+                if len(self.patients) < needed:
+                    raise InfeasibleError(len(self.patients), needed, self._plural)
                 outcome: dict[str, Any] = {"status": "ok", "lambdas": solve(bound), "n_needed": None}
             except InfeasibleError as error:
                 outcome = {"status": str(error), "lambdas": [], "n_needed": error.needed}

@@ -96,9 +96,4 @@ def assess(
     tally = Tally(fitted, patients, domain)
     for record, patient in zip(test_records, patients, strict=True):
         tally.add(Prediction(record, domain), patient)
-    return {
-        "rcps": tally.summary(),
-        "losses": tally.losses(),
-        "risk_curves": tally.risk_curves(),
-        "blocks": tally.block_map(),
-    }
+    return tally.tables()

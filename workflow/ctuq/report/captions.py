@@ -9,6 +9,10 @@ from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.names import PROCEDURES
 from ctuq.report.results import Results
 
+_WEAKER = (
+    "CRC, conformal risk control, has a weaker promise: in expectation over the calibration set, with no δ."
+)
+
 
 def measured(name: str, results: Results) -> str:
     """A sentence with the main number of the figure `name`, for each method."""
@@ -44,7 +48,18 @@ def measured(name: str, results: Results) -> str:
     }
     lead, rows, *columns = quoted[kind]
     values = [f"{results.title(row['method'])} {cell(row, *columns)}" for row in rows.to_dict("records")]
-    return f"{lead}: {'; '.join(values)}." if values else ""
+    sentence = f"{lead}: {'; '.join(values)}." if values else ""
+    return f"{sentence} {_WEAKER}".lstrip() if _shows_crc(kind, results) else sentence
+
+
+def _shows_crc(kind: str, results: Results) -> bool:
+    """The figure `risk` shows every bound that the study has, and the other intervals the chosen one."""
+    if kind == "risk":
+        return "crc" in results.summary("risk_curves")
+    return (
+        kind in ("losses", "widths", "profile", "tissues", "blocks")
+        and results.settings["rcps"]["bound"] == "crc"
+    )
 
 
 def _maps(results: Results, sampler: str, metal: bool) -> str:

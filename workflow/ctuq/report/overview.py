@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.evaluation.promise import promise
 from ctuq.io.tables import MISSING, select
 from ctuq.physics.scan_settings import describe_grid
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
@@ -83,15 +84,14 @@ def _notes(results: Results) -> Iterator[str]:
         yield describe_grid(results.settings["data"]["size"], results.settings["scan"])
     if not results.samplers:
         return
-    procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else f"{rcps['procedure']} RCPS"
+    procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else rcps["procedure"]
     yield "Body MACE: the calibration error within the body; lower is better."
     yield (
         "Test risk, Width: the share of pixels missed by the calibrated intervals, and their mean width "
-        f"({procedure}, {rcps['bound']} bound, risk at most {rcps['epsilon']:g} "
-        f"{'in each tissue ' * (rcps['procedure'] == 'tissue')}with probability {1 - rcps['delta']:g})."
+        f"({procedure}, {rcps['bound']} bound)."
     )
-    for status in select(infeasible(results), procedure=rcps["procedure"], chosen=True)["status"]:
-        yield f"These intervals are {status}."
+    for status in results.delivered["status"].unique():
+        yield promise(rcps, results.domain) if status == "ok" else f"These intervals are {status}."
     if "metal" in results.shifts:
         yield "Metal: the rise of epistemic uncertainty near implants, and how well it finds their slices."
     if members := collapsed(results):

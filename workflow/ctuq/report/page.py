@@ -8,6 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.evaluation.promise import promise
 from ctuq.io.tables import rounded
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS
@@ -65,6 +66,7 @@ def render(results: Results) -> str:
         diverged=diverged(results),
         skipped=len(skipped),
         infeasible=infeasible(results),
+        promise=lambda **changes: promise(results.settings["rcps"] | changes, results.domain),
         provenance=_provenance(results),
         cheap_forms=_cheap_forms(results),
         ENSEMBLE=ENSEMBLE,

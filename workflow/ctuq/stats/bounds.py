@@ -2,6 +2,10 @@
 
 Each bound is written as a test of a risk R: the bound is the smallest R that passes. The search for λ
 only ever asks whether ε passes, which needs no root finding.
+
+`crc`, conformal risk control (Angelopoulos and others, 2022), is searched in the same way but is no
+confidence bound. The least λ with (n·mean loss + 1)/(n + 1) ≤ ε has a risk of at most ε in expectation over
+the n calibration units, which is weaker, and has no δ.
 """
 
 import math
@@ -17,22 +21,26 @@ from ctuq.errors import InputError
 from ctuq.io.array_like import as_array
 from ctuq.seeds import derive_seed
 
-BOUNDS = ("hoeffding", "hb", "wsr")
+CONFIDENCE_BOUNDS = ("hoeffding", "hb", "wsr")
+BOUNDS = (*CONFIDENCE_BOUNDS, "crc")
+# Coarser than the rounding errors of a sum of losses, and finer than one pixel of any calibration set.
+_CRC_DECIMALS = 13
 _BISECTIONS = 50
 _LEAST_EPSILON = 1e-5
 
 
 def upper_bound(losses: ArrayLike, delta: float, bound: str, *, seed: int = 0) -> float:
-    """An upper confidence bound on the expected loss.
+    """An upper confidence bound on the expected loss, or the criterion of conformal risk control.
 
     Args:
         losses: (n,) independent losses in [0, 1].
-        delta: The chance that the bound may fail, between 0 and 1.
-        bound: "hoeffding", "hb" (Hoeffding–Bentkus) or "wsr" (Waudby-Smith and Ramdas).
+        delta: The chance that the bound may fail, between 0 and 1. It has no effect on "crc".
+        bound: "hoeffding", "hb" (Hoeffding–Bentkus), "wsr" (Waudby-Smith and Ramdas) or "crc".
         seed: Of the shuffle for WSR, which takes the losses in turn and would be misled by sorted ones.
 
     Returns:
-        A number of at most 1 that is at least the expected loss with probability 1 − `delta`.
+        A number of at most 1 that is at least the expected loss with probability 1 − `delta`. For "crc" it
+        is (n·mean loss + 1)/(n + 1), which is weaker: it is at least the expected loss only on average.
     """
     values = as_array(losses, "losses")
     if values.dtype == np.float32:
@@ -56,6 +64,8 @@ def shuffled(units: Iterable[str], seed: int, purpose: str = "bets") -> list[str
 
 def upper_bounds(losses: np.ndarray, delta: float, bound: str) -> np.ndarray:
     """The bound for each row of `losses` (..., n), taken in the order given."""
+    if bound == "crc":
+        return np.round((losses.sum(axis=-1) + 1) / (losses.shape[-1] + 1), _CRC_DECIMALS)
     return _bisect(lambda risk: passes(losses, losses, risk, delta, bound), losses.shape[:-1])
 
 
@@ -67,6 +77,8 @@ def passes(
     The answer is exact where low equals high. Otherwise True is certain, and False may be too cautious.
     """
     n = high.shape[-1]
+    if bound == "crc":
+        return upper_bounds(high, delta, bound) <= np.round(risk, _CRC_DECIMALS)
     if bound == "wsr":
         return _wsr_log_capital(low, high, np.asarray(risk), delta) > -math.log(delta)
     if bound == "hb":
@@ -102,6 +114,11 @@ def highest_accepted_loss(n: int, epsilon: float, delta: float, bound: str) -> f
         return ~passes(losses, losses, epsilon, delta, bound)
 
     return float(_bisect(refused, ()))
+
+
+def delta_of(bound: str, delta: float) -> float | None:
+    """The chance that the bound's promise fails, or None if it holds only in expectation."""
+    return delta if bound in CONFIDENCE_BOUNDS else None
 
 
 def check_bound(bound: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from ctuq.stats.bounds import BOUNDS, units_needed
+from ctuq.stats.bounds import BOUNDS, CONFIDENCE_BOUNDS, units_needed
 
 
 def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) -> int:
@@ -18,27 +18,37 @@ def allocating(patients: int) -> int:
     return max(1, patients // 10)
 
 
-def unmet_need(patients: int, rcps: Mapping[str, Any], option: str) -> str:
+def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str = "patient") -> str:
     """What the settings `rcps` need beyond so many patients, and the cures. "" if there are enough.
 
-    `option` is what a user types before a setting's name: "rcps." or "--".
+    `option` is what a user types before a setting's name: "rcps." or "--". `subject` is the domain's.
     """
     procedure, epsilon, delta, chosen = (rcps[key] for key in ("procedure", "epsilon", "delta", "bound"))
     needed = {bound: patients_needed(procedure, epsilon, delta, bound) for bound in BOUNDS}
     if patients >= needed[chosen]:
         return ""
-    enough = [f"set {option}bound={bound}, which needs {n}, " for bound, n in needed.items() if n <= patients]
-    return (
-        f"the {chosen} bound needs at least {needed[chosen]} at epsilon {epsilon:g} and delta {delta:g}. "
-        f"Add calibration patients, {''.join(enough[-1:])}or raise {option}epsilon."
+    enough = [
+        f"set {option}bound={bound}, which needs {needed[bound]}, "
+        for bound in CONFIDENCE_BOUNDS
+        if needed[bound] <= patients
+    ]
+    levels = f"epsilon {epsilon:g}" if chosen == "crc" else f"epsilon {epsilon:g} and delta {delta:g}"
+    weaker = (
+        f" {option}bound=crc needs only {needed['crc']}, but its promise is weaker: it holds in expectation "
+        "over the calibration set, with no delta."
     )
+    need = (
+        f"the {chosen} bound needs at least {needed[chosen]} at {levels}. "
+        f"Add calibration {subject}s, {''.join(enough[-1:])}or raise {option}epsilon."
+    )
+    return need + weaker if not enough and needed["crc"] <= patients else need
 
 
-def shortage(patients: int, rcps: Mapping[str, Any]) -> list[str]:
+def shortage(patients: int, rcps: Mapping[str, Any], subject: str = "patient") -> list[str]:
     """A warning if so many patients cannot give the intervals that the settings `rcps` ask for."""
-    if not (need := unmet_need(patients, rcps, "rcps.")):
+    if not (need := unmet_need(patients, rcps, "rcps.", subject)):
         return []
     return [
-        "Warning: too few calibration patients, so the intervals will be infeasible and carry no guarantee. "
-        f"There are {patients}, and {rcps['procedure']} with {need}"
+        f"Warning: too few calibration {subject}s, so the intervals will be infeasible and carry no "
+        f"guarantee. There are {patients}, and {rcps['procedure']} with {need}"
     ]

@@ -17,7 +17,10 @@ _PIXELS_TO_GUESS = 20_000
 
 @dataclass(frozen=True)
 class Calibration:
-    """`lam` in the unit of the images, with the mean loss of the `n_units` there and the bound on it."""
+    """`lam` in the unit of the images, with the mean loss of the `n_units` there and the bound on it.
+
+    Under "crc", `risk_bound` is (n·risk + 1)/(n + 1), which is no confidence bound.
+    """
 
     lam: float
     n_units: int
@@ -47,8 +50,9 @@ def calibrate_rcps(
         upper: Their upper ends, nowhere below `lower`.
         truth: The true values, of the same shape.
         epsilon: The limit on the risk, which is the expected share of missed pixels.
-        delta: The chance that the guarantee may fail.
-        bound: "hoeffding", "hb" or "wsr", as in `upper_bound`.
+        delta: The chance that the guarantee may fail. It has no effect on "crc".
+        bound: "hoeffding", "hb" or "wsr", as in `upper_bound`; or "crc", conformal risk control. That needs
+            only 1/epsilon − 1 units, but its guarantee is weaker: in expectation over them, with no delta.
         groups: (images,) names of each image's patient. Losses are averaged within a patient, and the
             patients are the independent units. Without it the images are.
         seed: Fixes the order in which WSR takes the units.

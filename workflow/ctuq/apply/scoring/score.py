@@ -18,9 +18,10 @@ from ctuq.domains.domain import Domain
 from ctuq.evaluation.examples import collect_examples
 from ctuq.evaluation.intervals import calibrate, chosen_fit
 from ctuq.evaluation.maps import map_statistics
+from ctuq.evaluation.promise import promise
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import write_json
-from ctuq.io.tables import stack, write_csv, write_table
+from ctuq.io.tables import select, stack, write_csv, write_table
 
 _TABLES = ("ssim", "calibration", "decomposition", "rcps")
 
@@ -50,6 +51,10 @@ def score_samples(
             draw_figures(stage, options, domain, calibrated="rcps" in tables)
         notes = [scale.describe(), *samples.notes, *notes, *about_alpha, *reduced.notes]
         notes += _remarks(tables, members)
+        if "rcps" in tables and len(
+            select(tables["rcps"], procedure=options.procedure, chosen=True, status="ok")
+        ):
+            notes.append(promise(asdict(options), domain))
         settings = asdict(options) | {"alpha": alpha, "hu": scale.stands_for}
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
         folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")

@@ -13,8 +13,13 @@ KRCPS = "krcps, a variant of K-RCPS"
 
 def describe_rcps(rcps: Mapping[str, Any]) -> str:
     """The procedure, bound and levels of the options or settings `rcps`, as the commands print them."""
+    level = "in expectation" if rcps["bound"] == "crc" else f"delta {rcps['delta']:g}"
     procedure = f"{KRCPS};" if rcps["procedure"] == "krcps" else f"{rcps['procedure']},"
-    return f"{procedure} {rcps['bound']}, epsilon {rcps['epsilon']:g}, delta {rcps['delta']:g}"
+    return f"{procedure} {rcps['bound']}, epsilon {rcps['epsilon']:g}, {level}"
+
+
+def risk_control_name(bound: str) -> str:
+    return "CRC" if bound == "crc" else "RCPS"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from ctuq.io.tables import rounded, select
 from ctuq.report.claims.evidence import Evidence, replicates
 from ctuq.report.claims.published import BASELINE
 from ctuq.report.claims.verdicts import UNKNOWN, above, at_least, at_most, every, in_words
+from ctuq.stats.bounds import CONFIDENCE_BOUNDS
 from ctuq.stats.jackknife import (
     Estimate,
     auroc_interval,
@@ -129,7 +130,12 @@ def raw_risk_is_high(evidence: Evidence) -> Finding:
 
 def risk_is_controlled(evidence: Evidence) -> Finding:
     procedure = "additive" if len(evidence.rows("rcps", procedure="additive")) else evidence.procedure
-    fit = evidence.rows("rcps", procedure=procedure, chosen=True).iloc[0]
+    fits = evidence.rows("rcps", procedure=procedure)
+    # crc is not RCPS. If it was chosen, the first feasible confidence bound stands in, or the least needy.
+    fits = fits[fits["bound"].isin(CONFIDENCE_BOUNDS)]
+    if (chosen := select(fits, chosen=True)).empty:
+        chosen = fits.sort_values("n_needed", na_position="first", kind="stable")
+    fit = chosen.iloc[0]
     if fit["status"] != "ok":
         return fit["status"], UNKNOWN
     losses = evidence.rows("losses", procedure=procedure, bound=fit["bound"])

@@ -8,5 +8,5 @@ PROCEDURES = {
     "tissue": "By tissue",
     "entrywise": "Entrywise",
 }
-BOUNDS = {"hoeffding": "Hoeffding", "hb": "Hoeffding–Bentkus", "wsr": "WSR"}
+BOUNDS = {"hoeffding": "Hoeffding", "hb": "Hoeffding–Bentkus", "wsr": "WSR", "crc": "CRC (in expectation)"}
 SHIFTS = {"metal": "Metal", "lesion": "Lesion", "noise": "More noise", "views": "Fewer views"}

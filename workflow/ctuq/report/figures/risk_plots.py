@@ -11,13 +11,16 @@ from ctuq.report.figures.names import BOUNDS, PROCEDURES
 from ctuq.report.figures.style import BLUE, GREEN, GREY, GUIDE, INK, ORANGE, PINK, RED, SKY, Sheet
 from ctuq.report.results import Results
 
-_BOUND_COLOURS = {"hoeffding": PINK, "hb": ORANGE, "wsr": BLUE}
+_BOUND_COLOURS = {"hoeffding": PINK, "hb": ORANGE, "wsr": BLUE, "crc": GREEN}
 _REGION_COLOURS = (SKY, GREEN, RED, PINK, ORANGE, BLUE)
 _MISSED = "Share of pixels missed"
 
 
 def risk_curves(results: Results) -> Figure:
-    """The risk and each bound against λ, for the procedures that have one λ."""
+    """The risk and each bound against λ, for the procedures that have one λ.
+
+    An older study has no curve of `crc`, and one that leaves out a unit in turn has none of the test risk.
+    """
     curves, epsilon = results.summary("risk_curves"), results.delivered["epsilon"].iloc[0]
     procedures = curves["procedure"].unique()
     sheet = Sheet(len(procedures), len(results.samplers), gap=(0.55, 0.75), least_width=6.6)
@@ -29,8 +32,10 @@ def risk_curves(results: Results) -> Figure:
             label = f"{PROCEDURES[procedure]} λ ({unit})"
             axes = sheet.axes(row, column, results.title(method), xlabel=label)
             axes.plot(curve[along], curve["calibration_risk"], color=INK, label="Calibration risk")
-            axes.plot(curve[along], curve["test_risk"], ":", color=RED, label="Test risk")
-            for bound, colour in _BOUND_COLOURS.items():
+            if curve["test_risk"].notna().any():
+                axes.plot(curve[along], curve["test_risk"], ":", color=RED, label="Test risk")
+            for bound in curve.columns.intersection(list(BOUNDS)):
+                colour = _BOUND_COLOURS[bound]
                 axes.plot(curve[along], curve[bound], color=colour, label=BOUNDS[bound])
                 for lam in select(feasible, bound=bound)[along]:
                     axes.plot(lam, epsilon, "o", color=colour, mec="white", markersize=5, zorder=3)
