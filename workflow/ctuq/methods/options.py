@@ -1,9 +1,10 @@
 """The settings of the study's own methods; see config.yaml. The Snakefile imports this: no torch."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 
-def _check(options: "FBPConvNetOptions | DPSOptions | CRPSOptions", may_be_zero: set[str]) -> None:
+def _check(options: Any, may_be_zero: set[str]) -> None:
     for name, value in asdict(options).items():
         if value is None or isinstance(value, bool):
             continue
@@ -98,3 +99,27 @@ class CRPSOptions:
     def stride(self) -> int:
         # The coarsest latents and the largest scored regions set a least stride of their own.
         return self.patch << max(len(self.widths) - 1, 2 if self.patch % 2 == 0 else 3)
+
+
+@dataclass(frozen=True)
+class BinaryOptions:
+    widths: list[int] = field(default_factory=lambda: [32, 48, 64])
+    patch: int = 2
+    material: float = 0.66
+    rounds: int = 8
+    iterations: int = 8
+    systematic_errors: float = 1.0
+    steps: int = 1000
+    batch_size: int = 8
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.01
+    coherence_pixels: float = 3.0
+
+    def __post_init__(self) -> None:
+        _check(self, {"weight_decay", "systematic_errors"})
+        if self.material > 1:
+            raise ValueError(f"material is a value on the [0, 1] scale, so at most 1, not {self.material}")
+
+    @property
+    def stride(self) -> int:
+        return self.patch << len(self.widths) - 1

@@ -1,5 +1,7 @@
 """Move an estimate toward the sinogram, most where it is least sure."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -16,11 +18,17 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 @torch.no_grad()
 def gaussian_update(
-    scanner: Scanner, sinogram: Tensor, mean: Tensor, variance: Tensor, iterations: int
+    scanner: Scanner,
+    sinogram: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    iterations: int,
+    correlated: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
     """E[x | y] for independent pixels x ~ N(mean, variance): mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean).
 
     Images are (n, H, W), and the diagonal N holds the noise model's variance of each ray.
+    `correlated` multiplies distinct rays by the covariance of further errors, which N then includes.
     Views that were not measured are left out.
     Solved by preconditioned conjugate gradients, for each slice alone.
     """
@@ -47,6 +55,8 @@ def gaussian_update(
             direction = whitened + energy / previous * direction
             moved = scanner.backproject_distinct(direction).mul_(variance)
             response = scanner.project_distinct(moved) + noise * direction
+            if correlated:
+                response += correlated(direction)
             length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)
             change.addcmul_(moved, length)
             residual = residual - length * response
