@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import astra
 import numpy as np
 
+from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import Geometry
 
 
@@ -16,6 +17,22 @@ def astra_projector(geometry: Geometry) -> Iterator[int]:
     projector = astra.create_projector("linear", rays, astra.create_vol_geom(geometry.size, geometry.size))
     try:
         yield projector
+    finally:
+        astra.projector.delete(projector)
+
+
+def astra_sinogram(beam: Beam, image: np.ndarray, rays: int = 1) -> np.ndarray:
+    """By ASTRA's own angles and shift of the detector. Each bin is the mean of `rays` narrower ones."""
+    detector = beam.bin_pixels / rays, beam.bins * rays, np.radians(beam.angles_degrees)
+    if beam.source_pixels is None:
+        kernel, geometry = "linear", astra.create_proj_geom("parallel", *detector)
+    else:
+        distances = beam.source_pixels, beam.detector_pixels
+        kernel, geometry = "line_fanflat", astra.create_proj_geom("fanflat", *detector, *distances)
+    shifted = astra.geom_postalignment(geometry, ((beam.bins - 1) / 2 - beam.centre_bin) * rays)
+    projector = astra.create_projector(kernel, shifted, astra.create_vol_geom(*image.shape))
+    try:
+        return astra_project(projector, image).reshape(*beam.shape, rays).mean(-1)
     finally:
         astra.projector.delete(projector)
 

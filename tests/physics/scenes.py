@@ -4,15 +4,25 @@ from functools import cache
 
 import numpy as np
 
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.phantom_anatomy import Chest, draw_chest, draw_slice
 from ctuq.domains.chest.units import from_hu
 from ctuq.physics.geometry import GEOMETRIES
+from ctuq.physics.scan_settings import study_scanner_arrays
 from ctuq.physics.scanner import Scanner, scanner_arrays
+from ctuq.study.settings.resolve import resolve
+
+_PAPER_SCAN = resolve("paper").scan.model_dump()
 
 
 @cache
 def scanner(size=64, views=72, arc_degrees=360, snr_db=50, kind="ct") -> Scanner:
     return Scanner(scanner_arrays(GEOMETRIES[kind](size, views, arc_degrees, snr_db)))
+
+
+def study_scanner(size=64, **scan) -> Scanner:
+    """As a chest study stores it, with these settings under `scan`."""
+    return Scanner(study_scanner_arrays(size, _PAPER_SCAN | scan, CHEST.attenuation()))
 
 
 def radii(size: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from ctuq.physics import filters
 from ctuq.physics.consistency import gaussian_update
 from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.scanner import Scanner, scanner_arrays
+from tests.physics.scenes import study_scanner
 
 PRODUCTS = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
 REQUESTS = {
@@ -55,7 +56,12 @@ def new_scanner():
 
 
 def physics_and_statistics():
-    ct, images = new_scanner(), random(2, 32, 32).requires_grad_()
+    fan = study_scanner(32, views=18, beam="fan", noise="poisson", oversample=2)
+    return [*with_scanner(new_scanner()), *with_scanner(fan), fan.project_fine(random(1, 64, 64)).numpy()]
+
+
+def with_scanner(ct):
+    images = random(2, 32, 32).requires_grad_()
     sinograms = ct.project(images)
     fbp = ct.fbp(sinograms)
     [gradient] = torch.autograd.grad(fbp.square().sum(), images)

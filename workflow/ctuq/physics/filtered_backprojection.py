@@ -63,7 +63,7 @@ def _backproject(beam: Beam, filtered: Tensor, angles_degrees: list[float], cent
     slices, views, bins = filtered.shape
     radians = torch.tensor(angles_degrees, dtype=torch.float64).deg2rad()[:, None, None]
     cos, sin = (part.to(filtered) for part in (radians.cos(), radians.sin()))
-    x = (torch.arange(beam.size) - (beam.size - 1) / 2).to(filtered)
+    x = torch.arange(beam.size).to(filtered) - (beam.size - 1) / 2
     y = -x[:, None]
     # grid_sample has −1 and 1 at the detector's ends.
     unit, centre = 2 / bins / beam.axis_bin_pixels, (2 * centre_bin + 1) / bins - 1

@@ -19,25 +19,33 @@ _STEPS = 2**16
 
 def joseph_matrix(beam: Beam) -> Rows:
     """(rays of the distinct views, pixels), in float32."""
-    directions, distances = _lines(beam)
+    hits, directions, distances = _lines(beam)
     count = max(1, _STEPS // (beam.size * distances.shape[1]))
     chunks = [
         _weights(directions[at : at + count], distances[at : at + count], beam.size)
         for at in range(0, len(distances), count)
     ]
-    return Rows.of(*map(np.concatenate, zip(*chunks, strict=True)))
+    counts, pixels, weights = map(np.concatenate, zip(*chunks, strict=True))
+    of_all_bins = np.zeros((beam.distinct_views, beam.bins), counts.dtype)
+    of_all_bins[:, hits] = counts.reshape(beam.distinct_views, -1)
+    return Rows.of(of_all_bins.ravel(), pixels, weights)
 
 
-def _lines(beam: Beam) -> tuple[np.ndarray, np.ndarray]:
-    """θ and t of the lines x cos θ + y sin θ = t: (bins of all views, rays of a bin) each."""
+def _lines(beam: Beam) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which bins can see the image, and θ and t of their lines x cos θ + y sin θ = t.
+
+    θ and t are (those bins of all views, rays of a bin).
+    """
     rays = max(1, math.ceil(beam.axis_bin_pixels - _SLACK_PIXELS))
     across = np.arange(beam.bins)[:, None] - beam.centre_bin + (np.arange(rays) + 0.5) / rays - 0.5
     distances, fan = across * beam.axis_bin_pixels, np.zeros_like(across)
     if beam.source_pixels is not None:
         fan = np.arctan(distances / beam.source_pixels)
         distances = distances * np.cos(fan)
-    directions = np.radians(beam.angles_degrees[: beam.distinct_views])[:, None, None] - fan
-    return directions.reshape(-1, rays), np.tile(distances, (beam.distinct_views, 1))
+    nearest = np.abs(distances).min(1)
+    hits = nearest <= max(beam.size / math.sqrt(2) + 1, nearest.min())
+    directions = np.radians(beam.angles_degrees[: beam.distinct_views])[:, None, None] - fan[hits]
+    return hits, directions.reshape(-1, rays), np.tile(distances[hits], (beam.distinct_views, 1))
 
 
 def _weights(directions: np.ndarray, distances: np.ndarray, size: int) -> tuple[np.ndarray, ...]:

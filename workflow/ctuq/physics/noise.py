@@ -25,6 +25,11 @@ class NoiseModel(Protocol):
     def add(self, sinograms: Tensor, random: np.random.Generator) -> Tensor:
         """Noiseless `sinograms`, with one draw of the noise in their measured views."""
 
+    def carry(
+        self, noisy: np.ndarray, before: np.ndarray, after: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """The noiseless sinogram `after` a change, with the draw that made `noisy` of the one `before` it."""
+
     def level(self, sinograms: Tensor) -> Tensor:
         """(n, 1, 1) root mean square, over the measured views, of the noise that the settings give them."""
 
@@ -48,15 +53,17 @@ class GaussianNoise:
         unit = normal / view_rms(normal, measured).clamp_min(1e-12)
         return sinograms + self.level(sinograms) * unit * measured[..., None]
 
+    def carry(
+        self, noisy: np.ndarray, before: np.ndarray, after: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        return after + (noisy - before)
+
     def level(self, sinograms: Tensor) -> Tensor:
         return view_rms(sinograms, self._measured(sinograms)) * 10 ** (-self.snr_db / 20)
 
     def variance(self, sinograms: Tensor) -> Tensor:
-        """`level`², or more if the negative readings show more. Those are of air, so they are noise alone."""
-        negative = at_least_float32(sinograms).clamp_max(0)
-        count = (negative < 0).sum((1, 2), keepdim=True).clamp_min(1)
-        observed = (negative.square().sum((1, 2), keepdim=True) / count).sqrt()
-        variance = torch.maximum(self.level(sinograms), observed).square()
+        """`level`², or more if the rays through air show more."""
+        variance = torch.maximum(self.level(sinograms), _air_variance(sinograms).sqrt()).square()
         return variance.where(self._measured(sinograms)[..., None], UNMEASURED_VARIANCE).expand_as(sinograms)
 
     def _measured(self, sinograms: Tensor) -> Tensor:
@@ -74,23 +81,47 @@ class PoissonNoise:
     attenuation_per_pixel: float
 
     def add(self, sinograms: Tensor, random: np.random.Generator) -> Tensor:
-        integrals = self.attenuation_per_pixel * sinograms.detach().cpu().double().numpy()
-        counts = random.poisson(self.photons * np.exp(-integrals))
-        noisy = np.log(self.photons / np.maximum(counts, 1)) / self.attenuation_per_pixel
+        noisy = self._readings(random.poisson(self._counts(sinograms.detach().cpu().double().numpy())))
         return torch.from_numpy(noisy).to(sinograms).where(measured_views(sinograms)[..., None], 0)
 
+    def carry(
+        self, noisy: np.ndarray, before: np.ndarray, after: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """What was added stops some of the counted photons, and what was taken away lets more through."""
+        counted, earlier, later = (self._counts(rays.astype(float)) for rays in (noisy, before, after))
+        surviving = np.exp(-self.attenuation_per_pixel * np.maximum(after - before, 0, dtype=float))
+        kept = random.binomial(counted.round().astype(np.int64), surviving)
+        return self._readings(kept + random.poisson(np.maximum(later - earlier, 0)))
+
     def level(self, sinograms: Tensor) -> Tensor:
-        return view_rms(self.variance(sinograms).sqrt(), measured_views(sinograms))
+        return view_rms(self._stated_variance(sinograms).sqrt(), measured_views(sinograms))
 
     def variance(self, sinograms: Tensor) -> Tensor:
-        """1 / (μ² counts), with the counts that the reading stands for."""
-        log_counts = math.log(self.photons) - self.attenuation_per_pixel * at_least_float32(sinograms)
-        variance = (-log_counts.clamp_min(0)).exp() / self.attenuation_per_pixel**2
+        """1 / (μ² counts), scaled up if the rays through air show more noise than `photons` give."""
+        excess = _air_variance(sinograms) * (self.photons * self.attenuation_per_pixel**2)
+        variance = self._stated_variance(sinograms) * excess.clamp_min(1)
         return variance.where(measured_views(sinograms)[..., None], UNMEASURED_VARIANCE)
+
+    def _stated_variance(self, sinograms: Tensor) -> Tensor:
+        log_counts = math.log(self.photons) - self.attenuation_per_pixel * at_least_float32(sinograms)
+        return (-log_counts.clamp_min(0)).exp() / self.attenuation_per_pixel**2
+
+    def _counts(self, readings: np.ndarray) -> np.ndarray:
+        return self.photons * np.exp(-self.attenuation_per_pixel * readings)
+
+    def _readings(self, counts: np.ndarray) -> np.ndarray:
+        return np.log(self.photons / np.maximum(counts, 1)) / self.attenuation_per_pixel
+
+
+def _air_variance(sinograms: Tensor) -> Tensor:
+    """(n, 1, 1) mean square of the negative readings. Those are of air, so they are noise alone."""
+    negative = at_least_float32(sinograms).clamp_max(0)
+    count = (negative < 0).sum((1, 2), keepdim=True).clamp_min(1)
+    return negative.square().sum((1, 2), keepdim=True) / count
 
 
 def view_rms(values: Tensor, measured: Tensor) -> Tensor:
     """(n, 1, 1) root mean square of (n, views, bins) `values` in the (n, views) `measured` ones, or 0."""
-    share = measured.sum(1).clamp_min(1)[:, None, None] / measured.shape[1]
+    share = measured.sum(1).clamp_min(1).float()[:, None, None] / measured.shape[1]
     squares = at_least_float32(values).square() * measured[..., None]
     return (squares.mean((1, 2), keepdim=True) / share).sqrt()

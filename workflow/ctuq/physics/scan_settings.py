@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # For each ray, unless scan.photons is set.
 _PHOTONS = 1e5
+# For each weight: measured while a matrix is built and transposed, and once it is held twice.
+_BUILDING_BYTES, _HELD_BYTES = 34, 16
 
 
 def study_scanner_arrays(
@@ -34,12 +36,24 @@ def half_the_views(scan: Mapping[str, Any]) -> dict[str, Any]:
     return {**scan, "views": scan["views"] // 2, "angles_degrees": angles and sorted(angles)[::2]}
 
 
+def projector_bytes(size: int, scan: Mapping[str, Any]) -> float:
+    """About the most memory that a job needs for the matrices, while it builds or simulates with them."""
+    geometry, factor = geometry_of(size, scan), scan["oversample"]
+    bins_a_pixel = 1 / geometry.beam.axis_bin_pixels if geometry.has_rays else 1
+    # In each row of pixels, a bin has a weight for those that it covers and one more, and two at least.
+    own, fine = (
+        size**2 * geometry.distinct_views * times * (bins_a_pixel + max(times, bins_a_pixel))
+        for times in (1, factor)
+    )
+    return max(_BUILDING_BYTES * own, _HELD_BYTES * (own + fine))
+
+
 def describe_scan(size: int, scan: Mapping[str, Any]) -> str:
     """Sentences that say how each slice was measured, and on which grid."""
     geometry = geometry_of(size, scan)
     if not geometry.has_rays:
         return f"Each slice was observed as Y = X + Gaussian noise, at {scan['snr_db']:g} dB."
-    views = f"{geometry.views} {scan['beam']}-beam views over {geometry.arc_degrees:g}°"
+    views = f"{geometry.views} {scan['beam']}-beam views over {scan['arc_degrees']:g}°"
     if angles := scan["angles_degrees"]:
         views = f"{geometry.views} {scan['beam']}-beam views from {min(angles):g}° to {max(angles):g}°"
     if geometry.mirrored:

@@ -10,13 +10,20 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
+
 from ctuq.errors import PREFIX, InputError
 from ctuq.io.gpus import visible_gpus
 from ctuq.layout import ROOT
 from ctuq.physics.geometry import ParallelBeam
+from ctuq.physics.scan_settings import projector_bytes
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import Review, has_checkpoint, is_trained
 from ctuq.study.receipts import JobSpec
+from ctuq.study.settings.schema import Settings
+
+# A cluster's job is tried this often, each time with as much memory again.
+_ATTEMPTS = 3
 
 
 def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str]:
@@ -85,6 +92,8 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
             "A study needs the ASTRA Toolbox for its projector, and it is not installed. It has builds for "
             "x86-64 Linux: pip install astra-toolbox. Every other command works without it."
         )
+    if any(job.step in ("export", "simulate", "shift") for job in due):
+        check_projector_memory(request.settings, local)
     if not local:
         _check_paths_for_cluster(request.study)
     if compute.require_gpu and local and any(job.step == "train" for job in due) and not visible_gpus():
@@ -108,6 +117,21 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
     for method in sorted(training & request.settings.plugins.keys()):
         print(f"Trying {method} for one step.", flush=True)
         _try("ctuq.pipeline.trial", method, request.settings.model_dump_json())
+
+
+def check_projector_memory(settings: Settings, local: bool) -> None:
+    need = projector_bytes(settings.data.size, settings.scan.model_dump())
+    cure = "lower data.size, scan.views or scan.oversample, or widen scan.bin_mm"
+    if local and need > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"This scan's projector needs about {_size(need)} of memory, and this machine has "
+            f"{_size(memory)}. Use a larger machine, or {cure}."
+        )
+    if not local and need > _ATTEMPTS * (asked := settings.compute.resources.data.mem_mb) * 1e6:
+        raise InputError(
+            f"This scan's projector needs about {_size(need)} of memory, and compute.resources.data.mem_mb "
+            f"is {asked}. Raise that and the mem_mb of train and infer, or {cure}."
+        )
 
 
 def _try(module: str, *arguments: str, stdout: int | None = None) -> None:

@@ -25,30 +25,30 @@ def shift(
 ) -> Measurement:
     """The changed `truth`, its `sinogram` and `fbp`, and `region`: the changed pixels, or all of them.
 
-    `seed` is the clean slice's, whose noise is added again, so that nothing else differs.
+    `seed` is the clean slice's, whose draw of the noise is kept, so that nothing else differs.
     `options` is the `shift` section of the settings. For "views", `scanner` already has the fewer views.
     If there is a `fine` image, the rays pass through that, with the same change over the same area.
     """
     clean, scanned = measure_slice(scanner, truth, seed, fine), truth if fine is None else fine
-    noiseless = project(scanner, scanned)
-    noise = clean["sinogram"] - noiseless
+    noisy, before = clean["sinogram"], project(scanner, scanned)
     rng = np.random.default_rng(derive_seed(seed, kind))
     region = np.ones(truth.shape, bool)
     match kind:
         case "metal":
-            truth, noiseless, region = _metal(scanner, truth, scanned, pixel_mm, rng, options["metal"])
+            truth, after, region = _metal(scanner, truth, scanned, pixel_mm, rng, options["metal"])
+            noisy = scanner.noise.carry(noisy, before, after, rng)
         case "lesion":
             radius_mm = options["lesion"]["diameter_mm"] / 2
             region = disc(truth.shape, lesion_place(truth, pixel_mm, radius_mm, rng), radius_mm / pixel_mm)
             truth, scanned = (_with_lesion(image, region, options["lesion"]) for image in (truth, scanned))
-            noiseless = project(scanner, scanned)
+            noisy = scanner.noise.carry(noisy, before, project(scanner, scanned), rng)
         case "noise":
-            noise *= options["noise_factor"]
+            noisy = before + (noisy - before) * options["noise_factor"]
         case "views":
             return clean | {"region": region}
         case _:
             raise InputError(f"There is no shift {kind!r}. Choose among metal, lesion, noise and views.")
-    return with_fbp(scanner, truth, cut_to_arc(scanner, noiseless + noise, seed)) | {"region": region}
+    return with_fbp(scanner, truth, cut_to_arc(scanner, noisy, seed)) | {"region": region}
 
 
 def _metal(

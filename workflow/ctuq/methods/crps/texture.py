@@ -47,5 +47,6 @@ def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
         varied = truth.lerp(_blur(truth), 1 - gain)
         varied += _MOST_GRAIN * grain.square() * normal * (truth / _AIR).clamp_max(1)
     varied = torch.where(chance < share, varied.clamp(0, 1), truth)
-    rays = batch.scanner.project((varied - truth)[:, 0])
+    measured = batch.scanner.measured_views(batch.sinogram)[..., None]
+    rays = batch.scanner.project((varied - truth)[:, 0]) * measured
     return Batch(batch.sinogram + rays, batch.fbp + batch.scanner.fbp(rays)[:, None], batch.scanner, varied)
