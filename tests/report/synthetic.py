@@ -29,6 +29,8 @@ _BONE = np.hypot(_X, _Y - 0.25) < 0.1
 _CHEST = np.select(
     [_BONE, np.hypot(abs(_X) - 0.2, _Y) < 0.12, np.hypot(_X, _Y) < 0.45], [0.4, 0.05, 0.26], 0.02
 )
+_DISC = 0.66 * ((np.hypot(_X, _Y) < 0.45) & (np.hypot(_X - 0.12, _Y) > 0.17)) + 0.02
+_OBJECTS = {"chest": _CHEST, "disc": _DISC}
 _SPREAD = 0.002 + 0.03 * _CHEST
 
 
@@ -75,7 +77,7 @@ def make_study(
             for name, count in sizes.items() if members else [("test", test)]:
                 with record_writer(Path(f"predictions/{method}/{name}-0.npy"), count) as append:
                     for number in range(count):
-                        append(_record(method, members, name, number, collapsed))
+                        append(_record(_OBJECTS[typed.data.domain], method, members, name, number, collapsed))
             for seed in typed.seeds(method):
                 _write_model(method, seed)
             _score(settings, method, bool(members), list(sizes))
@@ -100,9 +102,9 @@ def _write_data(counts: dict[str, int]) -> None:
     write_json(Path("data/left_out.json"), {"unlisted": [HOSTILE], "unusable": []})
 
 
-def _record(method: str, members: int, name: str, number: int, collapsed: bool) -> dict:
+def _record(image: np.ndarray, method: str, members: int, name: str, number: int, collapsed: bool) -> dict:
     random = np.random.default_rng([len(method), len(name), number])
-    truth = (_CHEST + 0.01 * np.sin(number + 9 * _X)).astype(np.float32)
+    truth = (image + 0.01 * np.sin(number + 9 * _X)).astype(np.float32)
     error = _SPREAD * {"fbp": 12, "fbpconvnet": 4, "dps": 2}.get(method, 1.5)
     mean = truth + error * random.normal(size=truth.shape)
     if not members:

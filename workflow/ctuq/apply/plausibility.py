@@ -53,7 +53,7 @@ class Plausibility:
     def wrong_scale(self, scale: float) -> str:
         return (
             f"wrong scale: the object comes out {scale:.3g} times as dense as {self.domain.bulk[0]}, and a "
-            f"body is near 1; {self.expected_scale()}"
+            f"{self.domain.vocabulary.prose('body')} is near 1; {self.expected_scale()}"
         )
 
     def _level(self, sinogram: np.ndarray) -> float:

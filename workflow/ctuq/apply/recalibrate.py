@@ -73,7 +73,8 @@ def recalibrate(
             )
         for method in loaded:
             copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
-        left_out = {as_text(patient): as_text(reason) for patient, reason in unfit.items()}
+        prose = loaded[0].domain.vocabulary.prose
+        left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
         notes = describe_patients(scans), describe_notices(chosen)
         done = Recalibration(
             stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes

@@ -99,7 +99,8 @@ def _result(
     notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
-    return Reconstruction(summary, inputs.skipped_table(), maps, [*notes, RESEARCH_ONLY], resumed)
+    notes = [*map(method.domain.vocabulary.prose, notes), RESEARCH_ONLY]
+    return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed)
 
 
 def _facts(method: Method) -> dict[str, Any]:

@@ -3,17 +3,24 @@
 from pathlib import Path
 from typing import Any
 
+from ctuq.apply.api import load_study
 from ctuq.apply.notices import RESEARCH_ONLY
 from ctuq.apply.recalibrate import recalibrate
 from ctuq.apply.scoring.score_options import describe_rcps, risk_control_name
-from ctuq.cli.progress import Progress, say
+from ctuq.cli import progress
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.promise import promise
 from ctuq.io.tables import rounded, select
 
 
 def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: Any) -> None:
-    done = recalibrate(study, data, out, method, changes, Progress())
+    domain = domain_of(load_study(study).settings)
+
+    def say(*lines: str) -> None:
+        progress.say(*map(domain.vocabulary.prose, lines))
+
+    with domain.vocabulary.in_errors():
+        done = recalibrate(study, data, out, method, changes, progress.Progress())
     counts = f"Patients: {done.slices['patient'].nunique():,}. Slices: {len(done.slices):,}."
     rcps = done.settings["rcps"]
     say(
@@ -26,10 +33,10 @@ def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: 
     if len(done.skipped):
         say(f"Skipped files or slices, which data/skipped.csv lists: {len(done.skipped):,}.")
     for row in select(done.rcps, chosen=True).to_dict("records"):
-        width = rounded(row["calibration_width_hu"], domain_of(done.settings).vocabulary.ending)
+        width = rounded(row["calibration_width_hu"], domain.vocabulary.ending)
         old = rounded(row["risk_of_old_rule"])
         missed = f" The old ones miss {old} of these patients' pixels." * (row["risk_of_old_rule"] >= 0)
-        say(f"{row['method']}: the new intervals are {width} {domain_of(done.settings).unit} wide.{missed}")
+        say(f"{row['method']}: the new intervals are {width} {domain.unit} wide.{missed}")
         if reason := done.reviews[row["method"]]["reason"]:
             say(f"  No slice can be flagged for review: the threshold {reason}.")
     scope = "The guarantee now holds for patients like these, measured as the study measures them."

@@ -103,6 +103,11 @@ class Domain:
         return max(3 - math.floor(math.log10(self.span)), 0)
 
     @property
+    def in_unit(self) -> str:
+        """For a sentence, such as "in HU"."""
+        return f"in {self.unit.replace('/', 'attenuation per ') if self.water is None else self.unit}"
+
+    @property
     def outside(self) -> int:
         """The label of the pixels that lie in no region."""
         return len(self.regions)

@@ -1,13 +1,16 @@
 """From the one set of names that the code uses, which are a chest study's, to those of another domain.
 
 Columns that hold values in the domain's unit end in `_hu` in code, and are renamed as they are written and
-read. Training imports this module, so it uses the standard library only.
+read. Training imports this module, so it uses no other library.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Final, Literal
+
+from ctuq.errors import InputError
 
 _IN_CODE: Final = "_hu"
 _PER_MM: Final = "_per_mm"
@@ -37,6 +40,11 @@ class Vocabulary:
         """What it is called in a table for people, which need not keep released names."""
         return "_".join(map(self.prose, self.column(name).split("_")))
 
+    def is_foreign(self, name: str) -> bool:
+        """Whether the name of a setting, such as `shift.lesion.contrast_hu`, has a word of another domain."""
+        nouns = {word.removesuffix("s") for word in re.split(r"[._]", name)}
+        return self.column(name) != name or not nouns.isdisjoint([*self.words, *self.lacking])
+
     def prose(self, text: str) -> str:
         """`text` with the domain's nouns, in the same number and letter case."""
 
@@ -47,6 +55,15 @@ class Vocabulary:
             return (word.capitalize() if noun.istitle() else word) + plural
 
         return _WORD.sub(own, text) if self.words else text
+
+    @contextmanager
+    def in_errors(self) -> Iterator[None]:
+        """Reword the message of an InputError that is raised within."""
+        try:
+            yield
+        except InputError as error:
+            error.args = (self.prose(str(error)),)
+            raise
 
 
 AS_IN_CODE = Vocabulary()

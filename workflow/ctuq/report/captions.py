@@ -21,7 +21,7 @@ def measured(name: str, results: Results) -> str:
         return _maps(results, sampler, kind == "metal")
     if kind == "workflow":
         return f"There are {sum(results.jobs.values())} jobs in all."
-    unit, fits, cost = results.domain.unit, results.delivered, results.summary("cost")
+    unit, fits, cost = results.domain.in_unit, results.delivered, results.summary("cost")
     region, title = [*results.domain.regions.items()][-1]
     under = f"with the procedure “{PROCEDURES[results.settings['rcps']['procedure']]}”"
     body = results.table("calibration", member=ENSEMBLE, region="body")
@@ -33,21 +33,23 @@ def measured(name: str, results: Results) -> str:
     widths = ("mean_width_before_hu", "mean_width_hu")
     # For each kind: the sentence's start, the rows to quote, and their columns.
     quoted: dict[str, tuple[str, pd.DataFrame, *tuple[str, ...]]] = {
-        "reconstructions": (f"RMSE over all test slices, in {unit}", answers, "rmse_hu"),
+        "reconstructions": (f"RMSE over all test slices, {unit}", answers, "rmse_hu"),
         "scaling": ("SSIM from one member to all", ends, "first", "last"),
         "calibration": ("MACE over the body", body, "mace"),
         "shifts": ("Share of the clean test slices that is flagged", flags, "flagged_clean"),
-        "risk": (f"The additive λ under the chosen bound, in {unit}", additive, "lambda_hu"),
+        "risk": (f"The additive λ under the chosen bound, {unit}", additive, "lambda_hu"),
         "losses": (f"Test risk before and after, {under}", fits, "test_risk_before", "test_risk"),
-        "widths": (f"Mean width over the test set in {unit}, raw and {under}", fits, *widths),
-        "profile": (f"Mean width in the body over the test set in {unit}, {under}", fits, "body_width_hu"),
+        "widths": (f"Mean width over the test set {unit}, raw and {under}", fits, *widths),
+        "profile": (f"Mean width in the body over the test set {unit}, {under}", fits, "body_width_hu"),
         "tissues": (f"Misses in {title.lower()} {under}", fits, f"miss_{region}"),
         "blocks": (f"Misses in the worst block {under}", fits, "miss_worst_block"),
         "training": ("Steps of all trainings", cost, "steps"),
         "cost": ("Training time in seconds", cost, "training_seconds"),
     }
     lead, rows, *columns = quoted[kind]
-    values = [f"{results.title(row['method'])} {cell(row, *columns)}" for row in rows.to_dict("records")]
+    values = [
+        f"{results.title(row['method'])} {cell(results, row, *columns)}" for row in rows.to_dict("records")
+    ]
     sentence = f"{lead}: {'; '.join(values)}." if values else ""
     return f"{sentence} {_WEAKER}".lstrip() if _shows_crc(kind, results) else sentence
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE, whole_methods
-from ctuq.io.tables import rounded, select
+from ctuq.io.tables import select
 from ctuq.report.claims.published import papers_methods, published_calibration, published_ssim
 from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
 from ctuq.report.results import Results
@@ -26,7 +26,7 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     ssim, calibration, rcps = map(table, ("ssim", "calibration", "rcps"))
     quality = _SSIM | {"psnr": "PSNR (dB)", "rmse_hu": f"RMSE ({unit})"}
     table_2 = _with_published(results, select(calibration, region="all"), published_calibration())
-    source = _METHOD | {"source": "Source"} | _MEMBER
+    source = _METHOD | ({"source": "Source"} if results.domain.in_sources else {})
     risk = {"procedure": "Procedure", "test_risk_before": "Risk before", "test_risk": "Risk after"}
     risk |= {"mean_width_hu": f"Width ({unit})", "body_width_hu": f"In body ({unit})"}
     misses = {f"miss_{region}": title for region, title in results.domain.regions.items()}
@@ -37,14 +37,15 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     spread |= {"spread_skill": "Spread over ideal", "collapsed": "Collapsed"}
     cost = {"trainings": "Trainings", "parameters": "Parameters", "steps": "Steps"}
     cost |= {"training_seconds": "Seconds", "ssim_pred": "SSIM-Pred", "body_mace": "Body MACE"}
-    cost |= {"metal_ratio": "Metal ratio", "metal_auroc": "Metal AUROC"}
+    if "metal" in results.domain.shift_kinds:
+        cost |= {"metal_ratio": "Metal ratio", "metal_auroc": "Metal AUROC"}
     steps = {"rule": "Step", "jobs": "Jobs", "seconds": "Seconds", "longest_seconds": "Longest job (s)"}
     table_1 = _with_published(results, ssim, published_ssim())
     chosen = {
-        "ssim": (whole_methods(table_1), _METHOD | {"source": "Source"} | quality),
-        "ssim_members": (table_1, source | quality),
-        "calibration": (whole_methods(table_2), _METHOD | {"source": "Source"} | _SCORES),
-        "calibration_members": (table_2, source | _SCORES | {"mace_interval": "MACE, intervals"}),
+        "ssim": (whole_methods(table_1), source | quality),
+        "ssim_members": (table_1, source | _MEMBER | quality),
+        "calibration": (whole_methods(table_2), source | _SCORES),
+        "calibration_members": (table_2, source | _MEMBER | _SCORES | {"mace_interval": "MACE, intervals"}),
         "body": (select(calibration, member=ENSEMBLE, region="body"), _METHOD | _SCORES),
         "patches": (select(calibration, member=ENSEMBLE, region="patches"), _METHOD | _SCORES),
         "residuals": (
@@ -65,22 +66,22 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     }
 
 
-def interval(row: Mapping[Any, Any]) -> str:
+def interval(results: Results, row: Mapping[Any, Any]) -> str:
     """A row of tables/differences, with its sign and its interval."""
-    value, low, high = (rounded(row[key], row["metric"]) for key in ("difference", "low", "high"))
+    value, low, high = (results.rounded(row[key], row["metric"]) for key in ("difference", "low", "high"))
     ends = "no interval" if pd.isna(row["low"]) else f"{low} to {high}"
     return f"{'+' * (row['difference'] > 0)}{value} ({ends})"
 
 
-def cell(row: Mapping[Any, Any], *columns: str) -> str:
+def cell(results: Results, row: Mapping[Any, Any], *columns: str) -> str:
     """The row's rounded values in these columns, or "infeasible" for intervals that could not be set."""
     feasible = row.get("status", "ok") == "ok"
-    return " → ".join(rounded(row[name], name) for name in columns) if feasible else "infeasible"
+    return " → ".join(results.rounded(row[name], name) for name in columns) if feasible else "infeasible"
 
 
 def _with_published(results: Results, ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """Each method's rows, and under those of the paper's own methods, the paper's."""
-    theirs = theirs[theirs["method"].isin(papers_methods(results.specs))]
+    theirs = theirs[theirs["method"].isin(papers_methods(results.specs) if results.domain.in_sources else [])]
     parts = [
         select(rows, method=method).assign(source=source)
         for method in results.methods
@@ -95,7 +96,7 @@ def _as_text(results: Results, rows: pd.DataFrame, labels: Mapping[str, str]) ->
     def text(row: Mapping[Any, Any], name: str) -> str:
         if name in words:
             return words[name][row[name]]
-        return cell(row, name) if name == "test_risk" else rounded(row[name], name)
+        return cell(results, row, name) if name == "test_risk" else results.rounded(row[name], name)
 
     cells = [[text(row, name) for name in labels] for row in rows.to_dict("records")]
     return pd.DataFrame(cells, columns=list(labels.values()))
@@ -106,5 +107,5 @@ def _differences(results: Results, metrics: Mapping[str, str]) -> pd.DataFrame:
     for row in results.table("differences").to_dict("records"):
         if row["metric"] in metrics and row["first"] != row["second"]:
             pair = " − ".join(results.title(row[key]) for key in ("first", "second"))
-            pairs.setdefault(pair, {"Difference": pair})[metrics[row["metric"]]] = interval(row)
+            pairs.setdefault(pair, {"Difference": pair})[metrics[row["metric"]]] = interval(results, row)
     return pd.DataFrame(list(pairs.values()))

@@ -31,7 +31,7 @@ def overview(results: Results) -> pd.DataFrame:
     for rows, labels in sources:
         for row in rows.to_dict("records"):
             for name, label in labels.items():
-                table.loc[row["method"], label] = cell(row, name)
+                table.loc[row["method"], results.prose(label)] = cell(results, row, name)
     return table.fillna(MISSING)
 
 
@@ -72,15 +72,22 @@ def headline(study: Path) -> str:
     rows = [list(table.columns), *table.to_numpy().tolist()]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
-    notes = [textwrap.fill(note, _NOTE_WIDTH, subsequent_indent="  ") for note in _notes(results)]
+    notes = [
+        textwrap.fill(results.prose(note), _NOTE_WIDTH, subsequent_indent="  ") for note in _notes(results)
+    ]
     return "\n".join([*lines, "", *notes, ""])
 
 
 def _notes(results: Results) -> Iterator[str]:
     test, rcps = results.facts["splits"]["test"], results.settings["rcps"]
     kind = " The data are generated phantoms, not real scans." * results.stored.calibrated_on_phantoms
-    yield f"Test patients: {test['patients']}; test slices: {test['slices']}.{kind}"
-    if not results.denoising:
+    tested = (
+        "Measured discs of the Helsinki Tomography Challenge 2022" if results.measured else "Test patients"
+    )
+    yield f"{tested}: {test['patients']}; test slices: {test['slices']}.{kind}"
+    if results.measured:
+        yield "A disc's truth is the FBP of its full scan."
+    elif not results.denoising:
         yield describe_grid(results.settings["data"]["size"], results.settings["scan"])
     if not results.samplers:
         return
@@ -92,12 +99,16 @@ def _notes(results: Results) -> Iterator[str]:
     )
     for status in results.delivered["status"].unique():
         yield promise(rcps, results.domain) if status == "ok" else f"These intervals are {status}."
+    if results.measured:
+        yield "Each disc's intervals use a lambda set on the others. The delivered one is set on all."
     if "metal" in results.shifts:
         yield "Metal: the rise of epistemic uncertainty near implants, and how well it finds their slices."
     if members := collapsed(results):
         yield f"Collapsed, with next to no spread: {', '.join(members)}."
     for method, shifts in diverged(results).items():
         yield f"{method} breaks down with {' and '.join(shifts)}: its samples leave the range of the images."
+    if not results.domain.in_sources:
+        return
     sampler = results.samplers[0]
     counts = ", ".join(f"{verdict} {count}" for verdict, count in verdict_counts(results, sampler).items())
     yield f"The sources' claims, judged on {sampler}: {counts}."

@@ -1,6 +1,7 @@
 """report.html: one file that holds its styles and pictures, and runs no script."""
 
 import base64
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -9,7 +10,6 @@ from PIL import Image
 
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.evaluation.promise import promise
-from ctuq.io.tables import rounded
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS
 from ctuq.physics.scan_settings import describe_scan
@@ -35,8 +35,9 @@ def render(results: Results) -> str:
     loader = jinja2.FileSystemLoader(TEMPLATES)
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     pages.filters |= {
-        "rounded": rounded,
-        "interval": interval,
+        "rounded": results.rounded,
+        "interval": partial(interval, results),
+        "prose": results.prose,
         "name": results.title,
         "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
         "percent": lambda share: f"{share:.1%}",
@@ -45,6 +46,7 @@ def render(results: Results) -> str:
     }
     study, skipped = results.stored.description, results.summary("skipped")
     first = overview(results).rename(index=results.title).rename_axis("Method").reset_index()
+    epochs = epoch_reading(results.settings) if results.domain.in_sources else []
     return pages.get_template("page.html").render(
         results=results,
         study=study,
@@ -52,10 +54,11 @@ def render(results: Results) -> str:
         phantoms=results.stored.calibrated_on_phantoms,
         measured=results.measured,
         settings=results.settings,
+        shown_settings=_shown_settings(results),
         facts=results.facts,
         measurement=describe_scan(results.settings["data"]["size"], results.settings["scan"]),
         # The study.json of an older study lacks the departure about epochs.
-        departures=list(dict.fromkeys([*study["departures"], *epoch_reading(results.settings)])),
+        departures=list(dict.fromkeys([*study["departures"], *epochs])),
         # Older studies have percentile bootstrap intervals, and no column that names the kind.
         jackknife="interval" in results.table("differences"),
         rows=lambda table, **values: results.table(table, **values).to_dict("records"),
@@ -107,6 +110,16 @@ def _provenance(results: Results) -> dict[str, Any]:
     return facts | {
         f"{model} was accepted after changes to": ", ".join(files)
         for model, files in study["accepted_models"].items()
+    }
+
+
+def _shown_settings(results: Results) -> dict[str, Any]:
+    """Without those that are named after another domain, and without the download of the sources' scans."""
+    domain = results.domain
+    return {
+        name: value
+        for name, value in flatten(results.settings).items()
+        if not domain.vocabulary.is_foreign(name) and (domain.in_sources or not name.startswith("download."))
     }
 
 

@@ -1,6 +1,5 @@
 """The small part of a study that figures and the report are made from: study.json, tables/ and summary/."""
 
-import math
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import whole_methods
 from ctuq.io.storage import read_json
-from ctuq.io.tables import read_table, select
+from ctuq.io.tables import read_table, rounded, select
 from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
 from ctuq.report.figures.catalogue import figure_names
 from ctuq.study.result_files import FACTS, SUMMARY, summary_file, table_file
@@ -74,7 +73,15 @@ class Results:
 
     def amount(self, value: float) -> str:
         """A value in the domain's unit, with that unit, to about a thousandth of the domain's range."""
-        return f"{value:.{max(3 - math.floor(math.log10(self.domain.span)), 0)}f} {self.domain.unit}"
+        return f"{value:.{self.domain.decimals}f} {self.domain.unit}"
+
+    def rounded(self, value: Any, column: str = "") -> str:
+        """A value of the code's `column`, with the decimal places that suit the domain's unit."""
+        return rounded(value, self.domain.vocabulary.column(column))
+
+    def prose(self, text: str) -> str:
+        """`text`, which speaks of patients, the body and tissues, in the domain's own nouns."""
+        return self.domain.vocabulary.prose(text)
 
     @property
     def answers(self) -> pd.DataFrame:

@@ -104,7 +104,7 @@ class Recalibration:
         facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
         departures = [
             *now["departures"],
-            "The intervals were set on other patients, and have not been tested.",
+            vocabulary.prose("The intervals were set on other patients, and have not been tested."),
         ]
         new = {
             "format": now["format"],

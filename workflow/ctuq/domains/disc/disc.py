@@ -9,6 +9,7 @@ from ctuq.domains.domain import Domain, Window
 from ctuq.errors import InputError
 from ctuq.io.vocabulary import Vocabulary
 
+_NOUNS = {"patient": "disc", "body": "disc", "tissue": "region", "lesion": "hole", "person": "object"}
 _FULL = Window("full", 0.0, HIGHEST_PER_MM)
 
 
@@ -49,5 +50,5 @@ DISC = Domain(
     remarks={},
     subject="disc",
     step=1e-5,
-    vocabulary=Vocabulary("_per_mm", {"patient": "disc", "body": "disc", "tissue": "region"}, ("metal",)),
+    vocabulary=Vocabulary("_per_mm", _NOUNS, ("metal",)),
 )

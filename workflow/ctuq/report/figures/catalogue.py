@@ -12,16 +12,16 @@ _MAPS = (
 KINDS = {
     "reconstructions": (
         "Reconstructions and their errors",
-        "After the paper's Figure 3. Images are in the {overview} window ({overview_range}). Insets, and the "
+        "Images are in the {overview} window ({overview_range}). Insets, and the "
         "truth beside the errors, are in the {detail} window ({detail_range}). The slices are "
         "not picked for their looks: the test patients are sorted by name and cut into three runs, and each "
         "run gives the middle slice of its middle patient.",
     ),
     "metal": (
         "Uncertainty without and with metal",
-        f"After the paper's Figure 2. The square marks the implants. {_MAPS}",
+        f"The square marks the implants. {_MAPS}",
     ),
-    "uncertainty": ("Maps of uncertainty", f"After the top row of the paper's Figure 2. {_MAPS}"),
+    "uncertainty": ("Maps of uncertainty", _MAPS),
     "scaling": (
         "Quality against ensemble size and sample count",
         "Smaller ensembles use all the samples, and are averaged over runs of neighbouring seeds. "
@@ -46,7 +46,7 @@ KINDS = {
     ),
     "losses": (
         "Loss before and after calibration",
-        "A patient's loss is the share of their pixels outside the interval. Triangles mark the means. "
+        "A patient's loss is the share of {their} pixels outside the interval. Triangles mark the means. "
         "The guarantee is about the mean, so single patients may lie above ε.",
     ),
     "widths": (
@@ -71,15 +71,22 @@ KINDS = {
         "Arrows that a longer path implies are left out.",
     ),
 }
+# Said only of the objects that the paper is about.
+_AFTER = {
+    "reconstructions": "After the paper's Figure 3. ",
+    "metal": "After the paper's Figure 2. ",
+    "uncertainty": "After the top row of the paper's Figure 2. ",
+}
 
 
 def about(name: str, domain: Domain) -> tuple[str, str]:
     """The title of the figure `name`, and how to read it."""
-    title, reading = KINDS[split_name(name)[0]]
-    words: dict[str, str] = {}
+    title, reading = KINDS[kind := split_name(name)[0]]
+    words = {"their": "their" if domain.subject == "patient" else "its"}
     for role, (window, low, high) in domain.windows.items():
         words |= {role: window, f"{role}_range": f"{low:g} to {high:g} ".replace("-", "−") + domain.unit}
-    return title, reading.format(**words)
+    after = _AFTER.get(kind, "") if domain.in_sources else ""
+    return domain.vocabulary.prose(title), after + domain.vocabulary.prose(reading).format(**words)
 
 
 def figure_names(

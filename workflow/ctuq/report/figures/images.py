@@ -30,7 +30,8 @@ def uncertainty_maps(results: Results, method: str) -> Figure:
     tops = [scale_top([spread], 99.9, domain) for spread in spreads]
     top = min(max(tops), _MOST_OVER_CLEAN * tops[0])
     columns, norm = _SCANS | _SPREADS, PowerNorm(0.5, 0, top)
-    mosaic = Mosaic([_CASES[case] for case in cases], list(columns.values()))
+    rows = [_CASES[case] for case in cases] if domain.shift_kinds else [f"Test slice {examples['slice'][0]}"]
+    mosaic = Mosaic(rows, list(columns.values()))
     for row, case in enumerate(cases):
         for column, name in enumerate(columns):
             values = examples[f"{method}/{case}/{name}"]
@@ -40,7 +41,7 @@ def uncertainty_maps(results: Results, method: str) -> Figure:
                 image = mosaic.show((row, column), X=values * domain.span, cmap="magma", norm=norm)
     if "metal" in cases:
         _frame_change(mosaic, (1, 0), examples[f"{method}/metal/truth"] != examples[f"{method}/clean/truth"])
-    mosaic.colour_bar(image, f"{'Standard deviation' if len(cases) > 1 else 'SD'} ({domain.unit})")
+    mosaic.colour_bar(image, "Standard deviation" if len(cases) > 1 else "SD", domain)
     return mosaic.figure
 
 
@@ -63,7 +64,7 @@ def reconstructions(results: Results) -> Figure:
             error = errors[method][number]
             image = mosaic.show((row + 1, column), X=error, cmap="magma", vmin=0, vmax=top)
             mosaic.label((row + 1, column), f"RMSE {results.amount(np.sqrt(np.mean(error**2)))}")
-    mosaic.colour_bar(image, f"Absolute error ({domain.unit})")
+    mosaic.colour_bar(image, "Absolute error", domain)
     return mosaic.figure
 
 

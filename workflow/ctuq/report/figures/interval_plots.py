@@ -19,7 +19,7 @@ def width_maps(results: Results) -> Figure:
     keys = {f"{method}/interval/{name}" for method in samplers for name in columns} & examples.keys()
     widths = {key: np.diff(examples[key], axis=0)[0] * domain.span for key in keys}
     norm = PowerNorm(0.5, 0, scale_top(widths.values(), 99, domain))
-    mosaic = Mosaic([*map(results.title, samplers)], [PROCEDURES[name] for name in columns])
+    mosaic = Mosaic([*map(results.title, samplers)], [results.prose(PROCEDURES[name]) for name in columns])
     for row, method in enumerate(samplers):
         for column, name in enumerate(columns):
             if (key := f"{method}/interval/{name}") in widths:
@@ -27,7 +27,7 @@ def width_maps(results: Results) -> Figure:
                 mosaic.label((row, column), f"mean {results.amount(widths[key].mean())}")
             else:
                 mosaic.note((row, column), "infeasible")
-    mosaic.colour_bar(image, f"Width ({domain.unit})")
+    mosaic.colour_bar(image, "Width", domain)
     return mosaic.figure
 
 
@@ -36,14 +36,15 @@ def line_profile(results: Results) -> Figure:
     examples, domain, samplers = results.examples, results.domain, results.samplers
     truth, procedure = examples["truth"][0], results.settings["rcps"]["procedure"]
     line, pixels = len(truth) // 2, np.arange(truth.shape[1])
+    quantity = f"Attenuation ({domain.unit})" if domain.water is None else domain.unit
     sheet = Sheet(len(samplers), 1, panel=(4.95, 1.3), gap=(0, 0.46), margins=(0.7, 0.28, 1.55, 0.75))
     for row, method in enumerate(samplers):
         feasible = f"{method}/interval/{procedure}" in examples
         title = results.title(method) + " (calibration is infeasible: raw quantiles only)" * (not feasible)
-        axes = sheet.axes(row, 0, title, sharey=sheet.figure.axes[0] if row else None, ylabel=domain.unit)
+        axes = sheet.axes(row, 0, title, sharey=sheet.figure.axes[0] if row else None, ylabel=quantity)
         low, high = domain.to_unit(examples[f"{method}/interval/{procedure if feasible else 'raw'}"][:, line])
         if feasible:
-            label = f"Calibrated: {PROCEDURES[procedure]}"
+            label = f"Calibrated: {results.prose(PROCEDURES[procedure])}"
             axes.fill_between(pixels, low, high, color=_CALIBRATED, linewidth=0, label=label)
             # With a negative λ the raw band covers the calibrated one, so that one gets an outline.
             axes.plot(pixels, low, pixels, high, color=BLUE, linewidth=0.25)

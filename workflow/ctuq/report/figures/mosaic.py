@@ -1,5 +1,6 @@
 """A grid of images. All lie in one Axes, since making an Axes for each would take longer than the drawing."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
 from ctuq.domains.domain import Domain
-from ctuq.report.figures.style import ORANGE, PAGE_WIDTH, PALE
+from ctuq.report.figures.style import ORANGE, PAGE_WIDTH, PALE, label_in_unit
 
 # In inches.
 _LEAST_SIDE, _MOST_SIDE, _GAP = 0.8, 1.28, 0.03
@@ -34,7 +35,7 @@ def grey(image: np.ndarray, domain: Domain, role: str) -> dict[str, Any]:
 
 def scale_top(maps: Iterable[np.ndarray], percentile: float, domain: Domain) -> float:
     """The top of a shared colour scale, which a few pixels may pass. Flat maps get 1/4000 of the range."""
-    return max(*(float(np.percentile(one, percentile)) for one in maps), domain.span / 4000)
+    return max(*(float(np.percentile(one, percentile)) for one in maps), domain.resolution)
 
 
 class Mosaic:
@@ -79,7 +80,8 @@ class Mosaic:
         down, across = (np.array(np.nonzero(where)) + 0.5) / len(where)
         self._axes.plot(*self._at(cell, across, down), linestyle="none", **options)
 
-    def colour_bar(self, image: AxesImage, label: str) -> None:
+    def colour_bar(self, image: AxesImage, label: str, domain: Domain | None = None) -> None:
+        """With a `domain`, the values are in its unit, which is added to the `label`."""
         length, (width, height) = min(self._tall, 2.4), self._size
         bottom = _BOTTOM + (self._tall - length) / 2
         place = ((_LEFT + self._wide + 0.06) / width, bottom / height, 0.09 / width, length / height)
@@ -88,6 +90,8 @@ class Mosaic:
         if isinstance(image.norm, PowerNorm):
             bar.set_ticks(_root_ticks(image.get_clim()[1]))
             bar.ax.yaxis.set_major_formatter("{x:g}")
+        if domain:
+            label_in_unit(bar.ax.yaxis, label, domain)
         bar.ax.spines["outline"].set_visible(False)
 
     def _square(self, cell: Cell, part: Part, **options: Any) -> None:
@@ -107,7 +111,7 @@ class Mosaic:
 def _root_ticks(top: float) -> list[float]:
     """Round values from the top down that lie well apart on a square-root scale, and 0."""
     ticks: list[float] = []
-    for power in range(4, -5, -1):
+    for power in range(math.floor(math.log10(top)), math.floor(math.log10(top)) - 3, -1):
         for value in (step * 10.0**power for step in (5, 2, 1)):
             if 0.015 * top <= value <= top and (not ticks or ticks[-1] ** 0.5 - value**0.5 > 0.11 * top**0.5):
                 ticks.append(value)

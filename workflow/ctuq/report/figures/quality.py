@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import select
 from ctuq.methods.registry import METHODS
-from ctuq.report.figures.style import GUIDE, METHOD_COLOURS, Sheet
+from ctuq.report.figures.style import GUIDE, METHOD_COLOURS, Sheet, label_in_unit
 from ctuq.report.results import Results
 
 _REGIONS = {"all": "All pixels", "body": "Body", "patches": "Means of 8 × 8 patches"}
 _HISTORY = {
     "validation_ssim": "Validation SSIM",
-    "validation_rmse_hu": "Validation RMSE ({unit})",
-    "validation_spread_hu": "Spread of samples ({unit})",
+    "validation_rmse_hu": "Validation RMSE",
+    "validation_spread_hu": "Spread of samples",
 }
 _VARIED = {"members": "Members of the ensemble", "draws": "Samples from each member"}
 _AGAINST_COST = {
@@ -48,7 +48,7 @@ def calibration_curves(results: Results) -> Figure:
     curves = results.summary("curves")
     sheet = _sheet(len(_REGIONS), curves, (1.8, 1.8), gap=0.45)
     for column, (region, title) in enumerate(_REGIONS.items()):
-        axes = sheet.axes(0, column, title, xlim=(0, 1), ylim=(0, 1))
+        axes = sheet.axes(0, column, results.prose(title), xlim=(0, 1), ylim=(0, 1))
         axes.set(xlabel="Expected share below", ylabel="" if column else "Observed share below")
         axes.locator_params(nbins=2)
         axes.plot([0, 1], [0, 1], **GUIDE)
@@ -65,7 +65,9 @@ def training_curves(results: Results) -> Figure:
     histories = results.summary("histories")
     sheet = _sheet(len(_HISTORY), histories, (1.9, 1.6))
     for column, (name, label) in enumerate(_HISTORY.items()):
-        axes = sheet.axes(0, column, xlabel="Training step", ylabel=label.format(unit=results.domain.unit))
+        axes = sheet.axes(0, column, xlabel="Training step", ylabel=label)
+        if name.endswith("_hu"):
+            label_in_unit(axes.yaxis, label, results.domain)
         for (method, _), rows in histories.groupby(["method", "seed"], sort=False):
             if name != "validation_spread_hu" or method in results.samplers:
                 axes.plot(rows["step"], rows[name], ".-", lw=0.7, markersize=2.5, **_look(results, method))
@@ -98,7 +100,7 @@ def cost_against_quality(results: Results) -> Figure:
     longest = max(cost["training_seconds"].max(), 1e-3)
     unit, seconds = ("h", 3600) if longest > 7200 else ("min", 60) if longest > 120 else ("s", 1)
     for column, (name, label) in enumerate(measures.items()):
-        axes = sheet.axes(0, column, xlabel=f"Training ({unit})", ylabel=label)
+        axes = sheet.axes(0, column, xlabel=f"Training ({unit})", ylabel=results.prose(label))
         for row, marker in zip(cost.to_dict("records"), cycle(_MARKERS)):
             time, look = row["training_seconds"] / seconds, _look(results, row["method"])
             axes.plot(time, row[name], marker, markersize=5, clip_on=False, **look)

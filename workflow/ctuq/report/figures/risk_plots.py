@@ -57,14 +57,18 @@ def loss_distributions(results: Results) -> Figure:
     for column, (method, status) in enumerate(zip(fits["method"], fits["status"], strict=True)):
         title = results.title(method) + ("" if status == "ok" else " (infeasible)")
         axes = sheet.axes(0, column, title, xlabel=_MISSED, sharey=sheet.figure.axes[0] if column else None)
-        calibrated = (f"Calibrated: {PROCEDURES[procedure]}", select(after, method=method)["loss"], BLUE)
+        calibrated = (
+            f"Calibrated: {results.prose(PROCEDURES[procedure])}",
+            select(after, method=method)["loss"],
+            BLUE,
+        )
         for label, values, colour in ((PROCEDURES["raw"], before[method], ORANGE), calibrated):
             if len(values):
                 counts, _ = np.histogram(values.to_numpy(float), edges)
                 axes.stairs(counts, edges, fill=True, color=colour, alpha=0.65, label=label)
                 axes.plot(values.mean(), 0.96, "v", color=colour, transform=axes.get_xaxis_transform())
         axes.axvline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
-        axes.set(xlim=(0, edges[-1]), ylabel="" if column else "Test patients")
+        axes.set(xlim=(0, edges[-1]), ylabel="" if column else results.prose("Test patients"))
         axes.locator_params(axis="y", integer=True, nbins=5)
         axes.margins(y=0.14)
     return sheet.with_legend()
@@ -88,7 +92,9 @@ def region_misses(results: Results) -> Figure:
         for place in places[rows["status"] != "ok"]:
             axes.text(0.02 * top, place, "infeasible", va="center", fontsize=7, color=GREY)
         axes.axvline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
-        axes.set_yticks(places, ["" if column else PROCEDURES[name] for name in rows["procedure"]])
+        axes.set_yticks(
+            places, ["" if column else results.prose(PROCEDURES[name]) for name in rows["procedure"]]
+        )
         axes.set_ylim(len(rows) - 0.4, -0.6)
         axes.locator_params(axis="x", nbins=4)
     return sheet.with_legend()
@@ -98,7 +104,9 @@ def block_misses(results: Results) -> Figure:
     """Maps of the miss rate in each block of the image. A cross marks a block above ε."""
     epsilon, bound = results.delivered[["epsilon", "bound"]].iloc[0]
     columns, image = ["raw", *results.procedures], None
-    mosaic = Mosaic([*map(results.title, results.samplers)], [PROCEDURES[name] for name in columns])
+    mosaic = Mosaic(
+        [*map(results.title, results.samplers)], [results.prose(PROCEDURES[name]) for name in columns]
+    )
     for row, method in enumerate(results.samplers):
         own = results.summary("blocks", method=method)
         for column, name in enumerate(columns):

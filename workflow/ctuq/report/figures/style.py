@@ -8,8 +8,10 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from ctuq.domains.domain import Domain
 from ctuq.io.storage import atomic
 
 # Okabe and Ito's colours stay apart for colour-blind readers.
@@ -51,6 +53,13 @@ def save(figure: Figure, stem: Path) -> None:
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         with mpl.rc_context(STYLE), atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
             figure.savefig(partial, format=suffix, dpi="figure", metadata=metadata)
+
+
+def label_in_unit(axis: Axis, quantity: str, domain: Domain) -> None:
+    """For values in the domain's unit. Small ones are in thousandths, since 0.00125 would not fit a tick."""
+    if small := domain.span < 1:
+        axis.set_major_formatter(lambda value, _: f"{round(1000 * value, 9):zg}".replace("-", "−"))
+    axis.set_label_text(f"{quantity} ({'10⁻³ ' * small}{domain.unit})")
 
 
 class Sheet:
