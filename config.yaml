@@ -5,7 +5,7 @@ seed: 0  # every random stream is derived from it
 
 data:
   domain: chest  # what is imaged: chest, or disc for the acrylic discs of the preset htc
-  source: luna16  # luna16 or phantoms; a path takes the place of either
+  source: luna16  # luna16 or phantoms, and a path takes the place of either; or htc, which trains on phantoms and tests on the path's measured discs
   path: null  # a folder of scans (--data)
   splits: null  # a table of patient and split (--splits); without it patients are drawn by the seed
   size: 256  # pixels a side
@@ -49,6 +49,11 @@ ensemble:
 # In every method, `widths` are the U-Net's channels, finest level first; the finest level has patch x patch
 # pixels a cell; `crop` is the side of the training crops, or null for whole images.
 methods:
+  tv:  # least squares with a penalty on the total variation; it needs no training
+    enabled: false
+    weight: 0.01  # of the penalty, against half the squared residual of one view
+    iterations: 300
+    highest: 1  # the largest value that a pixel may have, on the [0, 1] scale
   fbpconvnet:
     enabled: true
     widths: [64, 128, 256, 512, 1024]
@@ -104,6 +109,19 @@ methods:
   crps_shared:  # one training, whose heads are the members
     <<: *crps
     heads: 5
+  binary:  # for objects of one material, such as the discs of the preset htc
+    enabled: false
+    widths: [32, 48, 64]
+    patch: 2
+    material: 0.66  # its value on the [0, 1] scale
+    rounds: 8  # of the network, each after a move toward the sinogram
+    iterations: 8  # of each move
+    systematic_errors: 1  # scales the scatter, hardening, gain and offset that a real scanner is allowed; 0 for none
+    steps: 1000
+    batch_size: 8
+    learning_rate: 2.0e-3
+    weight_decay: 0.01
+    coherence_pixels: 3  # how far a draw's choice of material or air reaches
 
 rcps:
   epsilon: 0.1

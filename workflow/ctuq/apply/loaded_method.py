@@ -20,7 +20,7 @@ from ctuq.evaluation.procedures import IntervalFit
 from ctuq.io.records import Record, record_writer
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, probe_file
-from ctuq.methods.building import load_trained
+from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
 from ctuq.physics.scanner import Scanner
 from ctuq.study.code import plugin_code, tracked_digest
@@ -75,10 +75,8 @@ class Method:
             # On a CPU, compiling would need a C++ compiler.
             compiled = settings.compute.compile and device.type == "cuda"
             self.scanner = Scanner.load(study.folder / SCANNER, device)
-            models = [
-                load_trained(name, self.options, study.folder / path, device, compiled)
-                for path in study.weights(name)
-            ]
+            weights = [study.folder / path for path in study.weights(name)]
+            models = load_models(name, self.options, weights, device, compiled)
         self._predictor = Predictor.of(
             models, settings.model_dump(exclude=None if self.samples else {"ensemble"})
         )

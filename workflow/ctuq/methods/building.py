@@ -1,7 +1,7 @@
 """Make a method's model, and store and load its weights."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from ctuq.errors import InputError
 from ctuq.io.storage import atomic
 from ctuq.methods.loading import arguments, load_class
+from ctuq.methods.registry import method_spec
 from ctuq.methods.sampler import Sampler
 
 
@@ -43,6 +44,15 @@ def save(content: Any, path: Path) -> None:
 
 def load(path: Path, device: torch.device | str = "cpu") -> Any:
     return torch.load(path, map_location=device, weights_only=True)
+
+
+def load_models(
+    method: str, settings: Mapping[str, Any], weights: Sequence[Path], device: torch.device, compiled: bool
+) -> list[Sampler]:
+    """A model for each file of `weights`. A `Solver` is one model without any, and FBP has none."""
+    if (spec := method_spec(method, settings)).model and not spec.trains:
+        return [build(method, settings, device)]
+    return [load_trained(method, settings, path, device, compiled) for path in weights]
 
 
 def load_trained(

@@ -102,6 +102,16 @@ class CRPSOptions:
 
 
 @dataclass(frozen=True)
+class TVOptions:
+    weight: float = 0.01
+    iterations: int = 300
+    highest: float = 1.0
+
+    def __post_init__(self) -> None:
+        _check(self, set())
+
+
+@dataclass(frozen=True)
 class BinaryOptions:
     widths: list[int] = field(default_factory=lambda: [32, 48, 64])
     patch: int = 2

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, make_dataclass
 from typing import Any
 
-from ctuq.methods.options import CRPSOptions, DPSOptions, FBPConvNetOptions
+from ctuq.methods.options import BinaryOptions, CRPSOptions, DPSOptions, FBPConvNetOptions, TVOptions
 
 # The keys of a plug-in's settings that are for ctuq. All others are its class's arguments.
 PLUGIN_KEYS = ("sampler", "enabled", "tracked_files")
@@ -15,7 +15,7 @@ PLUGIN_KEYS = ("sampler", "enabled", "tracked_files")
 FIRST_ESTIMATE = "fbp"
 # The default of `ctuq reconstruct`. A fixed order, since a method picked by its test results would lose
 # the guarantee.
-PREFERRED = ("crps", "dps")
+PREFERRED = ("crps", "dps", "binary")
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,14 @@ class MethodSpec:
     Attributes:
         title: Its name in figures and in the report.
         about: What it is, in a few words for the report.
-        model: MODULE:CLASS of its `ctuq.Sampler`, or None if it needs no training.
+        model: MODULE:CLASS of its `ctuq.Sampler`, or None for the operator's own first estimate.
         options: A frozen dataclass of its class's arguments, such as `options(...)` makes.
         samples: Whether it draws samples, and so gets uncertainties and intervals. If not: one image.
         seeded: Whether it is trained for each of `ensemble.seeds`. If not, it is trained once.
         version: Raise it when a change of code alters what a training gives. That retrains its models.
         sampling_options: The options that only sampling reads. Changing them retrains nothing.
         caveat: A sentence that the report puts beside its comparisons with other methods.
+        learns: False for a `Solver`, which has a model but no training.
     """
 
     title: str
@@ -43,10 +44,11 @@ class MethodSpec:
     version: int = 1
     sampling_options: tuple[str, ...] = ()
     caveat: str = ""
+    learns: bool = True
 
     @property
     def trains(self) -> bool:
-        return self.model is not None
+        return self.model is not None and self.learns
 
 
 def options(**defaults: Any) -> type:
@@ -59,6 +61,14 @@ _CUT = "The CRPS samplers cut their samples to [0, 1], which helps them in air. 
 
 METHODS = {
     FIRST_ESTIMATE: MethodSpec("FBP", "filtered backprojection", samples=False),
+    "tv": MethodSpec(
+        "TV",
+        "least squares with a penalty on the total variation, solved by iteration and not learned",
+        "ctuq.methods.total_variation:TotalVariation",
+        TVOptions,
+        samples=False,
+        learns=False,
+    ),
     "fbpconvnet": MethodSpec(
         "FBPConvNet",
         "a U-Net that gives one answer",
@@ -91,6 +101,14 @@ METHODS = {
         seeded=False,
         sampling_options=("temperature",),
         caveat=_CUT,
+    ),
+    "binary": MethodSpec(
+        "Binary",
+        "a sampler for objects of one material, which refines the odds of that material at each pixel in "
+        "rounds against the sinogram",
+        "ctuq.methods.binary.binary:Binary",
+        BinaryOptions,
+        sampling_options=("coherence_pixels",),
     ),
 }
 

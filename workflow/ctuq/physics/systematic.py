@@ -16,7 +16,7 @@ _SCATTER_DEGREES, _SCATTER_SHARE = 20.0, 0.085
 
 
 class SystematicErrors:
-    """Of `sinograms` (n, views, bins) of the distinct views of `beam`, `size` times as large as measured."""
+    """Of `sinograms` (n, views, bins) of the distinct views of `beam`, `size` times the usual size."""
 
     def __init__(self, beam: Beam, sinograms: Tensor, size: float = 1.0) -> None:
         readings = sinograms.clamp_min(0)

@@ -130,7 +130,7 @@ class Plan:
                 for keys in ((*result_settings, "data.domain"), runtime_settings)
             )
             module, digest = PACKAGE / "pipeline" / "steps" / f"{step}.py", content(wildcards)
-            if "methods.{method}" in result_settings and self.specs[named["method"]].trains:
+            if "methods.{method}" in result_settings and self.specs[named["method"]].model:
                 code, digest = self._method_terms(module, named["method"], results, runtime)
             else:
                 code = self.code.digests(module) | {file.name: file_digest(file) for file in files}

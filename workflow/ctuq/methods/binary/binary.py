@@ -83,7 +83,10 @@ class Binary(Sampler):
         odds, wholeness = self._round(scanner, sinogram.unflatten(1, shape), odds)
         self._pool[turn, :, size**2 : 2 * size**2] = odds.detach().flatten(1)
         draws = [filled_share(odds.detach(), wholeness, torch.randn_like(odds)) for _ in range(2)]
-        losses = {"cross_entropy": F.binary_cross_entropy_with_logits(odds, truth), "crps": crps(*draws, truth)}
+        losses = {
+            "cross_entropy": F.binary_cross_entropy_with_logits(odds, truth),
+            "crps": crps(*draws, truth),
+        }
         rate = o.learning_rate * one_cycle(step.number, step.total)
         step.descend("network", losses["cross_entropy"] + losses["crps"], rate, clip=1.0)
         if step.number == step.total - 1:
@@ -96,7 +99,9 @@ class Binary(Sampler):
         batch = step.slices.take(count)
         scanner, sinogram = batch.scanner, batch.sinogram
         middle, span = arc_of(scanner, sinogram)
-        self.arcs.copy_(torch.stack([middle[0], span.min().minimum(self.arcs[1]), span.max().maximum(self.arcs[2])]))
+        self.arcs.copy_(
+            torch.stack([middle[0], span.min().minimum(self.arcs[1]), span.max().maximum(self.arcs[2])])
+        )
         with full_float32(scanner.device):
             if errors := self._errors(scanner, sinogram):
                 sinogram = sinogram + errors.draw()
@@ -105,7 +110,11 @@ class Binary(Sampler):
 
     def _errors(self, scanner: Scanner, sinogram: Tensor) -> SystematicErrors | None:
         size = self.options.systematic_errors
-        return SystematicErrors(scanner.geometry.beam, sinogram, size) if size and scanner.geometry.has_rays else None
+        return (
+            SystematicErrors(scanner.geometry.beam, sinogram, size)
+            if size and scanner.geometry.has_rays
+            else None
+        )
 
     def _round(self, scanner: Scanner, sinogram: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
         """The next log-odds, and the log-odds of the `wholeness` of `filled_share`: (n, 1, H, W) each."""
@@ -146,7 +155,10 @@ class Binary(Sampler):
             chance = rotated(odds.sigmoid(), -turn, "bicubic")
             # Bicubic interpolation keeps an edge's place, but rings where the odds are overwhelming.
             smooth = rotated(odds, -turn, "bilinear")
-            odds, wholeness = chance.logit(1e-5).where(smooth.abs() < 4, smooth), rotated(wholeness, -turn, "bilinear")
+            odds, wholeness = (
+                chance.logit(1e-5).where(smooth.abs() < 4, smooth),
+                rotated(wholeness, -turn, "bilinear"),
+            )
         return torch.cat([odds, wholeness], dim=1)
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:

@@ -13,7 +13,10 @@ def arc_of(scanner: Scanner, sinograms: Tensor) -> tuple[Tensor, Tensor]:
     """The middle and the span of each sinogram's measured views, in degrees. A circle's middle is NaN."""
     if not scanner.geometry.has_rays:
         return sinograms.new_full((len(sinograms),), math.nan), sinograms.new_full((len(sinograms),), 360)
-    angles, measured = sinograms.new_tensor(scanner.geometry.beam.angles_degrees), scanner.measured_views(sinograms)
+    angles, measured = (
+        sinograms.new_tensor(scanner.geometry.beam.angles_degrees),
+        scanner.measured_views(sinograms),
+    )
     mean = (torch.exp(1j * angles.deg2rad()) * measured).sum(1) / measured.sum(1).clamp_min(1)
     middle = mean.angle().rad2deg()
     apart = ((angles - middle[:, None] + 180) % 360 - 180).abs() * measured

@@ -4,7 +4,7 @@ import torch
 
 from ctuq.evaluation.predict import Predictor
 from ctuq.io.records import Records, record_writer, share
-from ctuq.methods.building import load_trained
+from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
 from ctuq.physics.scanner import Scanner
 from ctuq.pipeline.steps.job import Job
@@ -23,10 +23,8 @@ def run(job: Job) -> None:
 
 def _predict(job: Job, device: torch.device) -> None:
     method, compute = job.wildcards["method"], job.settings["compute"]
-    models = [
-        load_trained(method, job.settings["methods"][method], weights, device, compute["compile"])
-        for weights in job.inputs.get("weights", [])
-    ]
+    options = job.settings.get("methods", {}).get(method, {})
+    models = load_models(method, options, job.inputs.get("weights", []), device, compute["compile"])
     predictor, part = Predictor.of(models, job.settings), int(job.wildcards["part"])
     for name, (target,) in job.outputs.items():
         scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)

@@ -26,6 +26,8 @@ LARGEST = {
     "methods.*.batch_size": 65_536,
     "methods.*.epochs": 10**6,
     "methods.*steps": 10**9,
+    "methods.*.iterations": 10**6,
+    "methods.*.rounds": 1024,
 }
 MOST_SEEDS = 500
 MOST_STAGES = 100

@@ -5,6 +5,7 @@ That is how a stored study, whose study.json lacks the setting, still opens and 
 """
 
 import dataclasses
+import inspect
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -72,7 +73,7 @@ class Phantoms(Section):
 
 
 class Data(Section):
-    source: Annotated[Literal["luna16", "phantoms"], AnyCase]
+    source: Annotated[Literal["luna16", "phantoms", "htc"], AnyCase]
     path: str | None
     splits: str | None
     size: Side
@@ -147,7 +148,7 @@ def _built_in_field(name: str, options: type) -> tuple[Any, Any]:
         return "<plug-in>" if plugin else "<built-in>"
 
     either = Annotated[own, Tag("<built-in>")] | Annotated[Plugin, Tag("<plug-in>")]
-    complete = all(field.default is not dataclasses.MISSING for field in dataclasses.fields(options))
+    complete = all(one.default is not one.empty for one in inspect.signature(options).parameters.values())
     return Annotated[either, Discriminator(kind)], own() if complete else ...
 
 
