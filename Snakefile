@@ -38,6 +38,11 @@ if not plan.redraw:
 include: "workflow/rules/report.smk"
 
 
+if plan.settings.measured and not plan.redraw:
+
+    include: "workflow/rules/discs.smk"
+
+
 rule all:
     default_target: True
     input:

@@ -5,9 +5,11 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent
 # A wheel carries the Snakefile and its files inside the package.
 ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
-PRESETS = ("smoke", "demo", "cpu", "paper")
+PRESETS = ("smoke", "demo", "cpu", "paper", "htc")
 TARGETS = ("all", "data", "train", "scores", "tables", "figures", "report")
 SPLITS = ("train", "validation", "calibration", "test")
+# The set of the measured discs, which both calibrates and tests a study whose data.source is htc.
+MEASURED = "measured"
 SCANNER = "measurements/scanner-all.npz"
 
 

@@ -18,3 +18,8 @@ def slice_identity(digest: str) -> int:
 
 def noise_seed(seed: int, identity: SupportsInt) -> int:
     return derive_seed(seed, "noise", int(identity))
+
+
+def sinogram_identity(content: bytes) -> int:
+    """Of a slice that was measured elsewhere, from its float32 readings."""
+    return slice_identity(hashlib.sha256(content).hexdigest())

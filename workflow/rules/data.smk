@@ -11,7 +11,9 @@ if plan.settings.data.splits == str(plan.request.study / SLICES["slices"]):
 
 rule data:
     input:
-        plan.target(*(plan.measurements(name) for name in (*SPLITS, *plan.shifts)), SLICES.values()),
+        plan.target(
+            *map(plan.measurements, dict.fromkeys([*SPLITS, *plan.sets(sampler=True)])), SLICES.values()
+        ),
     localrule: True
 
 
@@ -120,7 +122,11 @@ rule extract_slices:
         **plan.resources("data"),
     params:
         job=plan.job(
-            "extract", "data.size", "scan.oversample", "compute.data_jobs", extra=lambda _: plan.scans.where()
+            "extract",
+            "data.size",
+            "scan.oversample",
+            "compute.data_jobs",
+            extra=lambda _: plan.scans.where(),
         ),
     shell:
         STEP

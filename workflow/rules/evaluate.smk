@@ -1,6 +1,12 @@
 # From each method's predictions to its scores.
 
-HELD_OUT = {"calibration_slices": "data/splits/calibration.csv", "test_slices": "data/splits/test.csv"}
+HELD_OUT = {role + "_slices": "data/splits/" + name + ".csv" for role, name in plan.held_out.items()}
+CALIBRATION_SETTINGS = [
+    "seed",
+    *("rcps." + key for key in ("epsilon", "delta", "bound", "procedures", "groups", "blocks")),
+]
+# A λ from measured sinograms is stored with their rays.
+RAYS = {"rays": plan.measurements("measured")} if plan.settings.measured else {}
 
 
 def scores(*names):
@@ -8,7 +14,7 @@ def scores(*names):
 
 
 def predicted(*sets):
-    return {name: plan.predictions("{method}", name) for name in sets}
+    return {name: plan.predictions("{method}", plan.held_out.get(name, name)) for name in sets}
 
 
 rule scores:
@@ -19,9 +25,7 @@ rule scores:
 
 rule score_method:
     input:
-        plan.inputs(
-            "score", predictions=plan.predictions("{method}", "test"), test_slices=HELD_OUT["test_slices"]
-        ),
+        plan.inputs("score", predictions=predicted("test")["test"], test_slices=HELD_OUT["test_slices"]),
     output:
         **scores("ssim", "calibration", "slices", "curves", "scaling"),
     log:
@@ -39,7 +43,7 @@ rule score_method:
 
 rule calibrate_intervals:
     input:
-        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test")),
+        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test"), **RAYS),
     output:
         **scores("rcps", "losses", "risk_curves", "blocks"),
         rules="scores/{method}/rules.json",
@@ -50,16 +54,7 @@ rule calibrate_intervals:
     resources:
         **plan.resources("evaluate"),
     params:
-        job=plan.job(
-            "calibrate",
-            "seed",
-            "rcps.epsilon",
-            "rcps.delta",
-            "rcps.bound",
-            "rcps.procedures",
-            "rcps.groups",
-            "rcps.blocks",
-        ),
+        job=plan.job("calibrate", *CALIBRATION_SETTINGS),
     shell:
         STEP
 
@@ -69,7 +64,7 @@ rule detect_shifts:
         plan.inputs(
             "detect",
             **HELD_OUT,
-            **predicted(*plan.sets(sampler=True)),
+            **predicted("calibration", "test", *plan.shifts),
             rules="scores/{method}/rules.json",
             probe="predictions/{method}/probe-0.npy",
         ),

@@ -2,14 +2,19 @@
 
 from ctuq.domains.choice import domain_of
 from ctuq.report.figures.catalogue import about, figure_names
-from ctuq.study.result_files import JOINED, RESULTS, SUMMARY, TABLES, TABULATED
+from ctuq.study.result_files import DISC_TABLES, JOINED, SUMMARY, TABLES, results, tabulated
 
-TABLE_FILES = expand("tables/{name}.{suffix}", name=TABLES, suffix=["csv", "md", "tex"])
+MEASURED = plan.settings.measured
+RESULTS = results(MEASURED)
+TABLE_FILES = expand(
+    "tables/{name}.{suffix}", name=[*TABLES, *DISC_TABLES * MEASURED], suffix=["csv", "md", "tex"]
+)
 FIGURES = figure_names(
     samplers=plan.samplers,
     trained=any(spec.trains for spec in plan.specs.values()),
     shifts=plan.shifts,
     procedures=plan.settings.rcps.procedures,
+    measured=MEASURED,
 )
 FIGURE_FILES = expand("figures/{name}.{suffix}", name=FIGURES, suffix=["png", "pdf"])
 CALIBRATIONS = expand(
@@ -28,6 +33,13 @@ if not plan.redraw:
 
 def predictions_of(methods, name):
     return [path for method in methods for path in plan.predictions(method, name)]
+
+
+def table_files(names):
+    listed = lambda path: report(path, caption="../report/table.rst", category="Tables")
+    return [
+        listed(path) if path.endswith(".csv") else path for path in TABLE_FILES if Path(path).stem in names
+    ]
 
 
 report: "../report/workflow.rst"
@@ -66,18 +78,11 @@ if not plan.redraw:
                     method=plan.samplers,
                     name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
                 ),
-                predictions=predictions_of(plan.samplers, "test"),
+                predictions=predictions_of(plan.samplers, plan.held_out["test"]),
                 models=plan.model_files("model.json"),
             ),
         output:
-            tables=[
-                (
-                    report(path, caption="../report/table.rst", category="Tables")
-                    if path.endswith(".csv")
-                    else path
-                )
-                for path in TABLE_FILES
-            ],
+            tables=table_files(TABLES),
             summary=JOINED,
         log:
             "logs/tabulate.log",
@@ -98,11 +103,11 @@ if not plan.redraw:
                 "summarise",
                 study="study.json",
                 cost="tables/cost.csv",
-                tabulated=TABULATED,
+                tabulated=tabulated(MEASURED),
                 index_file="data/index.csv",
-                splits=rules.split_patients.output.splits,
+                splits=expand("data/splits/{split}.csv", split=[*SPLITS[:-1], plan.held_out["test"]]),
                 left_out="data/left_out.json",
-                test=predictions_of(plan.methods, "test"),
+                test=predictions_of(plan.methods, plan.held_out["test"]),
                 metal=predictions_of(plan.samplers, "metal") if "metal" in plan.shifts else [],
                 rules=expand("scores/{method}/rules.json", method=plan.samplers),
                 reviews=expand("scores/{method}/review.json", method=plan.samplers),

@@ -15,7 +15,7 @@ from ctuq.io.array_like import without_torch
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import user_path
 from ctuq.io.tables import read_stored
-from ctuq.study.result_files import FACTS, TABULATED, check_results
+from ctuq.study.result_files import FACTS, check_results
 from ctuq.study.stored import StoredStudy
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Study:
         if marker.parent.is_dir() and not marker.exists():
             raise InputError(f"The tables of {self.path} are out of date. Run the study to its end.")
         if marker.exists():
-            check_results(self._stored, [name for name in TABULATED if name.startswith("tables/")])
+            check_results(self._stored, "tables/")
         return {path.stem: read_stored(path) for path in sorted((self.path / "tables").glob("[!.]*.csv"))}
 
     def reconstruct(

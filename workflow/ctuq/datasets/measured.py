@@ -20,6 +20,7 @@ from ctuq.io.unusable import Unusable
 from ctuq.physics.beam import Beam
 from ctuq.physics.centre import find_centre
 from ctuq.physics.filtered_backprojection import filtered_backprojection
+from ctuq.physics.geometry_checks import geometry_fault
 
 # The side of the largest FBP. Its time grows with the square.
 MAX_NATIVE_SIZE = 4096
@@ -46,6 +47,10 @@ class MeasuredScan:
             notes += (f"the centre of rotation was found at bin {found.centre_bin:.1f}",)
         self.found, self.rays = found, rays_of(found, setup, self.sample)
         self.notes = (*notes, *self.rays.notes)
+        # The fullest sinogram shows most, and the rows of a file share their geometry.
+        fullest = max(self.sample, key=lambda one: np.abs(one).sum(dtype=float), default=None)
+        if fullest is not None and (fault := geometry_fault(fullest, self.rays.beam(setup.geometry.size))):
+            raise Unusable(fault)
 
     @cached_property
     def averaging(self) -> Averaging:

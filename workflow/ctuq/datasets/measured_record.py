@@ -1,26 +1,48 @@
-"""For which measurements a λ was set, as JSON, and whether another measurement is one of them.
+"""Measurements on disk with their own rays, and whether a λ was set for those of another.
 
 A rules file holds `record_beams(...)` under `RECORD`. Without that, its λ is for the study's own simulation.
 """
 
+import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ctuq.datasets.measured_sampling import along_arc
+from ctuq.io.records import Record, record_writer
 from ctuq.physics.beam import Beam
 
 RECORD = "measurements"
 
-# A scanner repeats its angles, its centre in bins, its fan's shape and its noise to within these.
-_DEGREES, _BINS, _SHARE, _DECIBELS = 0.2, 0.5, 0.01, 5
+# A scanner repeats its angles, its centre in bins, and its fan's shape to within these.
+_DEGREES, _BINS, _SHARE = 0.2, 0.5, 0.01
 # The field is chosen for each object, so one scanner's bins cover up to this many times more or fewer pixels.
 _ZOOM = 1.5
 # What rounding leaves of a difference, in degrees, bins or shares.
 _ROUNDING = 1e-3
+
+
+def write_measured(path: Path, beams: Sequence[Beam], records: Sequence[Record]) -> None:
+    """Records have one shape, so each `sinogram` is stored as padded `readings` beside its `beam`."""
+    specs = np.array([json.dumps(_spec(beam)).encode() for beam in beams])
+    most = max(record["sinogram"].size for record in records)
+    with record_writer(path, len(records)) as append:
+        for index, record in enumerate(map(dict, records)):
+            readings = record.pop("sinogram").ravel()
+            append(
+                record | {"readings": np.pad(readings, (0, most - readings.size)), "beam": specs[index, ...]}
+            )
+
+
+def read_measured(stored: Record) -> tuple[Beam, Record]:
+    """One of the records of `write_measured`, as it was given."""
+    record = dict(stored)
+    beam = Beam(**json.loads(bytes(record.pop("beam"))))
+    return beam, record | {"sinogram": record.pop("readings")[: beam.views * beam.bins].reshape(beam.shape)}
 
 
 def record_beams(beams: Iterable[Beam], any_start: bool = False) -> dict[str, Any]:
@@ -29,9 +51,7 @@ def record_beams(beams: Iterable[Beam], any_start: bool = False) -> dict[str, An
     for beam in beams:
         if not any(_alike(beam, one, any_start) and _zoom(beam, one) < 1 + _SHARE for one in kept):
             kept.append(beam)
-    derived = ("views", "arc_degrees")
-    specs = [{key: value for key, value in asdict(one).items() if key not in derived} for one in kept]
-    return {"any_start": any_start, "beams": specs}
+    return {"any_start": any_start, "beams": [*map(_spec, kept)]}
 
 
 def recorded_beams(record: Mapping[str, Any]) -> list[Beam]:
@@ -51,8 +71,12 @@ def view_order(beam: Beam, own: Beam) -> np.ndarray | None:
     return _matched(np.array(beam.angles_degrees), np.array(own.angles_degrees), _ROUNDING)
 
 
+def _spec(beam: Beam) -> dict[str, Any]:
+    return {key: value for key, value in asdict(beam).items() if key not in ("views", "arc_degrees")}
+
+
 def _alike(beam: Beam, other: Beam, any_start: bool) -> bool:
-    if not _same_detector(beam, other, _BINS, _SHARE) or abs(beam.snr_db - other.snr_db) > _DECIBELS:
+    if not _same_detector(beam, other, _BINS, _SHARE):
         return False
     first, second = (
         along_arc(one.angles_degrees)[0] if any_start else np.array(one.angles_degrees)

@@ -1,4 +1,4 @@
-"""From a scanner's many views and fine bins to as many as a grid can use, and the noise that is left."""
+"""From a scanner's many views and fine bins to as many as a grid can use."""
 
 import math
 from collections.abc import Sequence
@@ -10,10 +10,6 @@ from ctuq.physics.beam import Beam
 
 # Averaged views may carry a point at the image's edge this many pixels to either side.
 _BLUR_PIXELS = 0.6
-# Differences of this order along the detector leave the noise, and little of the object's shape.
-_ORDER = 6
-# The median of |x| for a standard normal x.
-_MEDIAN_SIZE = 0.6745
 
 
 @dataclass(frozen=True)
@@ -30,8 +26,11 @@ class Averaging:
 
     @classmethod
     def of(cls, beam: Beam, own: Beam) -> "Averaging":
-        """For a file with the rays `beam`, to about the sampling of `own`. Coarser sampling is kept."""
-        groups = _view_groups(beam, own.arc_degrees / own.views)
+        """For a file with the rays `beam`, to about the bins of `own`. Coarser sampling is kept.
+
+        Half a turn keeps a view for every two pixels of the image's side, or as many as `own` if that is more.
+        """
+        groups = _view_groups(beam, min(own.arc_degrees / own.views, 360 / own.size))
         width = min(max(round(own.axis_bin_pixels / beam.axis_bin_pixels), 1), beam.bins)
         first = beam.bins % width // 2
         coarse = replace(
@@ -50,18 +49,6 @@ class Averaging:
         views = (one if measured[one].all() else one[len(one) // 2, None] for one in self.groups)
         return np.stack([binned[one].mean(0) for one in views])
 
-    def noise(self, sinogram: np.ndarray) -> float:
-        """The standard deviation, once averaged, of white noise in a file's rays through the object.
-
-        The object's own grain counts as noise too.
-        """
-        inner = sinogram[:, _ORDER // 2 : -_ORDER // 2]
-        if not (through := inner > 0.2 * sinogram.max(initial=0)).any():
-            return 0.0
-        differences = np.diff(sinogram, _ORDER)[through] / math.sqrt(math.comb(2 * _ORDER, _ORDER))
-        averaged = self.width * np.median([len(group) for group in self.groups])
-        return float(np.median(np.abs(differences)) / _MEDIAN_SIZE / math.sqrt(averaged))
-
 
 def along_arc(angles_degrees: Sequence[float]) -> tuple[np.ndarray, bool]:
     """Each view's degrees past the start of its arc, which follows the widest gap, and if it is a circle."""
@@ -74,7 +61,7 @@ def along_arc(angles_degrees: Sequence[float]) -> tuple[np.ndarray, bool]:
 
 
 def _view_groups(beam: Beam, step_degrees: float) -> list[np.ndarray]:
-    """Every so many views, at most `step_degrees` apart, each with those that it averages.
+    """Every so many views, about `step_degrees` apart, each with those that it averages.
 
     Both ends of an arc are kept. A view averages its repeats, and neighbours only in pairs, one as far
     before it as one after.
@@ -82,7 +69,7 @@ def _view_groups(beam: Beam, step_degrees: float) -> list[np.ndarray]:
     along, closed = along_arc(beam.angles_degrees)
     places, at = np.unique(along, return_inverse=True)
     span, steps = (360, len(places)) if closed else (places[-1], len(places) - 1)
-    stride = math.floor(step_degrees * steps / span + 1e-3) if steps else 1
+    stride = round(step_degrees * steps / span) if steps else 1
     if stride < 2:
         return [np.flatnonzero(at == place) for place in dict.fromkeys(at)]
     targets = np.linspace(0, span, math.ceil(steps / stride) + (not closed), endpoint=not closed)

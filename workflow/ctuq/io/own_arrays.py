@@ -7,6 +7,7 @@ MEASUREMENTS = "a study's measurements"
 _KINDS = {
     "maps from `ctuq score`": {"mean", "raw_lower", "raw_upper", "predictive"},
     "a study's projector": {"forward_rows", "transpose_rows"},
+    "a study's measured discs": {"readings", "beam", "identity"},
     "a study's slices": {"truth", "pixel_mm", "identity"},
     "a study's predictions": {"mean", "aleatoric", "epistemic", "lower", "upper"},
     "a study's single answers": {"mean", "residual", "truth"},

@@ -20,6 +20,7 @@ _NAMES = (
     "method",
     "member",
     "patient",
+    "disc",
     "file",
     "seed",
     "first",

@@ -64,7 +64,7 @@ def _transposed(sinogram: np.ndarray) -> bool:
 
 
 def _ends(sinogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The views with their noise smoothed, and (views, 2, 2): at each end, the outermost bin and one within."""
+    """The smoothed views, and (views, 2, 2): at each end, the outermost bin and one within."""
     width = max(sinogram.shape[1] // 50, 2)
     smooth = ndimage.uniform_filter1d(sinogram, width | 1)
     return smooth, smooth[:, [[0, width], [-1, -1 - width]]]

@@ -11,7 +11,7 @@ from typing import Any
 from snakemake.io import ancient, unpack
 
 from ctuq.io.storage import file_digest, read_json
-from ctuq.layout import PACKAGE, model_folder
+from ctuq.layout import MEASURED, PACKAGE, model_folder
 from ctuq.methods.loading import locate
 from ctuq.pipeline.request import Request
 from ctuq.study.code import Code, plugin_code, tracked_digest
@@ -30,6 +30,10 @@ class Plan:
         self.scans, self.code = request.scans, Code(request.cache / "code.json")
         self.specs = self.settings.specs
         self.methods, self.samplers, self.shifts = [*self.specs], self.settings.samplers, self.settings.shifts
+        # The set that calibrates, and the set that the tables are of.
+        self.held_out = {
+            role: MEASURED if self.settings.measured else role for role in ("calibration", "test")
+        }
         self.data_parts = range(self.settings.compute.data_jobs)
         self.inference_parts = range(self.settings.compute.inference_jobs)
         self._tracked = cache(lambda method: tracked_digest(method, self.settings.options(method)))
@@ -46,7 +50,9 @@ class Plan:
 
     def sets(self, sampler: bool) -> list[str]:
         """The sets of slices that a method predicts. One with a single answer is only compared and shown."""
-        return ["calibration", "test", *self.shifts] if sampler else ["test", *{"metal"} & {*self.shifts}]
+        if not sampler:
+            return [self.held_out["test"], *{"metal"} & {*self.shifts}]
+        return list(dict.fromkeys([*self.held_out, *self.held_out.values(), *self.shifts]))
 
     def method_pattern(self, *, samples: bool, trains: bool | None = None) -> str:
         """A constraint that admits the methods of this kind to a rule's wildcard `method`."""
@@ -56,6 +62,8 @@ class Plan:
         return "|".join(names) or "(?!)"
 
     def measurements(self, name: str) -> list[str]:
+        if name == MEASURED:
+            return [f"measurements/{name}.npy"]
         return [f"measurements/{name}-{part}.npy" for part in self.data_parts]
 
     def predictions(self, method: str, name: str) -> list[str]:

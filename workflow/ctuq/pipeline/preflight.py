@@ -60,7 +60,9 @@ def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
     from ctuq.stats.needs import shortage
 
     data, chosen = request.settings.data, request.study / "data" / "splits" / "calibration.csv"
-    if chosen.exists() and not any(job.step == "split" for job in due):
+    if discs := request.scans.discs:
+        patients = len(discs) - 1  # each is judged by the others
+    elif chosen.exists() and not any(job.step == "split" for job in due):
         patients = read_index(chosen)["patient"].nunique()
     elif data.splits:
         patients = [*read_splits(Path(data.splits)).values()].count("calibration")

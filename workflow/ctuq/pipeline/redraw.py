@@ -22,7 +22,7 @@ def obstacle_to_redrawing(
     folder: Path, stored: StoredStudy | None, preset: str | None, layers: Sequence[Layer]
 ) -> str | None:
     """Why the study must be run rather than redrawn, if it must. Damaged tables raise an InputError."""
-    if (message := lacking(folder)) or stored is None:
+    if (message := lacking(folder, bool(stored and stored.settings.measured))) or stored is None:
         return message
     if preset not in (None, stored.preset):
         return f"{folder} was made with the preset {stored.preset}, not {preset}. Name that one, or none."
@@ -80,6 +80,8 @@ def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None
     scans = Scans(asked.model_copy(update={"compute": cut}), stored.folder, stored.folder / ".snakemake")
     if key == "data.splits":
         return receipts["split"].content == scans.splits_digest()
+    if asked.measured:
+        return receipts["load"].content == scans.discs_digest()
     parts = [(receipts.get(f"index/{part}"), str(part)) for part in range(cut.data_jobs)]
     return all(receipt and receipt.content == scans.digest(part) for receipt, part in parts)
 

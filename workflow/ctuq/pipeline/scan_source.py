@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ctuq.datasets import luna16
 from ctuq.datasets.folders import fingerprint, list_files, shard_files
+from ctuq.datasets.pairs import Disc, challenge_discs
 from ctuq.errors import InputError
 from ctuq.study.settings.schema import Settings
 
@@ -21,7 +22,22 @@ class Scans:
 
     @property
     def kind(self) -> str:
+        """Of the scans that are split and simulated. Beside measured discs, they are phantoms."""
+        if self.settings.measured:
+            return "phantoms"
         return "folder" if self.settings.data.path else self.settings.data.source
+
+    @cached_property
+    def discs(self) -> list[Disc]:
+        """The measured discs, if the study has any."""
+        if not self.settings.measured:
+            return []
+        if not (path := self.settings.data.path):
+            raise InputError(
+                "This study is of the measured discs of the Helsinki Tomography Challenge 2022. Download them "
+                "from doi:10.5281/zenodo.8041800, unpack them, and name that folder with --data DIR."
+            )
+        return challenge_discs(Path(path), list_files(Path(path)))
 
     @cached_property
     def archives(self) -> dict[str, luna16.Archive]:
@@ -53,11 +69,11 @@ class Scans:
 
     def check(self) -> None:
         """Refuse what is plainly wrong before any job starts."""
-        if self.kind == "folder" and self.study.is_relative_to(self.root):
+        if (path := self.settings.data.path) and self.study.is_relative_to(path):
             raise InputError(
                 f"The study {self.study} would lie among the scans. Put it elsewhere with --out."
             )
-        _ = self.files
+        _ = self.files, self.discs
         self.splits_digest()
 
     def where(self) -> dict[str, object]:
@@ -76,6 +92,10 @@ class Scans:
         if self.kind != "folder":
             return None
         return fingerprint(self.root, self._share(part), self.cache / f"scans-{part}.json")
+
+    def discs_digest(self) -> str:
+        files = [file for _, *own in self.discs for file in own]
+        return fingerprint(Path(str(self.settings.data.path)), files, self.cache / "discs.json")
 
     def splits_digest(self) -> str | None:
         if (path := self.settings.data.splits) is None:

@@ -19,6 +19,9 @@ def measured(name: str, results: Results) -> str:
     kind, sampler = split_name(name)
     if sampler:
         return _maps(results, sampler, kind == "metal")
+    if kind == "arcs":
+        means = results.table("htc").groupby("method", sort=False)["mcc"].mean().items()
+        return f"Mean MCC over all discs: {'; '.join(f'{results.title(str(a))} {b:.3f}' for a, b in means)}."
     if kind == "workflow":
         return f"There are {sum(results.jobs.values())} jobs in all."
     unit, fits, cost = results.domain.in_unit, results.delivered, results.summary("cost")

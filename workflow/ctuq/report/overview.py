@@ -27,6 +27,9 @@ def overview(results: Results) -> pd.DataFrame:
         (results.delivered, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
         (metal, {"ratio": "Metal ratio", "auroc": "Metal AUROC"}),
     ]
+    if results.measured:
+        means = results.table("htc").groupby("method", as_index=False)[["mcc", "auroc"]].mean()
+        sources.insert(0, (means, {"mcc": "MCC", "auroc": "AUROC"}))
     table = pd.DataFrame(index=results.methods)
     for rows, labels in sources:
         for row in rows.to_dict("records"):
@@ -87,6 +90,7 @@ def _notes(results: Results) -> Iterator[str]:
     yield f"{tested}: {test['patients']}; test slices: {test['slices']}.{kind}"
     if results.measured:
         yield "A disc's truth is the FBP of its full scan."
+        yield "MCC: against the organisers' mask. AUROC: how well the spread finds wrongly segmented pixels."
     elif not results.denoising:
         yield describe_grid(results.settings["data"]["size"], results.settings["scan"])
     if not results.samplers:
@@ -101,6 +105,10 @@ def _notes(results: Results) -> Iterator[str]:
         yield promise(rcps, results.domain) if status == "ok" else f"These intervals are {status}."
     if results.measured:
         yield "Each disc's intervals use a lambda set on the others. The delivered one is set on all."
+        for row in select(results.transferred, calibrated_on="simulated", tested_on="measured").to_dict(
+            "records"
+        ):
+            yield f"With a lambda from simulated discs, the risk of {row['method']} is {cell(results, row, 'test_risk')}."
     if "metal" in results.shifts:
         yield "Metal: the rise of epistemic uncertainty near implants, and how well it finds their slices."
     if members := collapsed(results):

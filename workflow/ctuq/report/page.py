@@ -14,6 +14,7 @@ from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS
 from ctuq.physics.scan_settings import describe_scan
 from ctuq.report.captions import measured
+from ctuq.report.disc_scores import disc_tables
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
 from ctuq.report.figures.catalogue import about, split_name
 from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
@@ -62,7 +63,9 @@ def render(results: Results) -> str:
         # Older studies have percentile bootstrap intervals, and no column that names the kind.
         jackknife="interval" in results.table("differences"),
         rows=lambda table, **values: results.table(table, **values).to_dict("records"),
-        tables=exhibits(results) | {"overview": first, **_skipped_tables(skipped)},
+        tables=exhibits(results)
+        | (disc_tables(results) if results.measured else {})
+        | {"overview": first, **_skipped_tables(skipped)},
         figures={name: _figure(name, results) for name in results.figures},
         verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
         collapsed=collapsed(results),

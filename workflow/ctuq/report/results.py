@@ -94,6 +94,11 @@ class Results:
         return self.table("rcps", procedure=self.settings["rcps"]["procedure"], chosen=True)
 
     @property
+    def transferred(self) -> pd.DataFrame:
+        """The rows of tables/htc_risk for the delivered procedure."""
+        return self.table("htc_risk", procedure=self.settings["rcps"]["procedure"])
+
+    @property
     def methods(self) -> list[str]:
         return list(self.answers.index)
 
@@ -127,5 +132,9 @@ class Results:
     def figures(self) -> list[str]:
         trained = any(spec.trains for spec in self.specs.values())
         return figure_names(
-            samplers=self.samplers, trained=trained, shifts=self.shifts, procedures=self.procedures
+            samplers=self.samplers,
+            trained=trained,
+            shifts=self.shifts,
+            procedures=self.procedures,
+            measured=self.measured,
         )

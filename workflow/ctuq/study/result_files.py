@@ -4,7 +4,6 @@ import csv
 import hashlib
 import json
 import zipfile
-from collections.abc import Collection
 from pathlib import Path
 
 from ctuq.errors import InputError
@@ -23,13 +22,22 @@ JOINED = [
 FACTS = "summary/facts.json"
 SUMMARY = {name: summary_file(name) for name in ("histories", "cost", "skipped", "rules")}
 SUMMARY |= {"examples": "summary/examples.npz", "facts": FACTS}
-TABULATED = [*map(table_file, TABLES), *JOINED]
-RESULTS = ["study.json", *TABULATED, *SUMMARY.values()]
+# Only a study of measured discs has these.
+DISC_TABLES, ARCS = ("htc", "htc_risk"), "summary/arcs.npz"
 
 
-def lacking(folder: Path) -> str | None:
-    """The message for a redraw of a study that lacks some of the RESULTS."""
-    for files in (["study.json", "tables", "summary"], [FACTS], RESULTS):
+def tabulated(measured: bool) -> list[str]:
+    """The results that are written before the summary, of a study with or without measured discs."""
+    return [*map(table_file, TABLES), *JOINED, *([*map(table_file, DISC_TABLES), ARCS] if measured else [])]
+
+
+def results(measured: bool) -> list[str]:
+    return ["study.json", *tabulated(measured), *SUMMARY.values()]
+
+
+def lacking(folder: Path, measured: bool) -> str | None:
+    """The message for a redraw of a study that lacks some of its `results`."""
+    for files in (["study.json", "tables", "summary"], [FACTS], results(measured)):
         if missing := [name for name in files if not (folder / name).exists()]:
             return (
                 f"Figures are drawn from a finished study's study.json, tables/ and summary/, and {folder} "
@@ -46,9 +54,12 @@ def settings_digest(study: StoredStudy) -> str:
     return hashlib.sha1(json.dumps(stated, sort_keys=True).encode()).hexdigest()
 
 
-def check_results(study: StoredStudy, names: Collection[str] = RESULTS) -> None:
-    """Raise an InputError that names the first of these RESULTS that was cut short or edited."""
-    folder = study.folder
+def check_results(study: StoredStudy, within: str = "") -> None:
+    """Raise an InputError that names the first of the `results` in that folder that was cut short or edited."""
+    folder, names = (
+        study.folder,
+        [name for name in results(study.settings.measured) if name.startswith(within)],
+    )
     try:
         facts = read_json(folder / FACTS)
         digests = dict(facts.get("digests", {}))

@@ -1,8 +1,10 @@
 """Set a sampler's intervals on the calibration patients, and judge them on the test patients."""
 
 from ctuq.datasets.index_table import read_index
+from ctuq.datasets.measured_record import RECORD, read_measured, record_beams
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import assess, calibrate
+from ctuq.evaluation.leave_one_out import assess_left_out
 from ctuq.io.records import Records
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
@@ -22,6 +24,13 @@ def run(job: Job) -> None:
         seed=job.settings["seed"],
         **job.settings["rcps"],
     )
+    test = Records(job.inputs["test"]), patients["test"], domain
+    if "rays" in job.inputs:  # the measured discs are too few to divide
+        beams = [read_measured(record)[0] for record in Records(job.inputs["rays"])]
+        fitted[RECORD] = record_beams(beams, any_start=not domain.orientation)
+        tables = assess_left_out(*test, job.settings["seed"], **job.settings["rcps"])
+    else:
+        tables = assess(fitted, *test)
     write_json(job.output("rules"), fitted)
-    for name, table in assess(fitted, Records(job.inputs["test"]), patients["test"], domain).items():
+    for name, table in tables.items():
         write_csv(table, job.output(name), domain.vocabulary)

@@ -1,9 +1,13 @@
 """Predict one job's share of every set of slices with all of a method's members."""
 
+from collections.abc import Iterable, Iterator
+
 import torch
 
+from ctuq.datasets.measured_record import read_measured
 from ctuq.evaluation.predict import Predictor
-from ctuq.io.records import Records, record_writer, share
+from ctuq.io.records import Record, Records, record_writer, share
+from ctuq.layout import MEASURED
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
 from ctuq.physics.scanner import Scanner
@@ -36,7 +40,13 @@ def _predict(job: Job, device: torch.device) -> None:
         records = Records(job.inputs[name])
         indices = share(len(records), part, compute["inference_jobs"])
         # The figure of the metal experiment shows a single member, and only scored records keep those.
-        scored = name in ("test", "metal")
+        scored, own = name in ("test", "metal", MEASURED), (records[index] for index in indices)
         with record_writer(target, len(indices)) as append:
-            for record in predictor.predict(scanner, (records[index] for index in indices), scored=scored):
-                append(record)
+            for used, slices in _with_own_rays(scanner, own) if name == MEASURED else [(scanner, own)]:
+                for record in predictor.predict(used, slices, scored=scored):
+                    append(record)
+
+
+def _with_own_rays(scanner: Scanner, records: Iterable[Record]) -> Iterator[tuple[Scanner, Iterable[Record]]]:
+    for beam, record in map(read_measured, records):
+        yield Scanner.of(beam, scanner.noise, scanner.device), [record]

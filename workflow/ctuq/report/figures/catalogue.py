@@ -17,6 +17,11 @@ KINDS = {
         "not picked for their looks: the test patients are sorted by name and cut into three runs, and each "
         "run gives the middle slice of its middle patient.",
     ),
+    "arcs": (
+        "The measured discs by arc",
+        "The first disc by name of each arc. Images span {overview_range}, and a sampler's is the mean of its "
+        "samples. White in the last row marks where that mean's segmentation differs from the organisers' mask.",
+    ),
     "metal": (
         "Uncertainty without and with metal",
         f"The square marks the implants. {_MAPS}",
@@ -90,12 +95,18 @@ def about(name: str, domain: Domain) -> tuple[str, str]:
 
 
 def figure_names(
-    *, samplers: Sequence[str], trained: bool, shifts: Sequence[str], procedures: Sequence[str]
+    *,
+    samplers: Sequence[str],
+    trained: bool,
+    shifts: Sequence[str],
+    procedures: Sequence[str],
+    measured: bool,
 ) -> list[str]:
     """Each name is a kind, or for the maps of one sampler `<kind>-<sampler>`."""
     maps = "metal" if "metal" in shifts else "uncertainty"
     wanted = {
         "reconstructions": True,
+        "arcs": measured,
         **{f"{maps}-{sampler}": True for sampler in samplers},
         **dict.fromkeys(("scaling", "calibration"), bool(samplers)),
         "shifts": bool(samplers and shifts),

@@ -3,13 +3,14 @@
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from ctuq.report.figures import graph, images, interval_plots, quality, risk_plots, shift_plots
+from ctuq.report.figures import arcs, graph, images, interval_plots, quality, risk_plots, shift_plots
 from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.style import STYLE
 from ctuq.report.results import Results
 
 _DRAWINGS = {
     "reconstructions": images.reconstructions,
+    "arcs": arcs.discs_by_arc,
     "scaling": quality.scaling_curves,
     "calibration": quality.calibration_curves,
     "shifts": shift_plots.shift_scores,

@@ -30,7 +30,9 @@ _PAPER: dict[str, dict[str, Any]] = {
 def departures(settings: Mapping[str, Any]) -> list[str]:
     """A sentence for each section of `settings` that differs from the paper and the slides."""
     flat, found = flatten(settings), []
-    if flat["data.path"] is not None:
+    if flat["data.source"] == "htc":
+        found.append("The data are generated and measured discs, not LUNA16.")
+    elif flat["data.path"] is not None:
         found.append("The scans come from a folder, not from the LUNA16 download.")
     elif flat["data.source"] == "phantoms":
         found.append("The data are generated phantoms, not LUNA16.")

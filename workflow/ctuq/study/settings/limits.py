@@ -71,6 +71,8 @@ def check_limits(settings: Settings) -> None:
 
 
 def _check_domain(settings: Settings) -> None:
+    if settings.measured and (settings.data.domain != "disc" or not settings.geometry.has_rays):
+        raise _misfit("data.source is htc, which needs data.domain=disc and scan.kind=ct. Run the preset htc")
     if settings.data.domain == "chest":
         return
     from ctuq.domains.choice import domain_of  # numpy, which most runs do without

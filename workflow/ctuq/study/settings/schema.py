@@ -260,6 +260,11 @@ class Settings(Section):
         return geometry_of(self.data.size, dict(self.scan))
 
     @property
+    def measured(self) -> bool:
+        """Whether the study's results are on measured discs, which both calibrate and test."""
+        return self.data.source == "htc"
+
+    @property
     def shifts(self) -> list[str]:
         """A denoising study has no views to halve."""
         return [kind for kind in self.shift.kinds if kind != "views" or self.geometry.has_rays]

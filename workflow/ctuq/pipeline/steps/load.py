@@ -1,0 +1,43 @@
+"""Read the measured discs: each one's limited arc, its truth from the full scan, and the organisers' mask."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ctuq.datasets.challenge import read_disc
+from ctuq.datasets.measured_geometry import Setup
+from ctuq.datasets.measured_record import write_measured
+from ctuq.datasets.pairs import Disc
+from ctuq.errors import InputError
+from ctuq.io.records import record_writer
+from ctuq.io.tables import write_csv
+from ctuq.physics.measure import with_fbp
+from ctuq.physics.scanner import Scanner
+from ctuq.pipeline.steps.job import Job
+from ctuq.seeds import sinogram_identity
+
+
+def run(job: Job) -> None:
+    root, setup = Path(job.settings["discs"]["root"]), Setup.of(job.settings)
+    files = [Disc(*disc) for disc in job.settings["discs"]["files"]]
+    discs = [read_disc(root, disc, setup) for disc in files]
+    rows = [
+        (own.name, own.limited, disc.arc_degrees, disc.digest) for own, disc in zip(files, discs, strict=True)
+    ]
+    table = pd.DataFrame(rows, columns=["patient", "file", "arc_degrees", "digest"])
+    if len(copies := table[table["digest"].duplicated(keep=False)].sort_values("digest")):
+        first, second, *_ = copies["patient"]
+        raise InputError(f"The discs {first} and {second} in {root} have the same full scan. Keep one.")
+    records = [
+        with_fbp(Scanner.of(disc.beam), disc.truth, disc.sinogram)
+        | {"identity": np.asarray(sinogram_identity(disc.sinogram.tobytes()))}
+        for disc in discs
+    ]
+    write_measured(job.output("measurements"), [disc.beam for disc in discs], records)
+    with record_writer(job.output("masks"), len(discs)) as append:
+        for disc in discs:
+            append({"mask": disc.mask})
+    write_csv(table.assign(split="test"), job.output("slices"))
+    arcs = table["arc_degrees"]
+    job.say(f"measured discs: {len(discs)}, with arcs of {arcs.min():g} to {arcs.max():g} degrees")
