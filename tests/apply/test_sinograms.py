@@ -6,7 +6,7 @@ import SimpleITK as sitk
 import torch
 from skimage.transform import radon
 
-from ctuq.apply.plausibility import TYPICAL_SCALE, Plausibility
+from ctuq.apply.plausibility import Plausibility
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
@@ -71,7 +71,7 @@ WRONG = {
     "transposed": (lambda r: {"sinogram": r["sinogram"][0].T}, "swap its axes"),
     "scikit-image": (lambda r: from_scikit_image(r, 72, circle=True), "looks transposed"),
     "scikit-image's views": (lambda r: from_scikit_image(r, 180, circle=False), "looks transposed"),
-    "another geometry": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, "--set scan.views=N"),
+    "another geometry": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, "also holds angles_degrees"),
     "a number": (lambda r: {"sinogram": 1.0}, SHAPE),
     "empty": (lambda r: {"sinogram": r["sinogram"][:0]}, SHAPE),
     "attenuation": (lambda r: {"sinogram": r["sinogram"] * 0.768 * 0.6}, SCALE),
@@ -143,5 +143,5 @@ def test_real_chests_pass_the_scale_check_in_other_geometries(test_data, geometr
     scanner = scenes.scanner(64, *geometry)
     check = Plausibility(scanner, CHEST)
     for one in measure(scanner, truths, range(len(truths))):
-        assert TYPICAL_SCALE[0] < check.scale(one["sinogram"]) < TYPICAL_SCALE[1]
+        assert CHEST.typical_density[0] < check.scale(one["sinogram"]) < CHEST.typical_density[1]
         assert check.asymmetry(one["sinogram"]) < check.asymmetry_limit

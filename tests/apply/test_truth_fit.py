@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from ctuq.apply.inputs import from_paths
+from ctuq.apply.target import Target
+from ctuq.datasets.measured_geometry import Setup
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.errors import InputError
@@ -40,7 +42,7 @@ def verdict(tmp_path, scanner, sinogram, truth):
     """The reason why the file is refused, or the number of its usable slices."""
     np.savez(tmp_path / "a.npz", sinogram=sinogram, truth=truth)
     try:
-        return len(from_paths([tmp_path / "a.npz"], scanner, CHEST))
+        return len(from_paths([tmp_path / "a.npz"], Target(scanner, Setup(scanner.geometry, CHEST, {}))))
     except InputError as error:
         return str(error)
 

@@ -69,6 +69,7 @@ class Study:
         method: str | None = None,
         formats: str | Sequence[str] = "nifti",
         progress: "Progress | None" = None,
+        centre_bin: float | None = None,
     ) -> "Reconstruction":
         """Apply one of the study's methods to new scans or sinograms.
 
@@ -78,6 +79,7 @@ class Study:
             method: One of `methods`. The default is that of `ctuq reconstruct`.
             formats: Of the maps in `out`: "nifti", "dicom", or a list of both.
             progress: Called as `progress(done, total)` after each slice.
+            centre_bin: The bin of the centre of rotation, from 0, in place of what is stated or found.
         """
         # Here, so that reading tables needs no torch.
         from ctuq.apply import inputs, reconstruct
@@ -94,11 +96,9 @@ class Study:
         stored = StoredStudy.read(self.path)
         loaded = Method(stored, stored.choose(method))
         if paths is None:
-            given = inputs.from_array(_as_sinograms(source), loaded.scanner, loaded.domain)
+            given = inputs.from_array(_as_sinograms(source), loaded.target, centre_bin)
         else:
-            given = inputs.from_paths(
-                paths, loaded.scanner, loaded.domain, folder.earlier() if folder else ()
-            )
+            given = inputs.from_paths(paths, loaded.target, folder.earlier() if folder else (), centre_bin)
         report = progress or (lambda done, total: None)
         if folder is None:
             return reconstruct.into_memory(loaded, given, report)

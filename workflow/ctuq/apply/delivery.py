@@ -6,6 +6,7 @@ import numpy as np
 
 from ctuq.apply.inputs import Item
 from ctuq.apply.loaded_method import Method
+from ctuq.apply.measurement_match import other_measurement
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, std_map
 from ctuq.evaluation.shifts import shift_score
@@ -45,4 +46,9 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
         "series": as_text(item.place.series),
         "frame": int(item.frame),
         "z": item.z,
+        "other_measurement": (
+            method.samples
+            and other_measurement(method.fitted, method.scanner, item.scanner, item.measured["sinogram"])
+        )
+        or "",
     }

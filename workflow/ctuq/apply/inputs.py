@@ -1,6 +1,7 @@
 """What the user gave, whether scans or sinograms, as one stream of measured slices."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.plausibility import Plausibility
-from ctuq.apply.sinograms import Sinograms, open_sinograms
+from ctuq.apply.sinograms import Sinograms, open_sinograms, wrong_shape
+from ctuq.apply.target import Target
 from ctuq.datasets.index import index_files, merge_indexes
 from ctuq.datasets.index_table import OK
 from ctuq.datasets.locate import counted, find_files
+from ctuq.datasets.pairs import references
 from ctuq.datasets.slices import read_slices
-from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.io.arrays import SUFFIXES, Stack
+from ctuq.io.arrays import Stack
+from ctuq.io.projections.opening import SUFFIXES, projections_of
+from ctuq.io.projections.stated import WrongShape
 from ctuq.io.records import Record
 from ctuq.io.scans.frames import Slice
 from ctuq.io.text import as_text
@@ -30,26 +33,32 @@ _ARRAY = "array"
 
 
 class Item(NamedTuple):
-    """Slice `frame` of `file`. `measured` holds `sinogram`, `fbp`, `identity` and, if known, `truth`."""
+    """Slice `frame` of `file`. `measured` holds `sinogram`, `fbp`, `identity` and, if known, `truth`.
+
+    `scanner` is the one that measured it.
+    """
 
     file: str
     frame: int
     z: float
     place: Slice
     measured: Record
+    scanner: Scanner
 
 
 @dataclass
 class Inputs:
     """`scans` are the usable rows of an index. Names are relative to `root`.
 
-    `skipped` has the file, the frame and the reason of all that was left out.
+    `skipped` has the file, the frame and the reason of all that was left out. `references` are the files that
+    gave another its truth.
     """
 
     root: Path
     scans: pd.DataFrame
     sinograms: dict[str, Sinograms] = field(default_factory=dict)
     skipped: list[tuple[str, int, str]] = field(default_factory=list)
+    references: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.scans) + sum(one.count - len(one.faults) for one in self.sinograms.values())
@@ -66,10 +75,32 @@ class Inputs:
         for row, one in zip(rows, slices, strict=True):
             identity, seed = slice_identity(row.digest), method.study.settings.seed
             measured = simulate(method.scanner, one.image, identity, seed, one.fine)
-            yield Item(row.file, row.frame, row.z, one, measured)
+            yield Item(row.file, row.frame, row.z, one, measured, method.scanner)
+        native_size = self.native_size(method)
         for file, sinograms in self.sinograms.items():
-            for frame, place, given in sinograms.read(file):
-                yield Item(file, frame, float(place.origin[2]), place, given)
+            for frame, place, given in sinograms.read(file, native_size):
+                yield Item(
+                    file, frame, float(place.origin[2]), place, given, method.target.scanner(sinograms.beam)
+                )
+
+    def native_size(self, method: Method) -> int | None:
+        """The FBP of a scanner's own files is as fine as their bins, unless it must match other images."""
+        files = self.sinograms.values()
+        if len(self.scans) or not method.target.direct or any(one.truth for one in files):
+            return None
+        sizes = [one.scan.native_size if one.scan and one.found.native_size else 0 for one in files]
+        return max(sizes) if all(sizes) else None
+
+    def notes(self) -> list[str]:
+        """What was assumed or found of the sinograms. Files with the same note share a sentence."""
+        files: dict[str, list[str]] = {}
+        for file, sinograms in self.sinograms.items():
+            for note in sinograms.notes:
+                files.setdefault(note, []).append(file)
+        return [
+            as_text(f"{first}{f' and {len(others)} more' * bool(others)}: {note}.")
+            for note, (first, *others) in files.items()
+        ]
 
     def add(self, file: str, sinograms: Sinograms) -> None:
         self.sinograms[file] = sinograms
@@ -81,46 +112,67 @@ class Inputs:
 
 
 def from_paths(
-    paths: Sequence[Path], scanner: Scanner | None, domain: Domain, results: Collection[Path] = ()
+    paths: Sequence[Path], target: Target, results: Collection[Path] = (), centre_bin: float | None = None
 ) -> Inputs:
-    """Without a `scanner`, only scans count. `results` are an earlier run's files, which are no input."""
+    """`results` are an earlier run's files, which are no input. `centre_bin` replaces that of every file."""
     root, found = find_files(paths)
     if not (files := [file for file in found if root / file not in results]):
         raise InputError(
             "The input is an earlier result in --out, which would be replaced. Give another --out."
         )
-    arrays = {file for file in files if scanner and file.lower().endswith(SUFFIXES)}
+    arrays, domain = {file for file in files if file.lower().endswith(SUFFIXES)}, target.setup.domain
     scans = counted([file for file in files if file not in arrays])
     index = merge_indexes([index_files(root, scans, domain)], domain)
     unusable = index[index["status"] != OK]
     reasons = unusable["status"].str.removeprefix("skipped: ")
     inputs = Inputs(root, index[index["status"] == OK])
     inputs.skipped += zip(unusable["file"], unusable["frame"], reasons, strict=True)
-    if scanner and arrays:
-        plausibility = Plausibility(scanner, domain)
-        for file in sorted(arrays):
-            try:
-                with as_unusable():
-                    inputs.add(file, Sinograms(open_sinograms(root / file, paths), plausibility))
-            except Unusable as reason:
-                inputs.skipped.append((file, 0, str(reason)))
+    paired = references(sorted(arrays))
+    for file in sorted(arrays):
+        try:
+            with _for(target):
+                first, *others = [root / name for name in paired.get(file, [])] or [None]
+                if others:
+                    raise Unusable(
+                        f"ambiguous: {' and '.join(paired[file])} are both its reference; keep one"
+                    )
+                inputs.add(file, Sinograms(open_sinograms(root / file, paths, centre_bin), target, first))
+        except Unusable as reason:
+            inputs.skipped.append((file, 0, str(reason)))
+    # A reference that holds images has served its purpose.
+    inputs.references = {name for file in inputs.sinograms for name in paired.get(file, [])}
+    inputs.skipped = [row for row in inputs.skipped if row[0] not in inputs.references]
     if not len(inputs):
-        raise _nothing_usable(inputs)
+        raise nothing_usable(inputs)
     return inputs
 
 
-def from_array(array: np.ndarray, scanner: Scanner, domain: Domain) -> Inputs:
-    inputs = Inputs(Path(), index_files(Path(), [], domain))
+def from_array(array: np.ndarray, target: Target, centre_bin: float | None = None) -> Inputs:
+    inputs = Inputs(Path(), index_files(Path(), [], target.setup.domain))
     try:
-        inputs.add(_ARRAY, Sinograms({"": Stack.of(array)}, Plausibility(scanner, domain)))
+        with _for(target):
+            inputs.add(_ARRAY, Sinograms(projections_of({"": Stack.of(array)}, centre_bin), target))
     except Unusable as reason:
         raise InputError(f"The sinograms cannot be used: {reason}.") from reason
     return inputs
 
 
-def _nothing_usable(inputs: Inputs) -> InputError:
+@contextmanager
+def _for(target: Target) -> Iterator[None]:
+    """Whatever goes wrong within raises Unusable. A reader cannot know which shape the study expects."""
+    try:
+        with as_unusable():
+            yield
+    except WrongShape as reason:
+        raise wrong_shape(reason.shape, target.own.geometry) from reason
+
+
+def nothing_usable(inputs: Inputs) -> InputError:
     # A stray note in the folder says least about what went wrong.
-    file, _, reason = min(inputs.skipped, key=lambda one: one[2].startswith("not a scan"))
+    file, _, reason = min(
+        inputs.skipped,
+        key=lambda one: (one[2].startswith("not a scan"), not one[2].startswith("bad reference")),
+    )
     message = f"{inputs.root / file} cannot be used: {reason}."
     if others := len(inputs.skipped) - 1:
         message += (

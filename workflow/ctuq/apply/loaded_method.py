@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ctuq.apply.target import Target
+from ctuq.datasets.measured_geometry import Setup
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import chosen_fit
 from ctuq.evaluation.predict import Predictor
@@ -22,6 +24,7 @@ from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, probe_file
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
+from ctuq.methods.registry import FIRST_ESTIMATE
 from ctuq.physics.scanner import Scanner
 from ctuq.study.code import plugin_code, tracked_digest
 from ctuq.study.integrity import verify
@@ -120,23 +123,27 @@ class Method:
         terms = json.dumps([self.name, self.options, settings, networks, self.tracked]).encode()
         return terms + b"".join(self.probe[name].tobytes() for name in sorted(self.probe))
 
-    def predict(self, measured: Record) -> Record:
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.scanner, Setup.of(self.study.settings.model_dump()), self.name == FIRST_ESTIMATE)
+
+    def predict(self, scanner: Scanner, measured: Record) -> Record:
         # Alone, since a batch would make the rounding depend on which slices came with this one.
         with _as_in_the_study(self.study):
-            (record,) = self._predictor.predict(self.scanner, [measured])
+            (record,) = self._predictor.predict(scanner, [measured])
         return record
 
-    def predict_into(self, folder: Path, measured: Record) -> tuple[Path, bool]:
+    def predict_into(self, folder: Path, scanner: Scanner, measured: Record) -> tuple[Path, bool]:
         """The file that holds the slice's record, and whether an earlier run had left it there.
 
         Its name is a digest of all that the record depends on, so a stale one is never found.
         """
-        digest = hashlib.sha256(self._identity)
+        digest = hashlib.sha256(self._identity + repr(scanner.geometry).encode())
         for name in sorted(measured):
             digest.update(np.ascontiguousarray(measured[name]).tobytes())
         path = folder / f"{digest.hexdigest()[:32]}.npy"
         if not (found := path.exists()):
-            record = self.predict(measured)
+            record = self.predict(scanner, measured)
             with record_writer(path, 1) as append:
                 append(record)
         return path, found

@@ -1,7 +1,6 @@
 """Set a study's λ and review threshold again on a site's own patients, in a new study folder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,10 @@ import pandas as pd
 
 from ctuq.apply.inputs import from_paths
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.site import check_enough, unfit_patients
+from ctuq.apply.measurement_match import in_words, measured_rays
+from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
 from ctuq.datasets.index import describe_notices
-from ctuq.datasets.patients import describe_patients
+from ctuq.datasets.measured_record import RECORD, record_beams
 from ctuq.datasets.splits import spread_slices
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import assess, calibrate, chosen_fit
@@ -43,6 +43,7 @@ def recalibrate(
     methods: Sequence[str],
     changes: Mapping[str, Any],
     progress: Callable[[int, int], None],
+    centre_bin: float | None = None,
 ) -> Recalibration:
     """`methods` are the samplers to keep, by default all. `changes` replace settings of `rcps` and `data`."""
     study, out = StoredStudy.read(folder), OutputFolder(new, "calibrate")
@@ -53,31 +54,39 @@ def recalibrate(
     dropped = {name for name, options in settings["methods"].items() if not options.get("enabled", True)}
     loaded = [Method(study, name) for name in study.methods if name not in dropped]
 
-    seen, found = seen_slices(study), from_paths([data], None, loaded[0].domain, out.earlier())
-    unfit = unfit_patients(found.scans, seen)
-    scans = found.scans[~found.scans["patient"].isin(unfit)]
+    first = next(method for method in loaded if method.samples)
+    given = from_paths([data], first.target, out.earlier(), centre_bin)
+    seen, (found, slices) = seen_slices(study), scans_or_pairs(data, given)
+    unfit = unfit_patients(slices, seen)
+    scans = slices[~slices["patient"].isin(unfit)]
     check_enough(data, scans, len(unfit), settings["rcps"])
     caps = dict.fromkeys(sorted(set(scans["patient"])), settings["data"]["slices_per_patient"])
     chosen = spread_slices(scans, caps, settings["seed"]).assign(split="calibration")
 
     with out.staging(resumable=True):
         files: dict[Method, list[Path]] = {method: [] for method in loaded if method.samples}
-        for count, item in enumerate(replace(found, scans=chosen).items(loaded[0]), start=1):
+        patients, beams = [], []
+        for item in only(found, chosen).items(first):
             for method, paths in files.items():
-                paths.append(method.predict_into(out.scratch, item.measured)[0])
-            progress(count, len(chosen))
-        patients, tables, reviews = chosen["patient"].tolist(), {}, {}
+                paths.append(method.predict_into(out.scratch, item.scanner, item.measured)[0])
+            patients.append(item.place.patient)
+            if found.sinograms and item.scanner.geometry.has_rays:
+                beams.append(measured_rays(item.scanner, item.measured["sinogram"]))
+            progress(len(patients), len(chosen))
+        rays = {RECORD: record_beams(beams, any_start=not first.domain.orientation)} if beams else {}
+        tables, reviews = {}, {}
         for method, paths in files.items():
             tables[method.name], reviews[method.name] = _fit(
-                method, Records(paths), patients, settings, out.stage
+                method, Records(paths), patients, settings, rays, out.stage
             )
         for method in loaded:
             copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
-        prose = loaded[0].domain.vocabulary.prose
+        prose = first.domain.vocabulary.prose
         left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
-        notes = describe_patients(scans), describe_notices(chosen)
+        notes = describe_units(scans), found.notes() if found.sinograms else describe_notices(chosen)
+        measurement = in_words([beam.describe() for beam in beams]) if beams else ""
         done = Recalibration(
-            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes
+            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, measurement
         )
         done.write(study, seen, out.stage)
         out.publish({}, marker="study.json")
@@ -98,11 +107,19 @@ def _new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[s
 
 
 def _fit(
-    method: Method, records: Records, patients: Sequence[str], settings: Mapping[str, Any], stage: Path
+    method: Method,
+    records: Records,
+    patients: Sequence[str],
+    settings: Mapping[str, Any],
+    rays: Mapping[str, Any],
+    stage: Path,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Write a sampler's λ, review threshold and probe. Return its rows of the table, and the threshold."""
+    """Write a sampler's λ, review threshold and probe. Return its rows of the table, and the threshold.
+
+    `rays` is stored with λ, and says for which measurements it was set.
+    """
     levels = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
-    fitted = calibrate(records, patients, domain=method.domain, seed=settings["seed"], **levels)
+    fitted = calibrate(records, patients, domain=method.domain, seed=settings["seed"], **levels) | {**rays}
     if (fit := chosen_fit(fitted, settings["rcps"]["procedure"])) is None:
         status = next(one["status"] for one in fitted["rules"] if one["chosen"])
         raise InputError(f"The calibration of {method.name} is {status}. Add patients, or raise --epsilon.")

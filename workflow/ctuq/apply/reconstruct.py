@@ -52,7 +52,7 @@ class Reconstruction:
 def into_memory(method: Method, inputs: Inputs, progress: Progress) -> Reconstruction:
     rows, stacks = [], defaultdict(list)
     for item in inputs.items(method):
-        maps, row = deliver(method, item, method.predict(item.measured))
+        maps, row = deliver(method, item, method.predict(item.scanner, item.measured))
         for name, values in maps.items():
             stacks[name].append(values)
         rows.append(row | {"folder": ""})
@@ -67,13 +67,15 @@ def into_folder(
     out.check([SUMMARY, SKIPPED, VIEWER, *map(series_folder, range(1, inputs.series_count + 1))])
     rows, resumed, total = [], 0, len(inputs)
     with out.staging(resumable=True), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
-        viewer = Viewer(spool, total, method.scanner.geometry.size, method.domain)
+        viewer = Viewer(
+            spool, total, inputs.native_size(method) or method.scanner.geometry.size, method.domain
+        )
         series = groupby(inputs.items(method), key=lambda item: (item.place.patient, item.place.series))
         for number, (_, items) in enumerate(series, start=1):
             folder = series_folder(number)
             with SeriesFiles(out.stage / folder, method.name, formats, method.domain) as files:
                 for item in items:
-                    path, found = method.predict_into(out.scratch, item.measured)
+                    path, found = method.predict_into(out.scratch, item.scanner, item.measured)
                     maps, row = deliver(method, item, Records([path])[0])
                     files.add(item.place, maps)
                     truth = item.measured.get("truth")
@@ -93,13 +95,13 @@ def _result(
     method: Method, inputs: Inputs, rows: list[dict[str, Any]], maps: dict[str, np.ndarray], resumed: int = 0
 ) -> Reconstruction:
     summary = as_stored(pd.DataFrame(rows).astype({"flagged": "boolean"}), method.domain.vocabulary)
-    notes = [guarantee(method), *cautions(method)]
+    notes = [guarantee(method, [row["other_measurement"] for row in rows]), *cautions(method)]
     if len(inputs.scans):
         notes.append("Each scan's sparse measurement was simulated, with the scan itself as the truth.")
     notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
-    notes = [*map(method.domain.vocabulary.prose, notes), RESEARCH_ONLY]
+    notes = [*map(method.domain.vocabulary.prose, notes), *inputs.notes(), RESEARCH_ONLY]
     return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed)
 
 

@@ -1,32 +1,38 @@
-"""A user's sinograms, checked against the study's geometry and scale."""
+"""A user's sinograms, in the study's geometry or in one that their file states, checked for their scale."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
-from ctuq.apply.plausibility import POSSIBLE_SCALE, TYPICAL_SCALE, Plausibility
+from ctuq.apply.plausibility import POSSIBLE_SCALE
+from ctuq.apply.target import Target
 from ctuq.apply.truth_fit import TruthFit
-from ctuq.domains.domain import Domain
-from ctuq.io.arrays import Stack, open_stacks
+from ctuq.apply.truths import checked_truth, read_reference
+from ctuq.datasets.measured import MeasuredScan
+from ctuq.datasets.measured_record import view_order
+from ctuq.io.arrays import SUFFIXES, open_stacks
 from ctuq.io.own_arrays import MEASUREMENTS, own_kind
+from ctuq.io.projections.opening import open_projections, projections_of
+from ctuq.io.projections.stated import Projections, WrongShape
 from ctuq.io.records import Record
-from ctuq.io.scans.frames import MAX_FRAMES, Slice
+from ctuq.io.scans.frames import Slice
 from ctuq.io.unusable import Unusable
+from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import with_fbp
-from ctuq.seeds import slice_identity
+from ctuq.seeds import sinogram_identity
 
-_SPACINGS = ("pixel_mm", "slice_mm")
-_SPACING_MM = (0.001, 1000.0)
-# Resampling can carry a truth a little past the ends of the scale.
-_TRUTH = (-0.1, 1.1)
+# A reference whose projection misses the sinogram by this share is of something else.
+_WORST_MISFIT = 0.05
 
 
-def open_sinograms(path: Path, given: Sequence[Path]) -> dict[str, Stack]:
-    """The arrays of a file that was found among the paths `given`. Raises Unusable for ctuq's own files."""
+def open_sinograms(path: Path, given: Sequence[Path], centre_bin: float | None = None) -> Projections:
+    """Of a file that was found among the paths `given`. Raises Unusable, also for ctuq's own files."""
+    if not path.name.lower().endswith(SUFFIXES):
+        return open_projections(path, centre_bin)
     stacks = open_stacks(path)
     if (kind := own_kind(stacks)) == MEASUREMENTS:
         named = {one.resolve() for one in given}
@@ -34,100 +40,135 @@ def open_sinograms(path: Path, given: Sequence[Path]) -> dict[str, Stack]:
             raise Unusable(f"not a scan: it holds {kind}, which are used only if you name the file itself")
     elif kind:
         raise Unusable(f"not a scan: it holds {kind}")
-    return stacks
+    return projections_of(stacks, centre_bin)
 
 
 class Sinograms:
-    """The sinograms of one file. Raises Unusable. `faults` has the reason for each skipped slice."""
+    """The sinograms of one file, with the truth in the file `reference`, if any. Raises Unusable.
 
-    def __init__(self, stacks: Mapping[str, Stack], plausibility: Plausibility) -> None:
-        self._scanner, geometry = plausibility.scanner, plausibility.scanner.geometry
-        self._sinograms = _find(stacks)
-        _check_shape(self._sinograms, geometry)
-        self.count = self._sinograms.count
-        self._truth = stacks.get("truth")
-        if self._truth is not None:
-            _check_truth(self._truth, self.count, geometry.size, plausibility.domain)
+    Attributes:
+        scan: How they are converted, if the file states a geometry.
+        beam: Their rays once converted, or None if those are the study's own.
+        faults: The reason for each slice that is skipped.
+        notes: What was assumed or found.
+    """
+
+    def __init__(self, found: Projections, target: Target, reference: Path | None = None) -> None:
+        self.found, self._target, self.count = found, target, found.sinograms.count
+        self.scan = MeasuredScan(found, target.setup) if found.states_geometry else None
+        self.beam: Beam | None = None
+        self._order, self.notes = None, self.scan.notes if self.scan else found.notes
+        if self.scan:
+            self._order = view_order(self.scan.beam, target.own.geometry.beam)
+            self.beam = self.scan.beam if self._order is None else None
+        elif found.sinograms.shape[-2:] != target.own.geometry.shape:
+            raise wrong_shape(found.sinograms.shape, target.own.geometry)
+        self.has_spacing = self.scan.rays.has_lengths if self.scan else found.pixel_mm is not None
+        size = target.own.geometry.size
+        self._field_mm = self.scan.rays.field_mm if self.scan else (found.pixel_mm or 1) * size
+        self.truth = found.truth and checked_truth(
+            found.truth, self.count, target.setup, finer=bool(self.scan)
+        )
+        if reference and self.truth:
+            raise Unusable(f"ambiguous: it holds a truth, and {reference.name} is one too; keep one of them")
+        if reference:
+            field_mm = self._field_mm if self.has_spacing else None
+            self.truth = read_reference(reference, self.count, target.setup, field_mm)
+        self.faults = self._survey(reference)
+
+    def read(self, name: str, native_size: int | None = None) -> Iterator[tuple[int, Slice, Record]]:
+        """The number, place and measurement of each usable slice. The first is centred on the origin.
+
+        With `native_size`, the FBP has that many pixels a side and uses every view and bin.
+        """
+        scanner, found = self._target.scanner(self.beam), self.found
+        size = native_size or scanner.geometry.size
+        pixel_mm = self._field_mm / size
         # The study's own measurements name their random streams, and so give the study's own results.
-        identity = stacks.get("identity")
-        own = identity is not None and identity.shape == (self.count,) and identity.dtype == np.int64
-        self._identities = identity.whole() if identity and own else None
-        self.has_spacing = "pixel_mm" in stacks
-        self._pixel_mm, self._slice_mm = (_spacing(stacks, name) for name in _SPACINGS)
-        self.faults = self._survey(plausibility)
-
-    def read(self, name: str) -> Iterator[tuple[int, Slice, Record]]:
-        """The number, place and measurement of each usable slice. The first is centred on the origin."""
-        size = self._scanner.geometry.size
-        corner_mm = -self._pixel_mm * (size - 1) / 2
-        truths = self._truth.entries() if self._truth else repeat(None)
-        for frame, (stored, truth) in enumerate(zip(self._sinograms.entries(), truths, strict=False)):
+        identities = found.identity.whole() if found.identity else None
+        truths = self.truth.entries() if self.truth else repeat(None)
+        for frame, (stored, truth) in enumerate(zip(found.sinograms.entries(), truths, strict=False)):
             if frame in self.faults:
                 continue
-            sinogram = np.ascontiguousarray(stored, np.float32)
-            measured = with_fbp(self._scanner, sinogram if truth is None else truth.clip(0, 1), sinogram)
+            sinogram = self._converted(stored)
+            measured = with_fbp(scanner, sinogram if truth is None else truth.clip(0, 1), sinogram)
             if truth is None:
                 del measured["truth"]
-            digest = hashlib.sha256(sinogram.tobytes()).hexdigest()
-            identity = slice_identity(digest) if self._identities is None else self._identities[frame]
-            origin = np.array([corner_mm, corner_mm, frame * self._slice_mm])
-            place = Slice(measured["fbp"], self._pixel_mm, origin, np.eye(3)[:2], name, name)
+            if self.scan and native_size:
+                measured["fbp"] = self.scan.fbp(stored, native_size)
+            identity = sinogram_identity(sinogram.tobytes()) if identities is None else identities[frame]
+            origin = np.array([*[-pixel_mm * (size - 1) / 2] * 2, frame * (found.slice_mm or 1)])
+            place = Slice(measured["fbp"], pixel_mm, origin, np.eye(3)[:2], name, name)
             yield frame, place, measured | {"identity": np.asarray(identity)}
 
-    def _survey(self, plausibility: Plausibility) -> dict[int, str]:
+    def only(self, frames: Collection[int]) -> "Sinograms":
+        fewer = copy(self)
+        fewer.faults = {frame: "not chosen" for frame in range(self.count) if frame not in frames}
+        return fewer
+
+    def _converted(self, stored: np.ndarray) -> np.ndarray:
+        if not self.scan:
+            return np.ascontiguousarray(stored, np.float32)
+        return self.scan.sinogram(stored)[slice(None) if self._order is None else self._order]
+
+    def _survey(self, reference: Path | None) -> dict[int, str]:
         faults, scales, asymmetries = {}, {}, []
-        for frame, stored in enumerate(self._sinograms.entries()):
+        plausibility, trusted = self._target.plausibility(self.beam), self.scan and self._target.direct
+        for frame, stored in enumerate(self.found.sinograms.entries()):
             if not np.abs(stored.astype(np.float64)).max() <= np.sqrt(np.finfo(np.float32).max):
                 faults[frame] = "not a sinogram: it holds NaN or infinity"
             elif not stored.any():
                 faults[frame] = "blank: every value is 0"
             else:
-                scales[frame] = plausibility.scale(stored)
-                asymmetries.append(plausibility.asymmetry(stored))
+                scales[frame] = 1.0 if trusted else plausibility.scale(self._converted(stored))
+                asymmetries.append(0.0 if self.scan else plausibility.asymmetry(stored))
         if not scales:
             raise Unusable(faults[0])
         # First, since views at other angles also blur the object and so spoil its scale.
         if (asymmetry := np.median(asymmetries)) > plausibility.asymmetry_limit:
             raise Unusable(
                 f"wrong geometry: views half a turn apart differ by {asymmetry:.0%}, and should be mirror "
-                f"images; the study expects {self._scanner.geometry.describe()}"
+                f"images; the study expects {self._target.own.geometry.describe()}, unless the file states "
+                "its angles_degrees and centre_bin"
             )
         low, high = POSSIBLE_SCALE
         possible = {frame for frame, scale in scales.items() if low <= scale <= high}
+        cure = plausibility.expected_scale(self.found.units)
         # Before the scale, since a truth gives the exact factor.
-        fit = TruthFit(self._scanner, plausibility.expected_scale())
-        if self._truth and (change := fit.better(self._sinograms, self._truth, possible or scales)):
+        self._check_truth(TruthFit(plausibility.scanner, cure), possible or set(scales), reference)
+        low, high = plausibility.domain.typical_density
+        if not low <= (typical := float(np.median(list(scales.values())))) <= high:
+            raise Unusable(plausibility.wrong_scale(typical, cure))
+        return faults | {at: plausibility.wrong_scale(scales[at], cure) for at in scales.keys() - possible}
+
+    def _check_truth(self, fit: TruthFit, frames: set[int], reference: Path | None) -> None:
+        if not self.truth:
+            return
+
+        def sinograms() -> Iterator[np.ndarray]:
+            return map(self._converted, self.found.sinograms.entries())
+
+        misfits = fit.misfits(sinograms(), self.truth, frames)
+        if change := fit.better(sinograms, self.truth, misfits):
             raise Unusable(
                 f"sinogram and truth disagree: {change}; correct one of them, or leave truth out if the "
                 "sinogram is right"
             )
-        if not TYPICAL_SCALE[0] <= (typical := float(np.median(list(scales.values())))) <= TYPICAL_SCALE[1]:
-            raise Unusable(plausibility.wrong_scale(typical))
-        return faults | {frame: plausibility.wrong_scale(scales[frame]) for frame in scales.keys() - possible}
+        if reference and (misfit := np.median(list(misfits.values()))) > _WORST_MISFIT:
+            raise Unusable(
+                f"bad reference: {reference.name} misses this sinogram by {misfit:.0%}, so it shows another "
+                "object, or the object moved; check the files' names"
+            )
 
 
-def _find(stacks: Mapping[str, Stack]) -> Stack:
-    named = [name for name in stacks if name.lower() in ("sinogram", "sinograms")]
-    names = named or [name for name in stacks if name not in ("truth", *_SPACINGS)]
-    if len(names) != 1:
-        raise Unusable(
-            f"no sinogram: it holds the arrays [{', '.join(map(repr, stacks)):.200}]; "
-            "save it as np.savez(path, sinogram=...)"
-        )
-    return stacks[names[0]]
-
-
-def _check_shape(stack: Stack, geometry: Geometry) -> None:
-    if stack.dtype.kind not in "uif":
-        raise Unusable(f"not a sinogram: its type is {stack.dtype}; save an array of real numbers")
-    if stack.shape[-2:] != geometry.shape or len(stack.shape) > 3 or not stack.count:
-        views, bins = geometry.shape
-        raise Unusable(
-            f"wrong shape: it is {stack.shape}, and the study expects ({views}, {bins}) or "
-            f"(n, {views}, {bins}): {geometry.describe()}{_shape_cure(stack.shape, geometry)}"
-        )
-    if stack.count > MAX_FRAMES:
-        raise Unusable(f"too large: {stack.count} sinograms, and the limit is {MAX_FRAMES} a file; split it")
+def wrong_shape(shape: tuple[int, ...], geometry: Geometry) -> WrongShape:
+    """For an array that states no geometry, and has not the study's."""
+    views, bins = geometry.shape
+    return WrongShape(
+        f"wrong shape: it is {shape}, and the study expects ({views}, {bins}) or (n, {views}, {bins}): "
+        f"{geometry.describe()}{_shape_cure(shape, geometry)}",
+        shape,
+    )
 
 
 def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
@@ -141,31 +182,6 @@ def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
     transposed = shape[-1] == views or (shape[-2] in sides and shape[-1] not in sides)
     swap = "; it looks transposed, (bins, views) as from scikit-image's radon, so swap its axes"
     return (
-        f"{swap if transposed else ''}; a file cannot state its own geometry, so resample it to these views "
-        f"and to bins one pixel wide, with the axis of rotation at bin {bins // 2} counted from 0, or state "
-        "its geometry in a new study: ctuq run --set scan.views=N --set scan.arc_degrees=DEGREES "
-        "--set data.size=PIXELS"
+        f"{swap if transposed else ''}; for another geometry, save an .npz that also holds angles_degrees and, "
+        "as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md)"
     )
-
-
-def _check_truth(truth: Stack, count: int, size: int, domain: Domain) -> None:
-    shapes = [(count, size, size), *[(size, size)] * (count == 1)]
-    if truth.shape not in shapes or truth.dtype.kind not in "uif":
-        raise Unusable(
-            f"wrong shape: truth is {truth.shape} of {truth.dtype}, and must be {shapes[0]} of real numbers"
-        )
-    for image in truth.entries():
-        if not _TRUTH[0] <= image.min() <= image.max() <= _TRUTH[1]:
-            raise Unusable(
-                f"wrong scale: truth runs from {image.min():g} to {image.max():g}, and must be on the "
-                f"[0, 1] scale: ({domain.unit} + {-domain.low:g}) / {domain.span:g}, clipped"
-            )
-
-
-def _spacing(stacks: Mapping[str, Stack], name: str) -> float:
-    if (stack := stacks.get(name)) is None:
-        return 1.0
-    one_number = stack.shape in ((), (1,)) and stack.dtype.kind in "uif"
-    if one_number and _SPACING_MM[0] <= (value := float(stack.whole().item())) <= _SPACING_MM[1]:
-        return value
-    raise Unusable(f"invalid geometry: {name} must be one length in mm, above 0")

@@ -4,7 +4,7 @@ In a parallel beam, views that run the other way, another first angle and a reve
 and turns of the image. Metal and noise fit no truth, so none of these helps them, and they pass.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -50,15 +50,21 @@ class TruthFit:
     def __init__(self, scanner: Scanner, expected_scale: str) -> None:
         self._scanner, self._expected_scale = scanner, expected_scale
 
-    def better(self, sinograms: Stack, truths: Stack, frames: Collection[int]) -> str | None:
-        """The change by which the truth of one of `frames` would fit far better, in words, or None."""
-        pairs = enumerate(zip(sinograms.entries(), truths.entries(), strict=True))
-        misfits = {frame: self._fit(*pair, factor=1).misfit for frame, pair in pairs if frame in frames}
+    def misfits(
+        self, sinograms: Iterable[np.ndarray], truths: Stack, frames: Collection[int]
+    ) -> dict[int, float]:
+        pairs = enumerate(zip(sinograms, truths.entries(), strict=True))
+        return {frame: self._fit(*pair, factor=1).misfit for frame, pair in pairs if frame in frames}
+
+    def better(
+        self, sinograms: Callable[[], Iterable[np.ndarray]], truths: Stack, misfits: Mapping[int, float]
+    ) -> str | None:
+        """The change by which the truth of a slice with these `misfits` would fit far better, or None."""
         poor = sorted((frame for frame in misfits if misfits[frame] > _GOOD), key=misfits.__getitem__)
         # The search is slow, and the slices of a file share their conventions.
         for frame in dict.fromkeys([poor[len(poor) // 2], poor[-1], poor[0]] if poor else []):
-            sinogram, truth = _entry(sinograms, frame), _entry(truths, frame)
-            opposite = _entry(truths, truths.count - 1 - frame)
+            sinogram, truth = _entry(sinograms(), frame), _entry(truths.entries(), frame)
+            opposite = _entry(truths.entries(), truths.count - 1 - frame)
             best = self._simplest_fit(sinogram, truth, opposite)
             if misfits[frame] > max(best.misfit * _FAR_BETTER, 0 if best.factor == 1 else _HARDENING):
                 scaled = f"multiplied by {best.factor:.3g}, as when the units differ ({self._expected_scale})"
@@ -97,7 +103,7 @@ class TruthFit:
             ndimage.gaussian_filter1d(rays.astype(np.float64), sigma)
             for rays in (sinogram, project(self._scanner, truth))
         )
-        through = np.abs(measured) >= np.abs(measured).mean() / 2
+        through = np.abs(measured) >= np.abs(measured[sinogram.any(1)]).mean() / 2
         measured, expected = measured[through], expected[through]
         if factor is None:
             ratios = measured[expected > 0] / expected[expected > 0]
@@ -106,8 +112,8 @@ class TruthFit:
         return _Fit(float(errors.mean() / np.abs(measured).mean()), change, factor)
 
 
-def _entry(stack: Stack, index: int) -> np.ndarray:
-    return next(islice(stack.entries(), index, None))
+def _entry(arrays: Iterable[np.ndarray], index: int) -> np.ndarray:
+    return next(islice(arrays, index, None))
 
 
 def _moved(image: np.ndarray, flipped: bool, degrees: float) -> np.ndarray:

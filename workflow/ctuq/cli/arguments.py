@@ -20,7 +20,7 @@ def parse(words: list[str]) -> tuple[str, Namespace]:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, add_arguments, about in (
         ("run", _run, "run a study, or the part of it that is not done"),
-        ("inspect", _inspect, "show which scans would be used, and why the rest are skipped"),
+        ("inspect", _inspect, "show which scans and sinograms would be used, and why the rest are skipped"),
         ("reconstruct", _reconstruct, "apply a study to new scans or sinograms"),
         ("calibrate", _calibrate, "set a study's intervals on your patients"),
         ("score", _score, "score and calibrate the samples of any method"),
@@ -55,24 +55,46 @@ def _inspect(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="files or folders")
     add("--csv", dest="as_csv", action="store_true", help="print a row for each slice or skipped file")
+    _centre(parser)
+
+
+def _centre(parser: ArgumentParser) -> None:
+    about = "the detector bin of the centre of rotation, from 0, in place of what is stated or found"
+    parser.add_argument("--centre", "--center", type=float, metavar="BIN", help=about)
 
 
 def _reconstruct(parser: ArgumentParser) -> None:
     add, choose = parser.add_argument, partial(parser.add_argument, type=str.lower, default="nifti")
     add("study", type=Path, metavar="STUDY", help="a finished study folder")
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="scans, sinograms (.npy, .npz, .pt) or folders")
+    add(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="scans, sinograms (.npy, .npz, .pt, .mat, .h5) or folders",
+    )
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
-    add("--method", metavar="NAME", help="one of the study's methods (default crps if it has it, else dps)")
+    add(
+        "--method", metavar="NAME", help="one of the study's methods (default crps, else dps, else a sampler)"
+    )
     choose("--format", dest="kind", choices=("nifti", "dicom", "both"), help="of the maps (default nifti)")
+    _centre(parser)
 
 
 def _calibrate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     parser.epilog = f"The procedure stays the study's rcps.procedure, such as additive or {KRCPS}."
     add("study", type=Path, metavar="STUDY", help="a finished study folder, which is left untouched")
-    add("--data", type=Path, metavar="DIR", required=True, help="a folder with the scans of your patients")
+    add(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        required=True,
+        help="your patients' scans, or sinograms with references",
+    )
     add("--out", type=Path, metavar="NEW", required=True, help="the folder for the new study")
     add("--method", action="append", default=[], metavar="NAME", help="a sampler to keep (default all)")
+    _centre(parser)
     group = parser.add_argument_group("in place of the study's settings")
     change = partial(group.add_argument, default=SUPPRESS)
     change("--epsilon", type=float, help="the share of pixels that intervals may miss")

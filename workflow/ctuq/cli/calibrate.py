@@ -13,14 +13,16 @@ from ctuq.evaluation.promise import promise
 from ctuq.io.tables import rounded, select
 
 
-def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: Any) -> None:
+def calibrate(
+    study: Path, data: Path, out: Path, method: list[str], centre: float | None, **changes: Any
+) -> None:
     domain = domain_of(load_study(study).settings)
 
     def say(*lines: str) -> None:
         progress.say(*map(domain.vocabulary.prose, lines))
 
     with domain.vocabulary.in_errors():
-        done = recalibrate(study, data, out, method, changes, progress.Progress())
+        done = recalibrate(study, data, out, method, changes, progress.Progress(), centre)
     counts = f"Patients: {done.slices['patient'].nunique():,}. Slices: {len(done.slices):,}."
     rcps = done.settings["rcps"]
     say(
@@ -39,7 +41,8 @@ def calibrate(study: Path, data: Path, out: Path, method: list[str], **changes: 
         say(f"{row['method']}: the new intervals are {width} {domain.unit} wide.{missed}")
         if reason := done.reviews[row["method"]]["reason"]:
             say(f"  No slice can be flagged for review: the threshold {reason}.")
-    scope = "The guarantee now holds for patients like these, measured as the study measures them."
+    how = f"as these were: {done.measurement}" if done.measurement else "as the study measures them"
+    scope = f"The guarantee now holds for patients like these, measured {how}."
     if done.patient_notes:
         scope += " It takes each inferred patient for a different person, and is void if they are not."
-    say("", promise(rcps, domain_of(done.settings)), scope, RESEARCH_ONLY, "", f"New study: {out}")
+    say("", promise(rcps, domain), scope, RESEARCH_ONLY, "", f"New study: {out}")

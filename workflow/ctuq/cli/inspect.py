@@ -1,4 +1,4 @@
-"""`ctuq inspect`: what would be used of some scans, and why the rest is skipped."""
+"""`ctuq inspect`: what would be used of some scans and sinograms, and why the rest is skipped."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,21 +7,33 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.cli.progress import say
-from ctuq.datasets.index import describe_notices
+from ctuq.datasets.index import describe_notices, index_files, merge_indexes
 from ctuq.datasets.index_table import OK, PUBLIC_COLUMNS
-from ctuq.datasets.locate import index_paths
+from ctuq.datasets.locate import counted, find_files
 from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
 from ctuq.domains.choice import domain_of
-from ctuq.io.tables import csv_bytes
+from ctuq.io.projections.opening import SUFFIXES
+from ctuq.io.tables import csv_bytes, select
 from ctuq.io.text import printable
 
 EXAMPLES = 5
 
 
-def inspect(paths: Sequence[Path], as_csv: bool) -> None:
-    """Print a summary for people, or a CSV row for each slice and skipped file."""
-    root, index = index_paths(paths, domain := domain_of())
-    scans = index[usable := index["status"] == OK]
+def inspect(paths: Sequence[Path], as_csv: bool, centre: float | None = None) -> None:
+    """Print a summary for people, or a CSV row for each slice, file of sinograms and skipped file."""
+    (root, files), domain, measured = find_files(paths), domain_of(), pd.DataFrame()
+    arrays = dict.fromkeys(file for file in files if file.lower().endswith(SUFFIXES))
+    index = merge_indexes(
+        [index_files(root, counted([one for one in files if one not in arrays]), domain)], domain
+    )
+    if arrays:
+        from ctuq.cli import sinogram_files  # torch, which scans do without
+
+        measured = sinogram_files.index_sinograms(root, list(arrays), paths, centre)
+    every = pd.concat(
+        [index[PUBLIC_COLUMNS], measured.drop(columns="notes", errors="ignore")], ignore_index=True
+    )
+    scans = index[index["status"] == OK]
     if as_csv:
         # Where a file's name gives the patient, the rows show that.
         inferred = scans[~scans["patient_from"].isin([FILE_NAME, SUBJECT])]
@@ -29,11 +41,16 @@ def inspect(paths: Sequence[Path], as_csv: bool) -> None:
             print(printable(note), file=sys.stderr)
         # Bytes, since file names need not be valid UTF-8 and must stay usable as paths.
         sys.stdout.flush()
-        sys.stdout.buffer.write(csv_bytes(index[PUBLIC_COLUMNS]))
+        sys.stdout.buffer.write(csv_bytes(every))
         sys.stdout.buffer.flush()
         return
-    say(f"Scans in {root}", "", *_describe_usable(scans, domain.unit), *describe_patients(scans))
-    say(*describe_notices(scans), *_describe_skipped(index[~usable]))
+    sinograms = select(measured, status=OK)
+    say(f"Scans in {root}", "")
+    if len(scans) or sinograms.empty:
+        say(*_describe_usable(scans, domain.unit), *describe_patients(scans), *describe_notices(scans))
+    if len(sinograms):
+        say(*sinogram_files.describe_sinograms(sinograms))
+    say(*_describe_skipped(every[every["status"] != OK]))
 
 
 def _describe_usable(rows: pd.DataFrame, unit: str) -> Iterator[str]:

@@ -10,9 +10,13 @@ from ctuq.io.tables import as_in_code
 _EXAMPLES = 5
 
 
-def reconstruct(study: Path, inputs: list[Path], out: Path, method: str | None, kind: str) -> None:
+def reconstruct(
+    study: Path, inputs: list[Path], out: Path, method: str | None, kind: str, centre: float | None
+) -> None:
     loaded, formats = load_study(study), ["nifti", "dicom"] if kind == "both" else [kind]
-    done = loaded.reconstruct(inputs, out, method=method, formats=formats, progress=Progress())
+    done = loaded.reconstruct(
+        inputs, out, method=method, formats=formats, progress=Progress(), centre_bin=centre
+    )
     summary, domain = as_in_code(done.summary), domain_of(loaded.settings)
     say(f"Method: {summary['method'][0]}. Slices: {len(summary):,}. Series: {summary['folder'].nunique():,}.")
     if done.resumed:

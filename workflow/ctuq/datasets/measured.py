@@ -1,9 +1,4 @@
-"""A file's measured sinograms as a study's methods take them, and their FBP at full resolution.
-
-scan = MeasuredScan(open_projections(path), Setup.of(settings))
-for stored in scan.found.sinograms.entries():
-    sinogram = scan.sinogram(stored)  # measured by scan.beam
-"""
+"""A file's measured sinograms as a study's methods take them, and their FBP at full resolution."""
 
 import math
 from dataclasses import replace
@@ -40,13 +35,16 @@ class MeasuredScan:
     """
 
     def __init__(self, found: Projections, setup: Setup) -> None:
-        self.setup, notes = setup, found.notes
+        self.setup = setup
         self.sample = [one for one in found.sample() if np.isfinite(one).all() and one.any()]
         if found.find_centre and self.sample:
-            found = replace(found, centre_bin=_centre(self.sample, found.angles_degrees), find_centre=False)
-            notes += (f"the centre of rotation was found at bin {found.centre_bin:.1f}",)
+            centre = _centre(self.sample, found.angles_degrees)
+            notes = (*found.notes, f"the centre of rotation was found at bin {centre:.1f}")
+            found = replace(found, centre_bin=centre, find_centre=False, notes=notes)
         self.found, self.rays = found, rays_of(found, setup, self.sample)
-        self.notes = (*notes, *self.rays.notes)
+        self.notes = (*found.notes, *self.rays.notes)
+        if not self.rays.has_lengths:
+            self.notes += ("it states no pitch, so its values are as if each bin were 1 mm wide",)
         # The fullest sinogram shows most, and the rows of a file share their geometry.
         fullest = max(self.sample, key=lambda one: np.abs(one).sum(dtype=float), default=None)
         if fullest is not None and (fault := geometry_fault(fullest, self.rays.beam(setup.geometry.size))):
@@ -62,11 +60,6 @@ class MeasuredScan:
     def beam(self) -> Beam:
         """The rays of `sinogram`, on the study's grid and with the study's noise."""
         return self.averaging.beam
-
-    @property
-    def pixel_mm(self) -> float:
-        """Of the study's grid."""
-        return self.rays.field_mm / self.setup.geometry.size
 
     @property
     def native_size(self) -> int:

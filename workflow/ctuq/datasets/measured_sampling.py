@@ -1,10 +1,10 @@
 """From a scanner's many views and fine bins to as many as a grid can use."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ctuq.physics.beam import Beam
 
@@ -50,7 +50,7 @@ class Averaging:
         return np.stack([binned[one].mean(0) for one in views])
 
 
-def along_arc(angles_degrees: Sequence[float]) -> tuple[np.ndarray, bool]:
+def along_arc(angles_degrees: ArrayLike) -> tuple[np.ndarray, bool]:
     """Each view's degrees past the start of its arc, which follows the widest gap, and if it is a circle."""
     places = np.round(np.asarray(angles_degrees) % 360, 4) % 360
     ring = np.unique(places)

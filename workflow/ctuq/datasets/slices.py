@@ -57,7 +57,7 @@ def _to_slice(scan: Scan, frame: Frame, size: int, row: Any, domain: Domain) -> 
     # The two grids share their centre, and the new one is just wide enough for the longer side.
     first = (shape - 1) / 2 - scale * (size - 1) / 2
     return Slice(
-        image=_resample(domain.to_scale(frame.values), first, scale, size),
+        image=resample(domain.to_scale(frame.values), first, scale, size),
         pixel_mm=pixel_mm,
         origin=frame.origin + first[0] * frame.row_step + first[1] * frame.col_step,
         direction=np.array([frame.col_step / spacing_mm[1], frame.row_step / spacing_mm[0]]),
@@ -68,7 +68,7 @@ def _to_slice(scan: Scan, frame: Frame, size: int, row: Any, domain: Domain) -> 
     )
 
 
-def _resample(image: np.ndarray, first: np.ndarray, scale: np.ndarray, size: int) -> np.ndarray:
+def resample(image: np.ndarray, first: np.ndarray, scale: np.ndarray, size: int) -> np.ndarray:
     """Sample at first + scale × (row, col), with 0 outside the image.
 
     On a square this is scikit-image's anti-aliased `resize`. That rounds the shorter side of any other

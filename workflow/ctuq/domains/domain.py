@@ -59,6 +59,7 @@ class Domain:
         shift_kinds: The changes that `shift` knows.
         vocabulary: What tables and sentences call the things that the code names after the chest.
         in_sources: Whether the paper and the slides are about such objects, so that a study can be compared.
+        typical_density: The range of how dense most of an object comes out in an FBP, as a share of `bulk`.
         orientation: A sentence that tells the viewer's user which way an image lies, if that matters.
     """
 
@@ -85,6 +86,7 @@ class Domain:
     shift_kinds: tuple[str, ...] = ()
     vocabulary: Vocabulary = AS_IN_CODE
     in_sources: bool = False
+    typical_density: tuple[float, float] = (0.7, 1.3)
     orientation: str = ""
 
     @property

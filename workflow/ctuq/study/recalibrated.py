@@ -79,7 +79,10 @@ def copy_networks(
 
 @dataclass(frozen=True)
 class Recalibration:
-    """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients."""
+    """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients.
+
+    `measurement` describes the sinograms that were given, and is "" if scans were.
+    """
 
     rcps: pd.DataFrame
     reviews: dict[str, dict[str, Any]]
@@ -89,6 +92,7 @@ class Recalibration:
     skipped: pd.DataFrame
     patient_notes: list[str]
     scan_notices: list[str]
+    measurement: str
 
     def write(self, study: StoredStudy, seen: list[str], folder: Path) -> None:
         """In study.json, what describes the training of `study` stays, and the rest is new."""

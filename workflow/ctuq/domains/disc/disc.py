@@ -50,5 +50,6 @@ DISC = Domain(
     remarks={},
     subject="disc",
     step=1e-5,
+    typical_density=(0.3, 1.6),  # from a short arc, holes blur into the acrylic
     vocabulary=Vocabulary("_per_mm", _NOUNS, ("metal",)),
 )

@@ -112,7 +112,7 @@ def check_sinograms(shape: tuple[int, ...], dtype: np.dtype) -> None:
     if dtype.kind not in "uif":
         raise Unusable(f"not a sinogram: its type is {dtype}; save an array of real numbers")
     if len(shape) not in (2, 3) or 0 in shape:
-        raise WrongShape(f"wrong shape: it is {shape}, and must be (views, bins) or (n, views, bins)")
+        raise WrongShape(f"wrong shape: it is {shape}, and must be (views, bins) or (n, views, bins)", shape)
     views, bins = shape[-2:]
     if (count := math.prod(shape[:-2])) > MAX_FRAMES:
         raise Unusable(f"too large: {count} sinograms, and the limit is {MAX_FRAMES} a file; split it")
@@ -125,6 +125,10 @@ def check_sinograms(shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 class WrongShape(Unusable):
     """An array that no geometry fits. A caller that has a study can add the shape that it expects."""
+
+    def __init__(self, reason: str, shape: tuple[int, ...]) -> None:
+        super().__init__(reason)
+        self.shape = shape
 
 
 def look_like_radians(angles: np.ndarray) -> bool:

@@ -1,0 +1,44 @@
+"""Whether a slice was measured as those were that set a method's λ."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ctuq.datasets.measured_record import RECORD, is_recorded, record_beams, recorded_beams
+from ctuq.physics.beam import Beam
+from ctuq.physics.scanner import Scanner
+
+
+def measured_rays(scanner: Scanner, sinogram: np.ndarray) -> Beam:
+    """The scanner's rays, without the views of zeros, which were not measured."""
+    beam = scanner.geometry.beam
+    return replace(beam, angles_degrees=tuple(np.array(beam.angles_degrees)[sinogram.any(1)]))
+
+
+def other_measurement(
+    fitted: Mapping[str, Any], own: Scanner, used: Scanner, sinogram: np.ndarray
+) -> str | None:
+    """The measurement of `sinogram` by `used`, in words, if `fitted` was set for none like it.
+
+    `own` is the study's scanner. Its simulation set λ, unless `fitted` records other rays.
+    """
+    if not own.geometry.has_rays or (RECORD not in fitted and used is own and own.simulation.arcs_degrees):
+        return None
+    rays = measured_rays(used, sinogram)
+    return None if is_recorded(rays, _record(fitted, own)) else rays.describe()
+
+
+def calibrated_measurement(fitted: Mapping[str, Any], own: Scanner) -> str:
+    """What `fitted` was set for, in words."""
+    return in_words([beam.describe() for beam in recorded_beams(_record(fitted, own))])
+
+
+def in_words(measurements: Collection[str]) -> str:
+    first, *others = dict.fromkeys(measurements)
+    return f"{first}, and {len(others)} other geometr{'ies' if others[1:] else 'y'}" if others else first
+
+
+def _record(fitted: Mapping[str, Any], own: Scanner) -> Mapping[str, Any]:
+    return fitted.get(RECORD) or record_beams([own.geometry.beam])

@@ -1,0 +1,63 @@
+"""What `ctuq inspect` shows of files of sinograms. It needs no study."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ctuq.apply.sinograms import open_sinograms
+from ctuq.datasets.index_table import OK
+from ctuq.datasets.measured import MeasuredScan
+from ctuq.datasets.measured_geometry import Setup
+from ctuq.datasets.measured_sampling import along_arc
+from ctuq.io.projections.stated import Projections
+from ctuq.io.unusable import Unusable, as_unusable
+from ctuq.study.settings.resolve import resolve
+
+COUNTS = ["sinograms", "views", "bins"]
+COLUMNS = [*COUNTS, "arc_degrees", "centre_bin", "bin_mm", "source_mm", "detector_mm", "units"]
+
+
+def index_sinograms(
+    root: Path, files: Sequence[str], given: Sequence[Path], centre: float | None
+) -> pd.DataFrame:
+    """A row for each file: `file`, `status`, `pixel_mm`, `notes` and the COLUMNS, empty if it does not say."""
+    rows = []
+    for file in files:
+        try:
+            with as_unusable():
+                rows.append({"file": file, "status": OK} | _facts(open_sinograms(root / file, given, centre)))
+        except Unusable as reason:
+            rows.append({"file": file, "status": f"skipped: {reason}"})
+    table = pd.DataFrame(rows, columns=["file", "status", "pixel_mm", "notes", *COLUMNS])
+    return table.astype(dict.fromkeys(COUNTS, "Int64"))
+
+
+def _facts(found: Projections) -> dict[str, Any]:
+    facts: dict[str, Any] = {"notes": found.notes}
+    if found.angles_degrees is not None:
+        # Any study will do: the centre and the check of the geometry depend on the file alone.
+        found = MeasuredScan(found, Setup.of(resolve("paper").model_dump())).found
+        facts = {"notes": found.notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
+    facts |= dict(zip(COUNTS, (found.sinograms.count, *found.sinograms.shape[-2:]), strict=True))
+    return facts | {name: getattr(found, name) for name in ("pixel_mm", *COLUMNS[4:])}
+
+
+def describe_sinograms(rows: pd.DataFrame) -> Iterator[str]:
+    """Of the usable rows of `index_sinograms`."""
+    forms = {
+        "arc_degrees": "{:.5g} degrees from the first view to the last",
+        "centre_bin": "centre of rotation at bin {:.1f}",
+        "bin_mm": "bins of {:.4g} mm",
+        "source_mm": "fan beam with the source at {:g} mm",
+        "detector_mm": "detector at {:g} mm",
+        "units": "{} units",
+    }
+    yield "Sinograms, for `ctuq reconstruct` and `ctuq calibrate`. What a file leaves out comes from the study."
+    for row in rows.to_dict("records"):
+        yield f"  {row['file']}: {row['sinograms']:,} x {row['views']:,} views x {row['bins']:,} bins"
+        yield "    " + "; ".join(
+            form.format(row[name]) for name, form in forms.items() if pd.notna(row[name])
+        )
+        yield from (f"    Note: {note}." for note in row["notes"])
