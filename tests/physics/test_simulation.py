@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+from scipy import ndimage
 
 from ctuq.datasets.index import index_files
 from ctuq.datasets.slices import read_slices
@@ -33,8 +34,10 @@ def binned(factor):
 def test_an_oversampled_scan_is_astras_of_the_fine_image_and_its_truth_the_coarse_one(scan, factor):
     ct, truth = study_scanner(96 // factor, oversample=factor, snr_db=120, **scan), binned(factor)
     measured = measure_slice(ct, truth, 0, FINE)
-    expected = astra_sinogram(ct.geometry.beam.finer(factor), FINE, rays=factor) / factor
-    # For a fan ASTRA does not interpolate between pixels.
+    # For a fan ASTRA does not interpolate between pixels, so that is done for it.
+    zoom = 3 if "beam" in scan else 1
+    smooth = ndimage.zoom(FINE, zoom, order=1, mode="grid-constant", grid_mode=True)
+    expected = astra_sinogram(ct.geometry.beam.finer(factor * zoom), smooth, rays=factor) / (factor * zoom)
     assert distance(measured["sinogram"], expected) < (0.003 if "beam" in scan else 1e-4)
     assert 0.006 < distance(project(ct, truth), expected) < 0.03
     np.testing.assert_array_equal(measured["truth"], truth)

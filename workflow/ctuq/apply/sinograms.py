@@ -182,6 +182,6 @@ def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
     transposed = shape[-1] == views or (shape[-2] in sides and shape[-1] not in sides)
     swap = "; it looks transposed, (bins, views) as from scikit-image's radon, so swap its axes"
     return (
-        f"{swap if transposed else ''}; for another geometry, save an .npz that also holds angles_degrees and, "
-        "as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md)"
+        f"{swap if transposed else ''}; for another geometry, save an .npz that also holds angles_degrees "
+        "and, as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md)"
     )

@@ -15,13 +15,13 @@ from ctuq.stats.bounds import check_level
 from ctuq.stats.needs import unmet_need
 
 _NO_REFERENCE = (
-    "no reference: add the array truth, or put a full scan or the true images beside it, in a file of the same "
-    "name that ends in _full or _reference"
+    "no reference: add the array truth, or put a full scan or the true images beside it, in a file of the "
+    "same name that ends in _full or _reference"
 )
 
 
 def scans_or_pairs(data: Path, given: Inputs) -> tuple[Inputs, pd.DataFrame]:
-    """Either the scans of `given` or its sinograms that have a truth, and a row of an index for each slice."""
+    """Either the scans of `given` or its sinograms that have a truth, and an index of their slices."""
     pairs = {file: one for file, one in given.sinograms.items() if one.truth and file not in given.references}
     if len(given.scans) and (stated := [file for file, one in pairs.items() if one.scan]):
         raise InputError(

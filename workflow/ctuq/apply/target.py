@@ -9,7 +9,7 @@ from ctuq.physics.scanner import Scanner
 
 
 class Target:
-    """`own` is the study's scanner. With `direct`, the method is the FBP, which assumes nothing of the object."""
+    """`own` is the study's scanner. With `direct`, the method is the FBP, which suits any object."""
 
     def __init__(self, own: Scanner, setup: Setup, direct: bool = False) -> None:
         self.own, self.setup, self.direct = own, setup, direct

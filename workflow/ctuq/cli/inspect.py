@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.cli.progress import say
-from ctuq.datasets.index import describe_notices, index_files, merge_indexes
+from ctuq.datasets.index import describe_notices
 from ctuq.datasets.index_table import OK, PUBLIC_COLUMNS
-from ctuq.datasets.locate import counted, find_files
+from ctuq.datasets.locate import index_paths
 from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
 from ctuq.domains.choice import domain_of
 from ctuq.io.projections.opening import SUFFIXES
@@ -21,15 +21,13 @@ EXAMPLES = 5
 
 def inspect(paths: Sequence[Path], as_csv: bool, centre: float | None = None) -> None:
     """Print a summary for people, or a CSV row for each slice, file of sinograms and skipped file."""
-    (root, files), domain, measured = find_files(paths), domain_of(), pd.DataFrame()
-    arrays = dict.fromkeys(file for file in files if file.lower().endswith(SUFFIXES))
-    index = merge_indexes(
-        [index_files(root, counted([one for one in files if one not in arrays]), domain)], domain
-    )
+    (root, index), measured = index_paths(paths, domain := domain_of()), pd.DataFrame()
+    of_arrays = index["file"].str.lower().str.endswith(SUFFIXES)
+    index, arrays = index[~of_arrays], index.loc[of_arrays, "file"].unique().tolist()
     if arrays:
         from ctuq.cli import sinogram_files  # torch, which scans do without
 
-        measured = sinogram_files.index_sinograms(root, list(arrays), paths, centre)
+        measured = sinogram_files.index_sinograms(root, arrays, paths, centre)
     every = pd.concat(
         [index[PUBLIC_COLUMNS], measured.drop(columns="notes", errors="ignore")], ignore_index=True
     )

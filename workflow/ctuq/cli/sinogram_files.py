@@ -22,7 +22,7 @@ COLUMNS = [*COUNTS, "arc_degrees", "centre_bin", "bin_mm", "source_mm", "detecto
 def index_sinograms(
     root: Path, files: Sequence[str], given: Sequence[Path], centre: float | None
 ) -> pd.DataFrame:
-    """A row for each file: `file`, `status`, `pixel_mm`, `notes` and the COLUMNS, empty if it does not say."""
+    """A row for each file: `file`, `status`, `pixel_mm`, `notes` and the COLUMNS, empty where not stated."""
     rows = []
     for file in files:
         try:
@@ -54,7 +54,7 @@ def describe_sinograms(rows: pd.DataFrame) -> Iterator[str]:
         "detector_mm": "detector at {:g} mm",
         "units": "{} units",
     }
-    yield "Sinograms, for `ctuq reconstruct` and `ctuq calibrate`. What a file leaves out comes from the study."
+    yield "Sinograms, for `ctuq reconstruct` and `ctuq calibrate`. The study gives what a file omits."
     for row in rows.to_dict("records"):
         yield f"  {row['file']}: {row['sinograms']:,} x {row['views']:,} views x {row['bins']:,} bins"
         yield "    " + "; ".join(

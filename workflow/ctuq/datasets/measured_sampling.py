@@ -28,7 +28,7 @@ class Averaging:
     def of(cls, beam: Beam, own: Beam) -> "Averaging":
         """For a file with the rays `beam`, to about the bins of `own`. Coarser sampling is kept.
 
-        Half a turn keeps a view for every two pixels of the image's side, or as many as `own` if that is more.
+        Half a turn keeps a view for every two pixels of the image's side, or those of `own` if more.
         """
         groups = _view_groups(beam, min(own.arc_degrees / own.views, 360 / own.size))
         width = min(max(round(own.axis_bin_pixels / beam.axis_bin_pixels), 1), beam.bins)

@@ -13,7 +13,7 @@ _LIMITED, _FULL, _MASK = "_limited.mat", "_full.mat", "_recon_fbp_seg.png"
 
 
 def references(files: Iterable[str]) -> dict[str, list[str]]:
-    """For each NAME or NAME_limited among `files` that has any: the NAME_full and NAME_reference beside it."""
+    """For each NAME or NAME_limited among `files`, any NAME_full and NAME_reference beside it."""
     offered: dict[str, list[str]] = {}
     measured = {}
     for file in files:
@@ -51,7 +51,7 @@ def challenge_discs(root: Path, files: Iterable[str]) -> list[Disc]:
         discs[name] = Disc(name, limited, named[stem + _FULL], named[stem + _MASK])
     if len(discs) < 2:
         raise InputError(
-            f"The study needs at least two measured discs, and {root} has {len(discs)}. Give --data the folder "
-            f"with the test data of HTC 2022 (doi:10.5281/zenodo.8041800), such as htc2022_01a{_LIMITED}."
+            f"The study needs at least two measured discs, and {root} has {len(discs)}. Give --data the "
+            f"folder with the test data of HTC 2022 (doi:10.5281/zenodo.8041800), such as htc2022_01a{_LIMITED}."
         )
     return [discs[name] for name in sorted(discs)]

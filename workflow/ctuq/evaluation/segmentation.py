@@ -12,7 +12,7 @@ from ctuq.evaluation.shifts import auroc
 
 
 def segment(image: np.ndarray, size: int) -> np.ndarray:
-    """The material on a grid of `size`, by the organisers' rule: Otsu's threshold, with negatives set to 0."""
+    """The material on a grid of `size`, by the organisers' rule: Otsu's threshold, after clipping at 0."""
     enlarged = _enlarged(image, size, order=3).clip(0)
     return sitk.GetArrayFromImage(sitk.OtsuThreshold(sitk.GetImageFromArray(enlarged), 0, 1, 256)) > 0
 

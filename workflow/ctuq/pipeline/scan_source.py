@@ -34,8 +34,8 @@ class Scans:
             return []
         if not (path := self.settings.data.path):
             raise InputError(
-                "This study is of the measured discs of the Helsinki Tomography Challenge 2022. Download them "
-                "from doi:10.5281/zenodo.8041800, unpack them, and name that folder with --data DIR."
+                "This study is of the measured discs of the Helsinki Tomography Challenge 2022. Download "
+                "them from doi:10.5281/zenodo.8041800, unpack them, and name that folder with --data DIR."
             )
         return challenge_discs(Path(path), list_files(Path(path)))
 

@@ -55,7 +55,7 @@ def settings_digest(study: StoredStudy) -> str:
 
 
 def check_results(study: StoredStudy, within: str = "") -> None:
-    """Raise an InputError that names the first of the `results` in that folder that was cut short or edited."""
+    """Raise an InputError if one of the `results` in the folder `within` was cut short or edited."""
     folder, names = (
         study.folder,
         [name for name in results(study.settings.measured) if name.startswith(within)],

@@ -19,8 +19,9 @@ KINDS = {
     ),
     "arcs": (
         "The measured discs by arc",
-        "The first disc by name of each arc. Images span {overview_range}, and a sampler's is the mean of its "
-        "samples. White in the last row marks where that mean's segmentation differs from the organisers' mask.",
+        "The first disc by name of each arc. Images span {overview_range}, and a sampler's is the mean of "
+        "its samples. White in the last row marks where that mean's segmentation differs from the "
+        "organisers' mask.",
     ),
     "metal": (
         "Uncertainty without and with metal",
