@@ -40,6 +40,7 @@ CASES = {
         "changing pools": _CRPS | {"heads": 1, "pool_slices": 4, "pool_steps": 3, "patch": 1, "crop": None},
     },
     "crps_shared": {"two heads": _CRPS | {"heads": 2, "pool_slices": 4, "pool_steps": 5}},
+    "binary": {"small": _NETWORK | {"material": 0.5, "rounds": 2, "iterations": 3, "steps": 12}},
     "plug_in": {"any": {"sampler": f"{__file__}:PlugIn"}},
 }
 

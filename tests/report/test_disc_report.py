@@ -9,7 +9,6 @@ from ctuq.io.tables import read_stored
 from ctuq.report.figures.drawing import draw
 from ctuq.report.overview import headline
 from ctuq.report.page import render
-from ctuq.report.results import Results
 from tests.report.synthetic import make_study
 from tests.report.test_page import small_copy, words
 
@@ -39,13 +38,6 @@ def discs(study, tmp_path_factory):
     return small_copy(study, tmp_path_factory.mktemp("copy"))
 
 
-@pytest.fixture(scope="module")
-def measured(discs):
-    results = Results(discs.folder)
-    results.stored.settings.data.source = "htc"
-    return results
-
-
 def test_the_scan_finds_the_words_of_a_chest_study(studies):
     text = headline(studies["whole"])
     assert {"HU", "patient", "Body"} <= set(FOREIGN.findall(text))
@@ -53,9 +45,8 @@ def test_the_scan_finds_the_words_of_a_chest_study(studies):
     assert len(ZERO.findall("+0.0 (-0.00 to 0.001) RMSE 0 /mm 10.0")) == 3
 
 
-@pytest.mark.parametrize("variant", ["discs", "measured"])
-def test_the_page_speaks_of_discs_and_judges_no_source(request, variant):
-    text = words(render(request.getfixturevalue(variant)))
+def test_the_page_speaks_of_discs_and_judges_no_source(discs):
+    text = words(render(discs))
     assert not FOREIGN.findall(text)
     assert not OF_THE_SOURCES.findall(text)
     assert "neither reproduces nor refutes them" in text
@@ -122,20 +113,3 @@ def test_figures_have_the_discs_words_and_legible_ticks(discs):
     assert not FOREIGN.findall(" ".join(labels.values()))
     for name in ("reconstructions", "uncertainty-mine", "risk", "widths", "profile", "training"):
         assert "/mm)" in labels[name], name
-
-
-def test_measured_discs_are_credited_and_their_design_is_stated(discs, measured):
-    text = words(render(measured))
-    for stated in (
-        "trained on 3 generated discs and validated on 1 more",
-        "14 measured discs of the Helsinki Tomography Challenge 2022",
-        "truth is the FBP of its full scan",
-        "a λ set on the other 13 (leave-one-out), and the delivered λ is set on all 14",
-        "Meaney, Silva de Moura, Juvonen and Siltanen",
-        "doi:10.5281/zenodo.8041800, under the licence CC BY 4.0",
-    ):
-        assert stated in text
-    assert not re.search(
-        "calibration discs? (so|to)|for calibration|not real scans|truth itself scores", text
-    )
-    assert "Helsinki" not in render(discs)

@@ -38,9 +38,10 @@ def guarantee(method: Method, others: Sequence[str]) -> str:
         if rest
         else "these slices"
     )
+    calibrated = calibrated_measurement(method.fitted, method.scanner)
     return (
         f"There is no guarantee for {which}: the study's lambda and review threshold were set for another "
-        f"measurement ({calibrated_measurement(method.fitted, method.scanner)}), not for {in_words(foreign)}. "
+        f"measurement ({calibrated}), not for {in_words(foreign)}. "
         f"To set them anew, measure enough {subject}s in this way, each with a reference, and run "
         f"`ctuq calibrate STUDY --data PAIRS --out NEW`.{f' For the other slices: {promised}' * bool(rest)}"
     )

@@ -52,6 +52,6 @@ def challenge_discs(root: Path, files: Iterable[str]) -> list[Disc]:
     if len(discs) < 2:
         raise InputError(
             f"The study needs at least two measured discs, and {root} has {len(discs)}. Give --data the "
-            f"folder with the test data of HTC 2022 (doi:10.5281/zenodo.8041800), such as htc2022_01a{_LIMITED}."
+            f"folder with the test data of HTC 2022 (doi:10.5281/zenodo.8041800): files named *{_LIMITED}."
         )
     return [discs[name] for name in sorted(discs)]

@@ -14,8 +14,8 @@ from ctuq.methods.sampler import Measurement
 from ctuq.methods.solver import Solver
 from ctuq.physics.precision import full_float32
 
-# The dual steps are this many times larger, and the image's smaller. It changes only how fast they converge.
-_BALANCE = 3.0
+# Multiplies the dual steps and divides the image's. It changes only how fast they converge.
+_BALANCE = 0.3
 
 
 class TotalVariation(Solver):

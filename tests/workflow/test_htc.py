@@ -1,0 +1,154 @@
+"""The preset htc at smoke size, on generated discs that ASTRA scanned and that are saved as the challenge's."""
+
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import matthews_corrcoef
+
+import ctuq
+from ctuq.domains.disc.disc import DISC
+from ctuq.evaluation.segmentation import segment
+from ctuq.physics.beam import Beam
+from tests.apply.scenes import ctuq_command, refusal
+from tests.io.measured_files import write_htc
+from tests.physics.peers import astra_sinogram
+from tests.report.test_disc_report import FOREIGN, OF_THE_SOURCES
+from tests.report.test_page import words
+from tests.workflow.bench import Bench
+
+TINY = Path(__file__).with_name("tiny_htc.yaml")
+# Each disc's first angle and arc.
+ARCS = {"01a": (0, 90), "01b": (200, 90), "04a": (330, 60), "07a": (100, 30), "07b": (250, 30)}
+PIXEL_MM = 4 * 0.1483223
+
+
+def write_disc(stem, seed, start, arc):
+    random = np.random.default_rng(seed)
+    draw = DISC.draw_phantom(random).draw_slice
+    lengths = {"bin_pixels": 0.2, "source_pixels": 410.66, "detector_pixels": 143.08}
+    rays = {name: mm / PIXEL_MM for name, mm in lengths.items()} | {"bins": 560, "centre_bin": 279.5}
+    for kind, angles in {"full": np.arange(0, 361, 4), "limited": start + np.arange(0, arc + 1, 2.5)}.items():
+        sinogram = astra_sinogram(
+            Beam(size=128, snr_db=50, angles_degrees=angles, **rays), draw(0, 128, random)
+        )
+        # Too dense by as much as the settings' linearisation takes back.
+        sinogram = 1.25 * PIXEL_MM * sinogram + random.normal(0, 0.005, sinogram.shape)
+        write_htc(Path(f"{stem}_{kind}.mat"), sinogram, angles)
+    Image.fromarray(draw(0, 512, random) > 0.0165).save(f"{stem}_recon_fbp_seg.png")
+
+
+def mask_of(path):
+    return np.asarray(Image.open(path).convert("L")) > 127
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory, sources):
+    folder = tmp_path_factory.mktemp("htc")
+    (folder / "discs").mkdir()
+    for seed, (name, arc) in enumerate(ARCS.items()):
+        write_disc(folder / "discs" / f"htc2022_{name}", 100 + seed, *arc)
+    bench = Bench(folder, sources, preset="htc", options=["--configfile", TINY, "--data", "discs"])
+    bench.run()
+    return bench
+
+
+@pytest.fixture(scope="module")
+def study(bench):
+    return ctuq.load_study(bench.study)
+
+
+def test_the_table_scores_what_reconstruct_gives_for_each_limited_arc(bench, study):
+    table = study.tables["htc"].set_index(["method", "disc"])
+    assert table.loc["fbp", "arc_degrees"].to_dict() == {name: arc for name, (_, arc) in ARCS.items()}
+    for method, name in [("binary", "07a"), ("binary", "04a"), ("tv", "01b")]:
+        result = study.reconstruct(bench.folder / f"discs/htc2022_{name}_limited.mat", method=method)
+        mask = mask_of(bench.folder / f"discs/htc2022_{name}_recon_fbp_seg.png")
+        mcc = matthews_corrcoef(mask.ravel(), segment(result.maps["mean"][0], 512).ravel())
+        assert table["mcc"][method, name] == pytest.approx(mcc, abs=0.002)
+        assert np.median(result.maps["mean"][0][mask[8::16, 8::16]]) == pytest.approx(0.033, rel=0.2)
+    means = table.groupby("method")["mcc"].mean()
+    assert min(means["binary"], means["tv"]) > max(means["fbp"], 0.7)
+
+
+def test_each_disc_is_judged_by_the_others_lambda_and_by_the_simulations(bench, study):
+    risks = study.tables["htc_risk"].set_index(["calibrated_on", "tested_on"])
+    assert risks["n_units"].tolist() == [4, 6, 6]
+    own = study.tables["rcps"].query("chosen").iloc[0]
+    assert risks["test_risk"]["measured", "measured"] == own["test_risk"] <= 0.3
+    assert (
+        risks["lambda"]["simulated", "measured"] == risks["lambda"]["simulated", "simulated"] != own["lambda"]
+    )
+    result = study.reconstruct(bench.folder / "discs")
+    limited = result.summary[result.summary["file"].str.contains("limited")]
+    # The delivered λ is set on all five: (5 × loss + 1) / 6 ≤ 0.3.
+    assert limited["miss_rate"].mean() == pytest.approx(0.16, abs=0.002)
+    assert result.summary["other_measurement"].eq("").tolist() == [False, True] * 5
+
+
+def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(bench, study, tmp_path, capsys):
+    site = "--data", bench.folder / "discs", "--out", tmp_path / "site"
+    ctuq_command("calibrate", study.path, *site)
+    new = tmp_path / "htc2022_02c"
+    write_disc(new, 7, 41, 60)
+    ctuq_command("reconstruct", tmp_path / "site", f"{new}_limited.mat", "--out", tmp_path / "out")
+    printed = capsys.readouterr().out.replace(str(tmp_path), "")
+    assert "In expectation over the calibration set" in printed.split("Method:")[1]
+    page = words((study.path / "report.html").read_text())
+    texts = [
+        printed,
+        page,
+        (study.path / "headline.txt").read_text(),
+        words((tmp_path / "out/viewer.html").read_text()),
+    ]
+    assert not FOREIGN.findall(" ".join(texts))
+    assert set(OF_THE_SOURCES.findall(page)) <= {"published", "Judged"}
+    for stated in (
+        "trained on 8 generated discs and validated on 1 more",
+        "5 measured discs of the Helsinki Tomography Challenge 2022",
+        "a λ set on the other 4 (leave-one-out), and the delivered λ is set on all 5",
+        "doi:10.5281/zenodo.8041800, under the licence CC BY 4.0",
+        "The organisers' FBP published 0.65 0.61 0.28",
+    ):
+        assert stated in page
+    means = study.tables["htc"].query("method == 'binary'").groupby("arc_degrees")["mcc"].mean()
+    assert "Binary this run " + " ".join(f"{mcc:.3f}" for mcc in means[::-1]) in page
+    assert not re.search("calibration discs? (so|to)|for calibration|not real scans", page)
+    lambdas = [
+        one.tables["rcps"].query("chosen")["lambda"].item() for one in (study, ctuq.load_study(site[-1]))
+    ]
+    assert lambdas[1] == pytest.approx(lambdas[0], rel=0.5)
+
+
+def test_a_changed_disc_is_scored_again_without_training(bench, tmp_path):
+    shutil.copytree(bench.folder, tmp_path / "copy")
+    copy = replace(bench, folder=tmp_path / "copy")
+    write_disc(copy.folder / "discs/htc2022_07b", 7, 10, 30)
+    planned = copy.run("--dry-run").out
+    assert "load_discs" in planned
+    assert "train_model" not in planned
+    assert "other files than data.path" in copy.refusal("figures")
+
+
+def test_a_folder_without_whole_discs_is_refused_before_any_work(bench, tmp_path):
+    run = "run", "htc", "--out", tmp_path / "study"
+    assert "doi:10.5281/zenodo.8041800" in refusal(*run)
+    shutil.copytree(bench.folder / "discs", tmp_path / "discs")
+    (tmp_path / "discs/htc2022_04a_full.mat").unlink()
+    assert "has no htc2022_04a_full.mat beside it" in refusal(*run, "--data", tmp_path / "discs")
+    assert not (tmp_path / "study").exists()
+
+
+def test_the_fbp_of_a_real_full_scan_is_the_organisers(study, test_data):
+    stem = test_data / "htc2022/train/htc2022_tb_full"
+    (image,) = study.reconstruct(f"{stem}.mat", method="fbp").maps["mean"]
+    assert matthews_corrcoef(mask_of(f"{stem}_recon_fbp_seg.png").ravel(), segment(image, 512).ravel()) > 0.99
+
+
+def test_the_centre_of_a_real_synchrotron_scan_is_found(study, test_data):
+    notes = " ".join(study.reconstruct(test_data / "synchrotron/tooth.h5", method="fbp").notes)
+    assert float(re.search(r"found at bin (\d+\.\d)", notes)[1]) == pytest.approx(296.2, abs=1)
