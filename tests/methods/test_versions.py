@@ -118,6 +118,17 @@ FIGURES = {
             "heads moved": 0.3151,
         }
     },
+    ("binary", 1): {
+        "small": {
+            "cross_entropy to step 6": 0.56078,
+            "crps to step 6": 0.20702,
+            "cross_entropy to step 12": 0.31105,
+            "crps to step 12": 0.084093,
+            "encoder moved": 0.37993,
+            "decoder moved": 0.1548,
+            "head moved": 0.22658,
+        }
+    },
     ("plug_in", 1): {
         "any": {
             "mse to step 4": 0.082114,

@@ -1,4 +1,4 @@
-"""The preset htc at smoke size, on generated discs that ASTRA scanned and that are saved as the challenge's."""
+"""The preset htc at smoke size, on generated discs that ASTRA scanned, in the challenge's files."""
 
 import re
 import shutil
