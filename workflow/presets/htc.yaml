@@ -20,12 +20,12 @@ scan:
   snr_db: 48
   oversample: 2
   linearisation: [-0.0157, 0.851, -0.0537, 0.0623]
-ensemble: {samples: 16}
+ensemble: {seeds: [0, 1, 2, 3], samples: 16}
 methods:
-  tv: {enabled: true, weight: 0.01, iterations: 1000, highest: 0.66}
+  tv: {enabled: true, weight: 0.001, iterations: 1000, highest: 0.66}
   fbpconvnet: {enabled: false}
   dps: {enabled: false}
-  binary: {enabled: true}
+  binary: {enabled: true, steps: 2000}
 rcps: {bound: crc}
 shift: {kinds: [], false_alarm: 0.1}
 compute:
