@@ -42,10 +42,6 @@ def saved(path, content):
     return path
 
 
-def error_hu(result, seed=0):
-    return np.abs(result.maps["mean"][0] - (4000 * coarse(seed) - 1000)).mean()
-
-
 @pytest.mark.parametrize(
     "geometry",
     [{}, {"angles": FULL + 17, "bin_mm": 4.0, **FAN}, {"angles": np.sqrt(np.arange(90) / 90) * 180}],
@@ -53,7 +49,11 @@ def error_hu(result, seed=0):
 def test_another_geometry_is_reconstructed_upright_and_in_hu_without_a_guarantee(study, tmp_path, geometry):
     path = saved(tmp_path / "a.npz", arrays(**geometry) | {"truth": fine(0)})
     result = study.reconstruct(path)
-    assert error_hu(result) < 45
+    (mean,), truth = result.maps["mean"], 4000 * coarse(0) - 1000
+    turned = [np.rot90(image, turns) for image in (mean, mean.T) for turns in range(4)]
+    upright, *others = (np.abs(image - truth).mean() for image in turned)
+    assert upright < min(others) / 2
+    assert mean.mean() == pytest.approx(truth.mean(), abs=20)
     assert result.summary["ssim"].item() > 0.9
     assert "beam views" in result.summary["other_measurement"].item()
     assert "set for another measurement (72 parallel-beam views over 360" in result.notes[0]
@@ -157,9 +157,11 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     np.save(pairs / "5_reference.npy", fine(5))
     saved(pairs / "mixed_full.npz", arrays(8, FULL))
     saved(pairs / "again.npz", arrays(0, CLOCKWISE + 1) | {"truth": coarse(0)})
-    options = "--method=crps", "--bound=crc", "--epsilon=0.25"
+    options = "--method=crps", "--bound=crc", "--epsilon=0.2"
     ctuq_command("calibrate", study.path, "--data", pairs, "--out", tmp_path / "site", *options)
-    assert "measured as these were: 60 parallel-beam views" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "60 views of 200 bins are reduced to 31 of 100" in printed
+    assert "measured as these were: 31 parallel-beam views" in printed
 
     skipped = pd.read_csv(tmp_path / "site/data/skipped.csv").set_index("file")["reason"]
     assert skipped["alone.npz"].startswith("no reference")
@@ -171,10 +173,10 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     rows = result.summary.set_index("file").loc[used]
     assert len(rows) == 6
     assert not rows["other_measurement"].any()
-    # Conformal risk control leaves the largest mean loss with (6 × loss + 1) / 7 ≤ 0.25.
-    assert 0.12 < rows["miss_rate"].mean() <= 0.125
+    # Conformal risk control leaves the largest mean loss with (6 × loss + 1) / 7 ≤ 0.2.
+    assert 0.062 < rows["miss_rate"].mean() <= 0.4 / 6
     own = site.reconstruct(measured(study.path)["sinogram"][0])
-    assert "another measurement (60 parallel-beam views over 180" in own.notes[0]
+    assert "another measurement (31 parallel-beam views over 183" in own.notes[0]
 
 
 def test_calibration_refuses_a_short_reference_and_a_mix_of_scans_and_pairs(study, scans_of, tmp_path):

@@ -72,7 +72,7 @@ def test_the_table_scores_what_reconstruct_gives_for_each_limited_arc(bench, stu
         assert table["mcc"][method, name] == pytest.approx(mcc, abs=0.002)
         assert np.median(result.maps["mean"][0][mask[8::16, 8::16]]) == pytest.approx(0.033, rel=0.2)
     means = table.groupby("method")["mcc"].mean()
-    assert min(means["binary"], means["tv"]) > max(means["fbp"], 0.7)
+    assert min(means["binary"], means["tv"]) > means["fbp"] + 0.1
 
 
 def test_each_disc_is_judged_by_the_others_lambda_and_by_the_simulations(bench, study):

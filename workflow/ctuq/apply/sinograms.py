@@ -61,6 +61,9 @@ class Sinograms:
         if self.scan:
             self._order = view_order(self.scan.beam, target.own.geometry.beam)
             self.beam = self.scan.beam if self._order is None else None
+            if not target.direct and (given := found.sinograms.shape[-2:]) != self.scan.beam.shape:
+                reduced = "its {} views of {} bins are reduced to {} of {}, which suit the study's grid"
+                self.notes += (reduced.format(*given, *self.scan.beam.shape),)
         elif found.sinograms.shape[-2:] != target.own.geometry.shape:
             raise wrong_shape(found.sinograms.shape, target.own.geometry)
         self.has_spacing = self.scan.rays.has_lengths if self.scan else found.pixel_mm is not None

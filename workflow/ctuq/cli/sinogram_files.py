@@ -1,6 +1,7 @@
 """What `ctuq inspect` shows of files of sinograms. It needs no study."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,9 @@ def _facts(found: Projections) -> dict[str, Any]:
     facts: dict[str, Any] = {"notes": found.notes}
     if found.angles_degrees is not None:
         # Any study will do: the centre and the check of the geometry depend on the file alone.
-        found = MeasuredScan(found, Setup.of(resolve("paper").model_dump())).found
+        # The field does not: it is `pixel_mm` times a study's size.
+        scan = MeasuredScan(replace(found, pixel_mm=None), Setup.of(resolve("paper").model_dump()))
+        found = replace(scan.found, pixel_mm=found.pixel_mm)
         facts = {"notes": found.notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
     facts |= dict(zip(COUNTS, (found.sinograms.count, *found.sinograms.shape[-2:]), strict=True))
     return facts | {name: getattr(found, name) for name in ("pixel_mm", *COLUMNS[4:])}
