@@ -29,6 +29,22 @@ def test_the_results_are_the_reference_runs(method):
         assert "".join(f"{value:.{len(shown.partition('.')[2])}f}" for value in values) == shown
 
 
+def test_the_results_on_measured_discs_are_their_runs():
+    page, readme = (path.read_text("utf-8") for path in (DOCS / "htc.md", README))
+    scores = pd.read_csv(REFERENCE / "htc/htc.csv")
+    for method, column in [("fbp", "mcc"), ("tv", "mcc"), ("binary", "mcc"), ("binary", "auroc")]:
+        own = scores[scores["method"] == method].set_index("arc_degrees")[column]
+        means = [*own.groupby(level=0).mean()[::-1], own.mean()]
+        assert f"| `{method}` | {' | '.join(f'{mean:.3f}' for mean in means)} |" in page
+        assert column == "auroc" or f"{own.mean():.3f}" in readme
+    risks = pd.read_csv(REFERENCE / "htc/htc_risk.csv").query("procedure == 'additive'")
+    for row in risks.itertuples():
+        assert f"| {row.lambda_per_mm:.5f} | {row.test_risk:.3f} | {row.mean_width_per_mm:.5f} |" in page
+    left_out, simulated, *_ = risks["test_risk"]
+    assert f"miss {simulated:.0%} of the measured" in readme
+    assert f"they miss {left_out:.1%}" in readme
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(DOCS.parent)))
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

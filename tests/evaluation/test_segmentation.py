@@ -6,7 +6,7 @@ from skimage.filters import threshold_otsu
 from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from ctuq.domains.disc.disc import DISC
-from ctuq.evaluation.segmentation import matthews, segment, segmentation_scores
+from ctuq.evaluation.segmentation import ideal_object, matthews, segment, segmentation_scores
 from tests.physics.scenes import radii
 
 OUTLINE = radii(96) < 40
@@ -40,3 +40,8 @@ def test_an_empty_image_scores_0_and_one_answer_has_no_auroc():
     scores = segmentation_scores({"mean": np.zeros((24, 24))}, MASK, DISC)
     assert scores["mcc"] == 0
     assert np.isnan(scores["auroc"])
+
+
+def test_a_masks_ideal_object_is_acrylic_with_partial_pixels_at_its_edges():
+    shares = MASK.reshape(24, 4, 24, 4).mean((1, 3))
+    np.testing.assert_allclose(ideal_object(MASK, 24, DISC), shares * 0.033 / 0.05, atol=1e-6)

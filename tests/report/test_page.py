@@ -38,7 +38,9 @@ def pages(studies, tmp_path_factory):
 
 
 def words(page: str) -> str:
-    return " ".join(html.unescape(re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+    return " ".join(
+        html.unescape(re.sub(r"<(style|script)\b.*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)).split()
+    )
 
 
 @pytest.mark.parametrize("variant", ["whole", "sparse", "no_sampler"])

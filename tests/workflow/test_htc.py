@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.polynomial import Polynomial
 from PIL import Image
+from scipy.io import loadmat
 from sklearn.metrics import matthews_corrcoef
 
 import ctuq
 from ctuq.domains.disc.disc import DISC
 from ctuq.evaluation.segmentation import segment
 from ctuq.physics.beam import Beam
+from ctuq.study.settings.resolve import resolve
 from tests.apply.scenes import ctuq_command, refusal
 from tests.io.measured_files import write_htc
 from tests.physics.peers import astra_sinogram
@@ -77,7 +80,7 @@ def test_the_table_scores_what_reconstruct_gives_for_each_limited_arc(bench, stu
 
 def test_each_disc_is_judged_by_the_others_lambda_and_by_the_simulations(bench, study):
     risks = study.tables["htc_risk"].set_index(["calibrated_on", "tested_on"])
-    assert risks["n_units"].tolist() == [4, 6, 6]
+    assert risks["n_units"].tolist() == [4, 6, 6, 6]
     own = study.tables["rcps"].query("chosen").iloc[0]
     assert risks["test_risk"]["measured", "measured"] == own["test_risk"] <= 0.3
     assert (
@@ -147,6 +150,20 @@ def test_the_fbp_of_a_real_full_scan_is_the_organisers(study, test_data):
     stem = test_data / "htc2022/train/htc2022_tb_full"
     (image,) = study.reconstruct(f"{stem}.mat", method="fbp").maps["mean"]
     assert matthews_corrcoef(mask_of(f"{stem}_recon_fbp_seg.png").ravel(), segment(image, 512).ravel()) > 0.99
+
+
+def test_the_presets_linearisation_is_the_fit_to_the_training_discs(test_data):
+    lengths = {"bin_pixels": 0.2, "source_pixels": 410.66, "detector_pixels": 143.08}
+    rays = {name: 4 * mm / PIXEL_MM for name, mm in lengths.items()} | {"bins": 560, "centre_bin": 279.5}
+    beam = Beam(size=512, snr_db=50, angles_degrees=np.arange(0, 360, 20), **rays)
+    readings, wanted = [], []
+    for path in (test_data / "htc2022/train").glob("*_full.mat"):
+        readings.append(loadmat(path, simplify_cells=True)["CtDataFull"]["sinogram"][:720:40])
+        mask = mask_of(path.with_name(f"{path.stem}_recon_fbp_seg.png")).astype(np.float32)
+        wanted.append(astra_sinogram(beam, mask) * 0.033 * PIXEL_MM / 4)
+    fitted = Polynomial.fit(np.ravel(readings), np.ravel(wanted), 3)
+    levels = np.linspace(0, 2, 9)
+    assert Polynomial(resolve("htc").scan.linearisation)(levels) == pytest.approx(fitted(levels), abs=0.005)
 
 
 def test_the_centre_of_a_real_synchrotron_scan_is_found(study, test_data):

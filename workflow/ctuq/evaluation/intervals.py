@@ -86,7 +86,7 @@ def apply_fit(fit: IntervalFit, record: Record, domain: Domain) -> tuple[np.ndar
 
 
 def assess(
-    fitted: Mapping[str, Any], test_records: Records, patients: Sequence[str], domain: Domain
+    fitted: Mapping[str, Any], test_records: Sequence[Record], patients: Sequence[str], domain: Domain
 ) -> dict[str, pd.DataFrame]:
     """The tables `rcps`, `losses`, `risk_curves` and `blocks`, in one pass over the test records.
 

@@ -30,7 +30,7 @@ def whole_methods(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["member"].isin(["", ENSEMBLE])]
 
 
-def check_patients(records: Records, patients: Sequence[str], split: str) -> None:
+def check_patients(records: Sequence[Record], patients: Sequence[str], split: str) -> None:
     if len(records) != len(patients):
         raise InputError(f"There are {len(records)} {split} slices but {len(patients)} patient names.")
     if len(records) == 0:

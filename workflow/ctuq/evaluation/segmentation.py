@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import SimpleITK as sitk
+from PIL import Image
 from scipy import ndimage
 
 from ctuq.domains.domain import Domain
@@ -30,13 +31,19 @@ def segmentation_scores(record: Record, mask: np.ndarray, domain: Domain) -> dic
     That is the chance that a wrongly segmented pixel has a higher predictive spread than a right one.
     """
     found = segment(record["mean"], len(mask))
-    within = domain.foreground(mask * domain.to_scale(domain.bulk[1]))
+    within = domain.foreground(ideal_object(mask, len(mask), domain))
     wrong = (found != mask)[within]
     scores = {"mcc": matthews(found, mask), "wrong_share": wrong.mean() if wrong.size else np.nan}
     if "aleatoric" not in record or not wrong.any():
         return scores | {"auroc": np.nan}
     spread = _enlarged(std_map(record, "predictive"), len(mask), order=1)[within]
     return scores | {"auroc": auroc(spread[wrong], spread[~wrong])}
+
+
+def ideal_object(mask: np.ndarray, size: int, domain: Domain) -> np.ndarray:
+    """The mask filled evenly with the domain's material, on a grid of `size`: a truth without noise."""
+    filled = Image.fromarray(mask.astype(np.float32) * np.float32(domain.to_scale(domain.bulk[1])))
+    return np.asarray(filled.resize((size, size), Image.Resampling.BOX))
 
 
 def _enlarged(image: np.ndarray, size: int, order: int) -> np.ndarray:

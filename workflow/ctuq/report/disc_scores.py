@@ -20,6 +20,7 @@ _SUMS_OF_THREE = {
 _SETS = {
     ("measured", "measured"): ("the other measured discs", "measured discs"),
     ("simulated", "measured"): ("simulated discs", "measured discs"),
+    ("simulated", "masks"): ("simulated discs", "measured discs' masks"),
     ("simulated", "simulated"): ("simulated discs", "other simulated discs"),
 }
 

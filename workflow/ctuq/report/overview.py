@@ -105,10 +105,13 @@ def _notes(results: Results) -> Iterator[str]:
         yield promise(rcps, results.domain) if status == "ok" else f"These intervals are {status}."
     if results.measured:
         yield "Each disc's intervals use a lambda set on the others. The delivered one is set on all."
-        simulated = select(results.transferred, calibrated_on="simulated", tested_on="measured")
-        for row in simulated.to_dict("records"):
-            risk = cell(results, row, "test_risk")
-            yield f"With a lambda from simulated discs, the test risk of {row['method']} is {risk}."
+        simulated = select(results.transferred, calibrated_on="simulated")
+        for method, rows in simulated.groupby("method", sort=False):
+            risks = {row["tested_on"]: cell(results, row, "test_risk") for row in rows.to_dict("records")}
+            yield (
+                f"With a lambda from simulated discs, the test risk of {method} is {risks['measured']}, "
+                f"or {risks['masks']} if the truth is the evenly filled mask."
+            )
     if "metal" in results.shifts:
         yield "Metal: the rise of epistemic uncertainty near implants, and how well it finds their slices."
     if members := collapsed(results):

@@ -10,7 +10,7 @@ from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import assess, calibrate
 from ctuq.evaluation.predictions import std_map
-from ctuq.evaluation.segmentation import segment, segmentation_scores
+from ctuq.evaluation.segmentation import ideal_object, segment, segmentation_scores
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic
 from ctuq.io.tables import by_method, read_table, select, stack, write_table
@@ -29,7 +29,7 @@ def run(job: Job) -> None:
         for method, records in measured.items()
     }
     risks = {
-        path.parent.name: _risks(job, path.parent.name, read_table(path), domain)
+        path.parent.name: _risks(job, path.parent.name, read_table(path), masks, domain)
         for path in job.inputs["rcps"]
     }
     tables = {"htc": stack(scores), "htc_risk": stack(risks)}
@@ -40,7 +40,9 @@ def run(job: Job) -> None:
         np.savez_compressed(partial, **_one_of_each_arc(named, measured, masks))
 
 
-def _risks(job: Job, method: str, left_out: pd.DataFrame, domain: Domain) -> pd.DataFrame:
+def _risks(
+    job: Job, method: str, left_out: pd.DataFrame, masks: list[np.ndarray], domain: Domain
+) -> pd.DataFrame:
     """The chosen bound's rows of `rcps`, for λ from each kind of disc. `left_out` has the study's own."""
     sets = {
         name: (
@@ -50,9 +52,15 @@ def _risks(job: Job, method: str, left_out: pd.DataFrame, domain: Domain) -> pd.
         for name in ("calibration", "test", "measured")
     }
     fitted = calibrate(*sets["calibration"], domain=domain, seed=job.settings["seed"], **job.settings["rcps"])
+    records, discs = sets["measured"]
+    ideal = [
+        record | {"truth": ideal_object(mask, len(record["truth"]), domain)}
+        for record, mask in zip(records, masks, strict=True)
+    ]
     tables = {
         ("measured", "measured"): left_out,
-        ("simulated", "measured"): assess(fitted, *sets["measured"], domain)["rcps"],
+        ("simulated", "measured"): assess(fitted, records, discs, domain)["rcps"],
+        ("simulated", "masks"): assess(fitted, ideal, discs, domain)["rcps"],
         ("simulated", "simulated"): assess(fitted, *sets["test"], domain)["rcps"],
     }
     chosen = {
