@@ -55,3 +55,10 @@ def test_a_study_from_before_crc_does_not_mention_it(tmp_path):
     results = small_copy(STORED / "format-1" / "study", tmp_path)
     assert "WSR" in legend(results)
     assert "CRC" not in words(render(results)) + "".join(legend(results))
+
+
+def test_the_legend_of_every_bound_fits_under_one_samplers_panels(nine):
+    figure = draw("risk", nine)
+    (shown,) = figure.legends
+    assert len(shown.get_texts()) == 7
+    assert 0 <= shown.get_window_extent().x0 < shown.get_window_extent().x1 <= figure.bbox.width

@@ -131,12 +131,10 @@ def from_paths(
     for file in sorted(arrays):
         try:
             with _for(target):
-                first, *others = [root / name for name in paired.get(file, [])] or [None]
-                if others:
-                    raise Unusable(
-                        f"ambiguous: {' and '.join(paired[file])} are both its reference; keep one"
-                    )
-                inputs.add(file, Sinograms(open_sinograms(root / file, paths, centre_bin), target, first))
+                if len(names := paired.get(file, [])) > 1:
+                    raise Unusable(f"ambiguous: {' and '.join(names)} are both its reference; keep one")
+                opened = open_sinograms(root / file, paths, centre_bin)
+                inputs.add(file, Sinograms(opened, target, root / names[0] if names else None))
         except Unusable as reason:
             inputs.skipped.append((file, 0, str(reason)))
     # A reference that holds images has served its purpose.

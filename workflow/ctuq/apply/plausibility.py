@@ -33,9 +33,8 @@ class Plausibility:
 
     def scale(self, sinogram: np.ndarray) -> float:
         """How dense most of the object is, where 1 is what the domain expects."""
-        return self._level(sinogram) / self._bulk_level(
-            tuple(sinogram.any(1) | (not self._geometry.has_rays))
-        )
+        measured = np.asarray(sinogram.any(1)) | (not self._geometry.has_rays)
+        return self._level(sinogram) / self._bulk_level(tuple(measured))
 
     def asymmetry(self, sinogram: np.ndarray) -> float:
         """How much opposite views differ, as a share of their size. 0 if the geometry has none."""

@@ -41,8 +41,8 @@ def _facts(found: Projections) -> dict[str, Any]:
         # Any study will do: the centre and the check of the geometry depend on the file alone.
         # The field does not: it is `pixel_mm` times a study's size.
         scan = MeasuredScan(replace(found, pixel_mm=None), Setup.of(resolve("paper").model_dump()))
-        found = replace(scan.found, pixel_mm=found.pixel_mm)
-        facts = {"notes": found.notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
+        facts = {"notes": scan.found.notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
+        found = replace(found, centre_bin=scan.found.centre_bin)
     facts |= dict(zip(COUNTS, (found.sinograms.count, *found.sinograms.shape[-2:]), strict=True))
     return facts | {name: getattr(found, name) for name in ("pixel_mm", *COLUMNS[4:])}
 

@@ -45,7 +45,7 @@ class Averaging:
     def __call__(self, sinogram: np.ndarray) -> np.ndarray:
         """A view of zeros was not measured, so it stays zero, and is in no mean."""
         used = sinogram[:, self.first : self.first + self.beam.bins * self.width]
-        binned, measured = used.reshape(len(used), -1, self.width).mean(2), sinogram.any(1)
+        binned, measured = used.reshape(len(used), -1, self.width).mean(2), np.asarray(sinogram.any(1))
         views = (one if measured[one].all() else one[len(one) // 2, None] for one in self.groups)
         return np.stack([binned[one].mean(0) for one in views])
 

@@ -46,8 +46,8 @@ def geometry_fault(sinogram: np.ndarray, beam: Beam) -> str | None:
         least, cause = _best_slip(misfit, beam, sinogram)
         if least < stated / _BETTER:
             return f"wrong geometry: {cause}"
-    if cause := _fine_slip(sinogram, beam):
-        return f"wrong geometry: {cause}"
+    if slip := _fine_slip(sinogram, beam):
+        return f"wrong geometry: {slip}"
     if stated > _GROSS and air is not None:
         return (
             f"wrong geometry: no object gives these readings, and the nearest is {stated:.0%} off; check the "

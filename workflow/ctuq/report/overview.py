@@ -92,7 +92,7 @@ def _notes(results: Results) -> Iterator[str]:
         yield "A disc's truth is the FBP of its full scan."
         yield "MCC: against the organisers' mask. AUROC: how well the spread finds wrongly segmented pixels."
     elif not results.denoising:
-        yield describe_grid(results.settings["data"]["size"], results.settings["scan"])
+        yield describe_grid(results.settings["data"]["size"], results.settings["scan"]).replace("×", "x")
     if not results.samplers:
         return
     procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else rcps["procedure"]

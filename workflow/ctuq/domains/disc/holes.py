@@ -26,7 +26,7 @@ def places(size: int) -> np.ndarray:
 
 def cells(rng: np.random.Generator, centre: complex, reach_mm: float) -> Image.Image:
     """Voronoi cells between walls, which may be bent. Some cells stay solid."""
-    count = rng.integers(3, 17)
+    count = int(rng.integers(3, 17))
     seeds = reach_mm * np.sqrt(rng.uniform(size=count)) * _directions(rng, count)
     at = flat = places(_COARSE) - centre
     for bend_mm in rng.uniform(0, 2.5, 3) * (rng.uniform() < 0.5):

@@ -151,8 +151,8 @@ def _repairs(scan: _Scan) -> Iterator[str]:
     dead = lost = 0
     for counts, flat, dark in scan.rows((total - count) // 2, count):
         gaps = dead_pixels(flat, dark)
-        dead += np.count_nonzero(gaps)
-        lost += np.count_nonzero(lost_readings(counts, dark) & ~gaps)
+        dead += int(gaps.sum())
+        lost += int((lost_readings(counts, dark) & ~gaps).sum())
     if dead > count * scan.data.length("x") / 2:
         raise Unusable(
             "wrong flat fields: in most pixels /exchange/data_white is no brighter than the dark field; the "

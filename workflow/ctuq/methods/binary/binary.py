@@ -82,10 +82,10 @@ class Binary(Sampler):
 
         odds, wholeness = self._round(scanner, sinogram.unflatten(1, shape), odds)
         self._pool[turn, :, size**2 : 2 * size**2] = odds.detach().flatten(1)
-        draws = [filled_share(odds.detach(), wholeness, torch.randn_like(odds)) for _ in range(2)]
+        first, second = (filled_share(odds.detach(), wholeness, torch.randn_like(odds)) for _ in range(2))
         losses = {
             "cross_entropy": F.binary_cross_entropy_with_logits(odds, truth),
-            "crps": crps(*draws, truth),
+            "crps": crps(first, second, truth),
         }
         rate = o.learning_rate * one_cycle(step.number, step.total)
         step.descend("network", losses["cross_entropy"] + losses["crps"], rate, clip=1.0)

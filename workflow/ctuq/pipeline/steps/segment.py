@@ -54,7 +54,7 @@ def _risks(
     fitted = calibrate(*sets["calibration"], domain=domain, seed=job.settings["seed"], **job.settings["rcps"])
     records, discs = sets["measured"]
     ideal = [
-        record | {"truth": ideal_object(mask, len(record["truth"]), domain)}
+        {**record, "truth": ideal_object(mask, len(record["truth"]), domain)}
         for record, mask in zip(records, masks, strict=True)
     ]
     tables = {

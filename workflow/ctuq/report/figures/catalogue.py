@@ -101,7 +101,7 @@ def figure_names(
     trained: bool,
     shifts: Sequence[str],
     procedures: Sequence[str],
-    measured: bool,
+    measured: bool = False,
 ) -> list[str]:
     """Each name is a kind, or for the maps of one sampler `<kind>-<sampler>`."""
     maps = "metal" if "metal" in shifts else "uncertainty"

@@ -107,6 +107,14 @@ class Sheet:
             handles, labels = axes.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
         if entries:
-            ncols = self._legend_columns or len(entries)
-            self.figure.legend(entries.values(), entries, loc="lower center", ncols=ncols, columnspacing=1.4)
+            layout: dict[str, Any] = {
+                "loc": "lower center",
+                "ncols": self._legend_columns or len(entries),
+                "columnspacing": 1.4,
+            }
+            legend = self.figure.legend(entries.values(), entries, **layout)
+            if (fits := 0.98 * self.figure.bbox.width / legend.get_window_extent().width) < 1:
+                smaller = fits * legend.prop.get_size_in_points()
+                legend.remove()
+                self.figure.legend(entries.values(), entries, **layout, fontsize=smaller)
         return self.figure
