@@ -131,7 +131,7 @@ def test_crc_calibrates_on_nine_patients_and_every_result_says_that_it_is_weaker
     (row,) = select(ctuq.load_study(new).tables["rcps"], chosen=True).to_dict("records")
     assert (row["n_units"], row["calibration_risk"], pd.isna(row["delta"])) == (9, 0, True)
     ctuq_command("reconstruct", new, min(scans.iterdir()), "--out", out, "--method=dps")
-    for text in (said, (out / "viewer.html").read_text(), result := (out / "result.json").read_text()):
+    for text in (said, (out / "viewer.html").read_text(), result := (out / "reconstruct.json").read_text()):
         assert "In expectation over the calibration set" in text
         assert "is weaker" in text
         assert "confidence" not in text

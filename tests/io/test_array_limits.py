@@ -80,7 +80,7 @@ SINOGRAMS = {
     "claimed truth": (lambda good: {"sinogram": good, "truth": header((10**9, 64, 64))}, "claims the shape"),
     "inflated": (lambda good: {"sinogram": zeros((5000, 72, 91))}, "200-fold"),
     "Fortran order": (lambda good: {"sinogram": zeros((5000, 72, 91), fortran_order=True)}, "200-fold"),
-    "inflated spacing": (lambda good: {"sinogram": good, "pixel_mm": zeros((2**25,))}, "one length"),
+    "inflated spacing": (lambda good: {"sinogram": good, "pixel_mm": zeros((2**25,))}, "one number"),
 }
 
 

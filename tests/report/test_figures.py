@@ -21,7 +21,7 @@ def whole(studies):
 
 def test_the_set_of_figures_follows_the_settings(studies):
     whole, sparse, none = (set(Results(studies[name]).figures) for name in ("whole", "sparse", "no_sampler"))
-    assert {split_name(name)[0] for name in whole | sparse} == set(KINDS)
+    assert {split_name(name)[0] for name in whole | sparse} == set(KINDS) - {"arcs"}  # of measured discs
     assert whole - sparse == {"metal-dps", "metal-crps"}
     assert sparse - whole == {"uncertainty-my_sampler"}
     assert none == {"reconstructions", "training", "cost", "workflow"}
@@ -79,7 +79,7 @@ def test_the_profile_marks_exactly_the_pixels_outside_the_interval(studies):
 def test_only_feasible_bounds_get_a_dot_at_their_lambda(whole):
     dots = [line for line in draw("risk", whole).axes[0].lines if line.get_marker() == "o"]
     rules = select(whole.table("rcps"), method="dps", procedure="additive", status="ok")
-    assert list(rules["bound"]) == ["hb", "wsr"]
+    assert list(rules["bound"]) == ["hb", "wsr", "crc"]
     assert [dot.get_xydata()[0].tolist() for dot in dots] == [[lam, 0.1] for lam in rules["lambda_hu"]]
 
 

@@ -61,7 +61,8 @@ def test_figures_use_the_domains_unit_regions_and_windows(casting):
 
 
 def test_the_page_and_the_headline_speak_of_the_domain_alone(casting):
-    text = words(render(casting))
+    # The list of settings has the name under which the fixture puts this domain.
+    text = words(render(casting)).replace("data.domain chest", "", 1)
     assert not CHEST_WORDS.findall(text + headline(casting.folder))
     assert "0 is 0 1/m and 1 is 50 1/m" in text
     assert "in the resin window (10 to 16 1/m)" in text

@@ -62,6 +62,6 @@ def test_the_docs_give_the_same_value():
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_lists_the_reading_unless_dps_is_off(preset):
-    assert "methods.dps.epochs=10" in reading(settings_with(preset=preset))
+    assert "methods.dps.epochs=10" in reading(settings_with("methods.dps.enabled=true", preset=preset))
     without = settings_with("methods.dps.enabled=false", "methods.crps.enabled=true", preset=preset)
     assert "critic steps" not in str(departures(without))

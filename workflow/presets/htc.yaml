@@ -5,7 +5,7 @@ data:
   source: htc
   size: 128
   patients: {validation: 8, calibration: 42, test: 28}
-  phantoms: {patients: 2078, slices: 1, size: 256}
+  phantoms: {patients: 2078, slices: 1}
 scan:
   # The challenge's scanner, with every fifth view and bins of four.
   beam: fan
