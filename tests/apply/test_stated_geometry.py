@@ -9,7 +9,11 @@ import pytest
 import SimpleITK as sitk
 
 import ctuq
+from ctuq.apply.measurement_match import other_measurement
 from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import geometry_of
+from ctuq.physics.scanner import Scanner, Simulation, scanner_arrays
+from ctuq.study.settings.resolve import resolve
 from tests.apply.scenes import ctuq_command, measured, refusal
 from tests.io.measured_files import exchange_datasets, write_hdf5
 from tests.physics.peers import astra_sinogram
@@ -84,6 +88,26 @@ def test_only_slices_of_another_measurement_lose_the_guarantee(study):
     assert result.summary["other_measurement"].str[:2].tolist() == ["", "36"]
     assert "no guarantee for 1 of these slices" in result.notes[0]
     assert "For the other slices: With 95% confidence" in result.notes[0]
+
+
+@pytest.mark.parametrize("first", [0, 2])
+def test_views_of_zeros_count_as_views_left_out(study, tmp_path, first):
+    whole, kept = arrays(angles=np.arange(360.0)), slice(first, None, 7)
+    fewer = whole | {name: whole[name][kept] for name in ("sinogram", "angles_degrees")}
+    filled = whole | {"sinogram": np.zeros_like(whole["sinogram"])}
+    filled["sinogram"][kept] = fewer["sinogram"]
+    paths = saved(tmp_path / "a.npz", fewer), saved(tmp_path / "b.npz", filled)
+    np.testing.assert_allclose(*study.reconstruct(paths, method="fbpconvnet").maps["mean"], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("change", "centre"), [({"centre_bin": None}, 104.3), ({"bin_mm": None, "pixel_mm": PIXEL_MM}, None)]
+)
+def test_a_full_scan_is_read_as_its_sinogram_is(study, tmp_path, change, centre):
+    saved(tmp_path / "a_limited.npz", arrays() | change)
+    saved(tmp_path / "a_full.npz", arrays(0, FULL) | change)
+    rows = study.reconstruct(tmp_path, centre_bin=centre).summary.set_index("file")
+    assert rows["ssim"]["a_limited.npz"] > 0.9
 
 
 def test_a_pixel_size_of_the_finer_grid_or_none_still_holds_the_whole_object(study, tmp_path):
@@ -177,6 +201,27 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     assert 0.062 < rows["miss_rate"].mean() <= 0.4 / 6
     own = site.reconstruct(measured(study.path)["sinogram"][0])
     assert "another measurement (31 parallel-beam views over 183" in own.notes[0]
+
+
+def test_a_lambda_from_several_geometries_is_promised_for_none_alone(study, tmp_path, capsys):
+    for seed, angles in enumerate([CLOCKWISE, CLOCKWISE, CLOCKWISE[::6]]):
+        last = saved(tmp_path / f"pairs/{seed}.npz", arrays(seed, angles) | {"truth": coarse(seed)})
+    options = "--method=crps", "--bound=crc", "--epsilon=0.3"
+    ctuq_command("calibrate", study.path, "--data", last.parent, "--out", tmp_path / "site", *options)
+    for said in (capsys.readouterr().out, ctuq.load_study(tmp_path / "site").reconstruct(last).notes[0]):
+        assert (
+            "mixes 2 geometries, so the promise is an average over that mix and holds for no single" in said
+        )
+    assert "mixes" not in study.reconstruct(measured(study.path)["sinogram"][0]).notes[0]
+
+
+def test_a_study_of_several_arcs_has_a_lambda_for_those_arcs_only():
+    geometry = geometry_of(32, resolve("htc").model_dump()["scan"])
+    scanner = Scanner(scanner_arrays(geometry, simulation=Simulation(arcs_degrees=(30, 90))))
+    for views, known in [(slice(None), True), (slice(12, 25), True), (slice(17, 20), False)]:
+        sinogram = np.zeros(scanner.geometry.shape)
+        sinogram[views] = 1
+        assert (other_measurement({}, scanner, scanner, sinogram) is None) == known
 
 
 def test_calibration_refuses_a_short_reference_and_a_mix_of_scans_and_pairs(study, scans_of, tmp_path):

@@ -13,9 +13,14 @@ from scipy.io import loadmat
 from sklearn.metrics import matthews_corrcoef
 
 import ctuq
+from ctuq.datasets.challenge import read_disc
+from ctuq.datasets.measured_geometry import Setup
+from ctuq.datasets.pairs import challenge_discs
 from ctuq.domains.disc.disc import DISC
+from ctuq.errors import InputError
 from ctuq.evaluation.segmentation import segment
 from ctuq.physics.beam import Beam
+from ctuq.pipeline.steps.load import check_one_object
 from ctuq.study.settings.resolve import resolve
 from tests.apply.scenes import ctuq_command, refusal
 from tests.io.measured_files import write_htc
@@ -101,6 +106,7 @@ def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(ben
     ctuq_command("reconstruct", tmp_path / "site", f"{new}_limited.mat", "--out", tmp_path / "out")
     printed = capsys.readouterr().out.replace(str(tmp_path), "")
     assert "In expectation over the calibration set" in printed.split("Method:")[1]
+    assert "corrected by scan.linearisation" in printed
     page = words((study.path / "report.html").read_text())
     texts = [
         printed,
@@ -144,6 +150,15 @@ def test_a_folder_without_whole_discs_is_refused_before_any_work(bench, tmp_path
     (tmp_path / "discs/htc2022_04a_full.mat").unlink()
     assert "has no htc2022_04a_full.mat beside it" in refusal(*run, "--data", tmp_path / "discs")
     assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize("part", ["limited", "mask"])
+def test_another_discs_file_is_refused(bench, study, part):
+    root, setup = bench.folder / "discs", Setup.of(study.settings)
+    other, own, *_ = challenge_discs(root, [path.name for path in root.iterdir()])
+    mixed = own._replace(**{part: getattr(other, part)})
+    with pytest.raises(InputError, match=r"01a_\S+ does not show the same disc as htc2022_01b_full.mat"):
+        check_one_object(root, mixed, read_disc(root, mixed, setup), setup)
 
 
 def test_the_fbp_of_a_real_full_scan_is_the_organisers(study, test_data):

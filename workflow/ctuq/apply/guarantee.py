@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.measurement_match import calibrated_measurement, in_words
+from ctuq.apply.measurement_match import calibrated_measurements, in_words, mix_caution
 from ctuq.evaluation.promise import promise
 
 
@@ -25,10 +25,12 @@ def guarantee(method: Method, others: Sequence[str]) -> str:
             f"{method.changed}. Rely on neither the intervals nor the review flag until `ctuq run` or "
             "`ctuq calibrate` has set them again."
         )
+    calibrated = calibrated_measurements(method.fitted, method.scanner)
     promised = (
         f"{promise({**method.fitted, **method.fit}, method.domain)} The guarantee holds only for {subject}s "
         f"like the calibration set's ({method.review['n_units']} {subject}s), measured in the same way. "
         f"One {subject}, slice or {'lesion' if subject == 'patient' else 'detail'} can fare worse."
+        f"{mix_caution(calibrated)}"
     )
     if not foreign:
         return promised
@@ -38,10 +40,9 @@ def guarantee(method: Method, others: Sequence[str]) -> str:
         if rest
         else "these slices"
     )
-    calibrated = calibrated_measurement(method.fitted, method.scanner)
     return (
         f"There is no guarantee for {which}: the study's lambda and review threshold were set for another "
-        f"measurement ({calibrated}), not for {in_words(foreign)}. "
+        f"measurement ({in_words(calibrated)}), not for {in_words(foreign)}. "
         f"To set them anew, measure enough {subject}s in this way, each with a reference, and run "
         f"`ctuq calibrate STUDY --data PAIRS --out NEW`.{f' For the other slices: {promised}' * bool(rest)}"
     )

@@ -134,7 +134,7 @@ def from_paths(
                 if len(names := paired.get(file, [])) > 1:
                     raise Unusable(f"ambiguous: {' and '.join(names)} are both its reference; keep one")
                 opened = open_sinograms(root / file, paths, centre_bin)
-                inputs.add(file, Sinograms(opened, target, root / names[0] if names else None))
+                inputs.add(file, Sinograms(opened, target, root / names[0] if names else None, centre_bin))
         except Unusable as reason:
             inputs.skipped.append((file, 0, str(reason)))
     # A reference that holds images has served its purpose.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctuq.apply.inputs import from_paths
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.measurement_match import in_words, measured_rays
+from ctuq.apply.measurement_match import measured_rays
 from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
 from ctuq.datasets.index import describe_notices
 from ctuq.datasets.measured_record import RECORD, record_beams
@@ -84,9 +84,9 @@ def recalibrate(
         prose = first.domain.vocabulary.prose
         left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
         notes = describe_units(scans), found.notes() if found.sinograms else describe_notices(chosen)
-        measurement = in_words([beam.describe() for beam in beams]) if beams else ""
+        measurements = [beam.describe() for beam in beams]
         done = Recalibration(
-            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, measurement
+            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, measurements
         )
         done.write(study, seen, out.stage)
         out.publish({}, marker="study.json")

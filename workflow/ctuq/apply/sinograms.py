@@ -9,7 +9,7 @@ import numpy as np
 
 from ctuq.apply.plausibility import POSSIBLE_SCALE
 from ctuq.apply.target import Target
-from ctuq.apply.truth_fit import TruthFit
+from ctuq.apply.truth_fit import WORST_MISFIT, TruthFit
 from ctuq.apply.truths import checked_truth, read_reference
 from ctuq.datasets.measured import MeasuredScan
 from ctuq.datasets.measured_record import view_order
@@ -24,9 +24,6 @@ from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import with_fbp
 from ctuq.seeds import sinogram_identity
-
-# A reference whose projection misses the sinogram by this share is of something else.
-_WORST_MISFIT = 0.05
 
 
 def open_sinograms(path: Path, given: Sequence[Path], centre_bin: float | None = None) -> Projections:
@@ -46,6 +43,8 @@ def open_sinograms(path: Path, given: Sequence[Path], centre_bin: float | None =
 class Sinograms:
     """The sinograms of one file, with the truth in the file `reference`, if any. Raises Unusable.
 
+    `centre_bin` is the user's, which holds for a full scan in `reference` too.
+
     Attributes:
         scan: How they are converted, if the file states a geometry.
         beam: Their rays once converted, or None if those are the study's own.
@@ -53,7 +52,13 @@ class Sinograms:
         notes: What was assumed or found.
     """
 
-    def __init__(self, found: Projections, target: Target, reference: Path | None = None) -> None:
+    def __init__(
+        self,
+        found: Projections,
+        target: Target,
+        reference: Path | None = None,
+        centre_bin: float | None = None,
+    ) -> None:
         self.found, self._target, self.count = found, target, found.sinograms.count
         self.scan = MeasuredScan(found, target.setup) if found.states_geometry else None
         self.beam: Beam | None = None
@@ -76,7 +81,8 @@ class Sinograms:
             raise Unusable(f"ambiguous: it holds a truth, and {reference.name} is one too; keep one of them")
         if reference:
             field_mm = self._field_mm if self.has_spacing else None
-            self.truth = read_reference(reference, self.count, target.setup, field_mm)
+            widened = self.scan.rays.widened if self.scan else 1
+            self.truth = read_reference(reference, self.count, target.setup, field_mm, widened, centre_bin)
         self.faults = self._survey(reference)
 
     def read(self, name: str, native_size: int | None = None) -> Iterator[tuple[int, Slice, Record]]:
@@ -157,9 +163,9 @@ class Sinograms:
                 f"sinogram and truth disagree: {change}; correct one of them, or leave truth out if the "
                 "sinogram is right"
             )
-        if reference and (misfit := np.median(list(misfits.values()))) > _WORST_MISFIT:
+        if reference and (misfit := np.median(list(misfits.values()))) > WORST_MISFIT:
             raise Unusable(
-                f"bad reference: {reference.name} misses this sinogram by {misfit:.0%}, so it shows another "
+                f"bad reference: {reference.name} misses this sinogram by {misfit:.1%}, so it shows another "
                 "object, or the object moved; check the files' names"
             )
 

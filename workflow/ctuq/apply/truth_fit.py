@@ -15,6 +15,9 @@ from ctuq.io.arrays import Stack
 from ctuq.physics.measure import project
 from ctuq.physics.scanner import Scanner
 
+# A reference that misses its sinogram by more is of something else. Of the discs of HTC 2022, an own full
+# scan misses by at most 0.7%, and another disc's by at least 3.7%.
+WORST_MISFIT = 0.025
 # A misfit below _GOOD needs no explanation. A change explains a misfit if it makes it _FAR_BETTER times less.
 _GOOD, _FAR_BETTER = 0.004, 3
 # Beam hardening acts like a small factor, so a factor is only blamed for a misfit above this.

@@ -43,16 +43,27 @@ def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Stack:
     )
 
 
-def read_reference(path: Path, count: int, setup: Setup, field_mm: float | None) -> Stack:
-    """Its images, or the FBPs of its full scans over a field of `field_mm`. Raises Unusable."""
+def read_reference(
+    path: Path, count: int, setup: Setup, field_mm: float | None, widened: int, centre_bin: float | None
+) -> Stack:
+    """Its images, or the FBPs of its full scans. Raises Unusable.
+
+    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Rays`. `centre_bin` is the user's.
+    """
     try:
         with as_unusable():
             found = open_projections(path)
             if not found.states_geometry:
                 return checked_truth(found.sinograms, count, setup, finer=True)
+            if centre_bin is not None:
+                found = open_projections(path, centre_bin)
             if found.sinograms.count != count:
                 raise Unusable(f"it has {found.sinograms.count} sinograms, and needs one for each of {count}")
-            scan = MeasuredScan(replace(found, field_mm=field_mm or found.field_mm), setup)
+            # A pitch that the file omits follows from its own pixels, or else from those of the sinogram.
+            if field_mm and not found.pixel_mm:
+                found = replace(found, field_mm=field_mm / widened)
+            scan = MeasuredScan(found, setup)
+            scan.rays = replace(scan.rays, field_mm=field_mm or scan.rays.field_mm)
             truths = np.stack([*map(scan.reference, found.sinograms.entries())])
             if not np.isfinite(truths).all():
                 raise Unusable("it holds NaN or infinity")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.apply.api import load_study
+from ctuq.apply.measurement_match import in_words, mix_caution
 from ctuq.apply.notices import RESEARCH_ONLY
 from ctuq.apply.recalibrate import recalibrate
 from ctuq.apply.scoring.score_options import describe_rcps, risk_control_name
@@ -41,8 +42,12 @@ def calibrate(
         say(f"{row['method']}: the new intervals are {width} {domain.unit} wide.{missed}")
         if reason := done.reviews[row["method"]]["reason"]:
             say(f"  No slice can be flagged for review: the threshold {reason}.")
-    how = f"as these were: {done.measurement}" if done.measurement else "as the study measures them"
-    scope = f"The guarantee now holds for patients like these, measured {how}."
+    how = (
+        f"as these were: {in_words(done.measurements)}" if done.measurements else "as the study measures them"
+    )
+    scope = (
+        f"The guarantee now holds for patients like these, measured {how}.{mix_caution(done.measurements)}"
+    )
     if done.patient_notes:
         scope += " It takes each inferred patient for a different person, and is void if they are not."
     say("", promise(rcps, domain), scope, RESEARCH_ONLY, "", f"New study: {out}")

@@ -45,6 +45,10 @@ class MeasuredScan:
         self.notes = (*found.notes, *self.rays.notes)
         if not self.rays.has_lengths:
             self.notes += ("it states no pitch, so its values are as if each bin were 1 mm wide",)
+        if found.units == ATTENUATION and setup.scan["linearisation"]:
+            self.notes += (
+                "its values are corrected by scan.linearisation, which suits the study's scanner only",
+            )
         # The fullest sinogram shows most, and the rows of a file share their geometry.
         fullest = max(self.sample, key=lambda one: np.abs(one).sum(dtype=float), default=None)
         if fullest is not None and (fault := geometry_fault(fullest, self.rays.beam(setup.geometry.size))):
@@ -54,7 +58,10 @@ class MeasuredScan:
     def averaging(self) -> Averaging:
         if (own := self.setup.own) is None:
             raise Unusable("not an image: it states a sinogram's geometry, and the study denoises images")
-        return Averaging.of(self.rays.beam(own.size, own.snr_db), own)
+        # Raw counts, which are slow to read, have no views of zeros.
+        sinograms = self.sample if self.found.seek else self.found.sinograms.entries()
+        measured = np.array([one.any(1) for one in sinograms if one.any()], bool)
+        return Averaging.of(self.rays.beam(own.size, own.snr_db), own, measured)
 
     @property
     def beam(self) -> Beam:

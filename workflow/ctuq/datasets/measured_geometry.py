@@ -46,7 +46,8 @@ class Rays:
     """Every view and bin of a file, and the field to reconstruct.
 
     The file's values times `gain` are sums of [0, 1] values with lengths in mm. Without `has_lengths`,
-    nothing gave a length in mm, and a pixel stands in for 1 mm. `notes` say what was assumed.
+    nothing gave a length in mm, and a pixel stands in for 1 mm. `notes` say what was assumed. The
+    field is `widened` times as wide as the file says, if its object needs that.
     """
 
     angles_degrees: tuple[float, ...]
@@ -59,6 +60,7 @@ class Rays:
     gain: float
     has_lengths: bool
     notes: tuple[str, ...]
+    widened: int = 1
 
     @property
     def axis_bin_mm(self) -> float:
@@ -111,7 +113,7 @@ def rays_of(found: Projections, setup: Setup, sample: list[np.ndarray]) -> Rays:
         f"its object is at least {needed / rays.field_mm * size:.0f} pixels wide, and the study's images "
         f"have {size}, so their pixels are {factor} times as wide: {factor * rays.field_mm / size:.4g} mm"
     )
-    return replace(rays, field_mm=factor * rays.field_mm, notes=(*rays.notes, note))
+    return replace(rays, field_mm=factor * rays.field_mm, notes=(*rays.notes, note), widened=factor)
 
 
 def _as_stated(found: Projections, setup: Setup, field_mm: float | None = None) -> Rays:

@@ -81,7 +81,7 @@ def copy_networks(
 class Recalibration:
     """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients.
 
-    `measurement` describes the sinograms that were given, and is "" if scans were.
+    `measurements` describe the sinograms that were given. There are none if scans were.
     """
 
     rcps: pd.DataFrame
@@ -92,7 +92,7 @@ class Recalibration:
     skipped: pd.DataFrame
     patient_notes: list[str]
     scan_notices: list[str]
-    measurement: str
+    measurements: list[str]
 
     def write(self, study: StoredStudy, seen: list[str], folder: Path) -> None:
         """In study.json, what describes the training of `study` stays, and the rest is new."""

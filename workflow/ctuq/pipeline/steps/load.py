@@ -5,17 +5,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.challenge import read_disc
+from ctuq.apply.truth_fit import WORST_MISFIT, TruthFit
+from ctuq.datasets.challenge import MeasuredDisc, read_disc
 from ctuq.datasets.measured_geometry import Setup
 from ctuq.datasets.measured_record import write_measured
 from ctuq.datasets.pairs import Disc
 from ctuq.errors import InputError
+from ctuq.evaluation.segmentation import ideal_object, matthews
+from ctuq.io.arrays import Stack
 from ctuq.io.records import record_writer
 from ctuq.io.tables import write_csv
 from ctuq.physics.measure import with_fbp
 from ctuq.physics.scanner import Scanner
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import sinogram_identity
+
+# Of a mask with its own full scan, both on the study's grid.
+_LEAST_MCC = 0.9
 
 
 def run(job: Job) -> None:
@@ -29,6 +35,8 @@ def run(job: Job) -> None:
     if len(copies := table[table["digest"].duplicated(keep=False)].sort_values("digest")):
         first, second, *_ = copies["patient"]
         raise InputError(f"The discs {first} and {second} in {root} have the same full scan. Keep one.")
+    for own, disc in zip(files, discs, strict=True):
+        check_one_object(root, own, disc, setup)
     records = [
         with_fbp(Scanner.of(disc.beam), disc.truth, disc.sinogram)
         | {"identity": np.asarray(sinogram_identity(disc.sinogram.tobytes()))}
@@ -41,3 +49,17 @@ def run(job: Job) -> None:
     write_csv(table.assign(split="test"), job.output("slices"))
     arcs = table["arc_degrees"]
     job.say(f"measured discs: {len(discs)}, with arcs of {arcs.min():g} to {arcs.max():g} degrees")
+
+
+def check_one_object(root: Path, files: Disc, disc: MeasuredDisc, setup: Setup) -> None:
+    """A file of another disc would give wrong scores and a wrong λ."""
+    fit, half = TruthFit(Scanner.of(disc.beam), ""), setup.domain.to_scale(setup.domain.bulk[1]) / 2
+    ideal = ideal_object(disc.mask, len(disc.truth), setup.domain)
+    fits = {
+        files.limited: fit.misfits([disc.sinogram], Stack.of(disc.truth), [0])[0] <= WORST_MISFIT,
+        files.mask: matthews(disc.truth > half, ideal > half) >= _LEAST_MCC,
+    }
+    for file in (file for file, same in fits.items() if not same):
+        raise InputError(
+            f"{root / file} does not show the same disc as {files.full}. Check the files' names."
+        )
