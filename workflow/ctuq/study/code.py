@@ -20,6 +20,7 @@ class Code:
     def __init__(self, cache: Path) -> None:
         self._cache = cache
         self._files: dict[Path, tuple[str, list[str]]] = {}
+        self._modules: dict[tuple[Path, Path], tuple[str, str, list[Path]]] = {}
         self._known: dict[str, tuple[str, list[str]]] = {}
         with suppress(OSError, ValueError):
             self._known = read_json(cache)
@@ -31,13 +32,10 @@ class Code:
         waiting = [(entry, entry.parent) for entry in entries]
         while waiting:
             path, home = waiting.pop()
-            own = path.is_relative_to(PACKAGE)
-            if (name := Path(os.path.relpath(path, PACKAGE.parent if own else home)).as_posix()) in found:
-                continue
-            found[name], imports = self._parse(path)
-            waiting += [
-                (file, home) for module in imports for file in _files(module, path, home) if file.is_file()
-            ]
+            name, digest, imported = self._module(path, home)
+            if name not in found:
+                found[name] = digest
+                waiting += [(file, home) for file in imported]
         return dict(sorted(found.items()))
 
     def save(self) -> None:
@@ -45,6 +43,15 @@ class Code:
             with suppress(OSError):
                 write_json(self._cache, self._known)
             self._stored = len(self._known)
+
+    def _module(self, path: Path, home: Path) -> tuple[str, str, list[Path]]:
+        """The file's name in a receipt, its digest, and the files that it imports."""
+        if (path, home) not in self._modules:
+            name = Path(os.path.relpath(path, PACKAGE.parent if path.is_relative_to(PACKAGE) else home))
+            digest, imports = self._parse(path)
+            files = [file for module in imports for file in _files(module, path, home) if file.is_file()]
+            self._modules[path, home] = name.as_posix(), digest, files
+        return self._modules[path, home]
 
     def _parse(self, path: Path) -> tuple[str, list[str]]:
         if path not in self._files:
