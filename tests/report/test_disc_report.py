@@ -14,7 +14,7 @@ from tests.report.test_page import small_copy, words
 
 FOREIGN = re.compile(r"\bHU\b|_hu\b|(?i:hounsfield|patient|lung|bone|body|chest|luna|metal|lesion)")
 OF_THE_SOURCES = re.compile(
-    r"(?i:published|the paper's (table|figure)|departs|judged|verdict|contradicts \d)"
+    r"(?i:published|the paper's (?:table|figure)|departs|judged|verdict|contradicts \d)"
 )
 # A number with decimals of which none is significant, and a 0 that is given as an error or a width.
 ZERO = re.compile(r"(?<![\d.])0\.0+(?!\d)|(?:RMSE|mean|at|of|:) 0 /mm(?!, which)")
