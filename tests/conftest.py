@@ -17,6 +17,11 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: (item.path.name != "test_slurm.py", item.path.parent.name != "workflow"))
+
+
 @pytest.fixture(autouse=True)
 def _ordinary_arithmetic() -> None:
     """A job's code turns on the flushing of subnormal numbers, which must not reach the next test."""

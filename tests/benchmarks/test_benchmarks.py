@@ -41,7 +41,8 @@ def test_a_target_is_met_only_by_an_answer_that_is_both_fast_and_right():
     assert not Comparison("work", "peer", 1, 4, float("nan"), 3).agrees
 
 
-def test_reducing_samples_as_they_come_equals_a_whole_pass_for_each():
+def test_reducing_samples_as_they_come_equals_a_whole_pass_for_each(monkeypatch):
+    monkeypatch.setattr(sampling, "SIZE", 64)
     (row,) = sampling.comparisons(members=2, draws=10)
     assert row.difference < 1e-5
 
