@@ -43,6 +43,11 @@ if plan.settings.measured and not plan.redraw:
     include: "workflow/rules/discs.smk"
 
 
+if plan.settings.has_nodules and not plan.redraw:
+
+    include: "workflow/rules/nodules.smk"
+
+
 rule all:
     default_target: True
     input:

@@ -128,7 +128,7 @@ rcps:
   delta: 0.05
   bound: hoeffding  # of the delivered intervals: hoeffding, hb, wsr, or crc, which is weaker: in expectation, with no delta
   procedure: additive  # of the delivered intervals
-  procedures: [additive, scaled, krcps, tissue, entrywise]
+  procedures: [additive, scaled, krcps, tissue, entrywise, lesion]  # lesion is left out where there are no nodules
   groups: 8  # the K of krcps, which is a variant of K-RCPS
   blocks: 4  # entrywise controls blocks x blocks regions
 
@@ -138,6 +138,11 @@ shift:
   noise_factor: 10
   metal: {material: titanium, diameter_mm: 8, separation_mm: 30, offset_mm: [0, 0], photons: 2.0e+7, kvp: 120}
   lesion: {diameter_mm: 10, contrast_hu: 600}
+
+nodules:
+  enabled: true  # insert nodules into the held-out slices, score every method in them, and calibrate what is measured in regions
+  diameters_mm: [4, 6, 8]  # a slice gets a solid and a ground-glass one of each
+  annotations: null  # a table of real nodules; null for the annotations.csv in the folder of scans, if there is one
 
 compute:
   data_jobs: 10  # jobs that share indexing, slicing and simulation

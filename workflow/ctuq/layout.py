@@ -10,6 +10,9 @@ TARGETS = ("all", "data", "train", "scores", "tables", "figures", "report")
 SPLITS = ("train", "validation", "calibration", "test")
 # The set of the measured discs, which both calibrates and tests a study whose data.source is htc.
 MEASURED = "measured"
+# The sets of held-out slices with nodules inserted, by split, and that of the slices through real nodules.
+NODULE_SETS = {"calibration": "nodules_calibration", "test": "nodules_test"}
+ANNOTATED = "annotated"
 SCANNER = "measurements/scanner-all.npz"
 
 

@@ -1,5 +1,7 @@
 # From each method's predictions to its scores.
 
+from ctuq.layout import NODULE_SETS
+
 HELD_OUT = {role + "_slices": "data/splits/" + name + ".csv" for role, name in plan.held_out.items()}
 CALIBRATION_SETTINGS = [
     "seed",
@@ -7,6 +9,7 @@ CALIBRATION_SETTINGS = [
 ]
 # A λ from measured sinograms is stored with their rays.
 RAYS = {"rays": plan.measurements("measured")} if plan.settings.measured else {}
+WITH_NODULES = NODULE_SETS.values() if plan.settings.has_nodules else []
 
 
 def scores(*names):
@@ -43,7 +46,7 @@ rule score_method:
 
 rule calibrate_intervals:
     input:
-        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test"), **RAYS),
+        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test", *WITH_NODULES), **RAYS),
     output:
         **scores("rcps", "losses", "risk_curves", "blocks"),
         rules="scores/{method}/rules.json",
@@ -116,7 +119,9 @@ rule describe_study:
             "ensemble",
             "rcps",
             "shift",
-            runtime_settings=["data", "download", "methods", "compute", "cluster"],
+            "nodules.enabled",
+            "nodules.diameters_mm",
+            runtime_settings=["data", "download", "nodules", "methods", "compute", "cluster"],
             extra=lambda _: {"preset_settings": plan.request.preset_settings},
         ),
     shell:

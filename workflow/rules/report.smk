@@ -2,19 +2,17 @@
 
 from ctuq.domains.choice import domain_of
 from ctuq.report.figures.catalogue import about, figure_names
-from ctuq.study.result_files import DISC_TABLES, JOINED, SUMMARY, TABLES, results, tabulated
+from ctuq.study.result_files import JOINED, SUMMARY, TABLES, results, table_names, tabulated
 
-MEASURED = plan.settings.measured
-RESULTS = results(MEASURED)
-TABLE_FILES = expand(
-    "tables/{name}.{suffix}", name=[*TABLES, *DISC_TABLES * MEASURED], suffix=["csv", "md", "tex"]
-)
+RESULTS = results(plan.settings)
+TABLE_FILES = expand("tables/{name}.{suffix}", name=table_names(plan.settings), suffix=["csv", "md", "tex"])
 FIGURES = figure_names(
     samplers=plan.samplers,
     trained=any(spec.trains for spec in plan.specs.values()),
     shifts=plan.shifts,
     procedures=plan.settings.rcps.procedures,
-    measured=MEASURED,
+    measured=plan.settings.measured,
+    nodules=plan.settings.has_nodules,
 )
 FIGURE_FILES = expand("figures/{name}.{suffix}", name=FIGURES, suffix=["png", "pdf"])
 CALIBRATIONS = expand(
@@ -103,7 +101,7 @@ if not plan.redraw:
                 "summarise",
                 study="study.json",
                 cost="tables/cost.csv",
-                tabulated=tabulated(MEASURED),
+                tabulated=tabulated(plan.settings),
                 index_file="data/index.csv",
                 splits=expand("data/splits/{split}.csv", split=[*SPLITS[:-1], plan.held_out["test"]]),
                 left_out="data/left_out.json",

@@ -31,6 +31,31 @@ class Phantom(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Lesions:
+    """The small things that people look for in an object. Values are in the domain's unit.
+
+    Attributes:
+        kinds: Their names in the tables.
+        draw: `draw(image, pixel_mm, nodules, finer, rng)` places each (kind, diameter in mm) of `nodules` that
+            finds room. On a grid `finer` times as fine, it gives what they add to the image, and each one's
+            share of each pixel.
+        organ: From an (H, W) image to the mask of where they grow, which is called `organ_name`.
+        clear_below: A part of the organ that is darker than this holds none.
+        visible_contrast: A spot that is this much too bright would be taken for one.
+        dark_below: The share of the organ below this value is measured, as the quantity `dark_name`.
+    """
+
+    kinds: tuple[str, ...]
+    draw: Callable[..., tuple[np.ndarray, np.ndarray]]
+    organ: Callable[[np.ndarray], np.ndarray]
+    organ_name: str
+    clear_below: float
+    visible_contrast: float
+    dark_below: float
+    dark_name: str
+
+
+@dataclass(frozen=True)
 class Domain:
     """A kind of object, such as the chest.
 
@@ -61,6 +86,7 @@ class Domain:
         in_sources: Whether the paper and the slides are about such objects, so that a study can be compared.
         typical_density: The range of how dense most of an object comes out in an FBP, as a share of `bulk`.
         orientation: A sentence that tells the viewer's user which way an image lies, if that matters.
+        lesions: What a study inserts to test the intervals where people look, if anything.
     """
 
     name: str
@@ -88,6 +114,7 @@ class Domain:
     in_sources: bool = False
     typical_density: tuple[float, float] = (0.7, 1.3)
     orientation: str = ""
+    lesions: Lesions | None = None
 
     @property
     def span(self) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import Records
-from ctuq.evaluation.procedures import IntervalFit, Prediction
+from ctuq.evaluation.procedures import LESION, IntervalFit, Prediction
 from ctuq.seeds import derive_seed
 from ctuq.stats.allocation import WidthTradeOff
 from ctuq.stats.bounds import (
@@ -50,6 +50,25 @@ class Fitter:
         losses = curves.losses(lams)
         bounds = {bound: upper_bounds(losses, self.delta, bound).tolist() for bound in BOUNDS}
         return fits, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
+
+    def lesion(self, with_nodules: Records) -> list[IntervalFit]:
+        """The larger of two λ: the image's, and that of the labelled pixels of the same slices `with_nodules`.
+
+        Both risks are then at most ε with probability 1 − δ, for the reason that `_simultaneous` gives.
+        """
+        image = self._curves(list(self.patients), lambda one: one.scores(LESION, self.limits))
+        inside = LossCurves()
+        for indices in self.patients.values():
+            records = (with_nodules[index] for index in indices)
+            scores = [Prediction(one, self.domain).scores(LESION, self.limits)[one["labels"] > 0] for one in records]
+            inside.add(np.concatenate(scores))
+
+        def solve(bound: str) -> list[float]:
+            if len(inside) < (needed := units_needed(self.epsilon, self.delta, bound)):
+                raise InfeasibleError(len(inside), needed, f"{self._plural} with room for a nodule")
+            return max(self._one_lambda(curves, bound) for curves in (image, inside))
+
+        return self._fits({"procedure": LESION, "n_units": len(inside)}, solve)
 
     def krcps(self, groups: int) -> list[IntervalFit]:
         """A λ for each group is chosen on a few patients, and one shift of them all is set on the others."""

@@ -10,11 +10,12 @@ from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.coverage import Tally
 from ctuq.evaluation.fitting import Fitter
-from ctuq.evaluation.predictions import Record, Records, check_patients
-from ctuq.evaluation.procedures import PROCEDURES, IntervalFit, Prediction
+from ctuq.evaluation.predictions import Record, Records, check_patients, mean_share
+from ctuq.evaluation.procedures import LESION, PROCEDURES, IntervalFit, Prediction
+from ctuq.evaluation.quantities import QUANTITIES, calibrate_quantities
 from ctuq.stats.bounds import check_bound, check_level
 from ctuq.stats.rcps import units_in_order
-from ctuq.stats.stretch import Limits
+from ctuq.stats.stretch import Limits, missed
 
 
 def calibrate(
@@ -30,11 +31,13 @@ def calibrate(
     blocks: int = 4,
     groups: int = 8,
     limits: Limits = (0.0, 1.0),
+    with_nodules: Records | None = None,
 ) -> dict[str, Any]:
     """Fit each of `procedures` under every bound, with the patient as the unit.
 
     `blocks` is the side of entrywise's grid and `groups` is the K of `krcps`. Intervals are cut to `limits`,
-    the range of possible truths; pass None if there is none.
+    the range of possible truths; pass None if there is none. `with_nodules` holds the same slices with
+    nodules in them. Without it, `lesion` is left out, and so is `quantities`: the λ of what is measured.
 
     The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, where those
     of `bound` are `chosen`; see `chosen_fit`) and `curves` (the risk and its bounds against λ).
@@ -43,8 +46,9 @@ def calibrate(
     check_bound(bound)
     check_level("epsilon", epsilon)
     check_level("delta", delta)
-    if not procedures or not set(procedures) <= set(PROCEDURES):
-        raise InputError(f"procedures must be one or more of {', '.join(PROCEDURES)}, not {procedures}.")
+    known = (*PROCEDURES, LESION)
+    if not procedures or not set(procedures) <= set(known):
+        raise InputError(f"procedures must be one or more of {', '.join(known)}, not {procedures}.")
     if min(blocks, groups) < 1:
         raise InputError(f"blocks and groups must be at least 1, not {blocks} and {groups}.")
     units = units_in_order([str(patient) for patient in patients], seed)
@@ -54,6 +58,8 @@ def calibrate(
     for procedure in dict.fromkeys(procedures):
         if procedure == "krcps":
             fits += fitter.krcps(groups)
+        elif procedure == LESION:
+            fits += fitter.lesion(with_nodules) if with_nodules else []
         elif procedure == "tissue":
             fits += fitter.tissue()
         elif procedure == "entrywise":
@@ -61,15 +67,17 @@ def calibrate(
         else:
             found, curves[procedure] = fitter.single(procedure)
             fits += found
-    return {
-        "epsilon": epsilon,
-        "delta": delta,
-        "bound": bound,
+    levels = {"epsilon": epsilon, "delta": delta, "bound": bound}
+    fitted: dict[str, Any] = {
+        **levels,
         "blocks": blocks,
         "limits": None if limits is None else list(limits),
         "rules": [{**fit, "chosen": fit["bound"] == bound} for fit in fits],
         "curves": curves,
     }
+    if with_nodules:
+        fitted[QUANTITIES] = calibrate_quantities(calibration_records, with_nodules, patients, levels, seed)
+    return fitted
 
 
 def chosen_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
@@ -83,6 +91,21 @@ def chosen_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
 def apply_fit(fit: IntervalFit, record: Record, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
     """The ends (H, W) of a slice's calibrated intervals, in float64. The record needs no truth."""
     return Prediction(record, domain).interval(fit)
+
+
+def lesion_risks(
+    fitted: Mapping[str, Any], with_nodules: Records, patients: Sequence[str], domain: Domain
+) -> list[float]:
+    """For each fit, the share of a patient's nodule pixels that it misses, averaged over those who have any."""
+    rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
+    misses, pixels = np.zeros((2, len(rows), len(fitted["rules"])))
+    for record, patient in zip(with_nodules, patients, strict=True):
+        prediction, inside = Prediction(record, domain), record["labels"] > 0
+        for column, fit in enumerate(fitted["rules"]):
+            if fit["status"] == "ok":
+                misses[rows[patient], column] += missed(*prediction.interval(fit), prediction.truth)[inside].sum()
+                pixels[rows[patient], column] += inside.sum()
+    return mean_share(misses, pixels).tolist()
 
 
 def assess(

@@ -19,6 +19,7 @@ from ctuq.physics.noise import view_rms
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
+_MEASUREMENT = ("sinogram", "fbp", "identity")
 _PROBE_DRAWS = 20
 # The discs of the probe's image: centre across and down, radius, and value, with the image's side as 1.
 _PROBE_DISCS = (
@@ -67,15 +68,20 @@ class Predictor:
         pace = {key: settings["compute"][key] for key in ("batch_slices", "batch_draws", "mixed_precision")}
         return cls(models, seed=settings["seed"], **drawing, **pace)
 
-    def predict(self, scanner: Scanner, records: Iterable[Record], scored: bool = False) -> Iterator[Record]:
+    def predict(
+        self, scanner: Scanner, records: Iterable[Record], scored: bool = False, keep_samples: bool = False
+    ) -> Iterator[Record]:
         """A record for each of `records`, which hold `sinogram`, `fbp` and `identity`, the latents' seed.
 
-        `truth` and `region` are passed on. `scored` adds what the tables need, which takes the truth.
+        What else they hold is passed on, such as `truth`. `scored` adds what the tables need, which takes the
+        truth. `keep_samples` adds the `samples` (members, draws, H, W), where one answer is a single draw.
         """
         remaining = iter(records)
         while batch := list(islice(remaining, self.batch_slices)):
-            for record, result in zip(batch, self._batch(scanner, batch, scored), strict=True):
-                yield result | {name: record[name] for name in ("truth", "region") if name in record}
+            for record, result in zip(batch, self._batch(scanner, batch, scored, keep_samples), strict=True):
+                if keep_samples:
+                    result.setdefault("samples", result["mean"][None, None])
+                yield result | {name: record[name] for name in record if name not in _MEASUREMENT}
 
     def probe(self, scanner: Scanner, image: np.ndarray | None = None) -> Record:
         """The record of `image`, by default some discs, made so that every machine gives nearly the same."""
@@ -95,7 +101,10 @@ class Predictor:
         return record
 
     @torch.no_grad()
-    def _batch(self, scanner: Scanner, batch: list[Record], scored: bool) -> list[dict[str, np.ndarray]]:
+    def _batch(
+        self, scanner: Scanner, batch: list[Record], scored: bool, keep_samples: bool
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """A slice at a time, so that only one's samples are held."""
         sinogram, fbp = (
             torch.from_numpy(np.stack([record[name] for record in batch])).to(scanner.device)
             for name in ("sinogram", "fbp")
@@ -104,19 +113,25 @@ class Predictor:
             conditions = [
                 model.condition(Measurement(sinogram, fbp[:, None], scanner)) for model in self.models
             ]
-            drawn = [self._slice(scanner, conditions, k, record, scored) for k, record in enumerate(batch)]
-        results = [result for result, _ in drawn]
-        if scored:
-            for (result, firsts), measured in zip(drawn, sinogram, strict=True):
+        for index, (record, measured) in enumerate(zip(batch, sinogram, strict=True)):
+            with precision(scanner.device, self.mixed_precision):
+                result, firsts = self._slice(scanner, conditions, index, record, scored, keep_samples)
+            if scored:
                 images = torch.cat([torch.from_numpy(result["mean"][None]).to(scanner.device), *firsts])
                 residuals = _residuals(scanner, images, measured[None])
                 result["residual"] = residuals[0]
                 if firsts:
                     result["sample_residual"] = np.sqrt(np.square(residuals[1:]).mean())
-        return results
+            yield result
 
     def _slice(
-        self, scanner: Scanner, conditions: list[Sequence[Tensor]], index: int, record: Record, scored: bool
+        self,
+        scanner: Scanner,
+        conditions: list[Sequence[Tensor]],
+        index: int,
+        record: Record,
+        scored: bool,
+        keep_samples: bool,
     ) -> tuple[dict[str, np.ndarray], list[Tensor]]:
         """The slice's record, and each member's first sample."""
         if not self.models:
@@ -136,6 +151,7 @@ class Predictor:
             derive_seed(self.seed, "latents", int(record["identity"]), draw) for draw in range(self.samples)
         ]
         firsts = []
+        kept = np.empty((len(self.models) * members, self.samples * keep_samples, *record["fbp"].shape), "f4")
         for start in range(0, self.samples, self.batch_draws):
             latents = self.latents(seeds[start : start + self.batch_draws], scanner.device)
             for number, (model, condition) in enumerate(zip(self.models, conditions, strict=True)):
@@ -144,7 +160,9 @@ class Predictor:
                     firsts.append(samples[0].clone())
                 for member, images in enumerate(samples.cpu().unbind(1), start=number * members):
                     reducer.add(member, images.numpy())
-        return reducer.result(), firsts
+                    if keep_samples:
+                        kept[member, start : start + len(images)] = images.numpy()
+        return reducer.result() | ({"samples": kept} if keep_samples else {}), firsts
 
 
 @contextmanager

@@ -6,6 +6,7 @@
 | krcps     | quantiles of the spread         | predictive spread |
 | tissue    | the domain's regions, outside   | predictive spread |
 | entrywise | a grid of blocks                | predictive spread |
+| lesion    | one                             | predictive spread, and more where lesions grow |
 
 An `IntervalFit` is the λ that one procedure found under one bound, as a JSON-able dict: `procedure`, `bound`,
 `status`, `lambdas` (one a group), `limits`, and `edges` or `blocks`. Stored studies list them as `rules`.
@@ -16,6 +17,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
@@ -23,11 +25,16 @@ from ctuq.evaluation.predictions import Record, std_map
 from ctuq.stats.stretch import Limits, shortfall, stretch
 
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
+# This one needs slices with nodules as well.
+LESION = "lesion"
 IntervalFit = Mapping[str, Any]
 RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
 
 # A pixel without spread could never be stretched. This is far below any sensible eps.
 _LEAST_SPREAD = 1e-6
+# How much further `lesion` stretches where lesions grow, and how far that reaches past their organ, as a share
+# of the image's side. Any values keep the guarantee; these keep the rest of the image narrow.
+_LESION_FACTOR, _LESION_REACH = 2.0, 0.02
 
 
 def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
@@ -36,6 +43,13 @@ def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
         raise InputError(f"blocks must be between 1 and the image's side, {min(shape)}, not {blocks}.")
     rows, columns = (np.arange(side) * blocks // side for side in shape)
     return rows[:, None] * blocks + columns
+
+
+def lesion_zone(mean: np.ndarray, domain: Domain) -> np.ndarray:
+    """Where a lesion may be, whether it shows or not: its organ, all within that, and a rim around it."""
+    if not domain.lesions or not (organ := domain.lesions.organ(mean)).any():
+        return np.zeros(mean.shape, bool)
+    return ndimage.binary_fill_holes(ndimage.distance_transform_edt(~organ) <= _LESION_REACH * len(mean))
 
 
 class Prediction:
@@ -54,6 +68,10 @@ class Prediction:
         return self._domain.region_labels(self._record["mean"])
 
     @cached_property
+    def lesion_zone(self) -> np.ndarray:
+        return lesion_zone(self._record["mean"], self._domain)
+
+    @cached_property
     def truth(self) -> np.ndarray:
         return self._record["truth"].astype(np.float64)
 
@@ -69,6 +87,8 @@ class Prediction:
         return 0
 
     def scale(self, procedure: str) -> np.ndarray | float:
+        if procedure == LESION:
+            return self.spread * np.where(self.lesion_zone, _LESION_FACTOR, 1)
         return 1.0 if procedure == "additive" else self.spread
 
     def amounts(self, fit: IntervalFit) -> np.ndarray | float:

@@ -11,10 +11,16 @@ def promise(rcps: Mapping[str, Any], domain: Domain) -> str:
     """Of the `bound`, `epsilon`, `delta` and `procedure` in `rcps`. It is ASCII, for any terminal."""
     regions = " and ".join(", ".join(domain.regions.values()).lower().rsplit(", ", 1))
     where = {"tissue": f" in each of {regions}", "entrywise": " in each block of the image"}
+    where["lesion"] = ", both over the image and inside lung nodules like the inserted ones"
     limit = (
         f"the intervals miss at most {100 * rcps['epsilon']:g}% of a {domain.subject}'s pixels"
         f"{where.get(rcps['procedure'], '')}, on average over {domain.subject}s."
     )
+    return under_bound(rcps, limit)
+
+
+def under_bound(rcps: Mapping[str, Any], limit: str) -> str:
+    """The sentence `limit`, with how surely the `bound` and `delta` of `rcps` promise it."""
     if (delta := delta_of(rcps["bound"], rcps["delta"])) is not None:
         return f"With {100 * (1 - delta):g}% confidence, {limit}"
     return (

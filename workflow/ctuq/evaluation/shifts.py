@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ from ctuq.stats.quantiles import as_written
 from ctuq.stats.stretch import missed
 
 NEAR_PIXELS = 8
+# Marks a threshold for peaks in the body. A study without the mark has one for peaks in the whole image.
+IN_BODY = {"within": "body"}
 
 # The smoothing's σ is 2 pixels at 256 × 256, and the same length at other sizes down to one pixel.
 _SIDES_PER_SIGMA = 128
@@ -29,12 +31,24 @@ _SHIFT_COLUMNS = (
 _SCORE_COLUMNS = ["set", "slice", "patient", "uncertainty", "score"]
 
 
-def shift_score(record: Record, uncertainty: str = "epistemic") -> float:
-    """The peak of the smoothed map of standard deviations, on the [0, 1] scale. It needs no truth."""
+class Peak(NamedTuple):
+    score: float
+    row: int
+    column: int
+
+
+def shift_peak(record: Record, domain: Domain | None, uncertainty: str = "epistemic") -> Peak:
+    """Of the smoothed map of standard deviations, on the [0, 1] scale. It needs no truth.
+
+    With a `domain` it is sought in the object alone, since a couch or a cable is no reason for review.
+    """
     spread = std_map(record, uncertainty)
-    peak = float(ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA)).max())
+    smooth = ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA))
+    if domain and (body := domain.foreground(record["mean"])).any():
+        smooth = np.where(body, smooth, -1)
+    (row, column), peak = np.unravel_index(smooth.argmax(), smooth.shape), float(smooth.max())
     # Equal members can still differ by rounding, which must not rank the slices.
-    return 0.0 if peak <= ROUNDING else peak
+    return Peak(0.0 if peak <= ROUNDING else peak, int(row), int(column))
 
 
 def review_threshold(
@@ -94,7 +108,7 @@ def assess_shifts(
         for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
             changes = _changes(test[index], record, fit, domain) if name in shifted else {}
             for kind in UNCERTAINTIES:
-                values = (name, index, patient, kind, shift_score(record, kind))
+                values = (name, index, patient, kind, shift_peak(record, domain, kind).score)
                 rows.append(dict(zip(_SCORE_COLUMNS, values, strict=True)) | changes.get(kind, {}))
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
@@ -108,7 +122,7 @@ def assess_shifts(
         for kind in UNCERTAINTIES
     ]
     tables = {"shift": pd.DataFrame(summary, columns=_SHIFT_COLUMNS), "shift_scores": slices[_SCORE_COLUMNS]}
-    return tables, reviews["epistemic"]
+    return tables, reviews["epistemic"] | IN_BODY
 
 
 def _near(region: np.ndarray, clean_truth: np.ndarray, domain: Domain) -> np.ndarray:

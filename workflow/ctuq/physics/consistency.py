@@ -24,11 +24,13 @@ def gaussian_update(
     variance: Tensor,
     iterations: int,
     correlated: Callable[[Tensor], Tensor] | None = None,
+    doubt: Tensor | float = 0.0,
 ) -> Tensor:
     """E[x | y] for independent pixels x ~ N(mean, variance): mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean).
 
     Images are (n, H, W), and the diagonal N holds the noise model's variance of each ray.
     `correlated` multiplies distinct rays by the covariance of further errors, which N then includes.
+    `doubt` is a further variance of each ray, in the sinogram's shape.
     Views that were not measured are left out.
     Solved by preconditioned conjugate gradients, for each slice alone.
     """
@@ -39,7 +41,7 @@ def gaussian_update(
         # The share of each distinct ray's repeats that were measured.
         share = scanner.distinct(measured.float())
         seen, share = share > 0, share.clamp_min(1 / scanner.repeats)
-        noise = scanner.distinct(scanner.noise.variance(sinogram).where(measured, 0))
+        noise = scanner.distinct((scanner.noise.variance(sinogram) + doubt).where(measured, 0))
         noise = noise / (scanner.repeats * share.square()) + 1e-12
         residual = scanner.distinct(sinogram) / share - scanner.project_distinct(mean)
         scale = (scanner.project_distinct(variance) + noise).rsqrt() * seen

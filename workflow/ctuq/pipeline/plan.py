@@ -11,7 +11,7 @@ from typing import Any
 from snakemake.io import ancient, unpack
 
 from ctuq.io.storage import file_digest, read_json
-from ctuq.layout import MEASURED, PACKAGE, model_folder
+from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS, PACKAGE, model_folder
 from ctuq.methods.loading import locate
 from ctuq.pipeline.request import Request
 from ctuq.study.code import Code, plugin_code, tracked_digest
@@ -50,9 +50,11 @@ class Plan:
 
     def sets(self, sampler: bool) -> list[str]:
         """The sets of slices that a method predicts. One with a single answer is only compared and shown."""
+        nodules = [NODULE_SETS["test"]] * self.settings.has_nodules + [ANNOTATED] * bool(self.scans.annotations)
         if not sampler:
-            return [self.held_out["test"], *{"metal"} & {*self.shifts}]
-        return list(dict.fromkeys([*self.held_out, *self.held_out.values(), *self.shifts]))
+            return [self.held_out["test"], *{"metal"} & {*self.shifts}, *nodules]
+        nodules += [NODULE_SETS["calibration"]] * self.settings.has_nodules
+        return list(dict.fromkeys([*self.held_out, *self.held_out.values(), *self.shifts, *nodules]))
 
     def method_pattern(self, *, samples: bool, trains: bool | None = None) -> str:
         """A constraint that admits the methods of this kind to a rule's wildcard `method`."""
@@ -62,7 +64,7 @@ class Plan:
         return "|".join(names) or "(?!)"
 
     def measurements(self, name: str) -> list[str]:
-        if name == MEASURED:
+        if name in (MEASURED, ANNOTATED):
             return [f"measurements/{name}.npy"]
         return [f"measurements/{name}-{part}.npy" for part in self.data_parts]
 

@@ -94,7 +94,7 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
             "A study needs the ASTRA Toolbox for its projector, and it is not installed. It has builds for "
             "x86-64 Linux: pip install astra-toolbox. Every other command works without it."
         )
-    if any(job.step in ("export", "simulate", "shift") for job in due):
+    if any(job.step in ("export", "simulate", "shift", "insert") for job in due):
         check_projector_memory(request.settings, local)
     if not local:
         _check_paths_for_cluster(request.study)
@@ -190,6 +190,8 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     if request.scans.kind == "phantoms":
         slices = min(slices, data.phantoms.patients * data.phantoms.slices)
     maps = 6 * calibration + (6 + 2 * len(settings.ensemble.seeds) + 6 * len(settings.shifts)) * test
+    with_nodules = (test + calibration) * settings.has_nodules
+    maps += 9 * with_nodules
     total = 0.0
     for job in due:
         if all((request.study / paths[0]).exists() for paths in job.outputs.values() if paths):
@@ -199,6 +201,7 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
             "generate": data.phantoms.patients * data.phantoms.slices * 2 * data.phantoms.size**2,
             "extract": slices * (image + fine) / compute.data_jobs,
             "simulate": slices * (2 * image + 4 * views * bins) / compute.data_jobs,
+            "insert": with_nodules * (3 * image + 4 * views * bins) / compute.data_jobs,
             "infer": (maps if job.wildcards.get("method") in samplers else 4 * test)
             * image
             / compute.inference_jobs,

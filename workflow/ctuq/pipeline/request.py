@@ -63,7 +63,8 @@ class Request(BaseModel):
             return self.settings_files
         self.scans.check()
         data = self.settings.data
-        files = [Path(path) for path in (data.path, data.splits, self.settings.download.catalogue) if path]
+        named = data.path, data.splits, self.settings.download.catalogue, self.scans.annotations
+        files = [Path(path) for path in named if path]
         for name, options in self.settings.plugins.items():
             files += [locate(name, options)[0], *tracked_files(name, options)]
         return [*files, *self.settings_files]

@@ -6,9 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from ctuq.datasets import luna16
+from ctuq.datasets.annotations import find_annotations, read_annotations
 from ctuq.datasets.folders import fingerprint, list_files, shard_files
 from ctuq.datasets.pairs import Disc, challenge_discs
 from ctuq.errors import InputError
+from ctuq.io.storage import file_digest
 from ctuq.study.settings.schema import Settings
 
 PHANTOMS = "data/phantoms"
@@ -67,6 +69,15 @@ class Scans:
         """The files of a folder or of the download. Phantoms are not known before they are written."""
         return list_files(self.root) if self.kind == "folder" else [a.file for a in self.archives.values()]
 
+    @cached_property
+    def annotations(self) -> Path | None:
+        """The table of real nodules, if the study has one."""
+        if not self.settings.has_nodules:
+            return None
+        if named := self.settings.nodules.annotations:
+            return Path(named)
+        return None if self.kind == "phantoms" else find_annotations(self.root)
+
     def check(self) -> None:
         """Refuse what is plainly wrong before any job starts."""
         if (path := self.settings.data.path) and self.study.is_relative_to(path):
@@ -75,6 +86,8 @@ class Scans:
             )
         _ = self.files, self.discs
         self.splits_digest()
+        if self.annotations:
+            read_annotations(self.annotations)
 
     def where(self) -> dict[str, object]:
         """What a step needs to find the scans."""
@@ -96,6 +109,9 @@ class Scans:
     def discs_digest(self) -> str:
         files = [file for _, *own in self.discs for file in own]
         return fingerprint(Path(str(self.settings.data.path)), files, self.cache / "discs.json")
+
+    def annotations_digest(self) -> str | None:
+        return self.annotations and file_digest(self.annotations)
 
     def splits_digest(self) -> str | None:
         if (path := self.settings.data.splits) is None:

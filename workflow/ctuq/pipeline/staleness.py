@@ -128,7 +128,7 @@ def _with_consequences(
             due.add(name)
             job = listing.jobs[name]
             waiting += [*readers[name], *(makers[path] for path in job.input_files if path in missing)]
-            if job.step in ("index", "extract"):
+            if job.step in ("index", "extract", "annotate"):
                 waiting += [name for name in absent_archives if name in listing.jobs]
     return due
 
@@ -147,6 +147,8 @@ def _changed_terms(job: JobSpec, receipt: Receipt) -> str | None:
         changes = [f"{key} changed from {_shown(old, key)} to {_shown(new, key)}" for key in keys]
         return "; ".join(changes[:3]) + (f"; and {len(keys) - 3} more settings" if keys[3:] else "")
     if job.content != receipt.content:
+        if job.step == "annotate":
+            return "the table of nodules changed"
         return (
             "its tracked files changed"
             if "method" in job.wildcards

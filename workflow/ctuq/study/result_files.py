@@ -9,6 +9,7 @@ from pathlib import Path
 from ctuq.errors import InputError
 from ctuq.io.storage import is_unchanged, read_json
 from ctuq.study.receipts import read_receipt
+from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 
 table_file, summary_file = "tables/{}.csv".format, "summary/{}.csv".format
@@ -24,20 +25,27 @@ SUMMARY = {name: summary_file(name) for name in ("histories", "cost", "skipped",
 SUMMARY |= {"examples": "summary/examples.npz", "facts": FACTS}
 # Only a study of measured discs has these.
 DISC_TABLES, ARCS = ("htc", "htc_risk"), "summary/arcs.npz"
+# Only a study with nodules has these.
+NODULE_TABLES, CLOSE_UPS = ("nodules", "inventions", "quantities"), "summary/nodules.npz"
 
 
-def tabulated(measured: bool) -> list[str]:
-    """The results that are written before the summary, of a study with or without measured discs."""
-    return [*map(table_file, TABLES), *JOINED, *([*map(table_file, DISC_TABLES), ARCS] if measured else [])]
+def table_names(settings: Settings) -> list[str]:
+    return [*TABLES, *DISC_TABLES * settings.measured, *NODULE_TABLES * settings.has_nodules]
 
 
-def results(measured: bool) -> list[str]:
-    return ["study.json", *tabulated(measured), *SUMMARY.values()]
+def tabulated(settings: Settings) -> list[str]:
+    """The results that are written before the summary."""
+    arrays = [ARCS] * settings.measured + [CLOSE_UPS] * settings.has_nodules
+    return [*map(table_file, table_names(settings)), *JOINED, *arrays]
 
 
-def lacking(folder: Path, measured: bool) -> str | None:
-    """The message for a redraw of a study that lacks some of its `results`."""
-    for files in (["study.json", "tables", "summary"], [FACTS], results(measured)):
+def results(settings: Settings) -> list[str]:
+    return ["study.json", *tabulated(settings), *SUMMARY.values()]
+
+
+def lacking(folder: Path, settings: Settings | None) -> str | None:
+    """The message for a redraw of a study that lacks some of its `results`, or its settings too."""
+    for files in (["study.json", "tables", "summary"], [FACTS], results(settings) if settings else []):
         if missing := [name for name in files if not (folder / name).exists()]:
             return (
                 f"Figures are drawn from a finished study's study.json, tables/ and summary/, and {folder} "
@@ -58,7 +66,7 @@ def check_results(study: StoredStudy, within: str = "") -> None:
     """Raise an InputError if one of the `results` in the folder `within` was cut short or edited."""
     folder, names = (
         study.folder,
-        [name for name in results(study.settings.measured) if name.startswith(within)],
+        [name for name in results(study.settings) if name.startswith(within)],
     )
     try:
         facts = read_json(folder / FACTS)

@@ -29,6 +29,14 @@ def trunk(image: np.ndarray, pixel_mm: float) -> np.ndarray:
     return ndimage.binary_fill_holes(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
 
 
+def find_lungs(image: np.ndarray, pixel_mm: float) -> np.ndarray:
+    """The large parts of the trunk that are below −500 HU, and so without their vessels and nodules."""
+    body = trunk(image, pixel_mm)
+    labels, _ = ndimage.label(body & (to_hu(image) < -500))
+    large = np.bincount(labels.ravel()) * pixel_mm**2 >= _SMALLEST_LUNG_MM2
+    return large[labels] & (labels > 0) & ~body.all()
+
+
 def find_spine(image: np.ndarray, pixel_mm: float) -> np.ndarray:
     """The middle of the vertebra: the most bone in one place, near the midline and the skin of the back."""
     body = trunk(image, pixel_mm)
@@ -48,11 +56,7 @@ def lesion_place(
     image: np.ndarray, pixel_mm: float, radius_mm: float, rng: np.random.Generator
 ) -> np.ndarray:
     """A random place with room for a lesion: in a lung, else in the body, else where the body is deepest."""
-    body = trunk(image, pixel_mm)
-    labels, _ = ndimage.label(body & (to_hu(image) < -500))
-    large = np.bincount(labels.ravel()) * pixel_mm**2 >= _SMALLEST_LUNG_MM2
-    lungs = large[labels] & (labels > 0) & ~body.all()
-    for organ in (lungs, body):
+    for organ in (find_lungs(image, pixel_mm), trunk(image, pixel_mm)):
         depth_mm = ndimage.distance_transform_edt(np.pad(organ, 1))[1:-1, 1:-1] * pixel_mm
         if depth_mm.max() > radius_mm:
             return rng.choice(np.argwhere(depth_mm > radius_mm))

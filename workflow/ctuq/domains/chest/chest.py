@@ -6,6 +6,7 @@ Training imports it on hosts that have only torch and numpy, so its parts import
 from typing import Any
 
 from ctuq.domains.chest.hounsfield import hu_fault, intercept_fault, lower_padding
+from ctuq.domains.chest.nodules import NODULES
 from ctuq.domains.chest.phantom_anatomy import draw_phantom
 from ctuq.domains.chest.regions import body_mask, tissue_labels
 from ctuq.domains.chest.units import HU_MAX, HU_MIN
@@ -56,4 +57,5 @@ CHEST = Domain(
     shift_kinds=("metal", "lesion", "noise", "views"),
     in_sources=True,
     orientation="The patient's back is at the bottom, and their left is on the right.",
+    lesions=NODULES,
 )

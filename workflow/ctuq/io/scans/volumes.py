@@ -16,9 +16,14 @@ _READERS = {".mhd": read_metaimage, ".mha": read_metaimage, ".nrrd": read_nrrd, 
 _SQUARE, _STRIP = 1.01, 3.0
 
 
+def read_header(header: Path, pixels: Path) -> Volume:
+    """Of the two paths that `staged` gives."""
+    return _READERS.get(header.suffix, read_nifti)(header, pixels)
+
+
 def open_volume(root: Path, file: str) -> Scan:
     with staged(root, file) as (header, pixels):
-        volume = _READERS.get(header.suffix, read_nifti)(header, pixels)
+        volume = read_header(header, pixels)
         axes = _checked_axes(volume)
         stored = volume.load().reshape(volume.shape[2::-1]).T.transpose(axes[::-1])
     return Scan(

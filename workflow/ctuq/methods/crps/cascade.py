@@ -16,6 +16,8 @@ ERROR = 0.01
 LATENT_SCALES = (1, 1, 1, 2, 4)
 # The channels that one stage hands to the next.
 STATE = 5
+# A large move over the squared error.
+_GRADIENT = 400.0
 
 
 def first_state(measurement: Measurement) -> Tensor:
@@ -29,9 +31,10 @@ def first_state(measurement: Measurement) -> Tensor:
 class Stage(nn.Module):
     """A residual U-Net on a state."""
 
-    def __init__(self, widths: Sequence[int], patch: int) -> None:
+    def __init__(self, widths: Sequence[int], patch: int, gradient_input: bool = False) -> None:
         super().__init__()
-        self.encoder = Encoder(STATE, widths, patch)
+        self.gradient_input = gradient_input
+        self.encoder = Encoder(STATE + gradient_input, widths, patch)
         self.decoder = Decoder(widths)
         last = nn.Conv2d(widths[0], 2 * patch**2, 3, padding=1)
         nn.init.zeros_(last.weight)
@@ -41,6 +44,10 @@ class Stage(nn.Module):
         """A better estimate, the logarithm of its expected absolute error over ERROR, and the features."""
         rough, fbp, estimate, move, log_error = state.split(1, dim=1)
         inputs = [rough, (fbp - estimate) * GAIN, (estimate - CENTRE) * GAIN, move * 4 * GAIN, log_error / 2]
+        if self.gradient_input:
+            # The move over the variance is the likelihood's gradient. It shows what the rays ask for even
+            # where the last stage was sure, and so hardly moved, as where it erased a faint lesion.
+            inputs.append(4 * torch.tanh(move / (_GRADIENT * (ERROR * log_error.exp()).square())))
         features = self.decoder(self.encoder(torch.cat(inputs, dim=1)))
         change, log_error = self.output(features).float().chunk(2, dim=1)
         return estimate + change / GAIN, 4 * torch.tanh(log_error / 2), features

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from ctuq.methods.crops import random_crops
 from ctuq.methods.crps.cascade import ERROR, STATE, Head, Stage, first_state
-from ctuq.methods.crps.proper_scores import crps, region_crps
+from ctuq.methods.crps.lesions import add_lesions, cavities
+from ctuq.methods.crps.proper_scores import crps, region_crps, spot_crps
+from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import vary_texture
 from ctuq.methods.options import CRPSOptions
-from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle
+from ctuq.methods.sampler import Batch, Latents, Measurement, Sampler, Step, one_cycle
 from ctuq.methods.unet import fresh_noise
-from ctuq.physics.consistency import gaussian_update
 
 # Slices that are moved toward their sinograms at once.
 _CHUNK = 16
@@ -30,8 +31,8 @@ class _Pool:
 
     first: int  # the place of its first slice in the run of shuffled epochs
     stage: int
-    measurements: list[Measurement]
-    images: list[Tensor]  # the state, with the truth as one more channel
+    rays: list[Rays]
+    images: list[Tensor]  # the state, then the truth, and each pixel's weight in the loss beyond 1
 
 
 class CRPS(Sampler):
@@ -41,7 +42,7 @@ class CRPS(Sampler):
         super().__init__()
         self.options = o = CRPSOptions(**options)
         self.members = o.heads
-        self.stages = nn.ModuleList(Stage(o.widths, o.patch) for _ in o.stage_steps)
+        self.stages = nn.ModuleList(Stage(o.widths, o.patch, o.gradient_input) for _ in o.stage_steps)
         heads = (Head(o.widths[0], o.patch, o.latents, o.heads > 1) for _ in range(o.heads))
         self.heads: Any = nn.ModuleList(heads)
         self._pool: _Pool | None = None
@@ -67,17 +68,20 @@ class CRPS(Sampler):
             stage, number = stage + 1, number - self.options.stage_steps[stage]
         if stage and not number:
             self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
-        state, truth = self._crops(step, stage).split(STATE, dim=1)
+        state, truth, emphasis = self._crops(step, stage).split([STATE, 1, 1], dim=1)
+        weight = 1 + emphasis
         estimate, log_error, features = self.stages[stage](state)
         # Truths are cut at 0, so an estimate below 0 is right for air.
         error = torch.where(truth > 0, estimate - truth, estimate.relu()).abs() / ERROR
         laplace = error.detach() * torch.exp(-log_error) + log_error
         losses = {"absolute_error": error.mean() * ERROR}
-        loss = error.mean() + 0.1 * laplace.mean()
+        loss = (weight * (error + 0.1 * laplace)).mean()
         if stage == len(self.stages) - 1:
             first, second = self._two_samples(estimate, log_error, features)
-            losses["crps"] = crps(first, second, truth)
+            losses["crps"] = crps(first, second, truth, weight)
             regions = self.options.region_weight * region_crps(first, second, truth)
+            if self.options.spot_weight:
+                regions = regions + self.options.spot_weight * spot_crps(first, second, truth, emphasis)
             loss = loss + (losses["crps"] + regions) / ERROR
         rate = self.options.learning_rate * one_cycle(number, self.options.stage_steps[stage])
         step.descend(f"stage {stage}", loss, rate, clip=1.0)
@@ -99,19 +103,27 @@ class CRPS(Sampler):
             self._pool = pool = _Pool(first, 0, [], [])
             for start in range(first, first + size, _CHUNK):
                 batch = step.slices.at(range(start, min(start + _CHUNK, first + size)))
-                batch = vary_texture(batch, self.options.varied_texture, seed=start)
-                pool.measurements.append(batch.measurement())
-                pool.images.append(torch.cat([first_state(batch), batch.truth], dim=1))
+                self._add(pool, batch, seed=start)
         pool = self._pool
         while pool.stage < stage:
-            for measurement, images in zip(pool.measurements, pool.images, strict=True):
-                images[:, :STATE] = self._advance(pool.stage, measurement, images[:, :STATE])
+            for rays, images in zip(pool.rays, pool.images, strict=True):
+                images[:, :STATE] = self._advance(pool.stage, rays, images[:, :STATE])
             pool.stage += 1
         places = torch.randint(size, (self.options.batch_size,)).tolist()
         return random_crops([pool.images[k // _CHUNK][k % _CHUNK] for k in places], self.options.crop)
 
+    def _add(self, pool: _Pool, batch: Batch, seed: int) -> None:
+        o = self.options
+        emphasis = o.cavity_weight * cavities(batch.truth)
+        if o.lesions:
+            batch, cover = add_lesions(batch, o.lesions, seed)
+            emphasis = emphasis + o.lesion_weight * cover
+        batch = vary_texture(batch, o.varied_texture, seed)
+        pool.rays.append(rays := Rays(batch.measurement(), o.robust))
+        pool.images.append(torch.cat([first_state(rays.measurement), batch.truth, emphasis], dim=1))
+
     @torch.no_grad()
-    def _advance(self, stage: int, measurement: Measurement, state: Tensor) -> Tensor:
+    def _advance(self, stage: int, rays: Rays, state: Tensor) -> Tensor:
         """The state after `stage` and a move toward the sinogram."""
         outputs = [self.stages[stage](one)[:2] for one in state.split(1)]
         estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
@@ -119,15 +131,14 @@ class CRPS(Sampler):
         estimate = estimate.clamp(0, 1)
         # A Laplace error of mean size b has the variance 2b².
         variance = 2 * (ERROR * log_error.exp()).square()
-        scanner, sinogram = measurement.scanner, measurement.sinogram
-        moved = gaussian_update(scanner, sinogram, estimate[:, 0], variance[:, 0], self.options.iterations)
-        moved = moved[:, None].clamp(0, 1)
-        return torch.cat([state[:, :2], moved, moved - estimate, log_error], dim=1)
+        moved, fbp = rays.move(estimate, variance, self.options.iterations)
+        return torch.cat([state[:, :1], fbp, moved, moved - estimate, log_error], dim=1)
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
-        state = first_state(measurement)
+        rays = Rays(measurement, self.options.robust)
+        state = first_state(rays.measurement)
         for stage in range(len(self.stages) - 1):
-            state = self._advance(stage, measurement, state)
+            state = self._advance(stage, rays, state)
         outputs = [self.stages[-1](one) for one in state.split(1)]
         prepared = [[part for head in self.heads for part in head.prepare(*output)] for output in outputs]
         return [torch.cat(part) for part in zip(*prepared, strict=True)]

@@ -46,7 +46,11 @@ def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
         gain = _DETAIL[0] + (_DETAIL[1] - _DETAIL[0]) * detail
         varied = truth.lerp(_blur(truth), 1 - gain)
         varied += _MOST_GRAIN * grain.square() * normal * (truth / _AIR).clamp_max(1)
-    varied = torch.where(chance < share, varied.clamp(0, 1), truth)
+    return with_truth(batch, torch.where(chance < share, varied.clamp(0, 1), truth))
+
+
+def with_truth(batch: Batch, truth: Tensor) -> Batch:
+    """What `batch` would be if its slices were `truth`, with the same noise."""
     measured = batch.scanner.measured_views(batch.sinogram)[..., None]
-    rays = batch.scanner.project((varied - truth)[:, 0]) * measured
-    return Batch(batch.sinogram + rays, batch.fbp + batch.scanner.fbp(rays)[:, None], batch.scanner, varied)
+    rays = batch.scanner.project((truth - batch.truth)[:, 0]) * measured
+    return Batch(batch.sinogram + rays, batch.fbp + batch.scanner.fbp(rays)[:, None], batch.scanner, truth)

@@ -1,13 +1,18 @@
 """Predict one job's share of every set of slices with all of a method's members."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import torch
 
 from ctuq.datasets.measured_record import read_measured
+from ctuq.domains.choice import domain_of
+from ctuq.evaluation import nodules
 from ctuq.evaluation.predict import Predictor
+from ctuq.evaluation.predictions import without_samples
+from ctuq.evaluation.regions import measure_organ
 from ctuq.io.records import Record, Records, record_writer, share
-from ctuq.layout import MEASURED
+from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
 from ctuq.physics.scanner import Scanner
@@ -41,10 +46,20 @@ def _predict(job: Job, device: torch.device) -> None:
         indices = share(len(records), part, compute["inference_jobs"])
         # The figure of the metal experiment shows a single member, and only scored records keep those.
         scored, own = name in ("test", "metal", MEASURED), (records[index] for index in indices)
+        observe = _observer(name, job)
         with record_writer(target, len(indices)) as append:
             for used, slices in _with_own_rays(scanner, own) if name == MEASURED else [(scanner, own)]:
-                for record in predictor.predict(used, slices, scored=scored):
-                    append(record)
+                for record in predictor.predict(used, slices, scored, keep_samples=observe is not None):
+                    append(without_samples(record, observe(record, alpha=predictor.alpha)) if observe else record)
+
+
+def _observer(name: str, job: Job) -> Callable[..., Record] | None:
+    """What measures the draws of the set `name`, before they are dropped."""
+    if name in (*NODULE_SETS.values(), ANNOTATED):
+        return partial(nodules.observe, domain=domain_of(job.settings))
+    if name in NODULE_SETS and NODULE_SETS["calibration"] in job.outputs:
+        return partial(measure_organ, domain=domain_of(job.settings))
+    return None
 
 
 def _with_own_rays(scanner: Scanner, records: Iterable[Record]) -> Iterator[tuple[Scanner, Iterable[Record]]]:

@@ -12,6 +12,7 @@ from ctuq.study.settings.yaml_text import parse
 Layer = dict[str, Any]
 MOST_BYTES = 1_000_000
 _PATHS = [("data", "path"), ("data", "splits"), ("download", "folder"), ("download", "catalogue")]
+_PATHS += [("nodules", "annotations")]
 
 
 def from_file(path: Path) -> Layer:

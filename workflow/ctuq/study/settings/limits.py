@@ -23,6 +23,7 @@ LARGEST = {
     "methods.*widths": 4096,
     "methods.*.latents": 1024,
     "methods.*.heads": 1024,
+    "methods.*.lesions": 1024,
     "methods.*.batch_size": 65_536,
     "methods.*.epochs": 10**6,
     "methods.*steps": 10**9,
@@ -48,6 +49,11 @@ def check_limits(settings: Settings) -> None:
     rcps, size = settings.rcps, settings.data.size
     if rcps.procedure not in rcps.procedures:
         raise _misfit(f"rcps.procedure is {rcps.procedure}, which rcps.procedures does not list")
+    if rcps.procedure == "lesion" and not settings.has_nodules:
+        raise _misfit(
+            "rcps.procedure is lesion, which is set on inserted nodules. Set nodules.enabled=true in a study "
+            "of chests, or choose another procedure"
+        )
     if rcps.blocks > size:
         raise _misfit(
             f"rcps.blocks is {rcps.blocks}, but can be at most the image's side, data.size = {size}"

@@ -53,7 +53,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=1024)]
 Length = Annotated[float, Field(ge=1e-6, le=1e6)]
 Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
-Procedure = Annotated[Literal["additive", "scaled", "krcps", "tissue", "entrywise"], AnyCase]
+Procedure = Annotated[Literal["additive", "scaled", "krcps", "tissue", "entrywise", "lesion"], AnyCase]
 
 
 class Section(BaseModel):
@@ -191,6 +191,14 @@ class Shift(Section):
     lesion: Lesion
 
 
+class Nodules(Section):
+    enabled: bool = False
+    diameters_mm: Annotated[
+        list[Annotated[float, Field(ge=1, le=30)]], Field(min_length=1, max_length=8), Distinct
+    ] = [4.0, 6.0, 8.0]
+    annotations: str | None = None
+
+
 class Need(Section):
     mem_mb: PositiveInt
     minutes: PositiveInt
@@ -236,6 +244,7 @@ class Settings(Section):
     methods: _AllMethods
     rcps: Rcps
     shift: Shift
+    nodules: Nodules = Nodules()
     compute: Compute
     cluster: Cluster
 
@@ -263,6 +272,11 @@ class Settings(Section):
     def measured(self) -> bool:
         """Whether the study's results are on measured discs, which both calibrate and test."""
         return self.data.source == "htc"
+
+    @property
+    def has_nodules(self) -> bool:
+        """Whether nodules are inserted and scored. Only a chest has any."""
+        return self.nodules.enabled and self.data.domain == "chest"
 
     @property
     def shifts(self) -> list[str]:

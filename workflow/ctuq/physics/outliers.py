@@ -1,0 +1,49 @@
+"""Rays that no image on the [0, 1] scale explains, as behind metal or from a faulty bin.
+
+Trusting such a ray draws a streak along it. Each gets more variance instead, which grows with the square of
+its unexplained part, as under a Student's t likelihood. Sinograms are (n, views, bins).
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ctuq.physics.precision import full_float32
+from ctuq.physics.scanner import Scanner
+
+_ROUNDS = 4
+# What lies above the range also hardens the beam, so its rays are known only to this share of it.
+_EXCESS_ERROR = 0.5
+# A residual of up to this many standard deviations is believed in full.
+_BELIEVED = 6.0
+# The median size of a standard normal value.
+_NORMAL_MEDIAN = 0.6745
+
+
+@torch.no_grad()
+def excess_rays(scanner: Scanner, fbp: Tensor) -> Tensor:
+    """The projection of all that lies above 1 in the object whose (n, H, W) first estimate is `fbp`."""
+    with full_float32(scanner.device):
+        excess, rays = (fbp - 1).clamp_min(0), fbp.new_zeros(len(fbp), *scanner.geometry.shape)
+        if not excess.any():
+            return rays
+        # The FBP blurs a small object, so its excess is found in rounds.
+        for _ in range(_ROUNDS):
+            rest = fbp - scanner.fbp(scanner.project(excess))
+            excess = (excess + rest - 1).clamp_min(0) * (fbp > 1)
+        return scanner.project(excess)
+
+
+def excess_variance(rays: Tensor) -> Tensor:
+    """Of the rays from which `excess_rays` were taken, and of their neighbours on the detector."""
+    return (_EXCESS_ERROR * F.max_pool1d(rays, 3, stride=1, padding=1)).square()
+
+
+def outlier_variance(residual: Tensor, variance: Tensor) -> Tensor:
+    """What to add to each ray's `variance`, so that no `residual` is too large to be believed.
+
+    A slice whose residuals are all too large has no outliers: its estimate is poor, and needs every ray.
+    """
+    typical = (residual.abs() * variance.rsqrt()).flatten(1).median(1).values[:, None, None] / _NORMAL_MEDIAN
+    believed = _BELIEVED**2 * typical.clamp_min(1).square() * variance
+    return (residual.square() - believed).clamp_min(0)

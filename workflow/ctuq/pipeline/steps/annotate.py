@@ -1,0 +1,25 @@
+"""Measure the slice through each annotated nodule of the test patients."""
+
+from pathlib import Path
+
+from ctuq.datasets.annotations import read_annotations
+from ctuq.datasets.index_table import OK, read_index
+from ctuq.datasets.nodules import annotated_slices, measure_annotated
+from ctuq.domains.choice import domain_of
+from ctuq.io.records import record_writer
+from ctuq.physics.scanner import Scanner
+from ctuq.pipeline.steps.job import Job
+
+
+def run(job: Job) -> None:
+    index, test = read_index(job.input("index_file")), read_index(job.input("test_slices"))
+    index = index[(index["status"] == OK) & index["patient"].isin(test["patient"])]
+    annotations = read_annotations(Path(job.settings["annotations"]))
+    found, scanner = annotated_slices(index, annotations), Scanner.load(job.input("scanner"))
+    rows, nodules = index.iloc[[row for row, _ in found]], [nodule for _, nodule in found]
+    root, domain, shown = Path(job.settings["scans"]["root"]), domain_of(job.settings), 0
+    with record_writer(job.output("measurements"), len(found)) as append:
+        for record in measure_annotated(root, rows, nodules, scanner, domain, job.settings["seed"]):
+            append(record)
+            shown += bool(record["labels"].any())
+    job.say(f"annotated nodules that lie on a slice of a test patient: {shown:,} of {len(annotations):,}")
