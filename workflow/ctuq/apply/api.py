@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,12 @@ from ctuq.study.result_files import FACTS, check_results
 from ctuq.study.stored import StoredStudy
 
 if TYPE_CHECKING:
+    from ctuq.apply.inputs import Inputs
+    from ctuq.apply.loaded_method import Method
     from ctuq.apply.reconstruct import Progress, Reconstruction
 
 PathLike = str | os.PathLike[str]
+Source = PathLike | Sequence[PathLike] | ArrayLike
 
 
 class Study:
@@ -63,13 +66,15 @@ class Study:
 
     def reconstruct(
         self,
-        source: PathLike | Sequence[PathLike] | ArrayLike,
+        source: Source,
         out: PathLike | None = None,
         *,
         method: str | None = None,
         formats: str | Sequence[str] = "nifti",
         progress: "Progress | None" = None,
         centre_bin: float | None = None,
+        mask: PathLike | ArrayLike | None = None,
+        save_samples: bool = False,
     ) -> "Reconstruction":
         """Apply one of the study's methods to new scans or sinograms.
 
@@ -80,29 +85,77 @@ class Study:
             formats: Of the maps in `out`: "nifti", "dicom", or a list of both.
             progress: Called as `progress(done, total)` after each slice.
             centre_bin: The bin of the centre of rotation, from 0, in place of what is stated or found.
+            mask: The regions to measure, as for `measure`.
+            save_samples: Whether `out` also gets each slice's draws.
         """
         # Here, so that reading tables needs no torch.
-        from ctuq.apply import inputs, reconstruct
-        from ctuq.apply.loaded_method import Method
+        from ctuq.apply import draws, given_mask, reconstruct
         from ctuq.apply.series import FORMATS
 
         kinds = sorted({formats} if isinstance(formats, str) else set(formats))
         if not kinds or not set(kinds) <= set(FORMATS):
             raise InputError(f"formats must be one or both of {' and '.join(FORMATS)}, not {formats!r}.")
-        paths = _as_paths(source)
-        files = [path for path in paths or () if path.is_file()]
-        folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files)
+        if save_samples and out is None:
+            raise InputError("save_samples needs the folder `out`. For an array, call study.sample.")
+        marked = None if mask is None else _as_mask(mask)
+        masks = [marked] if isinstance(marked, Path) else []
+        files = [path for path in _as_paths(source) or () if path.is_file()]
+        folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files + masks)
+        loaded, given = self._open(source, method, masks, folder, centre_bin)
+        if save_samples:
+            draws.check_sampler(loaded)
+        labels = None if marked is None else given_mask.lay_mask(marked, given, loaded)
+        report = progress or (lambda done, total: None)
+        if folder is None:
+            return reconstruct.into_memory(loaded, given, labels, report)
+        return reconstruct.into_folder(loaded, given, labels, folder, kinds, save_samples, report)
+
+    def sample(self, source: Source, method: str | None = None) -> np.ndarray:
+        """The draws behind `reconstruct`, as (slices, members, draws, H, W) in the domain's unit.
+
+        Args:
+            source: As for `reconstruct`, whose summary lists the slices in this order.
+            method: One of the `methods` that sample. The default is that of `ctuq reconstruct`.
+        """
+        from ctuq.apply import draws
+
+        return draws.as_array(*self._open(source, method))
+
+    def measure(self, source: Source, mask: PathLike | ArrayLike, method: str | None = None) -> pd.DataFrame:
+        """Each region's mean, area and diameter, and the lungs' dark share, as in regions.csv.
+
+        Args:
+            source: As for `reconstruct`.
+            mask: A NIfTI or NRRD file, or labels (slices, H, W) on the study's grid. 0 is no region.
+            method: One of `methods`. The default is that of `ctuq reconstruct`.
+        """
+        from ctuq.apply import given_mask, reconstruct
+
+        marked = _as_mask(mask)
+        loaded, given = self._open(source, method, [marked] if isinstance(marked, Path) else [])
+        labels = given_mask.lay_mask(marked, given, loaded)
+        given.warn_of_skipped()
+        done = reconstruct.into_memory(loaded, given, labels, lambda done, total: None, keep_maps=False)
+        return cast(pd.DataFrame, done.regions)
+
+    def _open(
+        self,
+        source: Source,
+        method: str | None,
+        masks: Sequence[Path] = (),
+        out: OutputFolder | None = None,
+        centre_bin: float | None = None,
+    ) -> "tuple[Method, Inputs]":
+        """Neither `masks` nor the earlier results in `out` are input, even if they lie in its folder."""
+        from ctuq.apply import inputs
+        from ctuq.apply.loaded_method import Method
+
         # Read again, since the study may have been rerun after it was loaded.
         stored = StoredStudy.read(self.path)
         loaded = Method(stored, stored.choose(method))
-        if paths is None:
-            given = inputs.from_array(_as_sinograms(source), loaded.target, centre_bin)
-        else:
-            given = inputs.from_paths(paths, loaded.target, folder.earlier() if folder else (), centre_bin)
-        report = progress or (lambda done, total: None)
-        if folder is None:
-            return reconstruct.into_memory(loaded, given, report)
-        return reconstruct.into_folder(loaded, given, folder, kinds, report)
+        if (paths := _as_paths(source)) is None:
+            return loaded, inputs.from_array(_as_array(source, "sinograms"), loaded.target, centre_bin)
+        return loaded, inputs.from_paths(paths, loaded.target, out.earlier() if out else (), centre_bin, masks)
 
 
 def load_study(path: PathLike) -> Study:
@@ -121,8 +174,12 @@ def _as_paths(source: Any) -> list[Path] | None:
     return None
 
 
-def _as_sinograms(source: Any) -> np.ndarray:
+def _as_mask(mask: Any) -> Path | np.ndarray:
+    return user_path(mask) if isinstance(mask, str | os.PathLike) else _as_array(mask, "mask")
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
     try:
-        return np.asarray(without_torch(source))
+        return np.asarray(without_torch(values))
     except ValueError as error:
-        raise InputError(f"The sinograms must be one array of one shape: {error}") from error
+        raise InputError(f"The {name} must be one array of one shape: {error}") from error

@@ -9,7 +9,6 @@ from ctuq.apply.loaded_method import Method
 from ctuq.apply.measurement_match import other_measurement
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, std_map
-from ctuq.evaluation.shifts import shift_score
 from ctuq.io.records import Record
 from ctuq.io.text import as_text
 from ctuq.stats.similarity import Reference
@@ -21,11 +20,15 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
     truth, domain = item.measured.get("truth"), method.domain
     maps = {"mean": domain.to_unit(record["mean"])}
     ssim = mse = miss_rate = width = score = np.nan
+    peak: list[Any] = [None, None, np.nan, np.nan]
     if truth is not None:
         (ssim,), (mse,) = Reference(truth).compare(record["mean"][None])
     if method.samples:
         maps |= {name: std_map(record, name) * domain.span for name in UNCERTAINTIES}
-        score = shift_score(record)
+        score, row, column = method.peak(record)
+        place = item.place
+        x, y, _ = place.origin + place.pixel_mm * np.array([column, row]) @ place.direction
+        peak = [row, column, x, y]
     if method.fit is not None:
         lower, upper = apply_fit(method.fit, record, domain)
         maps |= {"lower": domain.to_unit(lower), "upper": domain.to_unit(upper)}
@@ -51,4 +54,6 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
             and other_measurement(method.fitted, method.scanner, item.scanner, item.measured["sinogram"])
         )
         or "",
+        "folder": "",
+        **dict(zip(("peak_row", "peak_column", "peak_x_mm", "peak_y_mm"), peak, strict=True)),
     }

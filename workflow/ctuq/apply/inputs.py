@@ -1,5 +1,6 @@
 """What the user gave, whether scans or sinograms, as one stream of measured slices."""
 
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -83,6 +84,17 @@ class Inputs:
                     file, frame, float(place.origin[2]), place, given, method.target.scanner(sinograms.beam)
                 )
 
+    def places(self, method: Method) -> Iterator[Slice]:
+        """Where each of the `items` lies, without the time that simulating them takes."""
+        yield from read_slices(self.root, self.scans, method.scanner.geometry.size, method.domain)
+        for file, sinograms in self.sinograms.items():
+            yield from (place for _, place, _ in sinograms.read(file, self.native_size(method)))
+
+    def pixel_mm(self, item: Item) -> float | None:
+        """None if the item's file does not state it."""
+        stated = item.file not in self.sinograms or self.sinograms[item.file].has_spacing
+        return item.place.pixel_mm if stated else None
+
     def native_size(self, method: Method) -> int | None:
         """The FBP of a scanner's own files is as fine as their bins, unless it must match other images."""
         files = self.sinograms.values()
@@ -110,12 +122,29 @@ class Inputs:
         rows = [(as_text(file), frame, as_text(reason)) for file, frame, reason in self.skipped]
         return pd.DataFrame(rows, columns=["file", "frame", "reason"])
 
+    def warn_of_skipped(self) -> None:
+        """For a caller who gets no table of them."""
+        if self.skipped:
+            file, _, reason = self.skipped[0]
+            said = f"Files or slices left out: {len(self.skipped):,}, such as {file} ({reason})."
+            warnings.warn(as_text(said), stacklevel=3)
+
 
 def from_paths(
-    paths: Sequence[Path], target: Target, results: Collection[Path] = (), centre_bin: float | None = None
+    paths: Sequence[Path],
+    target: Target,
+    results: Collection[Path] = (),
+    centre_bin: float | None = None,
+    masks: Collection[Path] = (),
 ) -> Inputs:
-    """`results` are an earlier run's files, which are no input. `centre_bin` replaces that of every file."""
+    """`results` are an earlier run's files. Neither they nor `masks` are input.
+
+    `centre_bin` replaces that of every file.
+    """
     root, found = find_files(paths)
+    masks = {mask.resolve() for mask in masks}
+    if masks and not (found := [file for file in found if (root / file).resolve() not in masks]):
+        raise InputError("The only input is the mask itself. Give the scan that it was drawn on.")
     if not (files := [file for file in found if root / file not in results]):
         raise InputError(
             "The input is an earlier result in --out, which would be replaced. Give another --out."

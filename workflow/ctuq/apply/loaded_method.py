@@ -17,8 +17,11 @@ from ctuq.datasets.measured_geometry import Setup
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import chosen_fit
 from ctuq.evaluation.predict import Predictor
+from ctuq.evaluation.predictions import without_samples
 from ctuq.evaluation.probe import agrees, probe_maps
 from ctuq.evaluation.procedures import IntervalFit
+from ctuq.evaluation.regions import labels_in, measure_organ, measure_regions
+from ctuq.evaluation.shifts import IN_BODY, Peak, shift_peak
 from ctuq.io.records import Record, record_writer
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, probe_file
@@ -127,23 +130,40 @@ class Method:
     def target(self) -> Target:
         return Target(self.scanner, Setup.of(self.study.settings.model_dump()), self.name == FIRST_ESTIMATE)
 
-    def predict(self, scanner: Scanner, measured: Record) -> Record:
+    @property
+    def samples_shape(self) -> tuple[int, ...]:
+        """The (members, draws, H, W) of a sampler's slice."""
+        members, side = sum(model.members for model in self._predictor.models), self.scanner.geometry.size
+        return members, self.study.settings.ensemble.samples, side, side
+
+    def peak(self, record: Record) -> Peak:
+        """Sought where the calibration sought those that set the `threshold`."""
+        return shift_peak(record, self.domain if IN_BODY.items() <= self.review.items() else None)
+
+    def predict(self, scanner: Scanner, measured: Record, keep_samples: bool = False) -> Record:
+        """If `measured` holds `labels`, the record has the measures of those regions and of the organ."""
+        has_labels, alpha = "labels" in measured, self._predictor.alpha
         # Alone, since a batch would make the rounding depend on which slices came with this one.
         with _as_in_the_study(self.study):
-            (record,) = self._predictor.predict(scanner, [measured])
-        return record
+            (record,) = self._predictor.predict(scanner, [measured], keep_samples=keep_samples or has_labels)
+        if not has_labels:
+            return record
+        found = measure_regions(record, labels_in(record), alpha) | measure_organ(record, self.domain, alpha)
+        return {**record, **found} if keep_samples else without_samples(record, found)
 
-    def predict_into(self, folder: Path, scanner: Scanner, measured: Record) -> tuple[Path, bool]:
+    def predict_into(
+        self, folder: Path, scanner: Scanner, measured: Record, keep_samples: bool = False
+    ) -> tuple[Path, bool]:
         """The file that holds the slice's record, and whether an earlier run had left it there.
 
         Its name is a digest of all that the record depends on, so a stale one is never found.
         """
-        digest = hashlib.sha256(self._identity + repr(scanner.geometry).encode())
+        digest = hashlib.sha256(self._identity + repr((scanner.geometry, keep_samples)).encode())
         for name in sorted(measured):
             digest.update(np.ascontiguousarray(measured[name]).tobytes())
         path = folder / f"{digest.hexdigest()[:32]}.npy"
         if not (found := path.exists()):
-            record = self.predict(scanner, measured)
+            record = self.predict(scanner, measured, keep_samples)
             with record_writer(path, 1) as append:
                 append(record)
         return path, found

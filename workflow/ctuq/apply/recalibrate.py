@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.apply.inputs import from_paths
+from ctuq.apply.inputs import Inputs, Item, from_paths
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.measurement_match import measured_rays
 from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
 from ctuq.datasets.index import describe_notices
 from ctuq.datasets.measured_record import RECORD, record_beams
+from ctuq.datasets.nodules import with_nodules
 from ctuq.datasets.splits import spread_slices
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import assess, calibrate, chosen_fit
 from ctuq.evaluation.probe import write_probe
-from ctuq.evaluation.shifts import review_threshold, shift_score
+from ctuq.evaluation.shifts import IN_BODY, review_threshold, shift_peak
 from ctuq.io.output_folder import OutputFolder
-from ctuq.io.records import Records
+from ctuq.io.records import Record, Records
 from ctuq.io.storage import write_json
 from ctuq.io.tables import stack
 from ctuq.io.text import as_text
@@ -64,11 +65,13 @@ def recalibrate(
     chosen = spread_slices(scans, caps, settings["seed"]).assign(split="calibration")
 
     with out.staging(resumable=True):
-        files: dict[Method, list[Path]] = {method: [] for method in loaded if method.samples}
+        # For each sampler and slice, the files of its `_versions`.
+        files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.samples}
         patients, beams = [], []
         for item in only(found, chosen).items(first):
+            versions = _versions(first, found, item)
             for method, paths in files.items():
-                paths.append(method.predict_into(out.scratch, item.scanner, item.measured)[0])
+                paths.append([method.predict_into(out.scratch, item.scanner, one)[0] for one in versions])
             patients.append(item.place.patient)
             if found.sinograms and item.scanner.geometry.has_rays:
                 beams.append(measured_rays(item.scanner, item.measured["sinogram"]))
@@ -76,9 +79,8 @@ def recalibrate(
         rays = {RECORD: record_beams(beams, any_start=not first.domain.orientation)} if beams else {}
         tables, reviews = {}, {}
         for method, paths in files.items():
-            tables[method.name], reviews[method.name] = _fit(
-                method, Records(paths), patients, settings, rays, out.stage
-            )
+            sets = [Records(own) for own in zip(*paths, strict=True)]
+            tables[method.name], reviews[method.name] = _fit(method, sets, patients, settings, rays, out.stage)
         for method in loaded:
             copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
         prose = first.domain.vocabulary.prose
@@ -106,9 +108,21 @@ def _new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[s
     return settings
 
 
+def _versions(method: Method, inputs: Inputs, item: Item) -> list[Record]:
+    """The slice as it was measured, and if the study inserts nodules, with those as well."""
+    settings, lesions = method.study.settings, method.domain.lesions
+    if not (settings.has_nodules and lesions):
+        return [item.measured]
+    pixel_mm = inputs.pixel_mm(item) or settings.scan.field_mm / settings.data.size
+    diameters_mm = settings.nodules.diameters_mm
+    changed = with_nodules(lesions, item.scanner, item.measured, pixel_mm, diameters_mm, settings.seed)
+    # Labels without a region still have the organ measured.
+    return [{**item.measured, "labels": np.zeros_like(changed["labels"])}, changed]
+
+
 def _fit(
     method: Method,
-    records: Records,
+    sets: Sequence[Records],
     patients: Sequence[str],
     settings: Mapping[str, Any],
     rays: Mapping[str, Any],
@@ -116,14 +130,17 @@ def _fit(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write a sampler's λ, review threshold and probe. Return its rows of the table, and the threshold.
 
-    `rays` is stored with λ, and says for which measurements it was set.
+    `sets` are of the slices' `_versions`. `rays` is stored with λ, and says for which measurements it was set.
     """
     levels = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
-    fitted = calibrate(records, patients, domain=method.domain, seed=settings["seed"], **levels) | {**rays}
+    records, domain = sets[0], method.domain
+    levels |= {"seed": settings["seed"], "with_nodules": sets[1] if sets[1:] else None}
+    fitted = calibrate(records, patients, domain=domain, **levels) | {**rays}
     if (fit := chosen_fit(fitted, settings["rcps"]["procedure"])) is None:
         status = next(one["status"] for one in fitted["rules"] if one["chosen"])
         raise InputError(f"The calibration of {method.name} is {status}. Add patients, or raise --epsilon.")
-    review = review_threshold([*map(shift_score, records)], patients, settings["shift"]["false_alarm"])
+    peaks = [shift_peak(record, domain).score for record in records]
+    review = review_threshold(peaks, patients, settings["shift"]["false_alarm"]) | IN_BODY
     for path, content in zip(method.study.calibration_files(method.name), (fitted, review), strict=True):
         write_json(stage / path, content)
     write_probe(stage / probe_file(method.name), method.probe, fit, method.domain)

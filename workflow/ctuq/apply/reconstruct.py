@@ -10,21 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctuq.apply import draws
 from ctuq.apply.delivery import deliver
+from ctuq.apply.given_mask import Labels
 from ctuq.apply.guarantee import guarantee
-from ctuq.apply.inputs import Inputs
+from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.notices import RESEARCH_ONLY, cautions
+from ctuq.apply.region_table import RegionTable
 from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
 from ctuq.datasets.index import describe_notices
 from ctuq.io.output_folder import OutputFolder
-from ctuq.io.records import Records
+from ctuq.io.records import Record, Records
 from ctuq.io.tables import as_stored, write_csv
 from ctuq.io.text import as_text
 from ctuq.stats.bounds import delta_of
 
-SUMMARY, SKIPPED, VIEWER = "summary.csv", "skipped.csv", "viewer.html"
+SUMMARY, SKIPPED, VIEWER, REGIONS = "summary.csv", "skipped.csv", "viewer.html", "regions.csv"
 
 # Called after each slice with how many are done, of how many.
 Progress = Callable[[int, int], None]
@@ -40,6 +43,7 @@ class Reconstruction:
         maps: (slices, H, W) arrays in the domain's unit, in the summary's order. Empty if they went to files.
         notes: What the results do and do not promise, in sentences.
         resumed: How many slices an interrupted run had already sampled.
+        regions: A row for each quantity of each of the mask's regions, as in regions.csv. None without a mask.
     """
 
     summary: pd.DataFrame
@@ -47,26 +51,61 @@ class Reconstruction:
     maps: dict[str, np.ndarray]
     notes: list[str]
     resumed: int = 0
+    regions: pd.DataFrame | None = None
 
 
-def into_memory(method: Method, inputs: Inputs, progress: Progress) -> Reconstruction:
-    rows, stacks = [], defaultdict(list)
+class _Slices:
+    """What is kept of each slice as it is done. With `labels`, their regions are measured."""
+
+    def __init__(self, method: Method, inputs: Inputs, labels: Labels | None, progress: Progress) -> None:
+        self._method, self._inputs, self._labels, self._progress = method, inputs, labels, progress
+        self.rows: list[dict[str, Any]] = []
+        self.regions = None if labels is None else RegionTable(method)
+
+    def measured(self, item: Item) -> Record:
+        """Of the next slice."""
+        if self._labels is None:
+            return item.measured
+        empty = np.zeros(item.place.image.shape, np.uint16)
+        return {**item.measured, "labels": self._labels.get(len(self.rows), empty)}
+
+    def add(self, item: Item, record: Record, folder: str = "") -> dict[str, np.ndarray]:
+        """Returns the slice's maps."""
+        maps, row = deliver(self._method, item, record)
+        if self.regions:
+            self.regions.add(record, row, self._inputs.pixel_mm(item))
+        self.rows.append(row | {"folder": folder})
+        self._progress(len(self.rows), len(self._inputs))
+        return maps
+
+
+def into_memory(
+    method: Method, inputs: Inputs, labels: Labels | None, progress: Progress, keep_maps: bool = True
+) -> Reconstruction:
+    slices, stacks = _Slices(method, inputs, labels, progress), defaultdict(list)
     for item in inputs.items(method):
-        maps, row = deliver(method, item, method.predict(item.scanner, item.measured))
-        for name, values in maps.items():
+        maps = slices.add(item, method.predict(item.scanner, slices.measured(item)))
+        for name, values in maps.items() if keep_maps else ():
             stacks[name].append(values)
-        rows.append(row | {"folder": ""})
-        progress(len(rows), len(inputs))
-    return _result(method, inputs, rows, {name: np.stack(stack) for name, stack in stacks.items()})
+    return _result(method, inputs, slices, {name: np.stack(stack) for name, stack in stacks.items()})
 
 
 def into_folder(
-    method: Method, inputs: Inputs, out: OutputFolder, formats: Collection[str], progress: Progress
+    method: Method,
+    inputs: Inputs,
+    labels: Labels | None,
+    out: OutputFolder,
+    formats: Collection[str],
+    save_samples: bool,
+    progress: Progress,
 ) -> Reconstruction:
     """An interrupted run loses only its writing, which is quick: each slice's sampling is kept."""
-    out.check([SUMMARY, SKIPPED, VIEWER, *map(series_folder, range(1, inputs.series_count + 1))])
-    rows, resumed, total = [], 0, len(inputs)
+    asked = [REGIONS] * (labels is not None) + [draws.FOLDER] * save_samples
+    out.check([SUMMARY, SKIPPED, VIEWER, *asked, *map(series_folder, range(1, inputs.series_count + 1))])
+    slices, resumed, total = _Slices(method, inputs, labels, progress), 0, len(inputs)
     with out.staging(resumable=True), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
+        if save_samples:
+            draws.check_disk(method, total, out.scratch)
         viewer = Viewer(
             spool, total, inputs.native_size(method) or method.scanner.geometry.size, method.domain
         )
@@ -75,26 +114,29 @@ def into_folder(
             folder = series_folder(number)
             with SeriesFiles(out.stage / folder, method.name, formats, method.domain) as files:
                 for item in items:
-                    path, found = method.predict_into(out.scratch, item.scanner, item.measured)
-                    maps, row = deliver(method, item, Records([path])[0])
-                    files.add(item.place, maps)
-                    truth = item.measured.get("truth")
+                    measured = slices.measured(item)
+                    path, found = method.predict_into(out.scratch, item.scanner, measured, save_samples)
+                    record, truth = Records([path])[0], measured.get("truth")
+                    if save_samples:
+                        draws.write_draws(out.stage, len(slices.rows), method, item, record)
+                    files.add(item.place, maps := slices.add(item, record, folder))
                     viewer.add(maps if truth is None else maps | {"truth": method.domain.to_unit(truth)})
-                    rows.append(row | {"folder": folder})
                     resumed += found
-                    progress(len(rows), total)
-        done = _result(method, inputs, rows, {}, resumed)
+        done = _result(method, inputs, slices, {}, resumed)
         write_csv(done.summary, out.stage / SUMMARY)
         write_csv(done.skipped, out.stage / SKIPPED)
+        if done.regions is not None:
+            write_csv(done.regions, out.stage / REGIONS)
         viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.notes)
         out.publish(_facts(method) | {"notes": done.notes}, marker=SUMMARY)
     return done
 
 
 def _result(
-    method: Method, inputs: Inputs, rows: list[dict[str, Any]], maps: dict[str, np.ndarray], resumed: int = 0
+    method: Method, inputs: Inputs, slices: _Slices, maps: dict[str, np.ndarray], resumed: int = 0
 ) -> Reconstruction:
-    summary = as_stored(pd.DataFrame(rows).astype({"flagged": "boolean"}), method.domain.vocabulary)
+    rows, types = slices.rows, {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
+    summary = as_stored(pd.DataFrame(rows).astype(types), method.domain.vocabulary)
     notes = [guarantee(method, [row["other_measurement"] for row in rows]), *cautions(method)]
     if len(inputs.scans):
         notes.append("Each scan's sparse measurement was simulated, with the scan itself as the truth.")
@@ -102,7 +144,8 @@ def _result(
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
     notes = [*map(method.domain.vocabulary.prose, notes), *inputs.notes(), RESEARCH_ONLY]
-    return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed)
+    regions = slices.regions.table() if slices.regions else None
+    return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions)
 
 
 def _facts(method: Method) -> dict[str, Any]:

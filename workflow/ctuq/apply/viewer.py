@@ -32,6 +32,7 @@ _FACTS = {
     name: name for name in ("file", "folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")
 }
 _FACTS |= {"patient": "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
+_FACTS |= {"peak_row": "row", "peak_column": "column"}
 
 
 class Viewer:
@@ -84,6 +85,7 @@ class Viewer:
             pictures=(line.split() for line in self._spool),
             data={
                 "side": self._side,
+                "stride": self._stride,
                 "stepsPerDoubling": _STEPS_PER_DOUBLING,
                 "unit": self._domain.unit,
                 "subject": self._domain.subject.capitalize(),

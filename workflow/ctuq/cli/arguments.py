@@ -78,6 +78,8 @@ def _reconstruct(parser: ArgumentParser) -> None:
         "--method", metavar="NAME", help="one of the study's methods (default crps, else dps, else a sampler)"
     )
     choose("--format", dest="kind", choices=("nifti", "dicom", "both"), help="of the maps (default nifti)")
+    add("--mask", type=Path, metavar="FILE", help="regions to measure: labels as NIfTI, NRRD or .npy")
+    add("--save-samples", action="store_true", help="also write each slice's draws, to DIR/samples")
     _centre(parser)
 
 
@@ -120,7 +122,7 @@ def _score(parser: ArgumentParser) -> None:
     ends(
         "--range",
         "--data-range",
-        help="the range of possible values, such as -1000 3000 for HU (default 0 1)",
+        help="the range of possible values, such as -1000 3000 for HU (default 0 1, or that of --save-samples)",
     )
     ends("--hu", help="the HU of those ends (default -1000 3000, or the range if it starts at -100 or less)")
     add("--epsilon", type=float, help="the share of pixels that intervals may miss (default %(default)s)")

@@ -1,6 +1,7 @@
 """`ctuq reconstruct`."""
 
 from pathlib import Path
+from typing import Any
 
 from ctuq.apply.api import load_study
 from ctuq.cli.progress import Progress, say
@@ -11,12 +12,10 @@ _EXAMPLES = 5
 
 
 def reconstruct(
-    study: Path, inputs: list[Path], out: Path, method: str | None, kind: str, centre: float | None
+    study: Path, inputs: list[Path], out: Path, kind: str, centre: float | None, **options: Any
 ) -> None:
     loaded, formats = load_study(study), ["nifti", "dicom"] if kind == "both" else [kind]
-    done = loaded.reconstruct(
-        inputs, out, method=method, formats=formats, progress=Progress(), centre_bin=centre
-    )
+    done = loaded.reconstruct(inputs, out, formats=formats, progress=Progress(), centre_bin=centre, **options)
     summary, domain = as_in_code(done.summary), domain_of(loaded.settings)
     say(f"Method: {summary['method'][0]}. Slices: {len(summary):,}. Series: {summary['folder'].nunique():,}.")
     if done.resumed:
@@ -28,6 +27,10 @@ def reconstruct(
         say(f"Mean over {domain.subject}s: {figures}.")
     if summary["flagged"].notna().any():
         say(f"Flagged for review: {summary['flagged'].sum():,} of {len(summary):,}.")
+        for row in summary[summary["flagged"]][:_EXAMPLES].itertuples():
+            say(f"  {row.file}, frame {row.frame}: most at row {row.peak_row}, column {row.peak_column}")
+    if done.regions is not None:
+        say(f"Quantities in regions.csv: {len(done.regions):,}. Its last column has each interval's promise.")
     if len(done.skipped):
         say(f"Skipped files or slices, which skipped.csv lists: {len(done.skipped):,}.")
         say(*(f"  {row.file}: {row.reason}" for row in done.skipped[:_EXAMPLES].itertuples()))

@@ -9,6 +9,7 @@ from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import Records
 from ctuq.evaluation.procedures import RAW_QUANTILES, IntervalFit
+from ctuq.evaluation.regions import labels_in
 from ctuq.layout import ANNOTATED
 
 _REAL_SHOWN = 2
@@ -48,7 +49,7 @@ def _choose(slices: Records) -> list[tuple[int, int, str, float]]:
     sorts: dict[int, list[tuple[int, int, str, float]]] = {}
     real = []
     for index, record in enumerate(slices):
-        for label in np.unique(record["labels"][record["labels"] > 0]).tolist():
+        for label in labels_in(record):
             nodule = index, label, str(record["kinds"][label - 1]), float(record["diameters_mm"][label - 1])
             (real if nodule[2] == ANNOTATED else sorts.setdefault(label, [])).append(nodule)
     # Each sort from another part of the set, so that several patients are seen.

@@ -42,10 +42,14 @@ class Region:
         """The median of a ring around the region."""
         return np.median(images[:, *self._box][:, self._ring], axis=1)
 
+    def contrast(self, images: np.ndarray) -> np.ndarray:
+        """Of the region's core against its surroundings."""
+        return images[:, *self._box][:, self._core].mean(1) - self.surroundings(images)
+
     def diameter(self, images: np.ndarray) -> np.ndarray:
         """Of the disc as large as the connected area that is nearer to the core's value than to the ring's."""
         patches, around = images[:, *self._box], self.surroundings(images)[:, None, None]
-        contrast = patches[:, self._core].mean(1)[:, None, None] - around
+        contrast = self.contrast(images)[:, None, None]
         above_half = (patches - around - contrast / 2) * np.sign(contrast)
         zoom = int(np.clip(_ENLARGED // max(self._inside.shape), 1, 4))
         down, across = (
@@ -58,6 +62,10 @@ class Region:
         parts, count = ndimage.label(found, in_plane)
         joined = np.bincount(parts[:, core].ravel(), minlength=count + 1) > 0
         return 2 * np.sqrt((joined[parts] & found).sum((1, 2)) / np.pi) / zoom
+
+
+def labels_in(record: Record) -> list[int]:
+    return np.unique(record["labels"][record["labels"] > 0]).tolist()
 
 
 def measure_regions(record: Record, labels: Sequence[int], alpha: float) -> dict[str, np.ndarray]:

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 
 MEASUREMENTS = "a study's measurements"
+# Beside the samples that ctuq writes: the least and the greatest value that is possible.
+STATED_RANGE = "ctuq_range"
 
 _KINDS = {
     "maps from `ctuq score`": {"mean", "raw_lower", "raw_upper", "predictive"},

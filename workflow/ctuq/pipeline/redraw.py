@@ -14,7 +14,8 @@ from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 
 # Settings that say where things are or how fast to go. Files are compared by their content instead.
-_PLACES = ("data.path", "data.splits", "download.folder", "download.base_url", "download.attempts")
+_FILES = ("data.path", "data.splits", "nodules.annotations")
+_PLACES = (*_FILES, "download.folder", "download.base_url", "download.attempts")
 _PACE = ("compute.", "cluster.")
 
 
@@ -22,7 +23,7 @@ def obstacle_to_redrawing(
     folder: Path, stored: StoredStudy | None, preset: str | None, layers: Sequence[Layer]
 ) -> str | None:
     """Why the study must be run rather than redrawn, if it must. Damaged tables raise an InputError."""
-    if (message := lacking(folder, bool(stored and stored.settings.measured))) or stored is None:
+    if (message := lacking(folder, stored.settings if stored else None)) or stored is None:
         return message
     if preset not in (None, stored.preset):
         return f"{folder} was made with the preset {stored.preset}, not {preset}. Name that one, or none."
@@ -50,7 +51,7 @@ def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
     given = {key for layer in layers for key, value in flatten(layer).items()}
     for key, value in new.items():
         names_files = (
-            key in ("data.path", "data.splits") or key.endswith(".sampler") or ".tracked_files" in key
+            key in _FILES or key.endswith(".sampler") or ".tracked_files" in key
         )
         if names_files and key in given:
             same = _same_content(stored, asked, key) if value and old.get(key) else None
@@ -80,6 +81,8 @@ def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None
     scans = Scans(asked.model_copy(update={"compute": cut}), stored.folder, stored.folder / ".snakemake")
     if key == "data.splits":
         return receipts["split"].content == scans.splits_digest()
+    if key == "nodules.annotations":
+        return "annotate" in receipts and receipts["annotate"].content == scans.annotations_digest()
     if asked.measured:
         return receipts["load"].content == scans.discs_digest()
     parts = [(receipts.get(f"index/{part}"), str(part)) for part in range(cut.data_jobs)]

@@ -14,7 +14,7 @@ function element(tag, text) {
 
 class Pane {
   constructor(figure, names, first) {
-    for (const part of ["map", "window", "picture", "scale", "low", "high", "value"]) {
+    for (const part of ["map", "window", "picture", "scale", "low", "high", "value", "peak"]) {
       this[part] = figure.querySelector(`.${part}`);
     }
     this.map.append(...names.map((name) => new Option(TITLES[name], name)));
@@ -53,6 +53,9 @@ class Pane {
     this.picture.setAttribute("aria-label", `${TITLES[name]} of slice ${state.index + 1}`);
     this.low.textContent = short(range[0]);
     this.high.textContent = `${short(range[1])} ${DATA.unit}`;
+    const { row, column } = SLICES[state.index];
+    const share = (pixel) => `${(100 * (pixel + 0.5)) / (DATA.stride * state.side)}%`;
+    Object.assign(this.peak.style, { top: share(row), left: share(column) });
     this.read();
   }
 
@@ -78,6 +81,7 @@ function describe(slice) {
     "Mean width": fixed(slice.mean_width, FINE, UNIT),
     "Shift score": fixed(slice.shift_score, FINE, UNIT, DATA.span),
     Threshold: fixed(slice.threshold, FINE, UNIT, DATA.span),
+    "Peak at": slice.row === null ? null : `row ${slice.row}, column ${slice.column}`,
   };
   const known = Object.entries(facts).filter(([, text]) => text !== null);
   byId("facts").replaceChildren(...known.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));

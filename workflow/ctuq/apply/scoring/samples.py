@@ -12,7 +12,7 @@ import numpy as np
 
 from ctuq.errors import InputError
 from ctuq.io.arrays import TORCH_SUFFIXES, Stack, as_damaged, open_stacks
-from ctuq.io.own_arrays import own_kind
+from ctuq.io.own_arrays import STATED_RANGE, own_kind
 from ctuq.io.unusable import Unusable
 from ctuq.stats.similarity import WINDOW
 
@@ -33,6 +33,14 @@ class _File(NamedTuple):
     def entries(self, name: str, axes: int) -> Iterator[np.ndarray]:
         with _naming(self.path):
             yield from self.stacks[name].entries(axes)
+
+    def stated_range(self) -> tuple[float, ...] | None:
+        if (stack := self.stacks.get(STATED_RANGE)) is None:
+            return None
+        if stack.shape != (2,) or stack.dtype.kind not in "if":
+            raise InputError(f"{STATED_RANGE} in {self.path} must be two numbers. Or give --range.")
+        with _naming(self.path):
+            return tuple(stack.whole().astype(float).tolist())
 
 
 class SampleSet:
@@ -85,6 +93,14 @@ class SampleSet:
             return names
         return [f"{image:06d}.npz" for image in range(len(self))]
 
+    def stated_range(self) -> tuple[float, ...] | None:
+        """The range of possible values, if ctuq wrote the samples."""
+        ranges = {file.stated_range(): file.path for file in self._files}
+        if len(ranges) > 1:
+            first, second, *_ = ranges.values()
+            raise InputError(f"{first} and {second} do not state one range of values. Give it with --range.")
+        return next(iter(ranges))
+
     def labels(self, name: str) -> list[str] | None:
         """Each image's `split` or `patient` as text, or None if no file has that array."""
         lacking = [file.path for file in self._files if name not in file.stacks]
@@ -119,6 +135,8 @@ def _find(source: Path) -> tuple[list[_File], list[str]]:
         raise InputError(f"{source} does not exist. Give an .npz or .pt file, or a folder of them.")
     if not source.is_dir():
         return [_open(source)], []
+    if (source / "reconstruct.json").is_file() and (source / "samples").is_dir():
+        return _find(source / "samples")
     paths = sorted(path for path in source.iterdir() if path.name[0] != ".")
     groups = [path for path in paths if path.suffix.lower() == ".npz"], list(filter(_is_torch, paths))
     # One format only: beside .npz files, a .pt is most often a network, or the same samples again.

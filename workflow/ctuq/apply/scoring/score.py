@@ -30,7 +30,8 @@ def score_samples(
     source: Path, out: Path, options: Options, domain: Domain, progress: Progress
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
     """Return a row for each image, the tables without their `method` column, and notes for the user."""
-    scale, samples = Scale.of(options.range, options.hu, domain), SampleSet(source)
+    samples = SampleSet(source)
+    scale = Scale.of(options.range or samples.stated_range() or (0.0, 1.0), options.hu, domain)
     members, draws = samples.shape[:2]
     images, notes = divide(samples, options.seed)
     alpha, about_alpha = options.alpha_for(members * draws)
@@ -55,7 +56,7 @@ def score_samples(
             select(tables["rcps"], procedure=options.procedure, chosen=True, status="ok")
         ):
             notes.append(promise(asdict(options), domain))
-        settings = asdict(options) | {"alpha": alpha, "hu": scale.stands_for}
+        settings = asdict(options) | {"alpha": alpha, "range": (scale.low, scale.high), "hu": scale.stands_for}
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
         folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")
     return images, tables, notes

@@ -24,10 +24,13 @@ def risk_control_name(bound: str) -> str:
 
 @dataclass(frozen=True)
 class Options:
-    """`eps` is on the [0, 1] scale. Without `alpha` it is ALPHA, as far as the samples allow."""
+    """`eps` is on the [0, 1] scale. Without `alpha` it is ALPHA, as far as the samples allow.
+
+    Without `range` it is the one that the samples state, or else 0 to 1.
+    """
 
     method: str = "samples"
-    range: tuple[float, float] = (0.0, 1.0)
+    range: tuple[float, float] | None = None
     hu: tuple[float, float] | None = None
     epsilon: float = 0.1
     delta: float = 0.05
