@@ -103,6 +103,10 @@ methods:
     weight_decay: 0.01
     region_weight: 1  # of the score of region means
     varied_texture: 0.5  # the share of training slices that are made softer, sharper or grainier
+    lesions: 24  # at most, added to the lungs of a training slice
+    gradient_input: true  # a stage also sees the last move over its variance, which shows what it erased
+    robust: true  # trust no ray that an image within the range cannot explain, as behind metal
+    last_move: 1.15  # scales a last move toward the sinogram in the lungs, which restores faint lesions
     temperature: 1  # scales the latents when sampling; below 1, an ensemble is less over-dispersed
     pool_slices: 1024  # training slices held with their state,
     pool_steps: 1000  # and the steps after which the next ones take their place

@@ -6,7 +6,7 @@ from scipy.stats import mannwhitneyu
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.shifts import assess_shifts, auroc, review_threshold, shift_score
+from ctuq.evaluation.shifts import assess_shifts, auroc, review_threshold, shift_peak
 from tests.evaluation.simulation import AIR, anatomy, gaussian_record
 
 IMAGE = anatomy(64)
@@ -82,8 +82,8 @@ def test_shifted_slices_must_match_the_test_slices():
 
 def test_a_blob_outscores_a_brighter_single_pixel():
     blob, speck = {"epistemic": 1.0 * (DISTANCE <= 4)}, {"epistemic": 9.0 * (DISTANCE == 0)}
-    assert shift_score(blob) == pytest.approx(1, abs=0.01)
-    assert shift_score(speck) < 0.5
+    assert shift_peak(blob, None).score == pytest.approx(1, abs=0.01)
+    assert shift_peak(speck, None).score < 0.5
 
 
 def test_auroc_is_the_mann_whitney_statistic():

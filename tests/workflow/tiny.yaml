@@ -12,4 +12,5 @@ methods:
   crps_shared: {enabled: false}
 rcps: {procedures: [additive]}
 shift: {kinds: []}
+nodules: {enabled: false}
 compute: {validations: 2, batch_draws: 20}

@@ -39,7 +39,7 @@ methods:
     widths: [24, 32, 48]
     patch: 2
     latents: 3
-    stage_steps: [1000, 600, 600, 1000]
+    stage_steps: [800, 400, 400, 400, 400, 1000]
     iterations: 8
     batch_size: 10
     crop: 64
@@ -47,7 +47,7 @@ methods:
   crps:
     <<: *crps
     batch_size: 8
-    temperature: 0.92
+    temperature: 0.87
 rcps: {bound: wsr}
 compute:
   data_jobs: 2

@@ -47,6 +47,7 @@ methods:
     <<: *crps
     heads: 2
 rcps: {bound: wsr}
+nodules: {diameters_mm: [12, 18]}  # a pixel spans about 6 mm
 compute:
   data_jobs: 1
   inference_jobs: 1

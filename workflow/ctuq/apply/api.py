@@ -155,7 +155,9 @@ class Study:
         loaded = Method(stored, stored.choose(method))
         if (paths := _as_paths(source)) is None:
             return loaded, inputs.from_array(_as_array(source, "sinograms"), loaded.target, centre_bin)
-        return loaded, inputs.from_paths(paths, loaded.target, out.earlier() if out else (), centre_bin, masks)
+        return loaded, inputs.from_paths(
+            paths, loaded.target, out.earlier() if out else (), centre_bin, masks
+        )
 
 
 def load_study(path: PathLike) -> Study:

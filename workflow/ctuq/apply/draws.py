@@ -45,7 +45,10 @@ def write_draws(out: Path, row: int, method: Method, item: Item, record: Record)
     """As `ctuq score` reads them. `row` is the slice's in the summary, from 0."""
     domain = method.domain
     arrays = {name: domain.to_unit(record[name]) for name in ("samples", "truth") if name in record}
-    facts = {"patient": np.array(as_text(item.place.patient)), STATED_RANGE: np.array([domain.low, domain.high])}
+    facts = {
+        "patient": np.array(as_text(item.place.patient)),
+        STATED_RANGE: np.array([domain.low, domain.high]),
+    }
     (out / FOLDER).mkdir(exist_ok=True)
     np.savez(out / FOLDER / f"{row:06d}.npz", allow_pickle=False, **arrays, **facts)
 

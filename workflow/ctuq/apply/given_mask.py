@@ -69,7 +69,7 @@ def _by_position(volume: MaskVolume, inputs: Inputs, method: Method) -> Labels:
     if lost := sorted(set(np.unique(volume.labels).tolist()) - seen - {0}):
         names = ", ".join([*map(str, lost[:_NAMED]), *["..."] * (len(lost) > _NAMED)])
         raise Unusable(
-            f"it does not lie on the scan: no slice passes through the region{'s' * (len(lost) > 1)} {names}; "
-            "check that it was drawn on this scan, and saved with its origin, spacing and orientation"
+            f"it does not lie on the scan: no slice passes through the region{'s' * (len(lost) > 1)} "
+            f"{names}; check that it was drawn on this scan, and saved with its position"
         )
     return labels

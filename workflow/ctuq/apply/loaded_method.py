@@ -20,7 +20,7 @@ from ctuq.evaluation.predict import Predictor
 from ctuq.evaluation.predictions import without_samples
 from ctuq.evaluation.probe import agrees, probe_maps
 from ctuq.evaluation.procedures import IntervalFit
-from ctuq.evaluation.regions import labels_in, measure_organ, measure_regions
+from ctuq.evaluation.region_measures import labels_in, measure_organ, measure_regions
 from ctuq.evaluation.shifts import IN_BODY, Peak, shift_peak
 from ctuq.io.records import Record, record_writer
 from ctuq.io.storage import read_json

@@ -13,7 +13,7 @@ from ctuq.apply.measurement_match import measured_rays
 from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
 from ctuq.datasets.index import describe_notices
 from ctuq.datasets.measured_record import RECORD, record_beams
-from ctuq.datasets.nodules import with_nodules
+from ctuq.datasets.nodule_slices import with_nodules
 from ctuq.datasets.splits import spread_slices
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import assess, calibrate, chosen_fit
@@ -80,7 +80,9 @@ def recalibrate(
         tables, reviews = {}, {}
         for method, paths in files.items():
             sets = [Records(own) for own in zip(*paths, strict=True)]
-            tables[method.name], reviews[method.name] = _fit(method, sets, patients, settings, rays, out.stage)
+            tables[method.name], reviews[method.name] = _fit(
+                method, sets, patients, settings, rays, out.stage
+            )
         for method in loaded:
             copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
         prose = first.domain.vocabulary.prose
@@ -130,7 +132,7 @@ def _fit(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write a sampler's λ, review threshold and probe. Return its rows of the table, and the threshold.
 
-    `sets` are of the slices' `_versions`. `rays` is stored with λ, and says for which measurements it was set.
+    `sets` are of the slices' `_versions`. `rays` is stored with λ, and says for which rays it was set.
     """
     levels = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
     records, domain = sets[0], method.domain

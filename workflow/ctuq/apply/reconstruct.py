@@ -43,7 +43,7 @@ class Reconstruction:
         maps: (slices, H, W) arrays in the domain's unit, in the summary's order. Empty if they went to files.
         notes: What the results do and do not promise, in sentences.
         resumed: How many slices an interrupted run had already sampled.
-        regions: A row for each quantity of each of the mask's regions, as in regions.csv. None without a mask.
+        regions: A row for each quantity of each region, as in regions.csv. None without a mask.
     """
 
     summary: pd.DataFrame

@@ -11,7 +11,7 @@ from ctuq.apply.loaded_method import Method
 from ctuq.evaluation.procedures import lesion_zone
 from ctuq.evaluation.promise import under_bound
 from ctuq.evaluation.quantities import QUANTITIES, interval, lambda_of
-from ctuq.evaluation.regions import DARK_SHARE, DIAMETER, MEAN, Region, labels_in
+from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, labels_in
 from ctuq.io.records import Record
 
 _COLUMNS = ["region", "quantity", "estimate", "lower", "upper", "truth", "slices", "patient", "series"]
@@ -95,7 +95,11 @@ class RegionTable:
         Slices are sampled apart although their errors go together, so pooling their draws would be too sure.
         """
         measures = np.stack([one.measures[name] for one in sections])
-        values = [measures[:, 0], *interval(name, measures, lambda_of(self._method.fitted, name)), measures[:, -1]]
+        values = [
+            measures[:, 0],
+            *interval(name, measures, lambda_of(self._method.fitted, name)),
+            measures[:, -1],
+        ]
         return np.average(values, axis=1, weights=[one.pixels for one in sections])
 
     def _lesion_promise(self, name: str, sections: Sequence[_Section]) -> str:

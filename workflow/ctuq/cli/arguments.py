@@ -122,7 +122,7 @@ def _score(parser: ArgumentParser) -> None:
     ends(
         "--range",
         "--data-range",
-        help="the range of possible values, such as -1000 3000 for HU (default 0 1, or that of --save-samples)",
+        help="the range of possible values, such as -1000 3000 for HU (default 0 1, or as ctuq saved it)",
     )
     ends("--hu", help="the HU of those ends (default -1000 3000, or the range if it starts at -100 or less)")
     add("--epsilon", type=float, help="the share of pixels that intervals may miss (default %(default)s)")

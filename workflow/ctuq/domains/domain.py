@@ -36,9 +36,9 @@ class Lesions:
 
     Attributes:
         kinds: Their names in the tables.
-        draw: `draw(image, pixel_mm, nodules, finer, rng)` places each (kind, diameter in mm) of `nodules` that
-            finds room. On a grid `finer` times as fine, it gives what they add to the image, and each one's
-            share of each pixel.
+        draw: `draw(image, pixel_mm, nodules, finer, rng)` places each (kind, diameter in mm) of `nodules`
+            that finds room. On a grid `finer` times as fine, it gives what they add to the image, and each
+            one's share of each pixel.
         organ: From an (H, W) image to the mask of where they grow, which is called `organ_name`.
         clear_below: A part of the organ that is darker than this holds none.
         visible_contrast: A spot that is this much too bright would be taken for one.

@@ -9,7 +9,7 @@ from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import Records
 from ctuq.evaluation.procedures import RAW_QUANTILES, IntervalFit
-from ctuq.evaluation.regions import labels_in
+from ctuq.evaluation.region_measures import labels_in
 from ctuq.layout import ANNOTATED
 
 _REAL_SHOWN = 2
@@ -26,7 +26,8 @@ def collect_close_ups(
     The interval is the delivered one, or the raw one if the sampler has no fit.
     """
     slices = next(iter(records.values()))
-    chosen, arrays = _choose(slices), {}
+    chosen = _choose(slices)
+    arrays: dict[str, Any] = {}
     for number, (index, label, _, diameter_mm) in enumerate(chosen):
         shown = slices[index]
         mask, size = shown["labels"] == label, len(shown["truth"])
@@ -37,7 +38,9 @@ def collect_close_ups(
             maps[f"{method}/mean"] = (record := own[index])["mean"]
             if "lower" in record:
                 maps[f"{method}/samples"] = record["shown_samples"]
-                maps[f"{method}/interval"] = np.stack(apply_fit(fits[method] or RAW_QUANTILES, record, domain))
+                maps[f"{method}/interval"] = np.stack(
+                    apply_fit(fits[method] or RAW_QUANTILES, record, domain)
+                )
         box = [slice(start, start + side) for start in corner]
         arrays |= {f"{number}/{name}": image[..., *box] for name, image in maps.items()}
     facts = {"kinds": np.array([one[2] for one in chosen], str), "diameters_mm": [one[3] for one in chosen]}
@@ -47,7 +50,7 @@ def collect_close_ups(
 def _choose(slices: Records) -> list[tuple[int, int, str, float]]:
     """The slice, label, kind and diameter of one inserted nodule of each sort, and of the first real ones."""
     sorts: dict[int, list[tuple[int, int, str, float]]] = {}
-    real = []
+    real: list[tuple[int, int, str, float]] = []
     for index, record in enumerate(slices):
         for label in labels_in(record):
             nodule = index, label, str(record["kinds"][label - 1]), float(record["diameters_mm"][label - 1])

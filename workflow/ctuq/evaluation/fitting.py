@@ -52,7 +52,7 @@ class Fitter:
         return fits, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
 
     def lesion(self, with_nodules: Records) -> list[IntervalFit]:
-        """The larger of two λ: the image's, and that of the labelled pixels of the same slices `with_nodules`.
+        """The larger of two λ: the image's, and that of the nodules in the same slices `with_nodules`.
 
         Both risks are then at most ε with probability 1 − δ, for the reason that `_simultaneous` gives.
         """
@@ -60,7 +60,9 @@ class Fitter:
         inside = LossCurves()
         for indices in self.patients.values():
             records = (with_nodules[index] for index in indices)
-            scores = [Prediction(one, self.domain).scores(LESION, self.limits)[one["labels"] > 0] for one in records]
+            scores = [
+                Prediction(one, self.domain).scores(LESION, self.limits)[one["labels"] > 0] for one in records
+            ]
             inside.add(np.concatenate(scores))
 
         def solve(bound: str) -> list[float]:

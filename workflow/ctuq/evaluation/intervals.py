@@ -96,14 +96,16 @@ def apply_fit(fit: IntervalFit, record: Record, domain: Domain) -> tuple[np.ndar
 def lesion_risks(
     fitted: Mapping[str, Any], with_nodules: Records, patients: Sequence[str], domain: Domain
 ) -> list[float]:
-    """For each fit, the share of a patient's nodule pixels that it misses, averaged over those who have any."""
+    """For each fit, the share of a patient's nodule pixels that it misses, over those who have any."""
     rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
     misses, pixels = np.zeros((2, len(rows), len(fitted["rules"])))
     for record, patient in zip(with_nodules, patients, strict=True):
         prediction, inside = Prediction(record, domain), record["labels"] > 0
         for column, fit in enumerate(fitted["rules"]):
             if fit["status"] == "ok":
-                misses[rows[patient], column] += missed(*prediction.interval(fit), prediction.truth)[inside].sum()
+                misses[rows[patient], column] += missed(*prediction.interval(fit), prediction.truth)[
+                    inside
+                ].sum()
                 pixels[rows[patient], column] += inside.sum()
     return mean_share(misses, pixels).tolist()
 

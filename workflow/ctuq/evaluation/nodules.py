@@ -1,6 +1,6 @@
 """How a method fares inside nodules, and how often it draws one where there is none.
 
-The slices are those of `datasets.nodules`, and `observe` keeps what the tables need of their samples.
+The slices are those of `datasets.nodule_slices`, and `observe` keeps what the tables need of their samples.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import Record, Records
 from ctuq.evaluation.procedures import RAW_QUANTILES, IntervalFit, Prediction
 from ctuq.evaluation.quantities import QUANTITIES, holds, interval, lambda_of
-from ctuq.evaluation.regions import DARK_SHARE, DIAMETER, MEAN, Region, measure_regions
+from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_regions
 from ctuq.layout import ANNOTATED
 from ctuq.stats.stretch import missed
 
@@ -61,7 +61,9 @@ def nodule_table(
     columns = ["kind", "diameter_mm", "contrast", *_AVERAGED]
     each = pd.DataFrame([row for one in records for row in _rows(one, fit, fitted, domain)], columns=columns)
     each = each.astype(dict.fromkeys(columns[1:], float))
-    size = each["diameter_mm"].where(each["kind"] != ANNOTATED, np.digitize(each["diameter_mm"], _SIZE_CLASSES_MM))
+    size = each["diameter_mm"].where(
+        each["kind"] != ANNOTATED, np.digitize(each["diameter_mm"], _SIZE_CLASSES_MM)
+    )
     order = each["kind"].map([*(domain.lesions.kinds if domain.lesions else ()), ANNOTATED].index)
     groups = each.groupby([order.rename("order"), size.rename("size")])
     table = groups.agg({"kind": "first", "diameter_mm": "median", **_AVERAGED})
@@ -90,10 +92,16 @@ def quantity_table(
         for prefix, lam in {"": lambda_of(fitted, name), "raw_": None}.items():
             lower, upper = interval(name, stacked, lam)
             owners = np.repeat(patients, stacked.shape[1])
-            figures[f"{prefix}coverage"] = pd.Series(holds(name, stacked, lam).ravel()).groupby(owners).mean().mean()
-            figures[f"{prefix}width"] = pd.Series(((upper - lower) * np.array(units)[:, None]).ravel()).median()
+            figures[f"{prefix}coverage"] = (
+                pd.Series(holds(name, stacked, lam).ravel()).groupby(owners).mean().mean()
+            )
+            figures[f"{prefix}width"] = pd.Series(
+                ((upper - lower) * np.array(units)[:, None]).ravel()
+            ).median()
         count = int(np.isfinite(stacked[..., 0]).sum())
-        rows.append({"quantity": title, "bound": fitted["bound"], **fitted[QUANTITIES][name], "n": count} | figures)
+        rows.append(
+            {"quantity": title, "bound": fitted["bound"], **fitted[QUANTITIES][name], "n": count} | figures
+        )
     return pd.DataFrame(rows).astype({"lambda": float})
 
 

@@ -32,8 +32,8 @@ RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "lim
 
 # A pixel without spread could never be stretched. This is far below any sensible eps.
 _LEAST_SPREAD = 1e-6
-# How much further `lesion` stretches where lesions grow, and how far that reaches past their organ, as a share
-# of the image's side. Any values keep the guarantee; these keep the rest of the image narrow.
+# How much further `lesion` stretches where lesions grow, and how far that reaches past their organ, as a
+# share of the image's side. Any values keep the guarantee; these keep the rest of the image narrow.
 _LESION_FACTOR, _LESION_REACH = 2.0, 0.02
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ctuq.evaluation.predictions import Records
-from ctuq.evaluation.regions import DARK_SHARE, DIAMETER, MEAN
+from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN
 from ctuq.stats.rcps import units_in_order
 from ctuq.stats.search import InfeasibleError, LossCurves, smallest_lambda
 from ctuq.stats.stretch import shifted
@@ -15,13 +15,15 @@ from ctuq.stats.stretch import shifted
 QUANTITIES = "quantities"
 # Draws that all agree could otherwise never be stretched: 0.4 HU, a twentieth of a pixel, and 0.1%.
 _LEAST_SPREAD = {MEAN: 1e-4, DIAMETER: 0.05, DARK_SHARE: 1e-3}
+# Methods lose a nodule's contrast far more often than they add to it, so its lower end moves less.
+_DOWN = {MEAN: 0.5, DIAMETER: 1.0, DARK_SHARE: 1.0}
 _LARGEST = {MEAN: 1.0, DIAMETER: np.inf, DARK_SHARE: 1.0}
 
 
 def calibrate_quantities(
     clean: Records, with_nodules: Records, patients: Sequence[str], rcps: Mapping[str, Any], seed: int
 ) -> dict[str, dict[str, Any]]:
-    """For each quantity its `status`, `n_units` and `lambda`, under the `epsilon`, `delta` and `bound` of `rcps`.
+    """Each quantity's `status`, `n_units` and `lambda`, under the `epsilon`, `delta` and `bound` of `rcps`.
 
     Both sets hold the same slices. Patients in whom a quantity cannot be measured do not count for it.
     """
@@ -44,10 +46,10 @@ def lambda_of(fitted: Mapping[str, Any], name: str) -> float | None:
 
 
 def interval(name: str, measures: np.ndarray, lam: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """The draws' quantiles in (..., FIELDS) `measures`, each moved out by λ spreads. With None they stay."""
+    """The draws' quantiles in (..., FIELDS) `measures`, moved out by λ spreads. With None they stay."""
     estimate, lower, upper, spread, _ = np.moveaxis(measures, -1, 0)
     amount = (lam or 0.0) * np.maximum(spread, _LEAST_SPREAD[name])
-    lower, upper = (lower - amount).clip(0, _LARGEST[name]), (upper + amount).clip(0, _LARGEST[name])
+    lower, upper = np.clip([lower - _DOWN[name] * amount, upper + amount], 0, _LARGEST[name])
     return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
 
@@ -59,4 +61,4 @@ def holds(name: str, measures: np.ndarray, lam: float | None) -> np.ndarray:
 
 def _shortfalls(name: str, measures: np.ndarray) -> np.ndarray:
     _, lower, upper, spread, truth = measures[~np.isnan(measures[:, 0])].T
-    return np.maximum(lower - truth, truth - upper) / np.maximum(spread, _LEAST_SPREAD[name])
+    return np.maximum((lower - truth) / _DOWN[name], truth - upper) / np.maximum(spread, _LEAST_SPREAD[name])

@@ -26,7 +26,7 @@ IN_BODY = {"within": "body"}
 _SIDES_PER_SIGMA = 128
 _SHIFT_COLUMNS = (
     *("shift", "uncertainty", "ratio", "auroc", "miss_rate", "miss_rate_near"),
-    *("flagged", "flagged_clean", "false_alarm"),
+    *("flagged", "flagged_clean", "false_alarm", "rmse_away_hu"),
 )
 _SCORE_COLUMNS = ["set", "slice", "patient", "uncertainty", "score"]
 
@@ -117,7 +117,10 @@ def assess_shifts(
         for kind in UNCERTAINTIES
     }
     summary = [
-        (name, kind, *_summary(sets[name, kind], sets["test", kind], reviews[kind]["threshold"]), false_alarm)
+        (
+            *(name, kind, *_summary(sets[name, kind], sets["test", kind], reviews[kind]["threshold"])),
+            *(false_alarm, np.sqrt(sets[name, kind]["squared_error"].mean()) * domain.span),
+        )
         for name in shifted
         for kind in UNCERTAINTIES
     ]
@@ -135,12 +138,16 @@ def _near(region: np.ndarray, clean_truth: np.ndarray, domain: Domain) -> np.nda
 def _changes(
     clean: Record, shifted: Record, fit: IntervalFit | None, domain: Domain
 ) -> dict[str, dict[str, float]]:
-    """One slice's ratio and miss rates, for each uncertainty. What has no pixels or no spread is NaN."""
-    near = _near(np.asarray(shifted["region"], bool), clean["truth"], domain)
+    """One slice's ratio, miss rates and error, for each uncertainty. What has no pixels or spread is NaN."""
+    region = np.asarray(shifted["region"], bool)
+    near = _near(region, clean["truth"], domain)
+    away = near if region.all() else domain.foreground(clean["truth"]) & ~near
     rates = {"miss_rate": np.nan, "miss_rate_near": np.nan}
     if fit is not None:
         misses = missed(*Prediction(shifted, domain).interval(fit), shifted["truth"])
         rates = {"miss_rate": misses.mean(), "miss_rate_near": misses[near].mean() if near.any() else np.nan}
+    errors = (shifted["mean"] - shifted["truth"])[away]
+    rates["squared_error"] = np.square(errors, dtype=np.float64).mean() if away.any() else np.nan
     changes = {}
     for kind in UNCERTAINTIES:
         before, after = (std_map(record, kind)[near].sum() for record in (clean, shifted))

@@ -31,7 +31,11 @@ _NAMES = (
     "measured",
 )
 # Decimal places, by the end of a column's name.
-_PLACES = {("_hu", "seconds"): 1, ("residual", "ratio", "ratio_ideal"): 2, ("auroc", "flagged", "_clean"): 3}
+_PLACES = {
+    ("_hu", "_hu_width", "diameter_mm", "seconds"): 1,
+    ("residual", "ratio", "ratio_ideal"): 2,
+    ("auroc", "flagged", "_clean"): 3,
+}
 # A LaTeX column with a longer cell than this wraps its text.
 _LONGEST_LINE = 40
 _LATEX = {

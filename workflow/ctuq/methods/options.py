@@ -87,16 +87,14 @@ class CRPSOptions:
     temperature: float
     pool_slices: int
     pool_steps: int
+    # These default to what a study without them had.
     lesions: int = 0
-    lesion_weight: float = 0.0
-    cavity_weight: float = 0.0
-    spot_weight: float = 0.0
     gradient_input: bool = False
     robust: bool = False
+    last_move: float = 0.0
 
     def __post_init__(self) -> None:
-        for_lesions = {"lesions", "lesion_weight", "cavity_weight", "spot_weight"}
-        _check(self, {"weight_decay", "region_weight", "varied_texture", *for_lesions})
+        _check(self, {"weight_decay", "region_weight", "varied_texture", "lesions", "last_move"})
         if self.varied_texture > 1:
             raise ValueError(f"varied_texture is a share, so at most 1, not {self.varied_texture}")
         if self.batch_size < self.heads:

@@ -90,7 +90,7 @@ METHODS = {
         "it is not in the sources",
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
-        sampling_options=("temperature",),
+        sampling_options=("temperature", "last_move"),
         caveat=_CUT,
     ),
     "crps_shared": MethodSpec(
@@ -99,7 +99,7 @@ METHODS = {
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
         seeded=False,
-        sampling_options=("temperature",),
+        sampling_options=("temperature", "last_move"),
         caveat=_CUT,
     ),
     "binary": MethodSpec(

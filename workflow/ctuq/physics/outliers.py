@@ -21,21 +21,19 @@ _NORMAL_MEDIAN = 0.6745
 
 
 @torch.no_grad()
-def excess_rays(scanner: Scanner, fbp: Tensor) -> Tensor:
-    """The projection of all that lies above 1 in the object whose (n, H, W) first estimate is `fbp`."""
+def find_excess(scanner: Scanner, fbp: Tensor) -> Tensor:
+    """How far each pixel lies above 1, in the object whose (n, H, W) first estimate is `fbp`."""
     with full_float32(scanner.device):
-        excess, rays = (fbp - 1).clamp_min(0), fbp.new_zeros(len(fbp), *scanner.geometry.shape)
-        if not excess.any():
-            return rays
+        excess = (fbp - 1).clamp_min(0)
         # The FBP blurs a small object, so its excess is found in rounds.
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS if excess.any() else 0):
             rest = fbp - scanner.fbp(scanner.project(excess))
             excess = (excess + rest - 1).clamp_min(0) * (fbp > 1)
-        return scanner.project(excess)
+        return excess
 
 
 def excess_variance(rays: Tensor) -> Tensor:
-    """Of the rays from which `excess_rays` were taken, and of their neighbours on the detector."""
+    """Of the rays from which the excess was taken, and of their neighbours on the detector."""
     return (_EXCESS_ERROR * F.max_pool1d(rays, 3, stride=1, padding=1)).square()
 
 

@@ -50,7 +50,9 @@ class Plan:
 
     def sets(self, sampler: bool) -> list[str]:
         """The sets of slices that a method predicts. One with a single answer is only compared and shown."""
-        nodules = [NODULE_SETS["test"]] * self.settings.has_nodules + [ANNOTATED] * bool(self.scans.annotations)
+        nodules = [NODULE_SETS["test"]] * self.settings.has_nodules + [ANNOTATED] * bool(
+            self.scans.annotations
+        )
         if not sampler:
             return [self.held_out["test"], *{"metal"} & {*self.shifts}, *nodules]
         nodules += [NODULE_SETS["calibration"]] * self.settings.has_nodules

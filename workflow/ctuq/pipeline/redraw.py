@@ -50,9 +50,7 @@ def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
             yield f"{key}={json.dumps(old.get(key))}, not {json.dumps(new.get(key))}"
     given = {key for layer in layers for key, value in flatten(layer).items()}
     for key, value in new.items():
-        names_files = (
-            key in _FILES or key.endswith(".sampler") or ".tracked_files" in key
-        )
+        names_files = key in _FILES or key.endswith(".sampler") or ".tracked_files" in key
         if names_files and key in given:
             same = _same_content(stored, asked, key) if value and old.get(key) else None
             if not (value == old.get(key) if same is None else same):

@@ -111,7 +111,7 @@ class Scans:
         return fingerprint(Path(str(self.settings.data.path)), files, self.cache / "discs.json")
 
     def annotations_digest(self) -> str | None:
-        return self.annotations and file_digest(self.annotations)
+        return file_digest(self.annotations) if self.annotations else None
 
     def splits_digest(self) -> str | None:
         if (path := self.settings.data.splits) is None:

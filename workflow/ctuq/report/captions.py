@@ -7,6 +7,7 @@ from ctuq.io.tables import rounded
 from ctuq.report.exhibits import cell
 from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.names import PROCEDURES
+from ctuq.report.nodule_scores import over_inserted
 from ctuq.report.results import Results
 
 _WEAKER = (
@@ -17,6 +18,9 @@ _WEAKER = (
 def measured(name: str, results: Results) -> str:
     """A sentence with the main number of the figure `name`, for each method."""
     kind, sampler = split_name(name)
+    if kind == "nodules":
+        kept = over_inserted(results)["contrast_kept"]
+        return f"All inserted nodules keep {kept[sampler]:.0%} of their contrast." if sampler in kept else ""
     if sampler:
         return _maps(results, sampler, kind == "metal")
     if kind == "arcs":

@@ -8,7 +8,7 @@ import pandas as pd
 from ctuq.evaluation.predictions import ENSEMBLE, whole_methods
 from ctuq.io.tables import select
 from ctuq.report.claims.published import papers_methods, published_calibration, published_ssim
-from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
+from ctuq.report.figures.names import BOUNDS, NODULES, PROCEDURES, QUANTITIES, SHIFTS
 from ctuq.report.results import Results
 from ctuq.stats.calibration import SCORING_RULES
 
@@ -18,7 +18,7 @@ _SSIM = {"ssim_pred": "SSIM-Pred", "ssim_min": "SSIM-Min", "ssim_max": "SSIM-Max
 _SCORES = {name: name.upper() for name in ("rmsce", "mace", "ma", "sharpness", "nll", "crps", "cs", "is")}
 _SCORES["sharpness"] = "Sharpness"
 _METHOD, _MEMBER = {"method": "Method"}, {"member": "Member"}
-_WORDS = {"procedure": PROCEDURES, "bound": BOUNDS, "shift": SHIFTS}
+_WORDS = {"procedure": PROCEDURES, "bound": BOUNDS, "shift": SHIFTS, "kind": NODULES, "quantity": QUANTITIES}
 
 
 def exhibits(results: Results) -> dict[str, pd.DataFrame]:
@@ -30,9 +30,14 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     risk = {"procedure": "Procedure", "test_risk_before": "Risk before", "test_risk": "Risk after"}
     risk |= {"mean_width_hu": f"Width ({unit})", "body_width_hu": f"In body ({unit})"}
     misses = {f"miss_{region}": title for region, title in results.domain.regions.items()}
+    misses |= {"miss_worst_block": "Worst block"} | (
+        {"miss_lesion": "Nodules"} if "miss_lesion" in rcps else {}
+    )
     bound = {"bound": "Bound", "n_units": "Patients", "lambda": "λ", "lambda_hu": f"λ ({unit})"}
     shift = {"ratio": "Ratio", "auroc": "AUROC", "flagged": "Flagged", "flagged_clean": "Clean flagged"}
     missed = {"miss_rate": "Missed", "miss_rate_near": "Missed nearby"}
+    if "rmse_away_hu" in table("shift"):
+        missed["rmse_away_hu"] = f"RMSE away ({unit})"
     spread = {"collapse_ratio": "Error ratio", "collapse_ratio_ideal": "Ideal ratio"}
     spread |= {"spread_skill": "Spread over ideal", "collapsed": "Collapsed"}
     cost = {"trainings": "Trainings", "parameters": "Parameters", "steps": "Steps"}
@@ -55,15 +60,31 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
         "spread": (ssim[ssim["member"] != ""], _METHOD | _MEMBER | spread),
         "shift": (table("shift", uncertainty="epistemic"), _METHOD | {"shift": "Shift"} | shift | missed),
         "shift_all": (table("shift"), _METHOD | {"shift": "Shift", "uncertainty": "Uncertainty"} | shift),
-        "rcps": (select(rcps, chosen=True), _METHOD | risk | misses | {"miss_worst_block": "Worst block"}),
+        "rcps": (select(rcps, chosen=True), _METHOD | risk | misses),
         "rcps_all": (rcps, _METHOD | {"procedure": "", "bound": "", "status": "Status"} | bound | risk),
         "cost": (results.summary("cost"), _METHOD | cost),
         "rules": (results.summary("rules"), steps | {"peak_mb": "Peak memory (MB)"}),
     }
+    if results.has_nodules:
+        chosen |= _about_nodules(results)
     return {name: _as_text(results, rows, labels) for name, (rows, labels) in chosen.items()} | {
         "ssim_differences": _differences(results, {name: quality[name] for name in ("ssim_pred", "rmse_hu")}),
         "score_differences": _differences(results, {name: _SCORES[name] for name in SCORING_RULES}),
     }
+
+
+def _about_nodules(results: Results) -> dict[str, tuple[pd.DataFrame, dict[str, str]]]:
+    unit = results.domain.unit
+    inside = {"kind": "Kind", "diameter_mm": "Size (mm)", "n": "Count", "contrast_kept": "Contrast kept"}
+    inside["bias_hu"] = f"Bias ({unit})"
+    invented = {"in_mean": "In the mean"}
+    if results.samplers:
+        inside |= {"miss_rate": "Missed", "mean_hu_coverage": "Mean held", "mean_hu_width": f"Width ({unit})"}
+        invented["in_sample"] = "In a sample"
+    measured = {"quantity": "Quantity", "n_units": "Patients", "lambda": "λ", "raw_coverage": "Held before"}
+    measured |= {"coverage": "Held after", "raw_width": "Width before", "width": "Width after"}
+    chosen = {"nodules": inside, "inventions": invented, "quantities": measured}
+    return {name: (results.table(name), _METHOD | labels) for name, labels in chosen.items()}
 
 
 def interval(results: Results, row: Mapping[Any, Any]) -> str:

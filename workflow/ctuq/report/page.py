@@ -18,6 +18,7 @@ from ctuq.report.disc_scores import disc_tables
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
 from ctuq.report.figures.catalogue import about, split_name
 from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
+from ctuq.report.nodule_scores import over_inserted
 from ctuq.report.overview import collapsed, diverged, infeasible, overview, verdict_counts
 from ctuq.report.results import Results
 from ctuq.stats.jackknife import FEWEST_PATIENTS
@@ -68,6 +69,7 @@ def render(results: Results) -> str:
         | {"overview": first, **_skipped_tables(skipped)},
         figures={name: _figure(name, results) for name in results.figures},
         verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
+        inserted=over_inserted(results).to_dict("index") if results.has_nodules else {},
         collapsed=collapsed(results),
         diverged=diverged(results),
         skipped=len(skipped),
@@ -86,12 +88,12 @@ def render(results: Results) -> str:
 
 
 def _figure(name: str, results: Results) -> dict[str, str]:
-    (_, sampler), (title, reading) = split_name(name), about(name, results.domain)
+    (kind, sampler), (title, reading) = split_name(name), about(name, results.domain)
     path = results.folder / "figures" / f"{name}.png"
     with Image.open(path) as image:
         inches = image.width / image.info["dpi"][0]
     return {
-        "sampler": sampler,
+        "kind": kind,
         "width": str(round(inches * _CSS_PIXELS_PER_INCH)),
         "title": f"{title}: {results.title(sampler)}" if sampler else title,
         "caption": f"{reading} {measured(name, results)}",

@@ -124,6 +124,10 @@ class Results:
         return self.settings.get("data", {}).get("source") == "htc"
 
     @property
+    def has_nodules(self) -> bool:
+        return self.stored.settings.has_nodules
+
+    @property
     def jobs(self) -> dict[str, int]:
         """The number of jobs of each step, with those that come after the facts were written."""
         return self.facts["jobs"] | {"draw": len(self.figures), "report": 1}
@@ -137,4 +141,5 @@ class Results:
             shifts=self.shifts,
             procedures=self.procedures,
             measured=self.measured,
+            nodules=self.has_nodules,
         )

@@ -56,7 +56,11 @@ def score_samples(
             select(tables["rcps"], procedure=options.procedure, chosen=True, status="ok")
         ):
             notes.append(promise(asdict(options), domain))
-        settings = asdict(options) | {"alpha": alpha, "range": (scale.low, scale.high), "hu": scale.stands_for}
+        settings = asdict(options) | {
+            "alpha": alpha,
+            "range": (scale.low, scale.high),
+            "hu": scale.stands_for,
+        }
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
         folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")
     return images, tables, notes

@@ -6,7 +6,7 @@ Training imports it on hosts that have only torch and numpy, so its parts import
 from typing import Any
 
 from ctuq.domains.chest.hounsfield import hu_fault, intercept_fault, lower_padding
-from ctuq.domains.chest.nodules import NODULES
+from ctuq.domains.chest.lung_nodules import NODULES
 from ctuq.domains.chest.phantom_anatomy import draw_phantom
 from ctuq.domains.chest.regions import body_mask, tissue_labels
 from ctuq.domains.chest.units import HU_MAX, HU_MIN

@@ -49,7 +49,8 @@ class MaskVolume:
             if len(volume.shape) < 3 or any(size != 1 for size in volume.shape[3:]):
                 shape = " x ".join(map(str, volume.shape))
                 raise Unusable(f"its shape is {shape}, in place of three axes; save it as one label map")
-            check_size(*sorted(volume.shape[:3], reverse=True), volume.dtype.itemsize)
+            rows, columns, frames = sorted(volume.shape[:3], reverse=True)
+            check_size(rows, columns, frames, volume.dtype.itemsize)
             stored = volume.load().reshape(volume.shape[2::-1]).T
             scaled = (volume.slope, volume.intercept) != (1, 0)
             self.labels = checked_labels(stored * volume.slope + volume.intercept if scaled else stored)
@@ -79,7 +80,9 @@ class MaskVolume:
         """A mask that was saved without its scan's position may still cut the scan somewhere."""
         last, side = np.array(self.labels.shape) - 1, len(place.image)
         # Only its axes that lie in the slice's plane: a tilted stack runs sideways as it rises.
-        flat = np.argsort(np.abs(self._steps @ np.cross(*place.direction)) / np.linalg.norm(self._steps, axis=1))
+        flat = np.argsort(
+            np.abs(self._steps @ np.cross(*place.direction)) / np.linalg.norm(self._steps, axis=1)
+        )
         corners = np.tile(((place.origin - self._origin) @ self._to_voxels).clip(0, last), (4, 1))
         corners[:, flat[:2]] = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * last[flat[:2]]
         pixels = (self._origin + corners @ self._steps - place.origin) @ place.direction.T / place.pixel_mm

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ctuq.methods.crops import random_crops
 from ctuq.methods.crps.cascade import ERROR, STATE, Head, Stage, first_state
-from ctuq.methods.crps.lesions import add_lesions, cavities
+from ctuq.methods.crps.lesions import add_lesions, around_lesion, faint_lesions
 from ctuq.methods.crps.proper_scores import crps, region_crps, spot_crps
 from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import vary_texture
@@ -23,6 +23,8 @@ from ctuq.methods.unet import fresh_noise
 
 # Slices that are moved toward their sinograms at once.
 _CHUNK = 16
+# With lesions: the share of the crops that are sure to hold one, and the weight of their means' score.
+_LESION_CROPS, _SPOT_WEIGHT = 0.25, 2.0
 
 
 @dataclass
@@ -32,7 +34,7 @@ class _Pool:
     first: int  # the place of its first slice in the run of shuffled epochs
     stage: int
     rays: list[Rays]
-    images: list[Tensor]  # the state, then the truth, and each pixel's weight in the loss beyond 1
+    images: list[Tensor]  # the state, then the truth, and the share of each pixel that a lesion covers
 
 
 class CRPS(Sampler):
@@ -68,8 +70,8 @@ class CRPS(Sampler):
             stage, number = stage + 1, number - self.options.stage_steps[stage]
         if stage and not number:
             self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
-        state, truth, emphasis = self._crops(step, stage).split([STATE, 1, 1], dim=1)
-        weight = 1 + emphasis
+        state, truth, cover = self._crops(step, stage).split([STATE, 1, 1], dim=1)
+        weight = 1 + cover
         estimate, log_error, features = self.stages[stage](state)
         # Truths are cut at 0, so an estimate below 0 is right for air.
         error = torch.where(truth > 0, estimate - truth, estimate.relu()).abs() / ERROR
@@ -80,8 +82,8 @@ class CRPS(Sampler):
             first, second = self._two_samples(estimate, log_error, features)
             losses["crps"] = crps(first, second, truth, weight)
             regions = self.options.region_weight * region_crps(first, second, truth)
-            if self.options.spot_weight:
-                regions = regions + self.options.spot_weight * spot_crps(first, second, truth, emphasis)
+            if self.options.lesions:
+                regions = regions + _SPOT_WEIGHT * spot_crps(first, second, truth, cover)
             loss = loss + (losses["crps"] + regions) / ERROR
         rate = self.options.learning_rate * one_cycle(number, self.options.stage_steps[stage])
         step.descend(f"stage {stage}", loss, rate, clip=1.0)
@@ -110,17 +112,19 @@ class CRPS(Sampler):
                 images[:, :STATE] = self._advance(pool.stage, rays, images[:, :STATE])
             pool.stage += 1
         places = torch.randint(size, (self.options.batch_size,)).tolist()
-        return random_crops([pool.images[k // _CHUNK][k % _CHUNK] for k in places], self.options.crop)
+        slices = [pool.images[k // _CHUNK][k % _CHUNK] for k in places]
+        if self.options.lesions and (side := self.options.crop):
+            for k in range(round(_LESION_CROPS * len(slices))):
+                slices[k] = around_lesion(slices[k], slices[k][-1], side)
+        return random_crops(slices, self.options.crop)
 
     def _add(self, pool: _Pool, batch: Batch, seed: int) -> None:
-        o = self.options
-        emphasis = o.cavity_weight * cavities(batch.truth)
+        o, cover = self.options, torch.zeros_like(batch.truth)
         if o.lesions:
             batch, cover = add_lesions(batch, o.lesions, seed)
-            emphasis = emphasis + o.lesion_weight * cover
         batch = vary_texture(batch, o.varied_texture, seed)
         pool.rays.append(rays := Rays(batch.measurement(), o.robust))
-        pool.images.append(torch.cat([first_state(rays.measurement), batch.truth, emphasis], dim=1))
+        pool.images.append(torch.cat([first_state(rays.measurement), batch.truth, cover], dim=1))
 
     @torch.no_grad()
     def _advance(self, stage: int, rays: Rays, state: Tensor) -> Tensor:
@@ -129,9 +133,7 @@ class CRPS(Sampler):
         estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
         # Outside the range of the training images, as near metal, each stage would amplify the last.
         estimate = estimate.clamp(0, 1)
-        # A Laplace error of mean size b has the variance 2b².
-        variance = 2 * (ERROR * log_error.exp()).square()
-        moved, fbp = rays.move(estimate, variance, self.options.iterations)
+        moved, fbp = rays.move(estimate, _variance(log_error), self.options.iterations)
         return torch.cat([state[:, :1], fbp, moved, moved - estimate, log_error], dim=1)
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
@@ -139,7 +141,12 @@ class CRPS(Sampler):
         state = first_state(rays.measurement)
         for stage in range(len(self.stages) - 1):
             state = self._advance(stage, rays, state)
-        outputs = [self.stages[-1](one) for one in state.split(1)]
+        last = [self.stages[-1](one) for one in state.split(1)]
+        estimate, log_error, features = (torch.cat(output) for output in zip(*last, strict=True))
+        if self.options.last_move:
+            move = faint_lesions(rays, estimate.clamp(0, 1), _variance(log_error), self.options.iterations)
+            estimate = estimate + self.options.last_move * move
+        outputs = zip(estimate.split(1), log_error.split(1), features.split(1), strict=True)
         prepared = [[part for head in self.heads for part in head.prepare(*output)] for output in outputs]
         return [torch.cat(part) for part in zip(*prepared, strict=True)]
 
@@ -150,3 +157,8 @@ class CRPS(Sampler):
             for k, head in enumerate(self.heads)
         ]
         return torch.cat(samples, dim=1)
+
+
+def _variance(log_error: Tensor) -> Tensor:
+    """A Laplace error of mean size b has the variance 2b²."""
+    return 2 * (ERROR * log_error.exp()).square()

@@ -1,7 +1,7 @@
-"""Small lesions for the training slices, which hold too few for a network to learn that they occur.
+"""Small lesions: adding them to the training slices, which hold too few, and restoring those drawn too faint.
 
-They are clumps of overlapping blobs, of any size, value and sharpness. The study's test nodules are drawn by
-other code and in other shapes, so that keeping those shows more than a good memory.
+The added ones are clumps of overlapping blobs, of any size, value and sharpness. The study's test nodules are
+drawn by other code and in other shapes, so that keeping those shows more than a good memory.
 """
 
 import math
@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ctuq.methods.crps.texture import with_truth
+from ctuq.methods.crps.rays import Rays
+from ctuq.methods.crps.texture import blur, with_truth
 from ctuq.methods.sampler import Batch
 
 # On the [0, 1] scale: a cavity is darker than this, and its wall is brighter.
@@ -20,6 +21,10 @@ _RADIUS_PIXELS = (1.1, 5.0)
 _BLOBS, _REACH = 3, 12
 # A slice gets its full number of lesions if this share of it is cavity.
 _FULL_SHARE = 0.12
+# Where the sinogram asks for a blob, the standard deviation that is allowed there, over that blob's height.
+_BLOB_DOUBT = 4.0
+# A lesion is no part of the cavity that it lies in, so the last move reaches this many pixels past that.
+_RIM = 4
 
 
 def cavities(images: Tensor) -> Tensor:
@@ -30,6 +35,17 @@ def cavities(images: Tensor) -> Tensor:
         walls = wall.cumsum(axis)
         inside = inside & (walls > 0) & (walls < wall.sum(axis, keepdim=True))
     return inside
+
+
+def faint_lesions(rays: Rays, estimate: Tensor, variance: Tensor, iterations: int) -> Tensor:
+    """What the sinogram still asks of an (n, 1, H, W) `estimate`, in and around its cavities.
+
+    A network shrinks what is small and rare, and is sure of the result. So a first move finds where a blob
+    is lacking, and the second is free to add it. Elsewhere a move would only add the sinogram's noise.
+    """
+    near = F.max_pool2d(cavities(estimate).float(), 2 * _RIM + 1, stride=1, padding=_RIM)
+    blobs = near * blur(rays.move(estimate, variance, iterations)[0] - estimate)
+    return near * (rays.move(estimate, variance + (_BLOB_DOUBT * blobs).square(), iterations)[0] - estimate)
 
 
 def add_lesions(batch: Batch, count: int, seed: int) -> tuple[Batch, Tensor]:
@@ -43,6 +59,15 @@ def add_lesions(batch: Batch, count: int, seed: int) -> tuple[Batch, Tensor]:
         background = F.avg_pool2d(batch.truth, 3, stride=1, padding=1)
         changed = batch.truth + cover * (value - background).clamp_min(0)
     return with_truth(batch, changed.clamp(0, 1)), cover
+
+
+def around_lesion(image: Tensor, cover: Tensor, side: int) -> Tensor:
+    """A square of the (C, H, W) `image` that holds a pixel of a lesion, or all of it if it has none."""
+    if not len(places := (cover > cover.max() / 2).nonzero()):
+        return image
+    corner = places[torch.randint(len(places), ())].cpu() - torch.randint(side, (2,))
+    top, left = corner.clamp(0, max(image.shape[-1] - side, 0)).tolist()
+    return image[:, top : top + side, left : left + side]
 
 
 def _draw(places: Tensor, count: int, generator: torch.Generator) -> Tensor:
@@ -66,6 +91,8 @@ def _clump(generator: torch.Generator) -> tuple[Tensor, float]:
     axis = torch.arange(-_REACH, _REACH + 1.0)
     distances = (torch.stack(torch.meshgrid(axis, axis, indexing="ij")) - offsets).square().sum(1)
     # The distance from the clump's edge, in pixels, is exact for blobs that coincide.
-    depth = radius - (-(radius**2) * (torch.logsumexp(-distances / radius**2, 0) - math.log(_BLOBS))).abs().sqrt()
+    depth = (
+        radius - (-(radius**2) * (torch.logsumexp(-distances / radius**2, 0) - math.log(_BLOBS))).abs().sqrt()
+    )
     cover = torch.sigmoid(depth / (0.2 + 0.15 * radius * softness**2))
     return cover.where(cover > 0.01, 0), _VALUES[0] + (_VALUES[1] - _VALUES[0]) * brightness**1.5

@@ -4,7 +4,11 @@ from torch import Tensor
 
 from ctuq.methods.sampler import Measurement
 from ctuq.physics.consistency import gaussian_update
-from ctuq.physics.outliers import excess_rays, excess_variance, outlier_variance
+from ctuq.physics.outliers import excess_variance, find_excess, outlier_variance
+
+# The FBP keeps the excess, enlarged and without its streaks. No training slice looks like that, so members
+# differ there and the slice is flagged. Without it they would agree on an implant that they never learned.
+_EXCESS_SHOWN = 2.0
 
 
 class Rays:
@@ -15,9 +19,13 @@ class Rays:
         if robust:
             scanner, sinogram, fbp = measurement.scanner, measurement.sinogram, measurement.fbp
             self._measured = scanner.measured_views(sinogram)[..., None]
-            excess = excess_rays(scanner, fbp[:, 0]) * self._measured
-            self.measurement = Measurement(sinogram - excess, fbp - scanner.fbp(excess)[:, None], scanner)
-            self._doubt = excess_variance(excess)
+            excess = find_excess(scanner, fbp[:, 0])
+            rays = scanner.project(excess) * self._measured
+            shown = fbp + (_EXCESS_SHOWN * excess - scanner.fbp(rays))[:, None]
+            self.measurement, self._doubt = (
+                Measurement(sinogram - rays, shown, scanner),
+                excess_variance(rays),
+            )
 
     def move(self, estimate: Tensor, variance: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
         """The (n, 1, H, W) `estimate` moved toward the sinogram, and the FBP of what is believed of it."""

@@ -32,7 +32,7 @@ def roughness(measurement: Measurement) -> Tensor:
     return mean[:, None, None, None] / measurement.scanner.geometry.size**0.5
 
 
-def _blur(images: Tensor) -> Tensor:
+def blur(images: Tensor) -> Tensor:
     taps = images.new_tensor([0.25, 0.5, 0.25])
     return F.conv2d(F.pad(images, (1, 1, 1, 1), "replicate"), taps.outer(taps)[None, None])
 
@@ -44,7 +44,7 @@ def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
     normal = torch.randn(truth.shape, generator=generator).to(truth.device)
     with torch.autocast(truth.device.type, enabled=False):
         gain = _DETAIL[0] + (_DETAIL[1] - _DETAIL[0]) * detail
-        varied = truth.lerp(_blur(truth), 1 - gain)
+        varied = truth.lerp(blur(truth), 1 - gain)
         varied += _MOST_GRAIN * grain.square() * normal * (truth / _AIR).clamp_max(1)
     return with_truth(batch, torch.where(chance < share, varied.clamp(0, 1), truth))
 

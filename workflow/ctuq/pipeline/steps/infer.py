@@ -10,7 +10,7 @@ from ctuq.domains.choice import domain_of
 from ctuq.evaluation import nodules
 from ctuq.evaluation.predict import Predictor
 from ctuq.evaluation.predictions import without_samples
-from ctuq.evaluation.regions import measure_organ
+from ctuq.evaluation.region_measures import measure_organ
 from ctuq.io.records import Record, Records, record_writer, share
 from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS
 from ctuq.methods.building import load_models
@@ -50,7 +50,9 @@ def _predict(job: Job, device: torch.device) -> None:
         with record_writer(target, len(indices)) as append:
             for used, slices in _with_own_rays(scanner, own) if name == MEASURED else [(scanner, own)]:
                 for record in predictor.predict(used, slices, scored, keep_samples=observe is not None):
-                    append(without_samples(record, observe(record, alpha=predictor.alpha)) if observe else record)
+                    append(
+                        without_samples(record, observe(record, alpha=predictor.alpha)) if observe else record
+                    )
 
 
 def _observer(name: str, job: Job) -> Callable[..., Record] | None:

@@ -1,6 +1,6 @@
 """Insert nodules into one job's share of the calibration and test slices."""
 
-from ctuq.datasets.nodules import with_nodules
+from ctuq.datasets.nodule_slices import with_nodules
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records, record_writer
 from ctuq.physics.scanner import Scanner
@@ -11,7 +11,9 @@ def run(job: Job) -> None:
     scanner, lesions = Scanner.load(job.input("scanner")), domain_of(job.settings).lesions
     assert lesions, "the rule exists only for a domain that has lesions"
     diameters_mm, seed = job.settings["nodules"]["diameters_mm"], job.settings["seed"]
-    for images, clean, target in zip(job.inputs["images"], job.inputs["clean"], job.outputs["sets"], strict=True):
+    for images, clean, target in zip(
+        job.inputs["images"], job.inputs["clean"], job.outputs["sets"], strict=True
+    ):
         with record_writer(target, len(slices := Records([clean]))) as append:
             for image, measured in zip(Records([images]), slices, strict=True):
                 append(with_nodules(lesions, scanner, measured, float(image["pixel_mm"]), diameters_mm, seed))

@@ -28,6 +28,13 @@ KINDS = {
         f"The square marks the implants. {_MAPS}",
     ),
     "uncertainty": ("Maps of uncertainty", _MAPS),
+    "nodules": (
+        "Nodules, close up",
+        "One of each kind and size, chosen by its place in the test set and not by its looks, in the "
+        "{overview} window ({overview_range}). From the mean down, the rows are the sampler's. The ends are "
+        "those of the delivered intervals, or the raw ones where those are infeasible. A cross marks a pixel "
+        "of the nodule whose truth lies beyond that end.",
+    ),
     "scaling": (
         "Quality against ensemble size and sample count",
         "Smaller ensembles use all the samples, and are averaged over runs of neighbouring seeds. "
@@ -102,8 +109,9 @@ def figure_names(
     shifts: Sequence[str],
     procedures: Sequence[str],
     measured: bool = False,
+    nodules: bool = False,
 ) -> list[str]:
-    """Each name is a kind, or for the maps of one sampler `<kind>-<sampler>`."""
+    """Each name is a kind, or for the pictures of one sampler `<kind>-<sampler>`."""
     maps = "metal" if "metal" in shifts else "uncertainty"
     wanted = {
         "reconstructions": True,
@@ -113,6 +121,7 @@ def figure_names(
         "shifts": bool(samplers and shifts),
         "risk": bool(samplers and {"additive", "scaled"} & set(procedures)),
         **dict.fromkeys(("losses", "widths", "profile", "tissues", "blocks"), bool(samplers)),
+        **{f"nodules-{sampler}": nodules for sampler in samplers},
         **dict.fromkeys(("training", "cost"), trained),
         "workflow": True,
     }

@@ -3,7 +3,16 @@
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from ctuq.report.figures import arcs, graph, images, interval_plots, quality, risk_plots, shift_plots
+from ctuq.report.figures import (
+    arcs,
+    graph,
+    images,
+    interval_plots,
+    nodule_plots,
+    quality,
+    risk_plots,
+    shift_plots,
+)
 from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.style import STYLE
 from ctuq.report.results import Results
@@ -24,9 +33,14 @@ _DRAWINGS = {
     "cost": quality.cost_against_quality,
     "workflow": graph.workflow_graph,
 }
+_OF_A_SAMPLER = {
+    "metal": images.uncertainty_maps,
+    "uncertainty": images.uncertainty_maps,
+    "nodules": nodule_plots.close_ups,
+}
 
 
 def draw(name: str, results: Results) -> Figure:
     kind, sampler = split_name(name)
     with mpl.rc_context(STYLE):
-        return images.uncertainty_maps(results, sampler) if sampler else _DRAWINGS[kind](results)
+        return _OF_A_SAMPLER[kind](results, sampler) if sampler else _DRAWINGS[kind](results)

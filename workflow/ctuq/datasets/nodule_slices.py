@@ -28,7 +28,12 @@ _NEAR_MM = 1.5
 
 
 def with_nodules(
-    lesions: Lesions, scanner: Scanner, measured: Record, pixel_mm: float, diameters_mm: Sequence[float], seed: int
+    lesions: Lesions,
+    scanner: Scanner,
+    measured: Record,
+    pixel_mm: float,
+    diameters_mm: Sequence[float],
+    seed: int,
 ) -> Record:
     """`measured` as it would be with a nodule of each kind and diameter, and the same draw of the noise."""
     truth, noisy, finer = measured["truth"], measured["sinogram"], scanner.simulation.oversample

@@ -47,7 +47,7 @@ class Region:
         return images[:, *self._box][:, self._core].mean(1) - self.surroundings(images)
 
     def diameter(self, images: np.ndarray) -> np.ndarray:
-        """Of the disc as large as the connected area that is nearer to the core's value than to the ring's."""
+        """Of a disc as large as the connected area that is nearer to the core's value than the ring's."""
         patches, around = images[:, *self._box], self.surroundings(images)[:, None, None]
         contrast = self.contrast(images)[:, None, None]
         above_half = (patches - around - contrast / 2) * np.sign(contrast)
@@ -85,7 +85,7 @@ def measure_regions(record: Record, labels: Sequence[int], alpha: float) -> dict
 
 
 def measure_organ(record: Record, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
-    """The (1, FIELDS) measure DARK_SHARE and `organ_pixels`. The organ is found in the mean, as on a new scan."""
+    """The (1, FIELDS) measure DARK_SHARE and `organ_pixels`. The organ is that of the mean."""
     measure, pixels = np.full(len(FIELDS), np.nan), 0
     if domain.lesions and (organ := domain.lesions.organ(record["mean"])).any():
         dark = domain.to_scale(domain.lesions.dark_below)

@@ -25,7 +25,11 @@ def _lungs(image: np.ndarray) -> np.ndarray:
 
 
 def _draw(
-    image: np.ndarray, pixel_mm: float, nodules: Sequence[tuple[str, float]], finer: int, rng: np.random.Generator
+    image: np.ndarray,
+    pixel_mm: float,
+    nodules: Sequence[tuple[str, float]],
+    finer: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     from scipy import ndimage
 

@@ -1,0 +1,137 @@
+"""What is measured in regions, and the guarantees inside lesions, against closed forms and simulations."""
+
+import numpy as np
+import pytest
+
+from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
+from ctuq.evaluation.nodules import count_invented, nodule_table, observe
+from ctuq.evaluation.procedures import RAW_QUANTILES
+from ctuq.evaluation.quantities import calibrate_quantities, holds
+from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_organ, measure_regions
+from tests.evaluation.simulation import LUNG, anatomy, gaussian_record, reduced
+
+SIZE, CENTRE = 64, (23.3, 30.6)
+LEVELS = {"epsilon": 0.1, "delta": 0.05, "bound": "wsr"}
+
+
+def disc(diameter, centre=CENTRE):
+    """Each pixel's share of it."""
+    down, across = (np.indices((8 * SIZE, 8 * SIZE)) + 0.5) / 8 - 0.5
+    inside = np.hypot(down - centre[0], across - centre[1]) < diameter / 2
+    return inside.reshape(SIZE, 8, SIZE, 8).mean((1, 3))
+
+
+@pytest.mark.parametrize("contrast", [0.2, -0.05])
+@pytest.mark.parametrize("diameter", [3, 5.5, 9])
+def test_a_discs_diameter_is_read_from_the_image_and_not_from_the_mask(diameter, contrast):
+    image = LUNG + contrast * disc(diameter)
+    for marked in (diameter - 1, diameter + 1):
+        assert Region(disc(marked) >= 0.5).diameter(image[None])[0] == pytest.approx(diameter, abs=0.3)
+
+
+def test_a_regions_interval_is_that_of_its_means_and_not_the_mean_of_its_intervals():
+    labels = (disc(6) >= 0.5).astype(np.uint16)
+    samples = 0.3 + 0.01 * np.random.default_rng(0).standard_normal((2, 500, SIZE, SIZE), "f4")
+    record = {"samples": samples, "mean": samples.mean((0, 1)), "labels": labels}
+    (estimate, lower, upper, spread, truth), absent = measure_regions(record, [1, 2], 0.1)["measured_mean"]
+    error = 0.01 / labels.sum() ** 0.5
+    assert (estimate, lower, upper) == pytest.approx(
+        0.3 + np.array([0, -1.645, 1.645]) * error, abs=error / 6
+    )
+    assert spread == pytest.approx(error, rel=0.06)
+    assert np.isnan([truth, *absent]).all()
+
+
+def test_the_dark_share_is_taken_from_the_draws_since_the_mean_is_too_smooth():
+    truth = np.where(anatomy(SIZE) == LUNG, CHEST.to_scale(-900), anatomy(SIZE))
+    samples = truth + 50 / 4000 * np.random.default_rng(0).standard_normal((1, 200, SIZE, SIZE))
+    found = measure_organ({"samples": samples, "mean": truth, "truth": truth}, CHEST, 0.1)
+    assert found["organ_pixels"] == pytest.approx((anatomy(SIZE) == LUNG).sum(), rel=0.1)
+    estimate, *_, true_share = found["measured_dark_share"][0]
+    assert (estimate, true_share) == pytest.approx((0.1587, 0), abs=0.01)  # Φ(−1)
+
+
+def test_only_a_visible_spot_in_clear_lung_is_an_invention():
+    truth = anatomy(SIZE) - 0.04 * (anatomy(SIZE) == LUNG)
+    spots = [0 * truth, 0.1 * disc(4), 0.02 * disc(4), 0.1 * disc(4, (52, 14))]
+    spots += [0.1 * (disc(4) + disc(4, (24, 40)))]
+    assert count_invented(truth + np.array(spots), truth, 1.5, CHEST).tolist() == [0, 1, 0, 0, 2]
+    assert count_invented((truth + spots[1])[None], truth + spots[1], 1.5, CHEST).tolist() == [0]
+
+
+def test_the_table_gives_the_contrast_that_a_method_keeps():
+    nodule = disc(6) >= 0.5
+    truth, faint = (anatomy(SIZE) + contrast * nodule for contrast in (0.1, 0.07))
+    samples = (faint + 0.001 * np.random.default_rng(0).standard_normal((1, 40, SIZE, SIZE))).astype("f4")
+    record = reduced(samples) | {"truth": truth, "samples": samples, "labels": 2 * nodule, "pixel_mm": 1.0}
+    record |= {"kinds": np.array(["solid", "ground_glass"]), "diameters_mm": np.array([4.0, 6.0])}
+    table = nodule_table([record | observe(record, CHEST, 0.1)], RAW_QUANTILES, {}, CHEST)
+    (row,) = table.itertuples()
+    assert (row.kind, row.diameter_mm, row.n, row.miss_rate, row.mean_hu_coverage) == (
+        "ground_glass",
+        6,
+        1,
+        1,
+        0,
+    )
+    assert (row.contrast_kept, row.bias_hu) == pytest.approx((0.7, -120), rel=0.01)
+
+
+def slices(random, count, hidden):
+    """Of a sampler that is right but for a lesion of the contrast `hidden`, which it does not show."""
+    mean, records = anatomy(32), []
+    for _ in range(count):
+        labels = np.zeros(mean.shape, np.uint16)
+        left = random.integers(10, 19)
+        labels[10:13, left : left + 3] = 1
+        truth = mean + 0.004 * random.standard_normal(mean.shape) + random.uniform(0, hidden) * labels
+        measures = {f"measured_{name}": np.empty((0, 5)) for name in (MEAN, DIAMETER, DARK_SHARE)}
+        records.append(gaussian_record(mean, 0.004, truth) | {"labels": labels} | measures)
+    return records
+
+
+def test_lesion_holds_inside_unmarked_lesions_where_additive_does_not():
+    random, patients = np.random.default_rng(0), [*map(str, range(200))]
+    clean, inserted, test = slices(random, 200, 0), slices(random, 200, 0.03), slices(random, 200, 0.03)
+    fitted = calibrate(
+        clean, patients, domain=CHEST, procedures=["additive", "lesion"], with_nodules=inserted, **LEVELS
+    )
+    risks = zip(fitted["rules"], lesion_risks(fitted, test, patients, CHEST), strict=True)
+    inside = {fit["procedure"]: risk for fit, risk in risks if fit["chosen"]}
+    assert inside["additive"] > 0.6
+    assert 0.03 < inside["lesion"] <= 0.1
+    unmarked = {name: values for name, values in test[0].items() if name not in ("labels", "truth")}
+    width = np.ptp(apply_fit(chosen_fit(fitted, "lesion"), unmarked, CHEST), axis=0)
+    assert width[anatomy(32) == LUNG].min() > 1.3 * width[22, 6]
+
+
+def measures(random, patients):
+    """A patient's six nodules share a bias, so that they count as one."""
+    truth = 0.5 + 0.02 * random.standard_normal((patients, 1)) + 0.005 * random.standard_normal((patients, 6))
+    return np.stack(np.broadcast_arrays(0.5, 0.49, 0.51, 0.006, truth), axis=-1)
+
+
+def test_a_quantitys_guarantee_holds_over_repeated_calibrations():
+    random, risks = np.random.default_rng(1), []
+    new = measures(random, 20_000)
+    for seed in range(60):
+        records = [
+            {f"measured_{name}": one for name in (MEAN, DIAMETER, DARK_SHARE)}
+            for one in measures(random, 100)
+        ]
+        fit = calibrate_quantities(records, records, range(100), LEVELS, seed)[MEAN]
+        assert fit["n_units"] == 100
+        risks.append(1 - holds(MEAN, new, fit["lambda"]).mean())
+    assert 1 - holds(MEAN, new, None).mean() > 0.5
+    assert np.mean(np.array(risks) > 0.1) <= 0.05
+    assert np.mean(risks) > 0.02
+
+
+def test_patients_without_a_nodule_do_not_count():
+    found = measures(np.random.default_rng(0), 40)
+    found[20:] = np.nan
+    records = [{f"measured_{name}": one for name in (MEAN, DIAMETER, DARK_SHARE)} for one in found]
+    fit = calibrate_quantities(records, records, range(40), LEVELS, 0)[MEAN]
+    assert (fit["n_units"], fit["lambda"]) == (20, None)
+    assert "infeasible" in fit["status"]
