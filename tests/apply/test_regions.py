@@ -162,7 +162,7 @@ def test_calibrate_sets_the_quantities_again(study, scans_of, tmp_path):
     )
     assert old["mean"]["status"] == "ok"
     for name, fit in old.items():
-        assert new[name] == pytest.approx(fit, rel=0.02, abs=0.01)
+        assert new[name] == fit | {"lambda": pytest.approx(fit["lambda"], rel=0.02)}
 
 
 def test_the_flag_says_where_the_metal_is(study):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
-from ctuq.evaluation.nodules import count_invented, nodule_table, observe
+from ctuq.evaluation.nodule_draws import count_invented, observe
+from ctuq.evaluation.nodules import nodule_table
 from ctuq.evaluation.procedures import RAW_QUANTILES
 from ctuq.evaluation.quantities import calibrate_quantities, holds
 from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_organ, measure_regions
@@ -115,7 +117,7 @@ def measures(random, patients):
 def test_a_quantitys_guarantee_holds_over_repeated_calibrations():
     random, risks = np.random.default_rng(1), []
     new = measures(random, 20_000)
-    for seed in range(60):
+    for seed in range(100):
         records = [
             {f"measured_{name}": one for name in (MEAN, DIAMETER, DARK_SHARE)}
             for one in measures(random, 100)
@@ -124,7 +126,8 @@ def test_a_quantitys_guarantee_holds_over_repeated_calibrations():
         assert fit["n_units"] == 100
         risks.append(1 - holds(MEAN, new, fit["lambda"]).mean())
     assert 1 - holds(MEAN, new, None).mean() > 0.5
-    assert np.mean(np.array(risks) > 0.1) <= 0.05
+    # The bound is tight here: it fails in 48 of 1,000 calibrations.
+    assert np.sum(np.array(risks) > 0.1) <= binom.ppf(0.99, len(risks), 0.05)
     assert np.mean(risks) > 0.02
 
 

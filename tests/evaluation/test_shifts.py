@@ -105,3 +105,11 @@ def test_new_slices_are_flagged_at_nearly_and_at_most_the_stated_rate():
 
     thresholds = [review_threshold(scores(20), patients, 0.1)["threshold"] for _ in range(500)]
     assert 0.05 < (scores(2000)[:, None] > thresholds).mean() <= 0.1
+
+
+def test_the_peak_is_sought_in_the_body():
+    epistemic = np.zeros((32, 32))
+    epistemic[0:2, 0:5], epistemic[20:23, 9:12] = 1, 0.01
+    record = {"epistemic": epistemic, "mean": anatomy()}
+    assert shift_peak(record, None).row == 0
+    assert shift_peak(record, CHEST)[1:] == (21, 10)

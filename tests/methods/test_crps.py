@@ -7,10 +7,13 @@ import pytest
 import torch
 
 from ctuq.domains.chest.shifted_scans import shift
+from ctuq.methods.crps.lesions import add_lesions, faint_lesions
+from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import roughness, vary_texture
-from ctuq.methods.sampler import Batch, Latents
+from ctuq.methods.sampler import Batch, Latents, Measurement
 from ctuq.methods.training.batches import Batches, collate
 from ctuq.study.settings.resolve import resolve
+from tests.evaluation.simulation import anatomy
 from tests.methods.small import fit, model_of, slices, trained
 from tests.physics.scenes import phantom, scanner
 
@@ -68,3 +71,28 @@ def test_the_temperature_scales_the_spread():
         samples = model.sample(model.condition(batch.measurement()), 0, Latents(range(32)))
         spreads.append(samples.std(0)[batch.truth[0] > 0.2].mean())
     assert float(spreads[1] / spreads[0]) == pytest.approx(0.5, abs=0.03)
+
+
+def test_training_lesions_lie_in_the_lungs_and_in_the_sinogram():
+    ct, batch = scanner(), collate(slices(), scanner())
+    changed, cover = add_lesions(batch, 4, seed=0)
+    added = changed.truth - batch.truth
+    assert (added >= 0).all()
+    assert not added[cover == 0].any()
+    assert (batch.truth[cover > 0.9] < 0.125).float().mean() > 0.6
+    assert (added.flatten(1).amax(1) > 0.02).sum() >= 4
+    before, after = (one.sinogram - ct.project(one.truth[:, 0]) for one in (batch, changed))
+    torch.testing.assert_close(after, before, atol=1e-4, rtol=0)
+
+
+def test_the_last_move_restores_a_lesion_that_the_estimate_is_sure_is_absent():
+    ct, estimate = scanner(), torch.from_numpy(anatomy(64)).float()[None, None]
+    truth = estimate.clone()
+    truth[..., 22:25, 30:33] += 0.05
+    sinogram = ct.project(truth[:, 0])
+    rays = Rays(Measurement(sinogram, ct.fbp(sinogram)[:, None], ct), robust=False)
+    variance = torch.full_like(estimate, 0.002**2)
+    plain, move = rays.move(estimate, variance, 8)[0] - estimate, faint_lesions(rays, estimate, variance, 8)
+    assert plain[..., 22:25, 30:33].mean() < 0.8 * 0.05
+    assert move[..., 22:25, 30:33].mean() == pytest.approx(0.05, rel=0.1)
+    assert not move[..., 40:, :].any()

@@ -65,7 +65,7 @@ def make_study(
         options["enabled"] = name in samplers or (name == "fbpconvnet" and fbpconvnet)
     settings["methods"] |= {name: {"sampler": "mine.py:Mine", "enabled": True} for name in plugins}
     settings["ensemble"] |= {"seeds": list(seeds), "samples": DRAWS}
-    settings["shift"]["kinds"] = list(shifts)
+    settings["shift"]["kinds"], settings["nodules"]["enabled"] = list(shifts), False
     typed = validate(settings)
     methods = list(typed.specs)
     sizes = {"calibration": calibration, **dict.fromkeys(["test", *shifts], test)}

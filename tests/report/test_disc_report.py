@@ -29,7 +29,11 @@ def study(tmp_path_factory):
         shifts=[],
         calibration=14,
         test=14,
-        layer={"data": {"domain": "disc"}, "shift": {"kinds": []}, "rcps": {"epsilon": 0.3}},
+        layer={
+            "data": {"domain": "disc"},
+            "shift": {"kinds": []},
+            "rcps": {"epsilon": 0.3, "procedures": ["additive", "scaled", "krcps", "tissue", "entrywise"]},
+        },
     )
 
 

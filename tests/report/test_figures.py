@@ -21,7 +21,8 @@ def whole(studies):
 
 def test_the_set_of_figures_follows_the_settings(studies):
     whole, sparse, none = (set(Results(studies[name]).figures) for name in ("whole", "sparse", "no_sampler"))
-    assert {split_name(name)[0] for name in whole | sparse} == set(KINDS) - {"arcs"}  # of measured discs
+    # The workflow's tests draw those two, from measured discs and from inserted nodules.
+    assert {split_name(name)[0] for name in whole | sparse} == set(KINDS) - {"arcs", "nodules"}
     assert whole - sparse == {"metal-dps", "metal-crps"}
     assert sparse - whole == {"uncertainty-my_sampler"}
     assert none == {"reconstructions", "training", "cost", "workflow"}

@@ -45,7 +45,10 @@ def scored(smoke_study, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["ssim", "calibration", "rcps"])
 def test_the_tables_agree_in_every_row_and_column(smoke_study, scored, name):
-    theirs = select(read_table(smoke_study / "tables" / f"{name}.csv"), method=METHOD).reset_index(drop=True)
+    theirs = select(read_table(smoke_study / "tables" / f"{name}.csv"), method=METHOD)
+    if name == "rcps":  # samples alone mark no lesions
+        theirs = theirs[theirs["procedure"] != "lesion"].drop(columns="miss_lesion")
+    theirs = theirs.reset_index(drop=True)
     ours = read_table(scored / "tables" / f"{name}.csv")
     assert list(ours) == list(theirs)
     assert len(theirs) >= 3

@@ -80,7 +80,7 @@ def test_its_variance_is_decomposed_with_and_without_metal(study):
 
 def test_its_intervals_are_calibrated(study):
     rcps = rows(study, "rcps", chosen=True)
-    assert list(rcps["status"]) == ["ok"] * 5
+    assert list(rcps["status"]) == ["ok"] * 6
     assert (rcps["test_risk"] <= rcps["epsilon"]).all()
 
 

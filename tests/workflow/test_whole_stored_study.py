@@ -31,9 +31,11 @@ def tables(folder):
     return {path.name: pd.read_csv(path) for path in (folder / "tables").glob("*.csv")}
 
 
-def without_crc(table):
-    """The stored study is older than that bound's rows."""
-    return table[table["bound"] != "crc"].reset_index(drop=True) if "bound" in table else table
+def rows_of_the_release(table):
+    """The stored study is older than the bound crc and the procedure lesion."""
+    if "bound" not in table:
+        return table
+    return table[(table["bound"] != "crc") & (table["procedure"] != "lesion")].reset_index(drop=True)
 
 
 def check_maps(stored, folder, expected):
@@ -73,7 +75,7 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
         ]
     )
     now, then = (tables(one)["rcps.csv"] for one in (new, stored.folder / "calibrated"))
-    now = without_crc(now)
+    now = rows_of_the_release(now)
     columns = then.columns if folder == "study" else then.columns.drop("risk_of_old_rule")
     pd.testing.assert_frame_equal(now[columns], then[columns], rtol=2e-3, atol=1e-3)
     check_maps(stored, "new", "calibrated")
@@ -114,7 +116,7 @@ def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_c
     assert not (stored.study / "kept").exists()
     assert len(json.loads((stored.study / "study.json").read_text())["accepted_models"]) == 8
     for name in ("ssim.csv", "rcps.csv"):
-        now = without_crc(tables(stored.study)[name])[before[name].columns]
+        now = rows_of_the_release(tables(stored.study)[name])[before[name].columns]
         pd.testing.assert_frame_equal(now, before[name], rtol=2e-3, atol=5e-3)
     check_maps(stored, "study", "study")
     assert not stored.run("tables", "--accept-models").jobs

@@ -16,8 +16,7 @@ from ctuq.apply.target import Target
 from ctuq.datasets.measured_geometry import Setup
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import chosen_fit
-from ctuq.evaluation.predict import Predictor
-from ctuq.evaluation.predictions import without_samples
+from ctuq.evaluation.predict import Predictor, without_samples
 from ctuq.evaluation.probe import agrees, probe_maps
 from ctuq.evaluation.procedures import IntervalFit
 from ctuq.evaluation.region_measures import labels_in, measure_organ, measure_regions

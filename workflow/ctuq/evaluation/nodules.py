@@ -1,6 +1,6 @@
 """How a method fares inside nodules, and how often it draws one where there is none.
 
-The slices are those of `datasets.nodule_slices`, and `observe` keeps what the tables need of their samples.
+The slices are those of `datasets.nodule_slices`, and `nodule_draws` keeps what the tables need of them.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,50 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import Record, Records
 from ctuq.evaluation.procedures import RAW_QUANTILES, IntervalFit, Prediction
 from ctuq.evaluation.quantities import QUANTITIES, holds, interval, lambda_of
-from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_regions
+from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region
 from ctuq.layout import ANNOTATED
 from ctuq.stats.stretch import missed
 
-# Inventions are sought with a disc of this diameter, in so many draws of each member.
-_INVENTED_MM, _DRAWS_SEARCHED = 4.0, 4
 # Real nodules are grouped by size between these diameters.
 _SIZE_CLASSES_MM = (6, 10)
 _AVERAGED = {"bias_hu": "mean", "miss_rate": "mean", "mean_hu_coverage": "mean", "mean_hu_width": "median"}
 _AVERAGED |= {"diameter_coverage": "mean", "diameter_width_mm": "median"}
 _AVERAGED |= {"raw_miss_rate": "mean", "raw_mean_hu_coverage": "mean", "raw_mean_hu_width": "median"}
-
-
-def observe(record: Record, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
-    """From a record with `samples`: each nodule's measures, the inventions, and two samples to show."""
-    samples, pixel_mm = record["samples"], float(record["pixel_mm"])
-    draws = samples[:, :_DRAWS_SEARCHED].reshape(-1, *record["mean"].shape)
-    counts = count_invented(np.stack([record["mean"], *draws]), record["truth"], pixel_mm, domain)
-    return measure_regions(record, range(1, len(record["kinds"]) + 1), alpha) | {
-        "invented": np.array([counts[0], counts[1:].mean() if len(draws) > 1 else np.nan]),
-        "shown_samples": draws[[0, -1]],
-    }
-
-
-def count_invented(images: np.ndarray, truth: np.ndarray, pixel_mm: float, domain: Domain) -> np.ndarray:
-    """In each of (n, H, W) `images`: the places where a small disc is visibly brighter than a clear truth.
-
-    NaN if the slice does not show the organ.
-    """
-    if not (lesions := domain.lesions) or not (organ := lesions.organ(truth)).any():
-        return np.full(len(images), np.nan)
-    radius = _INVENTED_MM / 2 / pixel_mm
-    offsets = np.arange(-np.ceil(radius), np.ceil(radius) + 1)
-    disc = (radius + 0.5 - np.hypot(offsets, offsets[:, None])).clip(0, 1)
-    disc /= disc.sum()
-    clear = organ & (ndimage.correlate(truth, disc) < domain.to_scale(lesions.clear_below))
-    brighter = ndimage.correlate(images - truth, disc[None]) > lesions.visible_contrast / domain.span
-    return np.array([ndimage.label(one & clear, np.ones((3, 3)))[1] for one in brighter], float)
 
 
 def nodule_table(

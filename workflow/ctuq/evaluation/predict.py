@@ -185,3 +185,8 @@ def _residuals(scanner: Scanner, images: Tensor, sinogram: Tensor) -> np.ndarray
     """
     misfit = view_rms(scanner.project(images) - sinogram, scanner.measured_views(sinogram)).flatten()
     return (misfit / scanner.noise_level(sinogram).flatten().clamp_min(1e-12)).cpu().numpy()
+
+
+def without_samples(record: Record, measured: Record) -> Record:
+    """`record` with what was `measured` on its samples in their place."""
+    return {name: values for name, values in record.items() if name != "samples"} | dict(measured)

@@ -25,11 +25,6 @@ def std_map(record: Record, uncertainty: str) -> np.ndarray:
     return np.sqrt(record[uncertainty], dtype=np.float64)
 
 
-def without_samples(record: Record, measured: Record) -> Record:
-    """`record` with what was `measured` on its samples in their place."""
-    return {name: values for name, values in record.items() if name != "samples"} | dict(measured)
-
-
 def whole_methods(table: pd.DataFrame) -> pd.DataFrame:
     """The rows for each method as a whole: its one answer or its ensemble, and not a single member."""
     return table[table["member"].isin(["", ENSEMBLE])]

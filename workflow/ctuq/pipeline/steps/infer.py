@@ -7,10 +7,7 @@ import torch
 
 from ctuq.datasets.measured_record import read_measured
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation import nodules
-from ctuq.evaluation.predict import Predictor
-from ctuq.evaluation.predictions import without_samples
-from ctuq.evaluation.region_measures import measure_organ
+from ctuq.evaluation.predict import Predictor, without_samples
 from ctuq.io.records import Record, Records, record_writer, share
 from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS
 from ctuq.methods.building import load_models
@@ -57,11 +54,14 @@ def _predict(job: Job, device: torch.device) -> None:
 
 def _observer(name: str, job: Job) -> Callable[..., Record] | None:
     """What measures the draws of the set `name`, before they are dropped."""
-    if name in (*NODULE_SETS.values(), ANNOTATED):
-        return partial(nodules.observe, domain=domain_of(job.settings))
-    if name in NODULE_SETS and NODULE_SETS["calibration"] in job.outputs:
-        return partial(measure_organ, domain=domain_of(job.settings))
-    return None
+    has_nodules = name in (*NODULE_SETS.values(), ANNOTATED)
+    if not (has_nodules or (name in NODULE_SETS and NODULE_SETS["calibration"] in job.outputs)):
+        return None
+    # Here, since they need scipy, and the other sets only torch and numpy.
+    from ctuq.evaluation.nodule_draws import observe
+    from ctuq.evaluation.region_measures import measure_organ
+
+    return partial(observe if has_nodules else measure_organ, domain=domain_of(job.settings))
 
 
 def _with_own_rays(scanner: Scanner, records: Iterable[Record]) -> Iterator[tuple[Scanner, Iterable[Record]]]:
