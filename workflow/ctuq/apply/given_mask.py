@@ -10,12 +10,11 @@ from ctuq.errors import InputError
 from ctuq.io.arrays import SUFFIXES, Stack, open_stacks
 from ctuq.io.scans.masks import MaskVolume, checked_labels
 from ctuq.io.scans.staging import VOLUME_SUFFIX
+from ctuq.io.text import first_few
 from ctuq.io.unusable import Unusable, as_unusable
 
 # The (H, W) labels of each slice that has any, by the slice's row in the summary.
 Labels = dict[int, np.ndarray]
-
-_NAMED = 8
 
 
 def lay_mask(mask: Path | np.ndarray, inputs: Inputs, method: Method) -> Labels:
@@ -67,9 +66,8 @@ def _by_position(volume: MaskVolume, inputs: Inputs, method: Method) -> Labels:
     labels = {row: one for row, one in placed if one.any()}
     seen = {label for one in labels.values() for label in np.unique(one).tolist()}
     if lost := sorted(set(np.unique(volume.labels).tolist()) - seen - {0}):
-        names = ", ".join([*map(str, lost[:_NAMED]), *["..."] * (len(lost) > _NAMED)])
         raise Unusable(
             f"it does not lie on the scan: no slice passes through the region{'s' * (len(lost) > 1)} "
-            f"{names}; check that it was drawn on this scan, and saved with its position"
+            f"{first_few(lost)}; check that it was drawn on this scan, and saved with its position"
         )
     return labels

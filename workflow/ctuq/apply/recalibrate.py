@@ -115,7 +115,7 @@ def _versions(method: Method, inputs: Inputs, item: Item) -> list[Record]:
     settings, lesions = method.study.settings, method.domain.lesions
     if not (settings.has_nodules and lesions):
         return [item.measured]
-    pixel_mm = inputs.pixel_mm(item) or settings.scan.field_mm / settings.data.size
+    pixel_mm = inputs.pixel_mm(item) or settings.nominal_pixel_mm
     diameters_mm = settings.nodules.diameters_mm
     changed = with_nodules(lesions, item.scanner, item.measured, pixel_mm, diameters_mm, settings.seed)
     # Labels without a region still have the organ measured.

@@ -106,7 +106,7 @@ class RegionTable:
         settings, one = self._method.study.settings, sections[0]
         least, most = min(settings.nodules.diameters_mm), max(settings.nodules.diameters_mm)
         like = f"lung nodules like the inserted ones, of {least:g} to {most:g} mm"
-        diameter_mm = _diameter(one.pixels) * (one.pixel_mm or settings.scan.field_mm / settings.data.size)
+        diameter_mm = _diameter(one.pixels) * (one.pixel_mm or settings.nominal_pixel_mm)
         sized = least / _SIZE_FACTOR <= diameter_mm <= most * _SIZE_FACTOR
         alike = sized and one.where_lesions_grow and one.contrast > -_LEAST_CONTRAST
         unlike = "" if alike else f"the interval was calibrated on {like}, and this region is none"

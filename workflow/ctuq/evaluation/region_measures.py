@@ -44,12 +44,12 @@ class Region:
 
     def contrast(self, images: np.ndarray) -> np.ndarray:
         """Of the region's core against its surroundings."""
-        return images[:, *self._box][:, self._core].mean(1) - self.surroundings(images)
+        return self._core_mean(images) - self.surroundings(images)
 
     def diameter(self, images: np.ndarray) -> np.ndarray:
         """Of a disc as large as the connected area that is nearer to the core's value than the ring's."""
         patches, around = images[:, *self._box], self.surroundings(images)[:, None, None]
-        contrast = self.contrast(images)[:, None, None]
+        contrast = self._core_mean(images)[:, None, None] - around
         above_half = (patches - around - contrast / 2) * np.sign(contrast)
         zoom = int(np.clip(_ENLARGED // max(self._inside.shape), 1, 4))
         down, across = (
@@ -62,6 +62,9 @@ class Region:
         parts, count = ndimage.label(found, in_plane)
         joined = np.bincount(parts[:, core].ravel(), minlength=count + 1) > 0
         return 2 * np.sqrt((joined[parts] & found).sum((1, 2)) / np.pi) / zoom
+
+    def _core_mean(self, images: np.ndarray) -> np.ndarray:
+        return images[:, *self._box][:, self._core].mean(1)
 
 
 def labels_in(record: Record) -> list[int]:

@@ -2,9 +2,12 @@
 
 import re
 import sys
+from collections.abc import Iterable
+from itertools import islice
 
 # How a formula starts. The apostrophe is here so that the guard can be undone.
 _FORMULA = r"(?=[=+\-@\t\r'])"
+_MOST_LISTED = 8
 
 
 def as_text(name: str) -> str:
@@ -17,6 +20,12 @@ def printable(text: str) -> str:
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def first_few(names: Iterable[object]) -> str:
+    """For a message: text is quoted, and "..." stands for the rest of a long list."""
+    shown = [repr(name) for name in islice(names, _MOST_LISTED + 1)]
+    return ", ".join(shown[:_MOST_LISTED] + ["..."] * (len(shown) > _MOST_LISTED))
 
 
 def guard_formula(cell: object) -> object:

@@ -2,9 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from ctuq.errors import InputError
 from ctuq.io.arrays import TORCH_SUFFIXES, Stack, as_damaged, open_stacks
 from ctuq.io.own_arrays import STATED_RANGE, own_kind
+from ctuq.io.text import first_few
 from ctuq.io.unusable import Unusable
 from ctuq.stats.similarity import WINDOW
 
@@ -145,16 +145,11 @@ def _find(source: Path) -> tuple[list[_File], list[str]]:
             left = sorted({*groups[0], *groups[1]} - {file.path for file in files})
             note = (
                 f"Left out {len(left):,} of the folder's files, as ctuq's own or as torch files beside .npz "
-                f"files: {_listed(path.name for path in left)}."
+                f"files: {first_few(path.name for path in left)}."
             )
             return files, [note] if left else []
     found = "only ctuq's own results or weights" if any(groups) else "no .npz file and no .pt file"
     raise InputError(f"{source} holds {found}. Save a file for each image, with samples and truth.")
-
-
-def _listed(names: Iterable[str]) -> str:
-    shown = [repr(name) for name in islice(names, 9)]
-    return ", ".join(shown[:8] + ["..."] * (len(shown) > 8))
 
 
 def _layout(file: _File) -> tuple[int, tuple[int, ...]]:
@@ -197,7 +192,7 @@ def _check_arrays(file: _File) -> None:
     for name in ("samples", "truth"):
         if name in absent:
             raise InputError(
-                f"{file.path} has no array {name!r}, only [{_listed(file.stacks)}]. {_HOW_TO_SAVE}"
+                f"{file.path} has no array {name!r}, only [{first_few(file.stacks)}]. {_HOW_TO_SAVE}"
             )
         if (dtype := file.stacks[name].dtype).kind not in "buif":
             raise InputError(

@@ -31,7 +31,10 @@ def trunk(image: np.ndarray, pixel_mm: float) -> np.ndarray:
 
 def find_lungs(image: np.ndarray, pixel_mm: float) -> np.ndarray:
     """The large parts of the trunk that are below −500 HU, and so without their vessels and nodules."""
-    body = trunk(image, pixel_mm)
+    return _lungs_in(trunk(image, pixel_mm), image, pixel_mm)
+
+
+def _lungs_in(body: np.ndarray, image: np.ndarray, pixel_mm: float) -> np.ndarray:
     labels, _ = ndimage.label(body & (to_hu(image) < -500))
     large = np.bincount(labels.ravel()) * pixel_mm**2 >= _SMALLEST_LUNG_MM2
     return large[labels] & (labels > 0) & ~body.all()
@@ -56,7 +59,8 @@ def lesion_place(
     image: np.ndarray, pixel_mm: float, radius_mm: float, rng: np.random.Generator
 ) -> np.ndarray:
     """A random place with room for a lesion: in a lung, else in the body, else where the body is deepest."""
-    for organ in (find_lungs(image, pixel_mm), trunk(image, pixel_mm)):
+    body = trunk(image, pixel_mm)
+    for organ in (_lungs_in(body, image, pixel_mm), body):
         depth_mm = ndimage.distance_transform_edt(np.pad(organ, 1))[1:-1, 1:-1] * pixel_mm
         if depth_mm.max() > radius_mm:
             return rng.choice(np.argwhere(depth_mm > radius_mm))

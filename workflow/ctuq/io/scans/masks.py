@@ -51,7 +51,7 @@ class MaskVolume:
                 raise Unusable(f"its shape is {shape}, in place of three axes; save it as one label map")
             rows, columns, frames = sorted(volume.shape[:3], reverse=True)
             check_size(rows, columns, frames, volume.dtype.itemsize)
-            stored = volume.load().reshape(volume.shape[2::-1]).T
+            stored = volume.voxels()
             scaled = (volume.slope, volume.intercept) != (1, 0)
             self.labels = checked_labels(stored * volume.slope + volume.intercept if scaled else stored)
         self._origin, self._steps = volume.origin, volume.steps.copy()

@@ -61,6 +61,10 @@ class Volume:
     intercept: float = 0.0
     notice: str = ""
 
+    def voxels(self) -> np.ndarray:
+        """The stored values by (i, j, k). Any further axes must have the size 1."""
+        return self.load().reshape(self.shape[2::-1]).T
+
 
 def read_nifti(path: Path, pixels: Path) -> Volume:
     from nibabel.openers import Opener

@@ -25,7 +25,7 @@ def open_volume(root: Path, file: str) -> Scan:
     with staged(root, file) as (header, pixels):
         volume = read_header(header, pixels)
         axes = _checked_axes(volume)
-        stored = volume.load().reshape(volume.shape[2::-1]).T.transpose(axes[::-1])
+        stored = volume.voxels().transpose(axes[::-1])
     return Scan(
         "", "", len(stored), partial(_read_frame, volume, stored, volume.steps[axes]), notice=volume.notice
     )

@@ -269,6 +269,11 @@ class Settings(Section):
         return geometry_of(self.data.size, dict(self.scan))
 
     @property
+    def nominal_pixel_mm(self) -> float:
+        """For a slice whose file states no pixel size."""
+        return self.scan.field_mm / self.data.size
+
+    @property
     def measured(self) -> bool:
         """Whether the study's results are on measured discs, which both calibrate and test."""
         return self.data.source == "htc"
