@@ -39,20 +39,15 @@ methods:
     widths: [24, 32, 48]
     patch: 2
     latents: 3
-    stage_steps: [1000, 600, 600, 1000]
+    stage_steps: [800, 400, 400, 400, 400, 1000]
     iterations: 8
     batch_size: 10
     crop: 64
     learning_rate: 3.0e-3
-    # Off, as in the reference run: see "Small lesions" in docs/methods.md.
-    lesions: 0
-    gradient_input: false
-    robust: false
-    last_move: 0
   crps:
     <<: *crps
     batch_size: 8
-    temperature: 0.92
+    temperature: 0.87
 rcps: {bound: wsr}
 compute:
   data_jobs: 2
