@@ -36,6 +36,7 @@ if not plan.redraw:
 
 
 include: "workflow/rules/report.smk"
+include: "workflow/rules/compare.smk"
 
 
 if plan.settings.measured and not plan.redraw:

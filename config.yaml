@@ -12,7 +12,7 @@ data:
   patients: {validation: 100, calibration: 256, test: 100}  # all others are for training
   slices_per_patient: 1  # of each held-out patient; null for all
   train_slices: 11220  # at most; null for all
-  phantoms: {patients: 887, slices: 27, size: 256}
+  phantoms: {patients: 887, slices: 27, size: 256, texture: 0}  # texture 1 gives chests the fine detail of real scans
 
 download:
   folder: null  # shared by studies; null for downloads/ in the current folder
@@ -51,8 +51,9 @@ ensemble:
 methods:
   tv:  # least squares with a penalty on the total variation; it needs no training
     enabled: false
-    weight: 0.01  # of the penalty, against half the squared residual of one view
-    iterations: 300
+    weight: null  # of the penalty, against half the squared residual of one view; null to choose it on the validation patients
+    iterations: 2000  # at most;
+    tolerance: 2.0e-6  # a slice stops once one moves it by less than this, in root mean square
     highest: 1  # the largest value that a pixel may have, on the [0, 1] scale
   fbpconvnet:
     enabled: true
@@ -126,6 +127,33 @@ methods:
     learning_rate: 2.0e-3
     weight_decay: 0.01
     coherence_pixels: 3  # how far a draw's choice of material or air reaches
+  mc_dropout:
+    <<: &baseline
+      enabled: false
+      widths: [64, 96, 128, 192]
+      patch: 1
+      steps: 80000
+      batch_size: 15
+      crop: 128
+      learning_rate: 1.0e-3
+      weight_decay: 0.01
+    dropout: 0.1  # the share of channels that are dropped where each level enters the decoder
+    power: 1  # of the error in the loss: 1 for the absolute one, 2 for the squared
+  deep_ensemble:
+    <<: *baseline
+    beta: 0.5  # a pixel's likelihood is weighted by its variance to this power
+  quantile:
+    <<: *baseline
+    alpha: 0.1  # the ends are the quantiles at alpha / 2 and 1 - alpha / 2
+    power: 1  # of the estimate's error in the loss
+  diffusion:  # one training, as long as those of an ensemble together
+    <<: *baseline
+    steps: 400000
+    most_noise: 0.2  # standard deviations on the [0, 1] scale
+    least_noise: 0.002
+    sampling_steps: 20
+    iterations: 8  # of each step's move toward the sinogram; 0 for no move
+    draws: 128  # in place of ensemble.samples
 
 rcps:
   epsilon: 0.1
@@ -147,6 +175,11 @@ nodules:
   enabled: true  # insert nodules into the held-out slices, score every method in them, and calibrate what is measured in regions
   diameters_mm: [4, 6, 8]  # a slice gets a solid and a ground-glass one of each
   annotations: null  # a table of real nodules; null for the annotations.csv in the folder of scans, if there is one
+
+comparison:
+  leaderboard: true  # rank all methods, give constant-width intervals to those with one image, and write the compact tables
+  toolbox_pixels: 20000  # on so many, Uncertainty Toolbox checks Table 2 and recalibrates the variance; 0 for neither
+  ablation: false  # after the study, train one member of crps without each of its parts
 
 compute:
   data_jobs: 10  # jobs that share indexing, slicing and simulation

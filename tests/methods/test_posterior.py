@@ -62,3 +62,39 @@ def test_the_proper_score_recovers_the_posterior_mean_and_spread():
     error, spread = problem.errors(model)
     assert error < 0.15
     assert spread == pytest.approx(1, abs=0.1)
+
+
+def baseline(method, **options):
+    """With the problem that it was trained on."""
+    problem = GaussianPixels(side=8, spread=0.03, ct=scanner(8, kind="denoising"))
+    network = {"widths": [16], "patch": 1, "steps": 500, "batch_size": 16, "crop": None}
+    model = model_of(method, **network | {"learning_rate": 5e-3} | options)
+    fit(model, problem)
+    return problem, model
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [("deep_ensemble", {}), ("diffusion", {"sampling_steps": 6, "iterations": 0})]
+)
+def test_a_baseline_recovers_the_posterior_mean_and_spread(method, options):
+    problem, model = baseline(method, **options)
+    error, spread = problem.errors(model)
+    assert error < 0.15
+    assert spread == pytest.approx(1, abs=0.1)
+
+
+def test_dropout_recovers_the_mean_but_its_spread_is_not_the_posteriors():
+    problem, model = baseline("mc_dropout")
+    error, spread = problem.errors(model)
+    assert error < 0.15
+    assert 0.05 < spread < 0.5
+
+
+def test_quantile_regression_recovers_the_posteriors_quantiles():
+    problem, model = baseline("quantile")
+    batch, exact = problem.take(32), problem.spread / math.sqrt(2)
+    with torch.no_grad():
+        found = model.intervals(batch.measurement())
+    for end, deviations in zip(found, (-1.645, 0, 1.645), strict=True):
+        error = (end - (problem.mean + batch.fbp) / 2) / exact - deviations
+        assert error.square().mean().sqrt() < 0.2

@@ -1,5 +1,7 @@
 """Total variation against closed forms and a general-purpose minimiser."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,7 @@ from tests.physics.scenes import phantom, scanner, study_scanner
 
 def solved(ct, measured, **options):
     sinogram, fbp = (torch.from_numpy(measured[name])[None] for name in ("sinogram", "fbp"))
-    return TotalVariation(**options).solve(Measurement(sinogram, fbp[:, None], ct))[0].numpy()
+    return TotalVariation(**options).reconstruct(Measurement(sinogram, fbp[:, None], ct))[0, 0].numpy()
 
 
 def test_without_rays_it_is_scikit_images_denoiser():
@@ -44,3 +46,23 @@ def test_it_reaches_the_least_value_of_its_objective_in_the_measured_views(scan)
     ours = solved(ct, measured, weight=weight, highest=highest, iterations=600)
     assert (ours.min(), ours.max()) == (0, highest)
     assert objective(ours)[0] == pytest.approx(peer.fun, rel=0.003)
+
+
+def test_a_slice_stops_near_its_limit_whatever_its_neighbours_do():
+    ct = scanner(32)
+    measured = [measure_slice(ct, scale * phantom(0, 32)[0], 0) for scale in (0.2, 1)]
+    sinogram, fbp = (torch.tensor(np.stack([one[name] for one in measured])) for name in ("sinogram", "fbp"))
+    together = TotalVariation(weight=0.01).reconstruct(Measurement(sinogram, fbp[:, None], ct))[:, 0]
+    for image, one in zip(together, measured, strict=True):
+        np.testing.assert_allclose(image, solved(ct, one, weight=0.01), atol=1e-6)
+        limit = solved(ct, one, weight=0.01, tolerance=0, iterations=1500)
+        assert 0 < np.sqrt(np.mean(np.square(image.numpy() - limit))) < 3e-4
+
+
+@pytest.mark.parametrize("best", [0.0007, 0.01, 0.16])
+def test_tuning_ends_on_the_weight_that_validates_best(best):
+    model = TotalVariation()
+    rows = model.tune(lambda: {"validation_ssim": -abs(math.log(model.weight / best))})
+    assert abs(math.log2(model.weight / best)) <= 0.25
+    assert rows[-1]["weight"] == pytest.approx(model.state_dict()["weight"].item())
+    assert len(rows) < 10

@@ -23,6 +23,7 @@ _NO_AIDS = {"warm_steps": 0, "averaging": 0, "anchor": 0, "centre_critic": False
 _AIDS = {"warm_steps": 4, "averaging": 0.7, "anchor": 3, "centre_critic": True}
 _CRPS = _NETWORK | {"patch": 2, "crop": 16, "latents": 2, "stage_steps": [4, 4, 6], "iterations": 3}
 _CRPS |= {"region_weight": 1, "varied_texture": 0.5, "temperature": 1, "weight_decay": 3}
+_BASELINE = _NETWORK | {"patch": 2, "crop": 16, "steps": 8}
 
 # For each method, options that between them take every path of its training.
 CASES = {
@@ -41,6 +42,10 @@ CASES = {
     },
     "crps_shared": {"two heads": _CRPS | {"heads": 2, "pool_slices": 4, "pool_steps": 5}},
     "binary": {"small": _NETWORK | {"material": 0.5, "rounds": 2, "iterations": 3, "steps": 12}},
+    "mc_dropout": {"small": _BASELINE | {"dropout": 0.2, "power": 1.5}},
+    "deep_ensemble": {"small": _BASELINE | {"beta": 0.5}},
+    "quantile": {"small": _BASELINE | {"alpha": 0.2, "power": 1.5}},
+    "diffusion": {"small": _BASELINE | {"sampling_steps": 2, "iterations": 1}},
     "plug_in": {"any": {"sampler": f"{__file__}:PlugIn"}},
 }
 

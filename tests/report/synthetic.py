@@ -66,6 +66,7 @@ def make_study(
     settings["methods"] |= {name: {"sampler": "mine.py:Mine", "enabled": True} for name in plugins}
     settings["ensemble"] |= {"seeds": list(seeds), "samples": DRAWS}
     settings["shift"]["kinds"], settings["nodules"]["enabled"] = list(shifts), False
+    settings["comparison"] |= {"leaderboard": False, "toolbox_pixels": 0}
     typed = validate(settings)
     methods = list(typed.specs)
     sizes = {"calibration": calibration, **dict.fromkeys(["test", *shifts], test)}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from ctuq.evaluation.toolbox import toolbox_metrics
 from ctuq.stats.calibration import (
     LEVELS,
     METRICS,
@@ -11,7 +12,6 @@ from ctuq.stats.calibration import (
     pixel_sums,
 )
 from ctuq.stats.variance import decompose
-from tests.stats.peers import toolbox_metrics
 
 
 def gaussians(count, bias=0.0, error=1.0):

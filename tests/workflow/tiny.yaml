@@ -13,4 +13,5 @@ methods:
 rcps: {procedures: [additive]}
 shift: {kinds: []}
 nodules: {enabled: false}
+comparison: {leaderboard: false, toolbox_pixels: 0}
 compute: {validations: 2, batch_draws: 20}

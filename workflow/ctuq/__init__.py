@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ctuq.apply.api import load_study
+    from ctuq.methods.kinds import ImageMethod, IntervalMethod, Untrained
     from ctuq.methods.sampler import Batch, Latents, Measurement, Sampler, Step
     from ctuq.stats.bounds import upper_bound
     from ctuq.stats.calibration import calibration_metrics
@@ -16,10 +17,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Batch",
+    "ImageMethod",
+    "IntervalMethod",
     "Latents",
     "Measurement",
     "Sampler",
     "Step",
+    "Untrained",
     "calibrate_rcps",
     "calibration_metrics",
     "decompose",
@@ -31,6 +35,7 @@ __all__ = [
 # Loaded on first use, so that the command line and the Snakefile start without numpy.
 _MODULES = {
     **dict.fromkeys(["Batch", "Latents", "Measurement", "Sampler", "Step"], "ctuq.methods.sampler"),
+    **dict.fromkeys(["ImageMethod", "IntervalMethod", "Untrained"], "ctuq.methods.kinds"),
     "calibrate_rcps": "ctuq.stats.rcps",
     "calibration_metrics": "ctuq.stats.calibration",
     "decompose": "ctuq.stats.variance",

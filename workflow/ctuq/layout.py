@@ -5,7 +5,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent
 # A wheel carries the Snakefile and its files inside the package.
 ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
-PRESETS = ("smoke", "demo", "cpu", "paper", "htc")
+PRESETS = ("smoke", "demo", "cpu", "paper", "htc", "compare")
+# A preset that is laid over another, and so may take over a study of that one.
+EXTENDS = {"compare": "cpu"}
 TARGETS = ("all", "data", "train", "scores", "tables", "figures", "report")
 SPLITS = ("train", "validation", "calibration", "test")
 # The set of the measured discs, which both calibrates and tests a study whose data.source is htc.

@@ -7,6 +7,7 @@ download: {archives: 1}
 scan: {oversample: 2}
 ensemble: {samples: 16}
 methods:
+  tv: {enabled: true}
   fbpconvnet:
     widths: [24, 48, 64]
     patch: 2

@@ -3,9 +3,10 @@ data:
   source: phantoms
   size: 128
   patients: {validation: 4, calibration: 190, test: 16}
-  phantoms: {patients: 290, slices: 1, size: 128}
+  phantoms: {patients: 290, slices: 1, size: 128, texture: 1}
 ensemble: {samples: 8}
 methods:
+  tv: {enabled: true}
   fbpconvnet:
     widths: [16, 24, 32]
     patch: 2

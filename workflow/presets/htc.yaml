@@ -22,7 +22,7 @@ scan:
   linearisation: [-0.0157, 0.851, -0.0537, 0.0623]
 ensemble: {seeds: [0, 1, 2, 3], samples: 16}
 methods:
-  tv: {enabled: true, weight: 0.001, iterations: 1000, highest: 0.66}
+  tv: {enabled: true, weight: 0.001, iterations: 1000, tolerance: 0, highest: 0.66}
   fbpconvnet: {enabled: false}
   dps: {enabled: false}
   binary: {enabled: true, steps: 2000}

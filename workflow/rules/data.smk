@@ -12,7 +12,7 @@ if plan.settings.data.splits == str(plan.request.study / SLICES["slices"]):
 rule data:
     input:
         plan.target(
-            *map(plan.measurements, dict.fromkeys([*SPLITS, *plan.sets(sampler=True)])), SLICES.values()
+            *map(plan.measurements, dict.fromkeys([*SPLITS, *plan.sets(intervals=True)])), SLICES.values()
         ),
     localrule: True
 

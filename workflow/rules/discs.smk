@@ -35,7 +35,7 @@ rule segment_discs:
         plan.inputs(
             "segment",
             **{name: predictions_of(plan.samplers, name) for name in ("calibration", "test")},
-            **{name + "_slices": "data/splits/" + name + ".csv" for name in plan.sets(sampler=True)},
+            **{name + "_slices": "data/splits/" + name + ".csv" for name in plan.sets(intervals=True)},
             measured=predictions_of(plan.methods, "measured"),
             masks=rules.load_discs.output.masks,
             rcps=expand("scores/{method}/rcps.csv", method=plan.samplers),

@@ -54,12 +54,22 @@ rule calibrate_intervals:
         "logs/calibrate/{method}.log",
     benchmark:
         "benchmarks/calibrate/{method}.tsv"
+    wildcard_constraints:
+        method=plan.method_pattern(lambda spec: spec.has_intervals),
     resources:
         **plan.resources("evaluate"),
     params:
         job=plan.job("calibrate", *CALIBRATION_SETTINGS),
     shell:
         STEP
+
+
+# One image gets intervals of constant width: the floor that the other methods must beat.
+use rule calibrate_intervals as calibrate_constant_width with:
+    input:
+        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test", *[*WITH_NODULES][1:])),
+    wildcard_constraints:
+        method=plan.method_pattern(lambda spec: not spec.has_intervals),
 
 
 rule detect_shifts:
@@ -92,7 +102,7 @@ rule describe_study:
         plan.inputs(
             "describe",
             scores=expand("scores/{method}/ssim.csv", method=plan.methods),
-            reviews=expand("scores/{method}/review.json", method=plan.samplers),
+            reviews=expand("scores/{method}/review.json", method=plan.settings.with_intervals),
             models=plan.model_files("model.json"),
         ),
     output:
@@ -119,6 +129,7 @@ rule describe_study:
             "ensemble",
             "rcps",
             "shift",
+            "comparison",
             "nodules.enabled",
             "nodules.diameters_mm",
             runtime_settings=["data", "download", "nodules", "methods", "compute", "cluster"],

@@ -17,17 +17,17 @@ rule draw_samples:
         plan.inputs(
             "infer",
             **SCANNERS,
-            **measurements(plan.sets(sampler=True)),
+            **measurements(plan.sets(intervals=True)),
             weights=lambda w: plan.model_files("weights.pt", [w.method]),
         ),
     output:
-        **predictions([*plan.sets(sampler=True), "probe"]),
+        **predictions([*plan.sets(intervals=True), "probe"]),
     log:
         "logs/infer/{method}-{part}.log",
     benchmark:
         "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
-        method=plan.method_pattern(samples=True),
+        method=plan.method_pattern(lambda spec: spec.has_intervals),
     threads: plan.settings.compute.threads
     resources:
         **plan.resources("infer", gpu=True),
@@ -49,18 +49,18 @@ rule apply_fbpconvnet:
     input:
         plan.inputs(
             "infer",
-            **measurements(plan.sets(sampler=False)),
+            **measurements(plan.sets(intervals=False)),
             scanner=SCANNERS["scanner"],
             weights=lambda w: plan.model_files("weights.pt", [w.method]),
         ),
     output:
-        **predictions(plan.sets(sampler=False)),
+        **predictions(plan.sets(intervals=False)),
     log:
         "logs/infer/{method}-{part}.log",
     benchmark:
         "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
-        method=plan.method_pattern(samples=False, trains=True),
+        method=plan.method_pattern(lambda spec: not spec.has_intervals and spec.trains),
     threads: plan.settings.compute.threads
     resources:
         **plan.resources("infer", gpu=True),
@@ -74,7 +74,7 @@ rule apply_fbpconvnet:
 
 use rule apply_fbpconvnet as apply_fbp with:
     wildcard_constraints:
-        method=plan.method_pattern(samples=False, trains=False),
+        method=plan.method_pattern(lambda spec: not spec.has_intervals and not spec.trains),
     threads: 1
     resources:
         **plan.resources("data"),

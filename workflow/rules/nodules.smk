@@ -62,7 +62,7 @@ rule score_nodules:
             inserted=predictions_of(plan.methods, NODULE_SETS["test"]),
             annotated=predictions_of(plan.methods, ANNOTATED) if plan.scans.annotations else [],
             test_slices="data/splits/test.csv",
-            rules=expand("scores/{method}/rules.json", method=plan.samplers),
+            rules=expand("scores/{method}/rules.json", method=plan.settings.calibrated),
         ),
     output:
         tables=table_files(NODULE_TABLES),

@@ -2,7 +2,15 @@
 
 from ctuq.domains.choice import domain_of
 from ctuq.report.figures.catalogue import about, figure_names
-from ctuq.study.result_files import JOINED, SUMMARY, TABLES, results, table_names, tabulated
+from ctuq.study.result_files import (
+    JOINED,
+    TABLES,
+    paper_files,
+    results,
+    summary_files,
+    table_names,
+    tabulated,
+)
 
 RESULTS = results(plan.settings)
 TABLE_FILES = expand("tables/{name}.{suffix}", name=table_names(plan.settings), suffix=["csv", "md", "tex"])
@@ -16,9 +24,12 @@ FIGURES = figure_names(
 )
 FIGURE_FILES = expand("figures/{name}.{suffix}", name=FIGURES, suffix=["png", "pdf"])
 CALIBRATIONS = expand(
-    "scores/{method}/{name}", method=plan.samplers, name=["rules.json", "review.json", "probe.npz"]
+    "scores/{method}/{name}",
+    method=plan.settings.with_intervals,
+    name=["rules.json", "review.json", "probe.npz"],
 )
-FINISHED = ["report.html", "headline.txt", *FIGURE_FILES]
+PAPER_FILES = paper_files(plan.settings)
+FINISHED = ["report.html", "headline.txt", *FIGURE_FILES, *PAPER_FILES]
 if not plan.redraw:
     FINISHED += [*RESULTS, *TABLE_FILES, *CALIBRATIONS]
     # Lost weights come back from their checkpoint. A model that was deleted whole is not trained unasked.
@@ -73,8 +84,13 @@ if not plan.redraw:
                 )
                 + expand(
                     "scores/{method}/{name}.csv",
-                    method=plan.samplers,
-                    name=["rcps", "losses", "risk_curves", "blocks", "shift", "shift_scores"],
+                    method=plan.settings.calibrated,
+                    name=["rcps", "losses", "risk_curves", "blocks"],
+                )
+                + expand(
+                    "scores/{method}/{name}.csv",
+                    method=plan.settings.with_intervals,
+                    name=["shift", "shift_scores"],
                 ),
                 predictions=predictions_of(plan.samplers, plan.held_out["test"]),
                 models=plan.model_files("model.json"),
@@ -113,7 +129,7 @@ if not plan.redraw:
                 models=plan.model_files("model.json"),
             ),
         output:
-            **SUMMARY,
+            **summary_files(plan.settings),
         log:
             "logs/summarise.log",
         benchmark:

@@ -25,6 +25,8 @@ rule train_model:
         "logs/train/{method}-{seed}.log",
     benchmark:
         "benchmarks/train/{method}-{seed}.tsv"
+    wildcard_constraints:
+        method=plan.method_pattern(lambda spec: not spec.tuned),
     priority: 1
     threads: plan.settings.compute.threads
     resources:
@@ -40,3 +42,9 @@ rule train_model:
         ),
     shell:
         STEP
+
+
+# In place of a training, this chooses a setting on the validation patients, such as the weight of tv.
+use rule train_model as tune_setting with:
+    wildcard_constraints:
+        method=plan.method_pattern(lambda spec: spec.tuned),

@@ -23,8 +23,9 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
     peak: list[Any] = [None, None, np.nan, np.nan]
     if truth is not None:
         (ssim,), (mse,) = Reference(truth).compare(record["mean"][None])
-    if method.samples:
+    if method.spec.samples:
         maps |= {name: std_map(record, name) * domain.span for name in UNCERTAINTIES}
+    if method.spec.has_intervals:
         score, row, column = method.peak(record)
         place = item.place
         x, y, _ = place.origin + place.pixel_mm * np.array([column, row]) @ place.direction
@@ -50,7 +51,7 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
         "frame": int(item.frame),
         "z": item.z,
         "other_measurement": (
-            method.samples
+            method.spec.has_intervals
             and other_measurement(method.fitted, method.scanner, item.scanner, item.measured["sinogram"])
         )
         or "",

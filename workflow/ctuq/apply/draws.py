@@ -17,7 +17,7 @@ FOLDER = "samples"
 
 
 def check_sampler(method: Method) -> None:
-    if not method.samples:
+    if not method.spec.samples:
         others = ", ".join(method.study.settings.samplers) or "another study"
         raise InputError(f"{method.name} gives one answer, and so no samples. Choose from {others}.")
 

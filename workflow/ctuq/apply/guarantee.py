@@ -10,7 +10,7 @@ from ctuq.evaluation.promise import promise
 def guarantee(method: Method, others: Sequence[str]) -> str:
     """`others` has for each slice its measurement in words, or "" if λ was set for that one."""
     subject, foreign = method.domain.subject, [one for one in others if one]
-    if not method.samples:
+    if not method.spec.has_intervals:
         return f"{method.name} gives one answer: no uncertainty, no interval and no guarantee."
     if method.fit is None:
         procedure, fits = method.study.settings.rcps.procedure, method.fitted["rules"]

@@ -17,6 +17,7 @@ from ctuq.datasets.measured_geometry import Setup
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.intervals import chosen_fit
 from ctuq.evaluation.predict import Predictor, without_samples
+from ctuq.evaluation.predictions import uncertainties_of
 from ctuq.evaluation.probe import agrees, probe_maps
 from ctuq.evaluation.procedures import IntervalFit
 from ctuq.evaluation.region_measures import labels_in, measure_organ, measure_regions
@@ -59,7 +60,7 @@ class Method:
     """`fit` gives the delivered intervals, and `threshold` the review flag. Either may be None."""
 
     def __init__(self, study: StoredStudy, name: str) -> None:
-        self.study, self.name, self.samples = study, name, study.settings.specs[name].samples
+        self.study, self.name, self.spec = study, name, study.settings.specs[name]
         settings, self.options = study.settings, study.settings.options(name)
         self.domain = domain_of(settings.model_dump())
         self._verified = verify(study, name)
@@ -67,7 +68,7 @@ class Method:
         self.fitted: dict[str, Any] = {}
         self.review: dict[str, Any] = {}
         self.fit: IntervalFit | None = None
-        if self.samples:
+        if self.spec.has_intervals:
             self.fitted, self.review = (read_json(study.folder / at) for at in study.calibration_files(name))
             self.fit = chosen_fit(self.fitted, settings.rcps.procedure)
         self.threshold: float | None = self.review.get("threshold")
@@ -82,9 +83,7 @@ class Method:
             self.scanner = Scanner.load(study.folder / SCANNER, device)
             weights = [study.folder / path for path in study.weights(name)]
             models = load_models(name, self.options, weights, device, compiled)
-        self._predictor = Predictor.of(
-            models, settings.model_dump(exclude=None if self.samples else {"ensemble"})
-        )
+        self._predictor = Predictor.of(models, settings.model_dump(), name)
 
     @cached_property
     def probe(self) -> Record:
@@ -95,7 +94,7 @@ class Method:
     @cached_property
     def changed(self) -> str | None:
         """Why the method is not the one that was calibrated, if it is not."""
-        if not self.samples:
+        if not self.spec.has_intervals:
             return None
         if self.tracked != self._verified.sampling.content:
             return "its tracked files have changed"
@@ -133,11 +132,12 @@ class Method:
     def samples_shape(self) -> tuple[int, ...]:
         """The (members, draws, H, W) of a sampler's slice."""
         members, side = sum(model.members for model in self._predictor.models), self.scanner.geometry.size
-        return members, self.study.settings.ensemble.samples, side, side
+        return members, self._predictor.samples or 1, side, side
 
     def peak(self, record: Record) -> Peak:
         """Sought where the calibration sought those that set the `threshold`."""
-        return shift_peak(record, self.domain if IN_BODY.items() <= self.review.items() else None)
+        domain = self.domain if IN_BODY.items() <= self.review.items() else None
+        return shift_peak(record, domain, uncertainties_of(record)[0])
 
     def predict(self, scanner: Scanner, measured: Record, keep_samples: bool = False) -> Record:
         """If `measured` holds `labels`, the record has the measures of those regions and of the organ."""

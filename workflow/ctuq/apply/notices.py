@@ -10,11 +10,11 @@ RESEARCH_ONLY = "This is research software. It is not a medical device, and is n
 def cautions(method: Method) -> Iterator[str]:
     if method.fit is not None and method.study.calibrated_on_phantoms:
         yield "The calibration set was generated phantoms, so the guarantee says nothing about real scans."
-    if method.samples and method.threshold is None:
+    if method.spec.has_intervals and method.threshold is None:
         yield f"No slice can be flagged for review: the threshold {method.review['reason']}."
     elif method.changed and method.fit is None:
         yield f"Do not rely on the review flag: {method.name} has changed, since {method.changed}."
-    if method.samples and (changed := method.unchecked_code):
+    if method.spec.has_intervals and (changed := method.unchecked_code):
         first, *others = changed
         files = f"{first} and {len(others)} more" if others else first
         yield (

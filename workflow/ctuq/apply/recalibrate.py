@@ -17,6 +17,7 @@ from ctuq.datasets.nodule_slices import with_nodules
 from ctuq.datasets.splits import spread_slices
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import assess, calibrate, chosen_fit
+from ctuq.evaluation.predictions import uncertainties_of
 from ctuq.evaluation.probe import write_probe
 from ctuq.evaluation.shifts import IN_BODY, review_threshold, shift_peak
 from ctuq.io.output_folder import OutputFolder
@@ -55,7 +56,7 @@ def recalibrate(
     dropped = {name for name, options in settings["methods"].items() if not options.get("enabled", True)}
     loaded = [Method(study, name) for name in study.methods if name not in dropped]
 
-    first = next(method for method in loaded if method.samples)
+    first = next(method for method in loaded if method.spec.has_intervals)
     given = from_paths([data], first.target, out.earlier(), centre_bin)
     seen, (found, slices) = seen_slices(study), scans_or_pairs(data, given)
     unfit = unfit_patients(slices, seen)
@@ -66,7 +67,7 @@ def recalibrate(
 
     with out.staging(resumable=True):
         # For each sampler and slice, the files of its `_versions`.
-        files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.samples}
+        files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.spec.has_intervals}
         patients, beams = [], []
         for item in only(found, chosen).items(first):
             versions = _versions(first, found, item)
@@ -98,7 +99,7 @@ def recalibrate(
 
 
 def _new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[str, Any]) -> dict[str, Any]:
-    samplers, settings = study.settings.samplers, study.settings.model_dump(mode="json")
+    samplers, settings = study.settings.with_intervals, study.settings.model_dump(mode="json")
     kept = [*map(study.choose, methods)] or samplers
     if plain := [name for name in kept if name not in samplers]:
         raise InputError(f"{plain[0]} has no intervals to calibrate. Choose from {', '.join(samplers)}.")
@@ -141,7 +142,7 @@ def _fit(
     if (fit := chosen_fit(fitted, settings["rcps"]["procedure"])) is None:
         status = next(one["status"] for one in fitted["rules"] if one["chosen"])
         raise InputError(f"The calibration of {method.name} is {status}. Add patients, or raise --epsilon.")
-    peaks = [shift_peak(record, domain).score for record in records]
+    peaks = [shift_peak(record, domain, uncertainties_of(record)[0]).score for record in records]
     review = review_threshold(peaks, patients, settings["shift"]["false_alarm"]) | IN_BODY
     for path, content in zip(method.study.calibration_files(method.name), (fitted, review), strict=True):
         write_json(stage / path, content)

@@ -130,8 +130,8 @@ class RegionTable:
         return under_bound(fitted, f"{limit}, on average over {whose} like the calibration set's.")
 
     def _void(self, row: Mapping[str, Any]) -> str:
-        if not self._method.samples:
-            return f"{self._method.name} gives one answer, and no interval"
+        if not self._method.spec.samples:
+            return f"{self._method.name} gives no samples, and so no interval for a region"
         if self._method.changed:
             return f"{self._method.name} is not the sampler that was calibrated"
         if row["other_measurement"]:

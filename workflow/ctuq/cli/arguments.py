@@ -45,6 +45,7 @@ def _run(parser: ArgumentParser) -> None:
     add("--splits", type=Path, metavar="FILE", help="a table of patient and split")
     add("--out", type=Path, metavar="DIR", help="the study folder (default results/PRESET)")
     repeatable("--set", metavar="KEY=VALUE", help="change a setting; the value is YAML")
+    repeatable("--over", metavar="KEY=[A,B]", help="run a study for each value; repeat it for a grid")
     repeatable("--configfile", type=Path, metavar="FILE", help="a YAML file of settings")
     add("--slurm", action="store_true", help="submit the jobs to a SLURM cluster")
     add("-n", "--dry-run", action="store_true", help="list the jobs, and run none")

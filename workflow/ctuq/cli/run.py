@@ -1,18 +1,67 @@
 """`ctuq run`."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ctuq.errors import InputError
 from ctuq.layout import PRESETS, TARGETS
 from ctuq.pipeline.launcher import launch
-from ctuq.pipeline.request import make_request
+from ctuq.pipeline.request import Request, make_request
+from ctuq.pipeline.sweeps.grid import read_grid
+from ctuq.pipeline.sweeps.sweep import Command, ablate, sweep
 from ctuq.study.settings.layers import from_file, from_mapping, from_pair
+from ctuq.study.settings.resolve import resolve
+
+_DEFAULT = "demo"
 
 
 def run(arguments: Namespace, flags: Sequence[str]) -> None:
-    words = list(arguments.words)
+    preset, targets = _preset_and_targets(arguments.words)
+    paths = {"data.path": arguments.data, "data.splits": arguments.splits}
+    paths = {key: path for key, path in paths.items() if path is not None}
+    layers = [
+        *map(from_file, arguments.configfile),
+        *map(from_pair, arguments.set),
+        from_mapping(paths, Path()),
+    ]
+
+    def request_for(changes: Mapping[str, Any], out: Path | None) -> Request:
+        own = [*layers, from_mapping(changes, Path())]
+        request = make_request(preset, _DEFAULT, out, own, targets, arguments.accept_models)
+        request.slurm, request.settings_files = (
+            arguments.slurm,
+            [path.resolve() for path in arguments.configfile],
+        )
+        return request
+
+    command = Command(
+        (arguments.out or Path("results", preset or _DEFAULT)).resolve(),
+        [*filter(None, [preset]), *_options(arguments)],
+        targets or ["all"],
+        flags,
+        arguments.dry_run,
+        request_for,
+        lambda changes: resolve(preset or _DEFAULT, [*layers, from_mapping(changes, Path())]),
+    )
+    if arguments.over:
+        grid = read_grid(arguments.over)
+        if twice := sorted(paths.keys() & grid[0].keys()):
+            raise InputError(
+                f"--over varies {twice[0]}, which --data or --splits sets as well. Leave that out."
+            )
+        return sweep(command, grid)
+    request = request_for({}, arguments.out)
+    ran, headline = launch(request, command.targets, arguments.dry_run, flags), request.study / "headline.txt"
+    if ran and headline.exists() and (request.redraw or {"all", "report"} & {*command.targets}):
+        print(f"\n{headline.read_text(encoding='utf-8').rstrip()}\n\nReport: {request.study / 'report.html'}")
+    if request.settings.comparison.ablation and "all" in command.targets and not flags:
+        ablate(command, request.settings)
+
+
+def _preset_and_targets(typed: Sequence[str]) -> tuple[str | None, list[str]]:
+    words = list(typed)
     preset = words.pop(0) if words and words[0] in PRESETS else None
     for word in words:
         if word in PRESETS:
@@ -21,17 +70,16 @@ def run(arguments: Namespace, flags: Sequence[str]) -> None:
             raise InputError(
                 f"{word!r} is neither a preset ({', '.join(PRESETS)}) nor a target ({', '.join(TARGETS)})."
             )
-    paths = {"data.path": arguments.data, "data.splits": arguments.splits}
-    layers = [
-        *map(from_file, arguments.configfile),
-        *map(from_pair, arguments.set),
-        from_mapping({key: path for key, path in paths.items() if path is not None}, Path()),
-    ]
-    request = make_request(preset, "demo", arguments.out, layers, words, arguments.accept_models)
-    request.slurm, request.settings_files = arguments.slurm, [path.resolve() for path in arguments.configfile]
-    ran, headline = (
-        launch(request, words or ["all"], arguments.dry_run, flags),
-        request.study / "headline.txt",
-    )
-    if ran and headline.exists() and (request.redraw or not words or {"all", "report"} & {*words}):
-        print(f"\n{headline.read_text(encoding='utf-8').rstrip()}\n\nReport: {request.study / 'report.html'}")
+    return preset, words
+
+
+def _options(arguments: Namespace) -> list[str]:
+    """Those that every condition of a sweep is run with."""
+    values = {
+        "data": [arguments.data],
+        "splits": [arguments.splits],
+        "configfile": arguments.configfile,
+        "set": arguments.set,
+    }
+    words = [f"--{name}={value}" for name, own in values.items() for value in own if value is not None]
+    return words + ["--slurm"] * arguments.slurm + ["--accept-models"] * arguments.accept_models

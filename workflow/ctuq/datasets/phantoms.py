@@ -12,16 +12,25 @@ from ctuq.seeds import derive_seed
 
 
 def write_phantoms(
-    folder: Path, domain: Domain, *, patients: int, slices: Callable[[int], int], size: int, seed: int
+    folder: Path,
+    domain: Domain,
+    *,
+    patients: int,
+    slices: Callable[[int], int],
+    size: int,
+    seed: int,
+    texture: float = 0.0,
 ) -> None:
     """Write `slices(i)` DICOM files for each patient i, as folder/<id>/NNN.dcm. A seed fixes the bytes."""
     for i in range(patients):
-        _write_patient(folder, domain, f"phantom-{i:04d}", slices(i), size, seed)
+        _write_patient(folder, domain, f"phantom-{i:04d}", slices(i), size, seed, texture)
 
 
-def _write_patient(folder: Path, domain: Domain, patient: str, slices: int, size: int, seed: int) -> None:
+def _write_patient(
+    folder: Path, domain: Domain, patient: str, slices: int, size: int, seed: int, texture: float
+) -> None:
     rng = np.random.default_rng(derive_seed(seed, "phantom", patient))
-    phantom = domain.draw_phantom(rng)
+    phantom = domain.draw_phantom(rng, texture) if texture and domain.lesions else domain.draw_phantom(rng)
     pixel_mm = phantom.field_mm / size
     corner_mm = -pixel_mm * (size - 1) / 2
     # With a random start, patients of one slice show every level of the object between them.

@@ -74,7 +74,7 @@ class Domain:
         fill_padding: From a slice's values and the mask that its header calls padding, to the values to use.
         value_fault: From a slice's finite values to the reason why they cannot be in `unit`, or "".
         intercept_fault: Likewise, but only for a wrong offset, which rules out the slice's whole volume.
-        draw_phantom: From a random generator to a generated object.
+        draw_phantom: From a random generator to a generated object. A chest also takes its `texture`.
         shift: `shift(kind, scanner, truth, pixel_mm, seed, options, fine)` measures a slice again, under a
             change that training never saw. `fine` is the slice on the simulation's finer grid, or None.
         remarks: The report's sentences that compare with the sources' numbers, if those are of this domain.
@@ -103,7 +103,7 @@ class Domain:
     fill_padding: Callable[[np.ndarray, np.ndarray], np.ndarray]
     value_fault: Callable[[np.ndarray], str]
     intercept_fault: Callable[[np.ndarray], str]
-    draw_phantom: Callable[[np.random.Generator], Phantom]
+    draw_phantom: Callable[..., Phantom]
     shift: Callable[..., dict[str, np.ndarray]]
     remarks: Mapping[str, str]
     subject: str = "object"

@@ -36,7 +36,7 @@ def collect_close_ups(
         maps = {"truth": shown["truth"], "mask": mask}
         for method, own in records.items():
             maps[f"{method}/mean"] = (record := own[index])["mean"]
-            if "lower" in record:
+            if "aleatoric" in record:
                 maps[f"{method}/samples"] = record["shown_samples"]
                 maps[f"{method}/interval"] = np.stack(
                     apply_fit(fits[method] or RAW_QUANTILES, record, domain)

@@ -10,7 +10,7 @@ import pandas as pd
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.stats.calibration import SUMS, metrics_from_sums
+from ctuq.stats.calibration import LEVELS, SUMS, metrics_from_sums
 from ctuq.stats.jackknife import (
     Estimate,
     difference_interval,
@@ -47,7 +47,7 @@ def differences(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
     if len({tuple(sorted(rows["patient"].astype(str))) for rows in groups.values()}) != 1:
         raise InputError("Paired differences need every method scored on the same slices. Score them again.")
     count = slices["patient"].astype(str).nunique()
-    values = {entry: _metric_replicates(rows, domain) for entry, rows in groups.items()}
+    values = {entry: metric_replicates(rows, domain) for entry, rows in groups.items()}
     effective = effective_patients(next(iter(groups.values()))["patient"])
     table = []
     for first, second in _pairs(list(values)):
@@ -71,7 +71,7 @@ def _pairs(entries: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
     yield from (((entry[0], ENSEMBLE), entry) for entry in entries if entry not in answers)
 
 
-def _metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarray]:
+def metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarray]:
     """Each metric of one entry, or its curve if it has one: on all patients, then without each in turn."""
     *means, mse = replicate_means(rows[[*_MEANS, "mse"]].to_numpy(float), rows["patient"]).T
     metrics = dict(zip(_MEANS, means, strict=True)) | {"rmse_hu": np.sqrt(mse) * domain.span}
@@ -80,6 +80,15 @@ def _metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarr
         metrics |= metrics_from_sums(sums)
         metrics |= {metric: sums[:, curve] / sums[:, :1] for metric, curve in CURVES.items()}
     return metrics
+
+
+def metric_interval(metric: str, replicates: np.ndarray, effective: float) -> Estimate:
+    """Of one entry, from its `metric_replicates`. A curve is set against the diagonal, which scores 0."""
+    ideal = np.broadcast_to(LEVELS if metric in CURVES else 0.0, replicates.shape)
+    estimate = _difference(metric, replicates, ideal, effective)
+    if metric == "nll":
+        return estimate
+    return estimate.within(-1, 1) if metric.startswith("ssim") else estimate.within(0)
 
 
 def _difference(metric: str, first: np.ndarray, second: np.ndarray, effective: float) -> Estimate:

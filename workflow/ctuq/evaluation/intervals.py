@@ -75,7 +75,7 @@ def calibrate(
         "rules": [{**fit, "chosen": fit["bound"] == bound} for fit in fits],
         "curves": curves,
     }
-    if with_nodules:
+    if with_nodules and "aleatoric" in with_nodules[0]:  # only samples give a quantity an interval
         fitted[QUANTITIES] = calibrate_quantities(calibration_records, with_nodules, patients, levels, seed)
     return fitted
 
@@ -86,6 +86,12 @@ def chosen_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
         if fit["procedure"] == procedure and fit["chosen"]:
             return fit if fit["status"] == "ok" else None
     raise InputError(f"The procedure {procedure!r} was not calibrated. Add it to the procedures.")
+
+
+def delivered_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
+    """As `chosen_fit`, but a method with one image has only `additive`, which then stands in."""
+    only_additive = {fit["procedure"] for fit in fitted["rules"]} == {"additive"}
+    return chosen_fit(fitted, "additive" if only_additive else procedure)
 
 
 def apply_fit(fit: IntervalFit, record: Record, domain: Domain) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,9 @@ def nodule_table(
 ) -> pd.DataFrame:
     """A row for each kind and size. `fit` gives the delivered intervals, and `fitted` is the rules.json."""
     columns = ["kind", "diameter_mm", "contrast", *_AVERAGED]
-    each = pd.DataFrame([row for one in records for row in _rows(one, fit, fitted, domain)], columns=columns)
+    each = pd.DataFrame(
+        [row for one in records for row in nodule_rows(one, fit, fitted, domain)], columns=columns
+    )
     each = each.astype(dict.fromkeys(columns[1:], float))
     size = each["diameter_mm"].where(
         each["kind"] != ANNOTATED, np.digitize(each["diameter_mm"], _SIZE_CLASSES_MM)
@@ -75,13 +77,12 @@ def quantity_table(
     return pd.DataFrame(rows).astype({"lambda": float})
 
 
-def _rows(
+def nodule_rows(
     record: Record, fit: IntervalFit | None, fitted: Mapping[str, Any], domain: Domain
 ) -> Iterator[dict[str, Any]]:
-    truth, misses = record["truth"], {}
-    if "lower" in record:
-        prediction, fits = Prediction(record, domain), {"raw_miss_rate": RAW_QUANTILES, "miss_rate": fit}
-        misses = {name: missed(*prediction.interval(one), truth) for name, one in fits.items() if one}
+    truth, prediction = record["truth"], Prediction(record, domain)
+    fits = {"raw_miss_rate": RAW_QUANTILES if "lower" in record else None, "miss_rate": fit}
+    misses = {name: missed(*prediction.interval(one), truth) for name, one in fits.items() if one}
     for index, (kind, diameter_mm) in enumerate(zip(record["kinds"], record["diameters_mm"], strict=True)):
         if not (mask := record["labels"] == index + 1).any():
             continue

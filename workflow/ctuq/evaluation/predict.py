@@ -13,6 +13,8 @@ from torch import Tensor
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.io.records import Record
 from ctuq.methods.devices import precision
+from ctuq.methods.kinds import GaussianSampler, IntervalMethod
+from ctuq.methods.registry import draws_of, method_spec
 from ctuq.methods.sampler import Latents, Measurement, Sampler
 from ctuq.physics.measure import measure
 from ctuq.physics.noise import view_rms
@@ -48,7 +50,7 @@ class _HostLatents(Latents):
 class Predictor:
     """A method's trained `models`: none for FBP.
 
-    With `samples` None the method has one answer, which is the mean of its members' images.
+    With `samples` None the method has one answer, which is the mean of its members' images or intervals.
     """
 
     models: Sequence[Sampler]
@@ -62,9 +64,16 @@ class Predictor:
     latents: type[Latents] = Latents
 
     @classmethod
-    def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any]) -> "Predictor":
-        """With a study's settings. Leave out their `ensemble` section for a method with one answer."""
-        drawing = {key: value for key, value in settings.get("ensemble", {}).items() if key != "seeds"}
+    def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any], method: str) -> "Predictor":
+        """Of the `method` in a study with these `settings`."""
+        options, drawing = settings.get("methods", {}).get(method, {}), {}
+        if method_spec(method, options).samples:
+            ensemble = settings["ensemble"]
+            drawing = {
+                "samples": draws_of(options, ensemble),
+                "eps": ensemble["eps"],
+                "alpha": ensemble["alpha"],
+            }
         pace = {key: settings["compute"][key] for key in ("batch_slices", "batch_draws", "mixed_precision")}
         return cls(models, seed=settings["seed"], **drawing, **pace)
 
@@ -136,6 +145,9 @@ class Predictor:
         """The slice's record, and each member's first sample."""
         if not self.models:
             return {"mean": record["fbp"]}, []
+        if isinstance(self.models[0], IntervalMethod):
+            lower, mean, upper = _parts(conditions, index).mean(1)
+            return {"mean": mean, "lower": np.minimum(lower, upper), "upper": np.maximum(lower, upper)}, []
         if self.samples is None:
             answers = [
                 model.sample(condition, index, Latents([0], scanner.device))[0]
@@ -162,7 +174,16 @@ class Predictor:
                     reducer.add(member, images.numpy())
                     if keep_samples:
                         kept[member, start : start + len(images)] = images.numpy()
-        return reducer.result() | ({"samples": kept} if keep_samples else {}), firsts
+        exact = None
+        if isinstance(self.models[0], GaussianSampler):
+            means, deviations = _parts(conditions, index)
+            exact = means, np.square(deviations)
+        return reducer.result(exact) | ({"samples": kept} if keep_samples else {}), firsts
+
+
+def _parts(conditions: list[Sequence[Tensor]], index: int) -> np.ndarray:
+    """(parts, models, H, W) of one slice, from conditions whose parts are all images."""
+    return np.stack([[part[index, 0].float().cpu().numpy() for part in own] for own in conditions], axis=1)
 
 
 @contextmanager

@@ -12,6 +12,13 @@ Records = Sequence[Record]
 
 UNCERTAINTIES = ("epistemic", "aleatoric", "predictive")
 ENSEMBLE = "ensemble"
+# Intervals that are given directly stand for the spread of a Gaussian whose central 90% they are.
+_DEVIATIONS_IN_90 = 3.29
+
+
+def uncertainties_of(record: Record) -> tuple[str, ...]:
+    """Those that `std_map` gives for it. The first is the one that flags a slice for review."""
+    return ("predictive",) if "aleatoric" not in record and "lower" in record else UNCERTAINTIES
 
 
 def std_map(record: Record, uncertainty: str) -> np.ndarray:
@@ -20,6 +27,8 @@ def std_map(record: Record, uncertainty: str) -> np.ndarray:
         raise InputError(
             f"There is no uncertainty {uncertainty!r}: choose one of {', '.join(UNCERTAINTIES)}."
         )
+    if uncertainty == "predictive" and "aleatoric" not in record:
+        return np.subtract(record["upper"], record["lower"], dtype=np.float64) / _DEVIATIONS_IN_90
     if uncertainty == "predictive":
         return np.sqrt(np.add(record["aleatoric"], record["epistemic"], dtype=np.float64))
     return np.sqrt(record[uncertainty], dtype=np.float64)

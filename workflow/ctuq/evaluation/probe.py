@@ -11,7 +11,7 @@ import numpy as np
 
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import apply_fit
-from ctuq.evaluation.predictions import UNCERTAINTIES, Record, std_map
+from ctuq.evaluation.predictions import Record, std_map, uncertainties_of
 from ctuq.evaluation.procedures import IntervalFit
 from ctuq.io.storage import atomic
 
@@ -24,7 +24,7 @@ def probe_maps(record: Record, fit: IntervalFit | None, domain: Domain) -> np.nd
     """(maps, rows, columns): the raw ends, the mean, the spreads and the calibrated ends of `record`."""
     maps = [record["lower"], record["upper"], record["mean"]]
     maps += [
-        *(std_map(record, kind) for kind in UNCERTAINTIES),
+        *(std_map(record, kind) for kind in uncertainties_of(record)),
         *(apply_fit(fit, record, domain) if fit else ()),
     ]
     step = -(-len(record["mean"]) // _PIXELS_A_SIDE)

@@ -57,7 +57,9 @@ class Prediction:
 
     def __init__(self, record: Record, domain: Domain) -> None:
         self._record, self._domain = record, domain
-        self.lower, self.upper = record["lower"].astype(np.float64), record["upper"].astype(np.float64)
+        # One image is an interval without a width.
+        ends = ("lower", "upper") if "lower" in record else ("mean", "mean")
+        self.lower, self.upper = (record[end].astype(np.float64) for end in ends)
 
     @cached_property
     def spread(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The samples of one slice, reduced to a record as they are drawn."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from ctuq.errors import InputError
@@ -26,7 +28,7 @@ class SliceReducer:
     def __init__(
         self, members: int, draws: int, *, eps: float, alpha: float, truth: np.ndarray | None = None
     ) -> None:
-        self._members, self._draws, self._eps = members, draws, eps
+        self._members, self._draws, self._eps, self._alpha = members, draws, eps, alpha
         self._rank, _ = order_statistics(members * draws, alpha)
         self._scores = None if truth is None else _SampleScores(as_array(truth, "truth"), members, draws)
         self._shape: tuple[int, ...] | None = None if truth is None else tuple(truth.shape)
@@ -46,8 +48,8 @@ class SliceReducer:
         else:
             self._scores.add(member, samples, self._moments[member])
 
-    def result(self) -> dict[str, np.ndarray]:
-        """The record, in float32.
+    def result(self, exact: tuple[np.ndarray, np.ndarray] | None = None) -> dict[str, np.ndarray]:
+        """The record, in float32. `exact` means and variances of Gaussian members replace the draws' own.
 
         mean, aleatoric, epistemic   (H, W)            variances, with eps² inside the aleatoric one
         lower, upper                 (H, W)            calibrated quantiles of all the samples
@@ -64,8 +66,12 @@ class SliceReducer:
             raise InputError(f"Each of {self._members} members must give {self._draws} draws, not {counts}.")
         means = np.stack([moments.mean for moments in self._moments])
         variances = np.stack([moments.variance for moments in self._moments])
+        means, variances = exact or (means, variances)
         parts = combine_members(means, variances, self._eps)
         lower, upper = (end.reshape(parts.mean.shape) for end in self._tails.ends())
+        if exact:
+            half_width = NormalDist().inv_cdf(1 - self._alpha / 2) * np.sqrt(parts.predictive)
+            lower, upper = np.clip([parts.mean - half_width, parts.mean + half_width], 0, 1)
         record = {"mean": parts.mean, "aleatoric": parts.aleatoric, "epistemic": parts.epistemic}
         record |= {"lower": lower, "upper": upper}
         if self._scores is not None:

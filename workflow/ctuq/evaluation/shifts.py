@@ -10,11 +10,11 @@ from scipy import ndimage
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.evaluation.predictions import UNCERTAINTIES, Record, Records, check_patients, std_map
+from ctuq.evaluation.predictions import Record, Records, check_patients, std_map, uncertainties_of
 from ctuq.evaluation.procedures import IntervalFit, Prediction
 from ctuq.io.array_like import as_array
 from ctuq.stats.bounds import check_level
-from ctuq.stats.jackknife import ROUNDING
+from ctuq.stats.jackknife import ROUNDING, Estimate, auroc_interval, effective_patients
 from ctuq.stats.quantiles import as_written
 from ctuq.stats.stretch import missed
 
@@ -85,6 +85,15 @@ def auroc(shifted: np.ndarray, clean: np.ndarray) -> float:
     return float(beaten.mean() / (2 * len(clean)))
 
 
+def auroc_by_patient(shifted: pd.DataFrame, clean: pd.DataFrame) -> Estimate:
+    """With its interval over the patients, from rows of the table `shift_scores`."""
+    replicates = [
+        auroc(*(rows["score"].to_numpy(float)[rows["patient"] != left_out] for rows in (shifted, clean)))
+        for left_out in [None, *sorted(set(clean["patient"]))]
+    ]
+    return auroc_interval(np.array(replicates), effective_patients(clean["patient"]))
+
+
 def assess_shifts(
     calibration: Records,
     calibration_patients: Sequence[str],
@@ -96,25 +105,26 @@ def assess_shifts(
     fit: IntervalFit | None,
     false_alarm: float,
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
-    """The tables `shift` and `shift_scores`, and the `review_threshold` of the epistemic score.
+    """The tables `shift` and `shift_scores`, and the `review_threshold` of the first uncertainty.
 
     Each of `shifted` holds the test slices in order, with their own `truth` and the `region` that changed.
     `fit` gives the delivered intervals; without one, the miss rates are NaN.
     """
-    rows = []
+    check_patients(test, test_patients, "test")
+    rows, kinds = [], uncertainties_of(test[0])
     for name, records in {"calibration": calibration, "test": test, **shifted}.items():
         patients = calibration_patients if name == "calibration" else test_patients
         check_patients(records, patients, name)
         for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
             changes = _changes(test[index], record, fit, domain) if name in shifted else {}
-            for kind in UNCERTAINTIES:
+            for kind in kinds:
                 values = (name, index, patient, kind, shift_peak(record, domain, kind).score)
                 rows.append(dict(zip(_SCORE_COLUMNS, values, strict=True)) | changes.get(kind, {}))
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
     reviews = {
         kind: review_threshold(sets["calibration", kind]["score"], calibration_patients, false_alarm)
-        for kind in UNCERTAINTIES
+        for kind in kinds
     }
     summary = [
         (
@@ -122,10 +132,19 @@ def assess_shifts(
             *(false_alarm, np.sqrt(sets[name, kind]["squared_error"].mean()) * domain.span),
         )
         for name in shifted
-        for kind in UNCERTAINTIES
+        for kind in kinds
     ]
     tables = {"shift": pd.DataFrame(summary, columns=_SHIFT_COLUMNS), "shift_scores": slices[_SCORE_COLUMNS]}
-    return tables, reviews["epistemic"] | IN_BODY
+    return tables, reviews[kinds[0]] | IN_BODY
+
+
+def squared_error_away(clean: Record, shifted: Record, domain: Domain) -> float:
+    """The mean's, in the object but for what is near a local change."""
+    region, away = np.asarray(shifted["region"], bool), domain.foreground(clean["truth"])
+    if not region.all():
+        away = away & ~_near(region, clean["truth"], domain)
+    errors = (shifted["mean"] - shifted["truth"])[away]
+    return float(np.square(errors, dtype=np.float64).mean()) if away.any() else np.nan
 
 
 def _near(region: np.ndarray, clean_truth: np.ndarray, domain: Domain) -> np.ndarray:
@@ -139,17 +158,14 @@ def _changes(
     clean: Record, shifted: Record, fit: IntervalFit | None, domain: Domain
 ) -> dict[str, dict[str, float]]:
     """One slice's ratio, miss rates and error, for each uncertainty. What has no pixels or spread is NaN."""
-    region = np.asarray(shifted["region"], bool)
-    near = _near(region, clean["truth"], domain)
-    away = near if region.all() else domain.foreground(clean["truth"]) & ~near
+    near = _near(np.asarray(shifted["region"], bool), clean["truth"], domain)
     rates = {"miss_rate": np.nan, "miss_rate_near": np.nan}
     if fit is not None:
         misses = missed(*Prediction(shifted, domain).interval(fit), shifted["truth"])
         rates = {"miss_rate": misses.mean(), "miss_rate_near": misses[near].mean() if near.any() else np.nan}
-    errors = (shifted["mean"] - shifted["truth"])[away]
-    rates["squared_error"] = np.square(errors, dtype=np.float64).mean() if away.any() else np.nan
+    rates["squared_error"] = squared_error_away(clean, shifted, domain)
     changes = {}
-    for kind in UNCERTAINTIES:
+    for kind in uncertainties_of(clean):
         before, after = (std_map(record, kind)[near].sum() for record in (clean, shifted))
         changes[kind] = {"ratio": after / before if before > ROUNDING * near.sum() else np.nan, **rates}
     return changes

@@ -32,7 +32,7 @@ _NAMES = (
 )
 # Decimal places, by the end of a column's name.
 _PLACES = {
-    ("_hu", "_hu_width", "diameter_mm", "seconds"): 1,
+    ("_hu", "_hu_low", "_hu_high", "_hu_width", "diameter_mm", "seconds"): 1,
     ("residual", "ratio", "ratio_ideal"): 2,
     ("auroc", "flagged", "_clean"): 3,
 }
@@ -52,6 +52,8 @@ _LATEX = {
     MISSING: "--",
     "−": "$-$",
     "×": r"$\times$",
+    "⁻": r"$^{-}$",
+    "³": r"$^{3}$",
     "≈": r"$\approx$",
     "ε": r"$\varepsilon$",
     "δ": r"$\delta$",
@@ -173,25 +175,26 @@ def rounded(value: Any, column: str = "") -> str:
     return f"{value:.{2 - math.floor(math.log10(size))}f}" if size >= 1e-5 else f"{value:.2e}"
 
 
-def as_markdown(frame: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        # An underscore between letters starts no emphasis, and column names read better without a backslash.
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+def escape_markdown(text: str) -> str:
+    # An underscore between letters starts no emphasis, and column names read better without a backslash.
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
-    head, *body = ([escape(cell) for cell in row] for row in _cells(frame))
+
+def escape_latex(text: str) -> str:
+    # A hyphen that opens a number is a minus sign.
+    return re.sub(r"(?<![^\s(])-(?=\d)", "−", text).translate(str.maketrans(_LATEX))
+
+
+def as_markdown(frame: pd.DataFrame) -> str:
+    head, *body = ([escape_markdown(cell) for cell in row] for row in _cells(frame))
     rule = ["---" if name in _text_columns(frame) else "---:" for name in frame]
     return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *body])
 
 
 def as_latex(frame: pd.DataFrame) -> str:
     """A tabular that needs the package booktabs."""
-
-    def escape(text: str) -> str:
-        # A hyphen that opens a number is a minus sign.
-        return re.sub(r"(?<![^\s(])-(?=\d)", "−", text).translate(str.maketrans(_LATEX))
-
     cells, texts = _cells(frame), _text_columns(frame)
-    head, *body = (" & ".join(map(escape, row)) + r" \\" for row in cells)
+    head, *body = (" & ".join(map(escape_latex, row)) + r" \\" for row in cells)
     columns = "".join(
         "r" if name not in texts else "p{4cm}" if max(map(len, (name, *own))) > _LONGEST_LINE else "l"
         for name, *own in zip(*cells, strict=True)

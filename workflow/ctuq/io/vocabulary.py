@@ -14,6 +14,8 @@ from ctuq.errors import InputError
 
 _IN_CODE: Final = "_hu"
 _PER_MM: Final = "_per_mm"
+# The unit ends a name, but for the ends of its interval.
+_AT_END = r"(?=(?:_low|_high)?$)"
 # A whole word of prose, and so no part of a setting's name, a path or an HTML tag.
 _WORD = re.compile(r"(?<![^\s>(“])([A-Za-z][a-z]+?)(s?)(?![\w/=-]|\.\w)")
 
@@ -34,7 +36,7 @@ class Vocabulary:
 
     def column(self, name: str) -> str:
         """What the code's column `name` is called in a file."""
-        return name.removesuffix(_IN_CODE) + self.ending if name.endswith(_IN_CODE) else name
+        return re.sub(_IN_CODE + _AT_END, self.ending, name)
 
     def heading(self, name: str) -> str:
         """What it is called in a table for people, which need not keep released names."""
@@ -76,4 +78,4 @@ def stored_names(name: str) -> set[str]:
 
 def name_in_code(column: str) -> str:
     """The inverse of `Vocabulary.column`, for every domain."""
-    return column.removesuffix(_PER_MM) + _IN_CODE if column.endswith(_PER_MM) else column
+    return re.sub(_PER_MM + _AT_END, _IN_CODE, column)

@@ -9,6 +9,7 @@ import torch
 
 from ctuq.errors import InputError
 from ctuq.io.storage import atomic
+from ctuq.methods.kinds import ImageMethod, IntervalMethod, Untrained
 from ctuq.methods.loading import arguments, load_class
 from ctuq.methods.registry import method_spec
 from ctuq.methods.sampler import Sampler
@@ -20,6 +21,7 @@ def build(method: str, settings: Mapping[str, Any], device: torch.device, compil
     if not (isinstance(model_class, type) and issubclass(model_class, Sampler)):
         raise InputError(f"methods.{method}.sampler must name a subclass of ctuq.Sampler.")
     name = model_class.__name__
+    _check_kind(method, settings, model_class)
     if inspect.isabstract(model_class):
         raise InputError(f"{name} must define {', '.join(sorted(model_class.__abstractmethods__))}.")
     try:
@@ -36,6 +38,22 @@ def build(method: str, settings: Mapping[str, Any], device: torch.device, compil
     return model
 
 
+def _check_kind(method: str, settings: Mapping[str, Any], model_class: type) -> None:
+    """A study is planned from the settings, before any class is loaded, so the two must agree."""
+    spec, untrained = method_spec(method, settings), issubclass(model_class, Untrained)
+    gives = "image" if issubclass(model_class, ImageMethod) else "samples"
+    gives = "intervals" if issubclass(model_class, IntervalMethod) else gives
+    if spec.gives != gives:
+        raise InputError(
+            f"{model_class.__name__} gives {gives}, by its base class. Set methods.{method}.gives={gives}."
+        )
+    if spec.learns == untrained and not spec.tuned:
+        state = f"is {'' if untrained else 'not '}a ctuq.Untrained"
+        raise InputError(
+            f"{model_class.__name__} {state}. Set methods.{method}.learns={str(not untrained).lower()}."
+        )
+
+
 def save(content: Any, path: Path) -> None:
     # An open file, not a path: torch would store the temporary name, and equal weights would differ.
     with atomic(path) as partial, partial.open("wb") as file:
@@ -49,7 +67,7 @@ def load(path: Path, device: torch.device | str = "cpu") -> Any:
 def load_models(
     method: str, settings: Mapping[str, Any], weights: Sequence[Path], device: torch.device, compiled: bool
 ) -> list[Sampler]:
-    """A model for each file of `weights`. A `Solver` is one model without any, and FBP has none."""
+    """A model for each file of `weights`. An untrained method is one model without any, and FBP has none."""
     if (spec := method_spec(method, settings)).model and not spec.trains:
         return [build(method, settings, device)]
     return [load_trained(method, settings, path, device, compiled) for path in weights]

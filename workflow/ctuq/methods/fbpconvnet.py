@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ctuq.methods.crops import random_crops
+from ctuq.methods.kinds import ImageMethod
 from ctuq.methods.options import FBPConvNetOptions
-from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
+from ctuq.methods.sampler import Measurement, Step, one_cycle, steps_for
 
 
 def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
@@ -44,8 +45,8 @@ class Network(nn.Module):
         return fbp + F.pixel_shuffle(self.last(features), self.patch)
 
 
-class FBPConvNet(Sampler):
-    """Trained on the mean squared error. Every draw is the same image."""
+class FBPConvNet(ImageMethod):
+    """Trained on the mean squared error."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -73,8 +74,5 @@ class FBPConvNet(Sampler):
         step.descend("network", loss, self.options.learning_rate * share)
         return {"mse": loss}
 
-    def condition(self, measurement: Measurement) -> list[Tensor]:
-        return [torch.cat([self.network(fbp) for fbp in measurement.fbp.split(1)])]
-
-    def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
-        return condition[0].expand(len(latents), -1, -1, -1)
+    def reconstruct(self, measurement: Measurement) -> Tensor:
+        return torch.cat([self.network(fbp) for fbp in measurement.fbp.split(1)])

@@ -108,12 +108,63 @@ class CRPSOptions:
 
 @dataclass(frozen=True)
 class TVOptions:
-    weight: float = 0.01
-    iterations: int = 300
+    weight: float | None = None
+    iterations: int = 2000
+    tolerance: float = 2e-6
     highest: float = 1.0
 
     def __post_init__(self) -> None:
-        _check(self, set())
+        _check(self, {"tolerance"})
+
+
+@dataclass(frozen=True)
+class BaselineOptions:
+    widths: list[int] = field(default_factory=lambda: [64, 96, 128, 192])
+    patch: int = 1
+    steps: int = 80_000
+    batch_size: int = 15
+    crop: int | None = 128
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.01
+
+    def __post_init__(self) -> None:
+        _check(self, {"weight_decay", "beta", "iterations"})
+        for name in ("dropout", "alpha"):
+            if getattr(self, name, 0) >= 1:
+                raise ValueError(f"{name} must be below 1, not {getattr(self, name)}")
+        if getattr(self, "power", 1) < 1:
+            raise ValueError("power must be 1 or more")
+
+    @property
+    def stride(self) -> int:
+        return self.patch << len(self.widths) - 1
+
+
+@dataclass(frozen=True)
+class DropoutOptions(BaselineOptions):
+    dropout: float = 0.1
+    power: float = 1.0
+
+
+@dataclass(frozen=True)
+class DeepEnsembleOptions(BaselineOptions):
+    beta: float = 0.5
+
+
+@dataclass(frozen=True)
+class QuantileOptions(BaselineOptions):
+    alpha: float = 0.1
+    power: float = 1.0
+
+
+@dataclass(frozen=True)
+class DiffusionOptions(BaselineOptions):
+    steps: int = 400_000
+    most_noise: float = 0.2
+    least_noise: float = 0.002
+    sampling_steps: int = 20
+    iterations: int = 8
+    draws: int = 128
 
 
 @dataclass(frozen=True)

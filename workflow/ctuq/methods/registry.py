@@ -4,18 +4,30 @@ The Snakefile imports this, so a method's class is named here and imported only 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, make_dataclass
-from typing import Any
+from dataclasses import dataclass, make_dataclass, replace
+from typing import Any, Literal
 
-from ctuq.methods.options import BinaryOptions, CRPSOptions, DPSOptions, FBPConvNetOptions, TVOptions
+from ctuq.methods.options import (
+    BinaryOptions,
+    CRPSOptions,
+    DeepEnsembleOptions,
+    DiffusionOptions,
+    DPSOptions,
+    DropoutOptions,
+    FBPConvNetOptions,
+    QuantileOptions,
+    TVOptions,
+)
 
 # The keys of a plug-in's settings that are for ctuq. All others are its class's arguments.
-PLUGIN_KEYS = ("sampler", "enabled", "tracked_files")
+PLUGIN_KEYS = ("sampler", "enabled", "tracked_files", "gives", "learns")
 # The method that every study has: the operator's own first estimate.
 FIRST_ESTIMATE = "fbp"
 # The default of `ctuq reconstruct`. A fixed order, since a method picked by its test results would lose
 # the guarantee.
 PREFERRED = ("crps", "dps", "binary")
+
+Kind = Literal["image", "samples", "intervals"]
 
 
 @dataclass(frozen=True)
@@ -27,24 +39,39 @@ class MethodSpec:
         about: What it is, in a few words for the report.
         model: MODULE:CLASS of its `ctuq.Sampler`, or None for the operator's own first estimate.
         options: A frozen dataclass of its class's arguments, such as `options(...)` makes.
-        samples: Whether it draws samples, and so gets uncertainties and intervals. If not: one image.
+        gives: One image; samples, from which come uncertainties and intervals; or intervals directly.
         seeded: Whether it is trained for each of `ensemble.seeds`. If not, it is trained once.
         version: Raise it when a change of code alters what a training gives. That retrains its models.
         sampling_options: The options that only sampling reads. Changing them retrains nothing.
         caveat: A sentence that the report puts beside its comparisons with other methods.
-        learns: False for a `Solver`, which has a model but no training.
+        learns: False if it has a model but no training.
+        tuned: The option that, where it is null, is chosen on the validation patients in place of a training.
     """
 
     title: str
     about: str
     model: str | None = None
     options: type | None = None
-    samples: bool = True
+    gives: Kind = "samples"
     seeded: bool = True
     version: int = 1
     sampling_options: tuple[str, ...] = ()
     caveat: str = ""
     learns: bool = True
+    tuned: str = ""
+
+    @property
+    def samples(self) -> bool:
+        return self.gives == "samples"
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether it has intervals of its own. A study gives one image intervals of constant width."""
+        return self.gives != "image"
+
+    def procedure(self, chosen: str) -> str:
+        """Of its delivered intervals, in a study whose rcps.procedure is `chosen`."""
+        return chosen if self.has_intervals else "additive"
 
     @property
     def trains(self) -> bool:
@@ -58,23 +85,26 @@ def options(**defaults: Any) -> type:
 
 
 _CUT = "The CRPS samplers cut their samples to [0, 1], which helps them in air. The paper's methods do not."
+_BASELINES = "ctuq.methods.baselines."
 
 METHODS = {
-    FIRST_ESTIMATE: MethodSpec("FBP", "filtered backprojection", samples=False),
+    FIRST_ESTIMATE: MethodSpec("FBP", "filtered backprojection", gives="image"),
     "tv": MethodSpec(
         "TV",
         "least squares with a penalty on the total variation, solved by iteration and not learned",
         "ctuq.methods.total_variation:TotalVariation",
         TVOptions,
-        samples=False,
+        gives="image",
+        seeded=False,
         learns=False,
+        tuned="weight",
     ),
     "fbpconvnet": MethodSpec(
         "FBPConvNet",
         "a U-Net that gives one answer",
         "ctuq.methods.fbpconvnet:FBPConvNet",
         FBPConvNetOptions,
-        samples=False,
+        gives="image",
         seeded=False,
     ),
     "dps": MethodSpec(
@@ -110,11 +140,46 @@ METHODS = {
         BinaryOptions,
         sampling_options=("coherence_pixels",),
     ),
+    "mc_dropout": MethodSpec(
+        "MC dropout",
+        "U-Nets that keep dropout on when they sample",
+        f"{_BASELINES}mc_dropout:MCDropout",
+        DropoutOptions,
+    ),
+    "deep_ensemble": MethodSpec(
+        "Deep ensemble",
+        "U-Nets that each give a mean and a variance for each pixel",
+        f"{_BASELINES}deep_ensemble:DeepEnsemble",
+        DeepEnsembleOptions,
+    ),
+    "quantile": MethodSpec(
+        "Quantile regression",
+        "U-Nets that give two quantiles of each pixel directly, averaged over the seeds",
+        f"{_BASELINES}quantile:QuantileRegression",
+        QuantileOptions,
+        gives="intervals",
+    ),
+    "diffusion": MethodSpec(
+        "Diffusion",
+        "a diffusion sampler that is conditioned on the FBP, and moved toward the sinogram at each step",
+        f"{_BASELINES}conditional_diffusion:Diffusion",
+        DiffusionOptions,
+        seeded=False,
+        sampling_options=("sampling_steps", "iterations", "draws"),
+    ),
 }
 
 
 def method_spec(name: str, settings: Mapping[str, Any]) -> MethodSpec:
     """Of the method `name` with these `settings`. A `sampler` key makes it a plug-in, whatever its name."""
     if "sampler" in settings:
-        return MethodSpec(name, "a sampler named in the settings", settings["sampler"])
-    return METHODS[name]
+        gives, learns = settings.get("gives", "samples"), settings.get("learns", True)
+        about = f"a {'sampler' if gives == 'samples' else 'method'} named in the settings"
+        return MethodSpec(name, about, settings["sampler"], gives=gives, seeded=learns, learns=learns)
+    spec = METHODS[name]
+    return replace(spec, learns=True) if spec.tuned and settings.get(spec.tuned) is None else spec
+
+
+def draws_of(options: Mapping[str, Any], ensemble: Mapping[str, Any]) -> int:
+    """Of each member of a sampler with these `options`. A slow built-in one has a count of its own."""
+    return ensemble["samples"] if "sampler" in options else options.get("draws", ensemble["samples"])

@@ -13,6 +13,7 @@ from snakemake.io import ancient, unpack
 from ctuq.io.storage import file_digest, read_json
 from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS, PACKAGE, model_folder
 from ctuq.methods.loading import locate
+from ctuq.methods.registry import MethodSpec
 from ctuq.pipeline.request import Request
 from ctuq.study.code import Code, plugin_code, tracked_digest
 from ctuq.study.receipts import JobSpec
@@ -48,22 +49,19 @@ class Plan:
         """Jobs are listed in an empty folder, so that a refused run has written nothing to the study."""
         return self.request.listing.parent if self.request.listing and not self.redraw else self.request.study
 
-    def sets(self, sampler: bool) -> list[str]:
-        """The sets of slices that a method predicts. One with a single answer is only compared and shown."""
-        nodules = [NODULE_SETS["test"]] * self.settings.has_nodules + [ANNOTATED] * bool(
-            self.scans.annotations
-        )
-        if not sampler:
-            return [self.held_out["test"], *{"metal"} & {*self.shifts}, *nodules]
+    def sets(self, intervals: bool) -> list[str]:
+        """The sets of slices that a method predicts, with or without `intervals` of its own."""
+        nodules = [NODULE_SETS["test"]] * self.settings.has_nodules
+        nodules += [ANNOTATED] * bool(self.scans.annotations)
+        if not intervals:
+            calibration = ["calibration"] * self.settings.has_leaderboard
+            return [self.held_out["test"], *{"metal"} & {*self.shifts}, *nodules, *calibration]
         nodules += [NODULE_SETS["calibration"]] * self.settings.has_nodules
         return list(dict.fromkeys([*self.held_out, *self.held_out.values(), *self.shifts, *nodules]))
 
-    def method_pattern(self, *, samples: bool, trains: bool | None = None) -> str:
-        """A constraint that admits the methods of this kind to a rule's wildcard `method`."""
-        names = [
-            n for n, spec in self.specs.items() if spec.samples == samples and trains in (None, spec.trains)
-        ]
-        return "|".join(names) or "(?!)"
+    def method_pattern(self, admits: Callable[[MethodSpec], object]) -> str:
+        """A constraint on a rule's wildcard `method`."""
+        return "|".join(name for name, spec in self.specs.items() if admits(spec)) or "(?!)"
 
     def measurements(self, name: str) -> list[str]:
         if name in (MEASURED, ANNOTATED):
@@ -157,7 +155,7 @@ class Plan:
                 defaulted=[key for key in results if key in self._flat and key not in self._not_default],
                 code=code,
                 content=digest,
-                gpu=gpu and self.specs[named["method"]].trains,
+                gpu=gpu and ((own := self.specs[named["method"]]).trains or own.has_intervals),
                 accept_models=self.request.accept_models,
             ).to_json()
             self._list({"job": json.loads(text)})

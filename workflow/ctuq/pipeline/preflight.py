@@ -115,7 +115,10 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
                 "--data, run a smaller preset, or insist with --set compute.check_disk=false."
             )
     # So that a slip in a plug-in costs seconds and not a night. A cluster's login node is no place to train.
-    training = {job.wildcards["method"] for job in due if job.step == "train" and local}
+    first = {name: "train" if spec.trains else "infer" for name, spec in request.settings.specs.items()}
+    training = {
+        name for job in due if local and first.get(name := job.wildcards.get("method", "")) == job.step
+    }
     for method in sorted(training & request.settings.plugins.keys()):
         print(f"Trying {method} for one step.", flush=True)
         _try("ctuq.pipeline.trial", method, request.settings.model_dump_json())
@@ -179,7 +182,7 @@ def _download_bytes(request: Request, due: Sequence[JobSpec]) -> int:
 def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     """Of the arrays and weights that the due jobs add. A splits file or uncapped counts make it a guess."""
     settings = request.settings
-    data, compute, samplers = settings.data, settings.compute, settings.samplers
+    data, compute, samplers = settings.data, settings.compute, settings.with_intervals
     image = 4 * data.size**2
     fine = image * settings.scan.oversample**2 * (settings.scan.oversample > 1)
     views, bins = settings.geometry.shape
@@ -202,7 +205,7 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
             "extract": slices * (image + fine) / compute.data_jobs,
             "simulate": slices * (2 * image + 4 * views * bins) / compute.data_jobs,
             "insert": with_nodules * (3 * image + 4 * views * bins) / compute.data_jobs,
-            "infer": (maps if job.wildcards.get("method") in samplers else 4 * test)
+            "infer": (maps if job.wildcards.get("method") in samplers else 4 * (test + calibration))
             * image
             / compute.inference_jobs,
             # About 30 w² weights a level, and a checkpoint holds three numbers for each.

@@ -68,6 +68,7 @@ def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None
         method = key.split(".")[1]
         options = asked.options(method)
         trainings = [receipts[f"train/{method}-{seed}"] for seed in stored.settings.seeds(method)]
+        trainings = trainings or [receipts[f"infer/{method}-0"]]
         class_name = options["sampler"].rpartition(":")[2]
         return all(
             plugin_code(method, options).items() <= receipt.code.items()

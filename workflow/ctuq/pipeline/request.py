@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ctuq.errors import InputError
 from ctuq.io.storage import user_path
-from ctuq.layout import PACKAGE, ROOT
+from ctuq.layout import EXTENDS, PACKAGE, ROOT
 from ctuq.methods.loading import locate, tracked_files
 from ctuq.pipeline.redraw import obstacle_to_redrawing
 from ctuq.pipeline.scan_source import Scans
@@ -101,7 +101,8 @@ def make_request(
         if "figures" in targets or (stored and not (study / "receipts" / "index").is_dir()):
             raise InputError(obstacle)
     # A forgotten word on the command line must not replace the paper's models with the demo's.
-    if stored and stored.preset != name and any(study.glob("models/*/*/*.pt")):
+    related = stored and EXTENDS.get(stored.preset, stored.preset) == EXTENDS.get(name, name)
+    if stored and not related and any(study.glob("models/*/*/*.pt")):
         raise InputError(
             f"{study} holds models of the preset {stored.preset}, which {name} would replace. "
             f"Run the preset {stored.preset}, or give another folder with --out."

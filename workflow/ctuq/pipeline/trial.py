@@ -14,6 +14,7 @@ from ctuq.domains.choice import domain_of
 from ctuq.errors import PREFIX, InputError
 from ctuq.methods.building import build
 from ctuq.methods.devices import choose_device, explain_out_of_memory, precision
+from ctuq.methods.kinds import IntervalMethod, Untrained
 from ctuq.methods.loading import locate
 from ctuq.methods.sampler import Latents, Sampler, Step
 from ctuq.methods.training.batches import Batches
@@ -36,7 +37,8 @@ def rehearse(method: str, settings: Mapping[str, Any]) -> None:
         batches = _batches(settings, device)
         cure = f"Lower the sizes under methods.{method}."
         with explain_out_of_memory(cure), precision(device, settings["compute"]["mixed_precision"]):
-            _train(model, batches)
+            if not isinstance(model, Untrained):
+                _train(model, batches)
             _draw(model, batches)
     except InputError:
         raise
@@ -78,6 +80,10 @@ def _draw(model: Sampler, batches: Batches) -> None:
     condition = model.eval().condition(batch.measurement())
     if not isinstance(condition, list | tuple) or any(len(part) != 2 for part in condition):
         raise InputError(f"{name}.condition must return a list of tensors whose first axis is the slice.")
+    if isinstance(model, IntervalMethod) and [part.shape for part in condition] != [batch.truth.shape] * 3:
+        raise InputError(
+            f"{name}.intervals must return three tensors of the shape {tuple(batch.truth.shape)}."
+        )
     state = torch.cuda.get_rng_state if device.type == "cuda" else torch.get_rng_state
     before = state()
     samples = model.sample(condition, 1, Latents([0, 1], device))

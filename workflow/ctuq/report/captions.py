@@ -33,6 +33,7 @@ def measured(name: str, results: Results) -> str:
     under = f"with the procedure “{PROCEDURES[results.settings['rcps']['procedure']]}”"
     body = results.table("calibration", member=ENSEMBLE, region="body")
     additive = results.table("rcps", procedure="additive", chosen=True)
+    additive = additive[additive["method"].isin(results.samplers)]
     by_members = results.summary("scaling", varied="members").groupby("method", sort=False)["ssim"]
     ends, answers = by_members.agg(["first", "last"]).reset_index(), results.answers.reset_index()
     flags = results.table("shift", uncertainty="epistemic").reindex(columns=["method", "flagged_clean"])

@@ -24,7 +24,7 @@ def overview(results: Results) -> pd.DataFrame:
     sources = [
         (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": f"RMSE ({unit})"}),
         (results.table("calibration", member=ENSEMBLE, region="body"), {"mace": "Body MACE"}),
-        (results.delivered, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
+        (results.guaranteed, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
         (metal, {"ratio": "Metal ratio", "auroc": "Metal AUROC"}),
     ]
     if results.measured:
@@ -101,6 +101,8 @@ def _notes(results: Results) -> Iterator[str]:
         "Test risk, Width: the share of pixels missed by the calibrated intervals, and their mean width "
         f"({procedure}, {rcps['bound']} bound)."
     )
+    if results.has_leaderboard:
+        yield "A method with one image gets intervals of constant width."
     for status in results.delivered["status"].unique():
         yield promise(rcps, results.domain) if status == "ok" else f"These intervals are {status}."
     if results.measured:

@@ -10,8 +10,9 @@ from PIL import Image
 
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.evaluation.promise import promise
+from ctuq.io.compact_table import Cell
 from ctuq.layout import ROOT
-from ctuq.methods.registry import FIRST_ESTIMATE, METHODS
+from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, draws_of
 from ctuq.physics.scan_settings import describe_scan
 from ctuq.report.captions import measured
 from ctuq.report.disc_scores import disc_tables
@@ -20,6 +21,7 @@ from ctuq.report.figures.catalogue import about, split_name
 from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
 from ctuq.report.nodule_scores import over_inserted
 from ctuq.report.overview import collapsed, diverged, infeasible, overview, verdict_counts
+from ctuq.report.paper_tables import paper_tables
 from ctuq.report.results import Results
 from ctuq.stats.jackknife import FEWEST_PATIENTS
 from ctuq.study.settings.departures import epoch_reading
@@ -66,6 +68,7 @@ def render(results: Results) -> str:
         rows=lambda table, **values: results.table(table, **values).to_dict("records"),
         tables=exhibits(results)
         | (disc_tables(results) if results.measured else {})
+        | (_leaderboard_tables(results) if results.has_leaderboard else {})
         | {"overview": first, **_skipped_tables(skipped)},
         figures={name: _figure(name, results) for name in results.figures},
         verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
@@ -75,6 +78,7 @@ def render(results: Results) -> str:
         skipped=len(skipped),
         infeasible=infeasible(results),
         promise=lambda **changes: promise(results.settings["rcps"] | changes, results.domain),
+        draws=lambda method: draws_of(results.stored.settings.options(method), results.settings["ensemble"]),
         provenance=_provenance(results),
         cheap_forms=_cheap_forms(results),
         ENSEMBLE=ENSEMBLE,
@@ -99,6 +103,14 @@ def _figure(name: str, results: Results) -> dict[str, str]:
         "caption": f"{reading} {measured(name, results)}",
         "source": f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}",
     }
+
+
+def _leaderboard_tables(results: Results) -> dict[str, pd.DataFrame]:
+    compact = paper_tables(results)
+    panels = {f"leaderboard_{number}": one for number, one in enumerate(compact["leaderboard"].panels())}
+    if results.stored.settings.has_toolbox:
+        panels["recalibration"] = compact["risk"].panels()[0]
+    return {name: panel.map(Cell.text).reset_index() for name, panel in panels.items()}
 
 
 def _cheap_forms(results: Results) -> list[tuple[str, str]]:

@@ -90,8 +90,15 @@ class Results:
 
     @property
     def delivered(self) -> pd.DataFrame:
+        """The rows of `guaranteed` for the samplers."""
+        return self.guaranteed[self.guaranteed["method"].isin(self.samplers)]
+
+    @property
+    def guaranteed(self) -> pd.DataFrame:
         """The rows of tables/rcps for the intervals that the study delivers."""
-        return self.table("rcps", procedure=self.settings["rcps"]["procedure"], chosen=True)
+        rows, chosen = self.table("rcps", chosen=True), self.settings["rcps"]["procedure"]
+        own = [self.specs[method].procedure(chosen) for method in rows["method"]]
+        return rows[rows["procedure"] == own]
 
     @property
     def transferred(self) -> pd.DataFrame:
@@ -128,9 +135,17 @@ class Results:
         return self.stored.settings.has_nodules
 
     @property
+    def has_leaderboard(self) -> bool:
+        return self.stored.settings.has_leaderboard
+
+    @property
     def jobs(self) -> dict[str, int]:
         """The number of jobs of each step, with those that come after the facts were written."""
-        return self.facts["jobs"] | {"draw": len(self.figures), "report": 1}
+        return (
+            self.facts["jobs"]
+            | {"draw": len(self.figures), "report": 1}
+            | ({"typeset": 1} if self.has_leaderboard else {})
+        )
 
     @property
     def figures(self) -> list[str]:

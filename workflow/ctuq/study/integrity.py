@@ -70,7 +70,7 @@ def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
 
     if study.recalibrated:
         return [read(site_receipt(method))]
-    if not study.settings.specs[method].samples:
+    if not study.settings.specs[method].has_intervals:
         return [read(f"infer/{method}-0")]
     calibration = read(f"calibrate/{method}")
     predictions = [PurePosixPath(path) for path in calibration.inputs if path.startswith("predictions/")]

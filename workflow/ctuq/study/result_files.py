@@ -27,20 +27,41 @@ SUMMARY |= {"examples": "summary/examples.npz", "facts": FACTS}
 DISC_TABLES, ARCS = ("htc", "htc_risk"), "summary/arcs.npz"
 # Only a study with nodules has these.
 NODULE_TABLES, CLOSE_UPS = ("nodules", "inventions", "quantities"), "summary/nodules.npz"
+# Only a study with a leaderboard has these, and only one that Uncertainty Toolbox checks has the last.
+ESTIMATES, TIMING = summary_file("estimates"), summary_file("timing")
+PAPER_TABLES = ("table1", "table2", "leaderboard", "risk", "nodules", "shifts")
+TOOLBOX_TABLES = ("toolbox", "recalibration")
 
 
 def table_names(settings: Settings) -> list[str]:
-    return [*TABLES, *DISC_TABLES * settings.measured, *NODULE_TABLES * settings.has_nodules]
+    names = [*TABLES, *DISC_TABLES * settings.measured, *NODULE_TABLES * settings.has_nodules]
+    return [*names, *["leaderboard"] * settings.has_leaderboard, *TOOLBOX_TABLES * settings.has_toolbox]
+
+
+def summary_files(settings: Settings) -> dict[str, str]:
+    return ({"timing": TIMING} if settings.has_leaderboard else {}) | SUMMARY
+
+
+def paper_files(settings: Settings) -> list[str]:
+    """The compact tables. Like the figures, they are made from the `results`."""
+    absent = {"nodules": not settings.has_nodules, "shifts": not settings.shifts}
+    names = [name for name in PAPER_TABLES if settings.has_leaderboard and not absent.get(name)]
+    return [f"paper/{name}.{suffix}" for name in names for suffix in ("tex", "md")]
 
 
 def tabulated(settings: Settings) -> list[str]:
     """The results that are written before the summary."""
     arrays = [ARCS] * settings.measured + [CLOSE_UPS] * settings.has_nodules
-    return [*map(table_file, table_names(settings)), *JOINED, *arrays]
+    return [
+        *map(table_file, table_names(settings)),
+        *JOINED,
+        *[ESTIMATES] * settings.has_leaderboard,
+        *arrays,
+    ]
 
 
 def results(settings: Settings) -> list[str]:
-    return ["study.json", *tabulated(settings), *SUMMARY.values()]
+    return ["study.json", *tabulated(settings), *summary_files(settings).values()]
 
 
 def lacking(folder: Path, settings: Settings | None) -> str | None:

@@ -75,6 +75,6 @@ class StoredStudy:
         return [f"{model_folder(method, seed)}/weights.pt" for seed in self.settings.seeds(method)]
 
     def calibration_files(self, method: str) -> list[str]:
-        """Where a sampler's λ and its review threshold are."""
-        samples = self.settings.specs[method].samples
-        return [f"scores/{method}/{name}.json" for name in ("rules", "review") if samples]
+        """Where the λ and the review threshold are of a method that has intervals."""
+        has_intervals = self.settings.specs[method].has_intervals
+        return [f"scores/{method}/{name}.json" for name in ("rules", "review") if has_intervals]

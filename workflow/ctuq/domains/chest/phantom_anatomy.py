@@ -12,6 +12,8 @@ from ctuq.domains.chest.canvas import AIR, Canvas, Shape
 from ctuq.domains.domain import Phantom
 
 HALF_LENGTH_MM = 110.0
+# A textured slice is as soft as a real one that was resized.
+_BLUR_MM = 1.6
 FAT, MUSCLE, MARROW = -100.0, 50.0, 220.0
 
 
@@ -51,12 +53,14 @@ def draw_chest(rng: np.random.Generator) -> Chest:
     )
 
 
-def draw_phantom(rng: np.random.Generator) -> Phantom:
+def draw_phantom(rng: np.random.Generator, texture: float = 0.0) -> Phantom:
     chest = draw_chest(rng)
-    return Phantom(chest.field_mm, HALF_LENGTH_MM, partial(draw_slice, chest))
+    return Phantom(chest.field_mm, HALF_LENGTH_MM, partial(draw_slice, chest, texture=texture))
 
 
-def draw_slice(chest: Chest, z_mm: float, size: int, rng: np.random.Generator) -> np.ndarray:
+def draw_slice(
+    chest: Chest, z_mm: float, size: int, rng: np.random.Generator, texture: float = 0.0
+) -> np.ndarray:
     """A (size, size) image in HU. `rng` places the small vessels and texture of this slice."""
     canvas = Canvas(size, chest.field_mm, chest.centre_mm, chest.turn)
     level = z_mm / HALF_LENGTH_MM
@@ -69,7 +73,22 @@ def draw_slice(chest: Chest, z_mm: float, size: int, rng: np.random.Generator) -
     _draw_mediastinum(canvas, chest, b, level)
     _draw_ribs(canvas, chest, a, b, z_mm)
     _draw_spine(canvas, chest, b, z_mm)
-    return canvas.hu + body * chest.noise_hu * canvas.texture(rng, 0.8)
+    hu = canvas.hu + body * chest.noise_hu * canvas.texture(rng, 0.8)
+    return _textured(hu, body, canvas, texture, rng) if texture else hu
+
+
+def _textured(
+    hu: np.ndarray, body: np.ndarray, canvas: Canvas, amount: float, rng: np.random.Generator
+) -> np.ndarray:
+    """With what flat shapes lack: streaks of fat, small vessels, marrow, and soft edges."""
+    from scipy import ndimage
+
+    lung, soft, bone = body * (hu < -600), body * (np.abs(hu) < 150), body * (hu > 180)
+    streaks = np.exp(-np.square(canvas.texture(rng, 7.0) / 0.2))
+    vessels = np.maximum(canvas.texture(rng, 1.8) - 1.1, 0)
+    detail = soft * (streaks * np.where(hu > -30, -90, 70) + 14 * canvas.texture(rng, 9.0))
+    detail += 330 * lung * vessels + bone * 0.25 * hu * canvas.texture(rng, 2.5)
+    return np.maximum(ndimage.gaussian_filter(hu + amount * detail, _BLUR_MM / canvas.pixel_mm), AIR)
 
 
 def _draw_table(canvas: Canvas, chest: Chest) -> None:

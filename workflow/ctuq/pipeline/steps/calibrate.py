@@ -19,8 +19,11 @@ def run(job: Job) -> None:
     }
     domain, seed, rcps = domain_of(job.settings), job.settings["seed"], job.settings["rcps"]
     nodules = {split: Records(job.inputs[name]) for split, name in NODULE_SETS.items() if name in job.inputs}
+    calibration = Records(job.inputs["calibration"])
+    if calibration and "lower" not in calibration[0]:
+        rcps = rcps | {"procedures": ["additive"]}  # one image has no spread to scale by
     fitted = calibrate(
-        Records(job.inputs["calibration"]),
+        calibration,
         patients["calibration"],
         domain=domain,
         seed=seed,

@@ -13,5 +13,6 @@ def run(job: Job) -> None:
         patients=wanted["patients"],
         slices=lambda _: wanted["slices"],
         size=wanted["size"],
+        texture=wanted["texture"],
         seed=job.settings["seed"],
     )

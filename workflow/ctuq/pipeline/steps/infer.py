@@ -31,7 +31,7 @@ def _predict(job: Job, device: torch.device) -> None:
     method, compute = job.wildcards["method"], job.settings["compute"]
     options = job.settings.get("methods", {}).get(method, {})
     models = load_models(method, options, job.inputs.get("weights", []), device, compute["compile"])
-    predictor, part = Predictor.of(models, job.settings), int(job.wildcards["part"])
+    predictor, part = Predictor.of(models, job.settings, method), int(job.wildcards["part"])
     for name, (target,) in job.outputs.items():
         scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)
         if name == "probe":  # one is enough, so the first job makes it

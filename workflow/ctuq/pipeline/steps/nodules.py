@@ -7,7 +7,7 @@ import numpy as np
 from ctuq.datasets.index_table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.close_ups import collect_close_ups
-from ctuq.evaluation.intervals import chosen_fit
+from ctuq.evaluation.intervals import delivered_fit
 from ctuq.evaluation.nodules import invention_table, nodule_table, quantity_table
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic, read_json
@@ -20,7 +20,7 @@ def run(job: Job) -> None:
     clean, inserted, annotated = (by_method(job.inputs[name]) for name in ("clean", "inserted", "annotated"))
     both = {method: Records([*paths, *annotated.get(method, [])]) for method, paths in inserted.items()}
     fitted = {path.parent.name: read_json(path) for path in job.inputs["rules"]}
-    fits = {method: chosen_fit(own, job.settings["rcps"]["procedure"]) for method, own in fitted.items()}
+    fits = {method: delivered_fit(own, job.settings["rcps"]["procedure"]) for method, own in fitted.items()}
     tables = {
         "nodules": {
             method: nodule_table(records, fits.get(method), fitted.get(method, {}), domain)
@@ -30,6 +30,7 @@ def run(job: Job) -> None:
         "quantities": {
             method: quantity_table(Records(clean[method]), Records(inserted[method]), patients, own, domain)
             for method, own in fitted.items()
+            if method in clean
         },
     }
     for path in job.outputs["tables"]:

@@ -15,7 +15,7 @@ from ctuq.io.storage import atomic, file_digest, read_json, write_json
 from ctuq.io.tables import by_method, read_table, stack, write_csv
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps.job import Job
-from ctuq.study.receipts import benchmark_path, read_receipts
+from ctuq.study.receipts import benchmark_path, read_receipt, read_receipts
 from ctuq.study.result_files import settings_digest
 from ctuq.study.stored import StoredStudy
 
@@ -51,6 +51,12 @@ def run(job: Job) -> None:
     write_csv(_skipped(read_index(job.input("index_file"))), job.output("skipped"))
 
     jobs = _jobs_behind(job)
+    if "timing" in job.outputs:
+        rows = [(method, seconds.get(method, 0.0), _seconds_per_slice(method, list(jobs))) for method in test]
+        write_csv(
+            pd.DataFrame(rows, columns=["method", "training_seconds", "seconds_per_slice"]),
+            job.output("timing"),
+        )
     write_csv(_cost_by_rule([name for name in jobs if name != job.name]), job.output("rules"))
     needs: dict[str, set[str]] = defaultdict(set)
     for name, parents in jobs.items():
@@ -107,12 +113,27 @@ def _jobs_behind(job: Job) -> dict[str, list[str]]:
     return found
 
 
+def _benchmark(job_name: str) -> Any:
+    path = Path(benchmark_path(job_name))
+    # Snakemake writes NA or a dash for a job that ended before it was measured.
+    return pd.read_csv(path, sep="\t", na_values="-").iloc[-1] if path.exists() else {}
+
+
+def _seconds_per_slice(method: str, jobs: list[str]) -> float:
+    """Of its inference jobs, with their start and their statistics, over the slices of all sets."""
+    own = [name for name in jobs if name.rpartition("-")[0] == f"infer/{method}"]
+    files = [
+        Path(path) for name in own if (receipt := read_receipt(Path(), name)) for path in receipt.outputs
+    ]
+    if not files or not all(path.exists() for path in files):
+        return np.nan
+    return sum(_benchmark(name).get("s", np.nan) for name in own) / len(Records(files))
+
+
 def _cost_by_rule(jobs: list[str]) -> pd.DataFrame:
     rows = []
     for name in jobs:
-        path = Path(benchmark_path(name))
-        # Snakemake writes NA or a dash for a job that ended before it was measured.
-        measured = pd.read_csv(path, sep="\t", na_values="-").iloc[-1] if path.exists() else {}
+        measured = _benchmark(name)
         rows.append((_rule(name), measured.get("s", np.nan), measured.get("max_rss", np.nan)))
     rules = pd.DataFrame(rows, columns=["rule", "seconds", "mb"]).groupby("rule", sort=False)
     columns = {"jobs": rules.size(), "seconds": rules["seconds"].sum(min_count=1)}

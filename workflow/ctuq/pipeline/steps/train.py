@@ -2,6 +2,9 @@
 
 import csv
 import json
+import time
+from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -10,8 +13,9 @@ from ctuq.io.records import Records
 from ctuq.io.storage import atomic, write_json
 from ctuq.methods.building import build, save
 from ctuq.methods.devices import choose_device, device_name, explain_out_of_memory
+from ctuq.methods.kinds import Tuned
 from ctuq.methods.training.batches import Batches
-from ctuq.methods.training.checkpoints import Checkpoint
+from ctuq.methods.training.checkpoints import Checkpoint, Progress
 from ctuq.methods.training.loop import Training
 from ctuq.methods.training.validation import validate
 from ctuq.physics.scanner import Scanner
@@ -45,18 +49,22 @@ def _train(job: Job, device: torch.device) -> None:
     model = build(method, job.settings["methods"][method], device, compute["compile"])
     scanner = Scanner.load(job.input("scanner"), device)
     validation, domain = Records(job.inputs["validation"]), domain_of(job.settings)
-    progress = Training(
-        model,
-        Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
-        Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
-        validate=lambda: validate(model, validation, scanner, domain),
-        validations=compute["validations"],
-        checkpoint_seconds=60 * compute["checkpoint_minutes"],
-        mixed_precision=compute["mixed_precision"],
-        report=job.say,
-    ).run()
+    check = partial(validate, model, validation, scanner, domain)
+    if isinstance(model, Tuned):
+        progress = _tune(model, check, job.say)
+    else:
+        progress = Training(
+            model,
+            Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
+            Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
+            validate=check,
+            validations=compute["validations"],
+            checkpoint_seconds=60 * compute["checkpoint_minutes"],
+            mixed_precision=compute["mixed_precision"],
+            report=job.say,
+        ).run()
     save({name: tensor.cpu() for name, tensor in model.state_dict().items()}, job.output("weights"))
-    with atomic(job.output("history")) as partial, partial.open("w", newline="") as file:
+    with atomic(job.output("history")) as path, path.open("w", newline="") as file:
         header = {name: domain.vocabulary.column(name) for row in progress.history for name in row}
         writer = csv.DictWriter(file, list(header))
         writer.writerow(header)
@@ -64,3 +72,13 @@ def _train(job: Job, device: torch.device) -> None:
     parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
     facts = {"parameters": parameters, "steps": progress.steps, "members": model.members}
     write_json(job.output("facts"), facts | {"device": device_name(device)})
+
+
+def _tune(model: Tuned, check: Callable[[], dict[str, float]], say: Callable[[str], None]) -> Progress:
+    """Its history has a row for each try, from the worst to the one that is kept."""
+    start, progress = time.monotonic(), Progress()
+    rows = model.tune(check)
+    progress.steps, seconds = len(rows), time.monotonic() - start
+    progress.history = [{"step": step, "seconds": seconds, **row} for step, row in enumerate(rows, start=1)]
+    say(f"chose {', '.join(f'{name} {value:.4g}' for name, value in list(rows[-1].items())[:2])}")
+    return progress

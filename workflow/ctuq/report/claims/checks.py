@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.evaluation.shifts import auroc
+from ctuq.evaluation.shifts import auroc_by_patient
 from ctuq.io.tables import rounded, select
 from ctuq.report.claims.evidence import Evidence, replicates
 from ctuq.report.claims.published import BASELINE
@@ -12,7 +12,6 @@ from ctuq.report.claims.verdicts import UNKNOWN, above, at_least, at_most, every
 from ctuq.stats.bounds import CONFIDENCE_BOUNDS
 from ctuq.stats.jackknife import (
     Estimate,
-    auroc_interval,
     difference_interval,
     effective_patients,
     interval,
@@ -109,12 +108,7 @@ def rises_at_metal(evidence: Evidence) -> Finding:
 def detects_metal(evidence: Evidence) -> Finding:
     if evidence.rows("shift", shift="metal").empty:
         return _NO_METAL
-    sets = _metal_scores(evidence)
-    aurocs = [
-        auroc(*(rows["score"].to_numpy(float)[rows["patient"] != left_out] for rows in sets))
-        for left_out in [None, *sorted(set(evidence.patients))]
-    ]
-    area = auroc_interval(np.array(aurocs), evidence.effective)
+    area = auroc_by_patient(*_metal_scores(evidence))
     return f"AUROC: {in_words(area)}", at_least(area, DETECTS_FROM)
 
 

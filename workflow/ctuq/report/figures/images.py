@@ -16,6 +16,7 @@ _SPREADS = {
     "aleatoric": "Aleatoric\nensemble",
     "epistemic": "Epistemic\nensemble",
 }
+_METHODS_A_LINE = 6
 _INSET = (0.6, 0.0, 0.4)
 # Beyond this multiple of the clean maps' top the scale is cut off, or those maps would be black.
 _MOST_OVER_CLEAN = 4
@@ -53,14 +54,25 @@ def reconstructions(results: Results) -> Figure:
     # On the scale of the methods that need no training, the others' errors would be black.
     trained = [errors[method] for method in methods if results.specs[method].trains]
     top = scale_top(trained or errors.values(), 99.5, domain)
-    rows = [heading for index in examples["slice"] for heading in (f"Test slice {index}", "Truth and errors")]
-    mosaic = Mosaic(rows, ["Truth", *map(results.title, methods)])
-    for number, truth in enumerate(truths):
-        row = 2 * number
+    # Too many methods for one line go on in a second, and then only the first slice is shown.
+    lines = -(-len(methods) // _METHODS_A_LINE)
+    count = -(-len(methods) // lines)
+    groups = [methods[start : start + count] for start in range(0, len(methods), count)]
+    shown = [(number, group) for number in range(len(truths) if lines == 1 else 1) for group in groups]
+    rows = [
+        heading
+        for number, _ in shown
+        for heading in (f"Test slice {examples['slice'][number]}", "Truth and errors")
+    ]
+    mosaic = Mosaic(rows, ["Truth", *(map(results.title, methods) if lines == 1 else [""] * count)])
+    for place, (number, group) in enumerate(shown):
+        row, truth = 2 * place, truths[number]
         _with_inset(mosaic, (row, 0), truth, domain)
         mosaic.show((row + 1, 0), **grey(truth, domain, "detail"))
-        for column, method in enumerate(methods, 1):
+        for column, method in enumerate(group, 1):
             _with_inset(mosaic, (row, column), examples[f"{method}/mean"][number], domain)
+            if lines > 1:
+                mosaic.label((row, column), results.title(method)[:20])
             error = errors[method][number]
             image = mosaic.show((row + 1, column), X=error, cmap="magma", vmin=0, vmax=top)
             mosaic.label((row + 1, column), f"RMSE {results.amount(np.sqrt(np.mean(error**2)))}")

@@ -25,7 +25,7 @@ _AGAINST_COST = {
     "metal_ratio": "Epistemic ratio at metal",
     "metal_auroc": "AUROC for metal",
 }
-_MARKERS = "osD^vP"
+_MARKERS = "osD^vPX<>h"
 
 
 def _sheet(panels: int, table: pd.DataFrame, panel: tuple[float, float], gap: float = 0.7) -> Sheet:
@@ -36,10 +36,15 @@ def _sheet(panels: int, table: pd.DataFrame, panel: tuple[float, float], gap: fl
     return Sheet(1, panels, panel=panel, gap=(gap, 0), margins=margins, legend_columns=columns)
 
 
-def _look(results: Results, method: Any) -> dict[str, Any]:
+def method_look(results: Results, method: Any) -> dict[str, Any]:
     """A method's label and colour. A built-in method has the same colour in every study."""
-    specs = list(dict.fromkeys([*METHODS.values(), *results.specs.values()]))
-    colour = METHOD_COLOURS[specs.index(results.specs[method]) % len(METHOD_COLOURS)]
+    plugins = [
+        name
+        for name, spec in results.specs.items()
+        if name not in METHODS or spec.model != METHODS[name].model
+    ]
+    place = len(METHODS) + plugins.index(method) if method in plugins else list(METHODS).index(method)
+    colour = METHOD_COLOURS[place % len(METHOD_COLOURS)]
     return {"label": results.title(method), "color": colour}
 
 
@@ -54,7 +59,7 @@ def calibration_curves(results: Results) -> Figure:
         axes.plot([0, 1], [0, 1], **GUIDE)
         rows = select(curves, region=region)
         for (method, member), curve in rows.groupby(["method", "member"], sort=False):
-            (line,) = axes.plot(curve["expected"], curve["observed"], **_look(results, method))
+            (line,) = axes.plot(curve["expected"], curve["observed"], **method_look(results, method))
             if member != ENSEMBLE:
                 line.set(linewidth=0.5, alpha=0.35, label=None)
     return sheet.with_legend()
@@ -69,8 +74,12 @@ def training_curves(results: Results) -> Figure:
         if name.endswith("_hu"):
             label_in_unit(axes.yaxis, label, results.domain)
         for (method, _), rows in histories.groupby(["method", "seed"], sort=False):
-            if name != "validation_spread_hu" or method in results.samplers:
-                axes.plot(rows["step"], rows[name], ".-", lw=0.7, markersize=2.5, **_look(results, method))
+            if not results.specs[str(method)].tuned and (
+                name != "validation_spread_hu" or method in results.samplers
+            ):
+                axes.plot(
+                    rows["step"], rows[name], ".-", lw=0.7, markersize=2.5, **method_look(results, method)
+                )
         axes.set_xlim(left=0)
         axes.locator_params(axis="x", nbins=4)
         axes.locator_params(axis="y", nbins=6)
@@ -84,7 +93,7 @@ def scaling_curves(results: Results) -> Figure:
         axes = sheet.axes(0, column, sharey=sheet.figure.axes[0] if column else None)
         rows = results.summary("scaling", varied=varied)
         for method, curve in rows.groupby("method", sort=False):
-            axes.plot(curve["count"], curve["ssim"], "o-", **_look(results, method))
+            axes.plot(curve["count"], curve["ssim"], "o-", **method_look(results, method))
         axes.set(xscale="log" if varied == "draws" else "linear", xlabel=label, ylabel="SSIM of the mean")
         counts = sorted(rows["count"].unique())
         axes.set_xticks(counts, [str(count) for count in counts])
@@ -102,7 +111,7 @@ def cost_against_quality(results: Results) -> Figure:
     for column, (name, label) in enumerate(measures.items()):
         axes = sheet.axes(0, column, xlabel=f"Training ({unit})", ylabel=results.prose(label))
         for row, marker in zip(cost.to_dict("records"), cycle(_MARKERS)):
-            time, look = row["training_seconds"] / seconds, _look(results, row["method"])
+            time, look = row["training_seconds"] / seconds, method_look(results, row["method"])
             axes.plot(time, row[name], marker, markersize=5, clip_on=False, **look)
         axes.margins(y=0.15)
         axes.set_xlim(0, 1.1 * longest / seconds)

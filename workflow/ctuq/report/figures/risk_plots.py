@@ -23,7 +23,7 @@ def risk_curves(results: Results) -> Figure:
     """
     curves, epsilon = results.summary("risk_curves"), results.delivered["epsilon"].iloc[0]
     procedures = curves["procedure"].unique()
-    sheet = Sheet(len(procedures), len(results.samplers), gap=(0.55, 0.75), least_width=6.6)
+    sheet = Sheet(len(procedures), len(results.samplers), gap=(0.55, 0.75), least_width=6.6, fold=3)
     for row, procedure in enumerate(procedures):
         along, unit = ("lambda_hu", results.domain.unit) if procedure == "additive" else ("lambda", "σ")
         for column, method in enumerate(results.samplers):
@@ -41,7 +41,7 @@ def risk_curves(results: Results) -> Figure:
                     axes.plot(lam, epsilon, "o", color=colour, mec="white", markersize=5, zorder=3)
             axes.axhline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
             top = max(4 * epsilon, 1.25 * curve["hoeffding"].min())
-            axes.set(ylim=(0, min(top, 1.02)), ylabel="" if column else _MISSED)
+            axes.set(ylim=(0, min(top, 1.02)), ylabel=_MISSED * sheet.starts_line(column))
             axes.locator_params(nbins=5)
     return sheet.with_legend()
 
@@ -52,8 +52,9 @@ def loss_distributions(results: Results) -> Figure:
     epsilon, procedure, bound = fits[["epsilon", "procedure", "bound"]].iloc[0]
     before = results.summary("maps").groupby(["method", "patient"])["raw_loss"].mean()
     after = results.summary("losses", procedure=procedure, bound=bound)
+    after = after[after["method"].isin(results.samplers)]
     edges = np.linspace(0, 1.03 * max(before.max(), 2 * epsilon, *after["loss"]), 41)
-    sheet = Sheet(1, len(fits))
+    sheet = Sheet(1, len(fits), fold=3)
     for column, (method, status) in enumerate(zip(fits["method"], fits["status"], strict=True)):
         title = results.title(method) + ("" if status == "ok" else " (infeasible)")
         axes = sheet.axes(0, column, title, xlabel=_MISSED, sharey=sheet.figure.axes[0] if column else None)
@@ -68,7 +69,7 @@ def loss_distributions(results: Results) -> Figure:
                 axes.stairs(counts, edges, fill=True, color=colour, alpha=0.65, label=label)
                 axes.plot(values.mean(), 0.96, "v", color=colour, transform=axes.get_xaxis_transform())
         axes.axvline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
-        axes.set(xlim=(0, edges[-1]), ylabel="" if column else results.prose("Test patients"))
+        axes.set(xlim=(0, edges[-1]), ylabel=results.prose("Test patients") * sheet.starts_line(column))
         axes.locator_params(axis="y", integer=True, nbins=5)
         axes.margins(y=0.14)
     return sheet.with_legend()
@@ -77,10 +78,13 @@ def loss_distributions(results: Results) -> Figure:
 def region_misses(results: Results) -> Figure:
     """The miss rate in each of the domain's regions, for each procedure under the chosen bound."""
     fits, regions = results.table("rcps", chosen=True), results.domain.regions
+    fits = fits[fits["method"].isin(results.samplers)]
     rates = fits[[f"miss_{region}" for region in regions]].astype(float).fillna(0)
     epsilon, height = fits["epsilon"].iloc[0], 0.75 / len(regions)
     top = 1.1 * max(rates.to_numpy().max(), epsilon)
-    sheet = Sheet(1, len(results.samplers), panel=(1.9, 1.7), gap=(0.25, 0), margins=(0.8, 0.3, 0.2, 0.75))
+    sheet = Sheet(
+        1, len(results.samplers), panel=(1.9, 1.7), gap=(0.25, 0.75), margins=(0.9, 0.3, 0.2, 0.75), fold=3
+    )
     for column, method in enumerate(results.samplers):
         rows = select(fits, method=method)
         axes = sheet.axes(0, column, results.title(method), xlabel=_MISSED, xlim=(0, top))
@@ -93,7 +97,8 @@ def region_misses(results: Results) -> Figure:
             axes.text(0.02 * top, place, "infeasible", va="center", fontsize=7, color=GREY)
         axes.axvline(epsilon, label=f"ε = {epsilon:g}", **GUIDE)
         axes.set_yticks(
-            places, ["" if column else results.prose(PROCEDURES[name]) for name in rows["procedure"]]
+            places,
+            [results.prose(PROCEDURES[name]) * sheet.starts_line(column) for name in rows["procedure"]],
         )
         axes.set_ylim(len(rows) - 0.4, -0.6)
         axes.locator_params(axis="x", nbins=4)

@@ -16,7 +16,9 @@ def shift_scores(results: Results) -> Figure:
     """A dot for each slice's epistemic score, and each sampler's threshold for review."""
     scores, domain = results.summary("shift_scores", uncertainty="epistemic"), results.domain
     sets, shared = scores["set"].unique(), None
-    sheet = Sheet(1, len(results.samplers), panel=(2.1, 1.8), gap=(0.25, 0), margins=(0.85, 0.3, 0.2, 0.75))
+    sheet = Sheet(
+        1, len(results.samplers), panel=(2.1, 1.8), gap=(0.25, 0.75), margins=(0.85, 0.3, 0.2, 0.75), fold=3
+    )
     for column, method in enumerate(results.samplers):
         if not select(scores, method=method)["score"].min() > 0:
             axes = sheet.axes(0, column, results.title(method), facecolor=PALE, xticks=[], yticks=[])
@@ -33,7 +35,8 @@ def shift_scores(results: Results) -> Figure:
             axes.plot(values, heights, "o", color=colour, markersize=2.5, alpha=0.6, markeredgewidth=0)
         if (threshold := results.facts["reviews"][method]["threshold"]) is not None:
             axes.axvline(threshold * domain.span, label="Threshold for review", **GUIDE)
-        axes.set_yticks(range(len(sets)), ["" if shared else (_CLEAN | SHIFTS)[name] for name in sets])
+        named = not shared or sheet.starts_line(column)
+        axes.set_yticks(range(len(sets)), [(_CLEAN | SHIFTS)[name] * named for name in sets])
         axes.set(ylim=(len(sets) - 0.5, -0.5), xlabel=f"Peak epistemic spread ({domain.unit})")
         shared = axes
     if shared is not None:

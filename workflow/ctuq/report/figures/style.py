@@ -21,7 +21,9 @@ GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.6, "linestyle": (0, (4, 3)
 # In inches: the width of the text in a two-column journal.
 PAGE_WIDTH = 7.2
 
-METHOD_COLOURS = (GREY, INK, RED, BLUE, GREEN, PINK, ORANGE, SKY)
+# In the registry's order, and then for plug-ins. Those beyond Okabe and Ito's are Paul Tol's.
+METHOD_COLOURS: tuple[str, ...] = (GREY, INK, RED, BLUE, GREEN, PINK, ORANGE, SKY)
+METHOD_COLOURS += ("#332288", "#999933", "#882255", "#44aa99", "#aa4499", "#663300", "#ee3377", "#117733")
 STYLE: Any = {
     "font.family": "DejaVu Sans",
     "font.size": 8,
@@ -38,6 +40,8 @@ STYLE: Any = {
     "legend.frameon": False,
     "image.interpolation": "none",
     "image.composite_image": False,
+    # Many journals refuse the Type 3 fonts that matplotlib would embed.
+    "pdf.fonttype": 42,
     "savefig.bbox": "standard",
     # A name with two dollar signs is a name, not a formula.
     "text.parse_math": False,
@@ -65,7 +69,8 @@ def label_in_unit(axis: Axis, quantity: str, domain: Domain) -> None:
 class Sheet:
     """A figure with a grid of equal panels, in inches. `margins` go left, top, right, bottom.
 
-    Panels give up as much as a quarter of their width to fit the page.
+    Panels give up as much as a quarter of their width to fit the page. With `fold`, a row of more panels than
+    that goes on in further lines.
     """
 
     def __init__(
@@ -78,7 +83,11 @@ class Sheet:
         margins: tuple[float, float, float, float] = (0.65, 0.3, 0.2, 0.75),
         least_width: float = 5.2,
         legend_columns: int = 0,
+        fold: int = 0,
     ) -> None:
+        self._lines = -(-columns // fold) if fold else 1
+        rows, columns = rows * self._lines, -(-columns // self._lines)
+        self._columns = columns
         blank = margins[0] + (columns - 1) * gap[0] + margins[2]
         across = min(panel[0], max((PAGE_WIDTH - blank) / columns, 0.75 * panel[0]))
         self._panel, self._gap, self._top = (across, panel[1]), gap, margins[1]
@@ -89,7 +98,11 @@ class Sheet:
         self._legend_columns = legend_columns
         self.figure = Figure(figsize=(self._width, self._height), dpi=200)
 
+    def starts_line(self, column: int) -> bool:
+        return column % self._columns == 0
+
     def axes(self, row: int, column: int, title: str = "", **options: Any) -> Axes:
+        row, column = row * self._lines + column // self._columns, column % self._columns
         (width, height), gap = self._panel, self._gap
         left, top = self._left + column * (width + gap[0]), self._top + row * (height + gap[1])
         bottom = self._height - top - height

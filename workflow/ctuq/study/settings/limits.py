@@ -6,6 +6,7 @@ Only a new run is held to these. A stored study opens whatever limits came after
 from fnmatch import fnmatchcase
 
 from ctuq.errors import InputError
+from ctuq.methods.registry import METHODS, draws_of
 from ctuq.stats.quantiles import order_statistics
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.scan_limits import scan_misfit
@@ -22,6 +23,7 @@ LARGEST = {
     "data.*slices*": 10**9,
     "methods.*widths": 4096,
     "methods.*.latents": 1024,
+    "methods.*.draws": 100_000,
     "methods.*.heads": 1024,
     "methods.*.lesions": 1024,
     "methods.*.batch_size": 65_536,
@@ -54,12 +56,14 @@ def check_limits(settings: Settings) -> None:
             "rcps.procedure is lesion, which is set on inserted nodules. Set nodules.enabled=true in a study "
             "of chests, or choose another procedure"
         )
+    if settings.comparison.ablation and (settings.measured or settings.specs.get("crps") != METHODS["crps"]):
+        raise _misfit("comparison.ablation is of the built-in crps, on simulated scans. Set it to false")
     if rcps.blocks > size:
         raise _misfit(
             f"rcps.blocks is {rcps.blocks}, but can be at most the image's side, data.size = {size}"
         )
     for name, options in settings.methods.enabled().items():
-        members = len(settings.seeds(name))
+        members = max(len(settings.seeds(name)), 1)
         if not isinstance(options, Plugin):
             members *= getattr(options, "heads", 1)
             stride = getattr(options, "stride", 1)
@@ -67,11 +71,13 @@ def check_limits(settings: Settings) -> None:
                 if side and side % stride:
                     raise _misfit(f"{key} is {side}, but the levels of {name} need a multiple of {stride}")
         if name in settings.samplers:
+            draws = draws_of(settings.options(name), dict(settings.ensemble))
+            key = f"methods.{name}.draws" if draws != settings.ensemble.samples else "ensemble.samples"
             try:
-                order_statistics(members * settings.ensemble.samples, settings.ensemble.alpha)
+                order_statistics(members * draws, settings.ensemble.alpha)
             except ValueError as error:
                 raise _misfit(
-                    f"{name} has {members} × {settings.ensemble.samples} samples: raise ensemble.samples or "
+                    f"{name} has {members} × {draws} samples: raise {key} or "
                     f"ensemble.alpha. {str(error).rstrip('.')}"
                 ) from error
 

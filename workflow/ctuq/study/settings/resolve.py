@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ctuq.errors import InputError
-from ctuq.layout import PRESETS, ROOT
+from ctuq.layout import EXTENDS, PRESETS, ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE
 from ctuq.study.settings.layers import Layer, flatten, from_file, merge, methods_of
 from ctuq.study.settings.limits import check_limits
@@ -28,8 +28,9 @@ def preset_layer(preset: str) -> Layer:
     """Every setting, with the value that it has in `preset`."""
     if preset not in PRESETS:
         raise InputError(f"There is no preset {preset!r}. Choose one of {', '.join(PRESETS)}.")
-    files = (ROOT / "config.yaml", ROOT / "workflow" / "presets" / f"{preset}.yaml")
-    return validate(merge(*map(from_file, files))).model_dump(mode="json")
+    names = [name for name in (EXTENDS.get(preset), preset) if name]
+    files = [ROOT / "config.yaml", *(ROOT / "workflow" / "presets" / f"{name}.yaml" for name in names)]
+    return validate(reduce(merge, map(from_file, files))).model_dump(mode="json")
 
 
 def overlay(base: Layer, layers: Iterable[Layer]) -> Settings:

@@ -26,7 +26,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from ctuq.domains.chest.materials import MATERIALS
-from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, MethodSpec, method_spec
+from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, Kind, MethodSpec, method_spec
 from ctuq.physics.geometry import GEOMETRIES, Geometry, geometry_of
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -70,6 +70,7 @@ class Phantoms(Section):
     patients: PositiveInt
     slices: PositiveInt
     size: Side
+    texture: Annotated[float, Field(ge=0, le=10)] = 0.0
 
 
 class Data(Section):
@@ -126,6 +127,8 @@ class Plugin(Section):
     sampler: Annotated[str, StringConstraints(pattern=r"^.+:\w+$")]
     enabled: bool = True
     tracked_files: list[str] | dict[str, str] = Field([], exclude_if=lambda files: not files)
+    gives: Annotated[Kind, AnyCase] = Field("samples", exclude_if=lambda kind: kind == "samples")
+    learns: bool = Field(True, exclude_if=bool)
 
 
 class Methods(Section):
@@ -199,6 +202,12 @@ class Nodules(Section):
     annotations: str | None = None
 
 
+class Comparison(Section):
+    leaderboard: bool = False
+    toolbox_pixels: Annotated[int, Field(ge=0, le=10**6)] = 0
+    ablation: bool = False
+
+
 class Need(Section):
     mem_mb: PositiveInt
     minutes: PositiveInt
@@ -245,6 +254,7 @@ class Settings(Section):
     rcps: Rcps
     shift: Shift
     nodules: Nodules = Nodules()
+    comparison: Comparison = Comparison()
     compute: Compute
     cluster: Cluster
 
@@ -258,6 +268,25 @@ class Settings(Section):
     @property
     def samplers(self) -> list[str]:
         return [name for name, spec in self.specs.items() if spec.samples]
+
+    @property
+    def with_intervals(self) -> list[str]:
+        """The methods that have intervals of their own, from samples or directly."""
+        return [name for name, spec in self.specs.items() if spec.has_intervals]
+
+    @property
+    def calibrated(self) -> list[str]:
+        """The methods that get risk control. For a leaderboard, those with one image do too."""
+        return list(dict.fromkeys([*self.with_intervals, *(self.specs if self.has_leaderboard else ())]))
+
+    @property
+    def has_leaderboard(self) -> bool:
+        """The measured discs are too few for one, and have the challenge's own score."""
+        return self.comparison.leaderboard and not self.measured
+
+    @property
+    def has_toolbox(self) -> bool:
+        return self.comparison.toolbox_pixels > 0 and not self.measured
 
     @property
     def plugins(self) -> dict[str, dict[str, Any]]:

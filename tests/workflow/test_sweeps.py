@@ -1,0 +1,70 @@
+"""`ctuq run --over`."""
+
+import pytest
+
+from ctuq.cli.main import main
+from ctuq.io.tables import read_table, select
+from ctuq.pipeline.sweeps.grid import folder_name, read_grid
+from tests.workflow.bench import contents
+
+
+def logs(study):
+    return {path: path.stat().st_mtime_ns for path in study.glob("conditions/*/logs/**/*.log")}
+
+
+def test_conditions_share_their_work_and_a_later_value_runs_only_what_is_new(finished):
+    own = contents(finished.study / "tables")
+    first = finished.run("tables", "--over", "rcps.epsilon=[0.1, 0.3]")
+    assert "rcps.epsilon=0.1 (tables, 1 of 2): 0 trainings" in first.out
+    assert "rcps.epsilon=0.3 (tables, 2 of 2): 0 trainings" in first.out
+    sweep = read_table(finished.study / "tables/sweep.csv")
+    assert sweep.columns[:2].tolist() == ["rcps.epsilon", "method"]
+    strict, loose = select(sweep, method="dps").to_dict("records")
+    (alone,) = select(read_table(finished.study / "tables/rcps.csv"), chosen=True).to_dict("records")
+    assert strict["mean_width_hu"] == alone["mean_width_hu"] > loose["mean_width_hu"]
+    assert strict["ssim_pred"] == loose["ssim_pred"]
+    assert own.items() <= contents(finished.study / "tables").items()
+    assert (finished.study / "figures/sweep.pdf").is_file()
+
+    before = logs(finished.study)
+    finished.run("tables", "--over", "rcps.epsilon=[0.3, 0.2, 0.1]")
+    assert before.items() < logs(finished.study).items()
+    widths = select(read_table(finished.study / "tables/sweep.csv"), method="dps")["mean_width_hu"]
+    assert widths.iloc[0] == loose["mean_width_hu"] < widths.iloc[1] < widths.iloc[2]
+
+
+def test_other_views_train_again_on_the_same_slices(finished):
+    said = finished.run("tables", "--over", "scan.views=[8, 16]", "--set=methods.dps.enabled=false").out
+    few, usual = (finished.study / f"conditions/scan.views-{views}" for views in (8, 16))
+    assert "scan.views=8 (tables, 1 of 2): 1 training" in said
+    assert contents(few / "data/images") == contents(usual / "data/images")
+    assert contents(usual / "models/fbpconvnet") == contents(finished.study / "models/fbpconvnet")
+    ssim = select(read_table(finished.study / "tables/sweep.csv"), method="fbp")["ssim_pred"]
+    assert ssim.iloc[0] < ssim.iloc[1]
+
+
+def test_a_repeated_option_makes_a_grid_whose_folders_keep_their_names():
+    grid = read_grid(["scan.views=[18, 36]", "scan.snr_db=[40, 50.5]"])
+    assert [tuple(one.values()) for one in grid] == [(18, 40), (18, 50.5), (36, 40), (36, 50.5)]
+    assert folder_name(grid[1]) == folder_name(dict(reversed(grid[1].items())))
+    names = [folder_name({"data.path": path}) for path in ("../a b", "../A b", "x" * 500)]
+    assert len(set(names)) == 3
+    assert all("/" not in name and len(name) < 100 for name in names)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([f"scan.views={[*range(1, 14)]}", "seed=[1,2,3,4,5]"], "13 × 5 = 65 conditions"),
+        (["scan.views=18"], "takes KEY=[A,B]"),
+        (["scan.views=[]"], "takes KEY=[A,B]"),
+        (["scan.veiws=[18]"], "scan.views"),
+        (["scan.views=[18, -1]"], "With scan.views=-1"),
+        (["scan.snr_db=[40, 40.0]"], "scan.snr_db=40 twice"),
+        (["seed=[1]", "seed=[2]"], "names seed twice"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_any_work(tmp_path, capsys, options, cause):
+    assert main(["run", "smoke", f"--out={tmp_path / 'out'}", *(f"--over={one}" for one in options)]) == 1
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

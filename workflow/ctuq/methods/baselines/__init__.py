@@ -1,0 +1,1 @@
+"""The usual ways to get uncertainty from a network, as baselines for `crps`."""

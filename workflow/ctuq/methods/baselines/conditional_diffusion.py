@@ -1,0 +1,72 @@
+"""A diffusion sampler that is conditioned on the FBP, and moved toward the sinogram at each step.
+
+The denoiser is scaled as by Karras and others (2022), and also gives its own variance. With that variance the
+move is the Gaussian update of its answer by the sinogram, and a few long steps keep the right spread.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ctuq.methods.baselines.regression import Regression, log_deviation
+from ctuq.methods.options import DiffusionOptions
+from ctuq.methods.sampler import Latents, Measurement
+from ctuq.methods.unet import CENTRE, GAIN
+from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.scanner import Scanner
+
+# About how far a truth lies from its FBP, on the [0, 1] scale.
+_SPREAD = 0.03
+
+
+class Diffusion(Regression):
+    options: DiffusionOptions
+    _scanner: Scanner
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(DiffusionOptions(**options), channels=4, outputs=2)
+
+    def loss(self, fbp: Tensor, truth: Tensor) -> Tensor:
+        """The squared error, which gives the mean that a step needs, and a likelihood for the variance."""
+        least, most = math.log(self.options.least_noise), math.log(self.options.most_noise)
+        noise = torch.empty(len(fbp), 1, 1, 1, device=fbp.device).uniform_(least, most).exp()
+        estimate, spread, unit = self._denoise(truth + noise * torch.randn_like(truth), fbp, noise)
+        squared = ((estimate - truth) / unit).square()
+        # Weighted by 1/σ of each pixel, as a β-NLL is, or edges would take over the training.
+        fit = squared * torch.exp(-spread.detach()).clamp_max(4)
+        return (fit + 0.1 * (squared.detach() * torch.exp(-2 * spread) / 2 + spread)).mean()
+
+    def condition(self, measurement: Measurement) -> list[Tensor]:
+        self._scanner = measurement.scanner
+        return [measurement.fbp, measurement.sinogram]
+
+    def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
+        fbp, sinogram = (part.expand(len(latents), *part.shape[1:]) for part in condition)
+        o, shape = self.options, fbp.shape[1:]
+        levels = torch.logspace(
+            math.log10(o.most_noise), math.log10(o.least_noise), o.sampling_steps
+        ).tolist()
+        noisy = fbp + o.most_noise * latents.normal(*shape)
+        for noise, following in pairwise([*levels, 0.0]):
+            estimate, spread, unit = self._denoise(noisy, fbp, fbp.new_full((len(fbp), 1, 1, 1), noise))
+            estimate, variance = estimate.clamp(0, 1), (unit * spread.exp()).square()
+            if o.iterations:
+                moved = gaussian_update(self._scanner, sinogram, estimate[:, 0], variance[:, 0], o.iterations)
+                estimate = moved[:, None].clamp(0, 1)
+            kept = (following / noise) ** 2
+            fresh = following**2 * (1 - kept) + (1 - kept) ** 2 * variance
+            noisy = estimate.lerp(noisy, kept) + fresh.sqrt() * latents.normal(*shape)
+        return noisy.clamp(0, 1)
+
+    def _denoise(self, noisy: Tensor, fbp: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The estimate, the logarithm of its standard deviation in the third's unit, and that unit."""
+        total = (noise.square() + _SPREAD**2).sqrt()
+        unit, guess = noise * _SPREAD / total, fbp.lerp(noisy, (_SPREAD / total).square())
+        level = (noise / _SPREAD).log().expand_as(fbp) / 2
+        inputs = [(fbp - CENTRE) * GAIN, (guess - CENTRE) * GAIN, (noisy - fbp) / total, level]
+        change, spread = self.network(torch.cat(inputs, dim=1)).chunk(2, dim=1)
+        return guess + unit * change, log_deviation(spread), unit

@@ -1,0 +1,125 @@
+"""`ctuq run --over`, and the ablation of `crps`: the conditions, and the table that joins their results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctuq.errors import InputError
+from ctuq.io.output_folder import OutputFolder
+from ctuq.pipeline.request import Request
+from ctuq.pipeline.sweeps.conditions import Condition, announce, run_conditions
+from ctuq.pipeline.sweeps.grid import as_typed, folder_name
+from ctuq.stats.quantiles import order_statistics
+from ctuq.study.settings.layers import flatten
+from ctuq.study.settings.schema import Settings
+
+_WITH_TABLES = {"all", "tables", "figures", "report"}
+
+
+@dataclass(frozen=True)
+class Command:
+    """What the user typed. `words` repeat it for one study, without the targets and --out.
+
+    `request(changes, folder)` and `settings(changes)` are that study's, with further settings.
+    """
+
+    out: Path
+    words: Sequence[str]
+    targets: Sequence[str]
+    flags: Sequence[str]
+    dry_run: bool
+    request: Callable[[Mapping[str, Any], Path], Request]
+    settings: Callable[[Mapping[str, Any]], Settings]
+
+
+def sweep(command: Command, grid: Sequence[Mapping[str, Any]]) -> None:
+    """Every condition's settings are checked before the first runs."""
+    conditions: dict[str, Condition] = {}
+    values = []
+    for typed in grid:
+        changes = {"comparison.ablation": False, **typed}
+        try:
+            flat = flatten(command.settings(changes).model_dump(mode="json"))
+        except InputError as error:
+            raise InputError(f"With {_title(typed)}: {error}") from error
+        values.append(own := {key: flat.get(key, value) for key, value in typed.items()})
+        if (name := folder_name(own)) in conditions:
+            raise InputError(f"--over gives {_title(own)} twice. Remove one.")
+        conditions[name] = Condition(
+            _title(own), changes, command.request(changes, command.out / "conditions" / name)
+        )
+    _run("sweep", command, [*conditions.values()], command.targets, values)
+
+
+def ablate(command: Command, settings: Settings) -> None:
+    """One member of `crps` as it is, and without each of its parts."""
+    parts: dict[str, dict[str, Any]] = {
+        "all parts": {},
+        "no sinogram": {"stage_steps": [sum(settings.options("crps")["stage_steps"])], "last_move": 0},
+        "no lesions": {"lesions": 0, "gradient_input": False},
+        "no last move": {"last_move": 0},
+        "no robust move": {"robust": False},
+        "no varied texture": {"varied_texture": 0},
+        "no region score": {"region_weight": 0},
+    }
+    ensemble = settings.ensemble
+    alone: dict[str, Any] = {
+        f"methods.{name}.enabled": False for name in settings.methods.enabled() if name != "crps"
+    }
+    alone |= {"ensemble.seeds": ensemble.seeds[:1], "ensemble.samples": _enough_samples(settings)}
+    alone |= {"methods.crps.temperature": 1, "shift.kinds": [*{"metal"} & {*settings.shifts}]}
+    alone |= {"rcps.procedures": [settings.rcps.procedure]}
+    alone |= {"comparison.leaderboard": True, "comparison.toolbox_pixels": 0, "comparison.ablation": False}
+    conditions = []
+    for part, options in parts.items():
+        changes = alone | {f"methods.crps.{name}": value for name, value in options.items()}
+        folder = command.out / "ablation" / part.replace(" ", "-")
+        conditions.append(Condition(f"Ablation, {part}", changes, command.request(changes, folder)))
+    _run("ablation", command, conditions, ["tables"], [{"variant": part} for part in parts])
+
+
+def _run(
+    name: str,
+    command: Command,
+    conditions: list[Condition],
+    targets: Sequence[str],
+    values: Sequence[Mapping[str, Any]],
+) -> None:
+    if command.dry_run:
+        announce(conditions, targets)
+        return
+    from ctuq.report.sweep_results import FILES, write_results  # pandas and matplotlib
+
+    folder = OutputFolder(command.out, name)
+    folder.check(FILES[name])
+    run_conditions(conditions, command.words, targets, command.flags, command.out)
+    if _WITH_TABLES.isdisjoint(targets):
+        return
+    with folder.staging(resumable=False):
+        studies = [one.request.study for one in conditions]
+        shown = write_results(
+            name, [{key: _cell(value) for key, value in own.items()} for own in values], studies, folder.stage
+        )
+        folder.publish({}, marker=FILES[name][0])
+    print(f"\n{shown}\n\nTable: {folder.path / FILES[name][0]}")
+
+
+def _enough_samples(settings: Settings) -> int:
+    """For one member's quantiles."""
+    samples = settings.ensemble.samples
+    while True:
+        try:
+            order_statistics(samples * settings.options("crps")["heads"], settings.ensemble.alpha)
+        except InputError:
+            samples += 1
+        else:
+            return samples
+
+
+def _title(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={as_typed(value)}" for key, value in values.items())
+
+
+def _cell(value: Any) -> Any:
+    return as_typed(value) if isinstance(value, list) or value is None else value

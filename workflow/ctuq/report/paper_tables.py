@@ -1,0 +1,96 @@
+"""The compact tables of a study with a leaderboard: first the paper's Tables 1 and 2."""
+
+import pandas as pd
+
+from ctuq.domains.domain import Domain
+from ctuq.evaluation.promise import promise
+from ctuq.io.compact_table import Column, CompactTable
+from ctuq.io.tables import select
+from ctuq.report.figures.names import NODULES, SHIFTS
+from ctuq.report.results import Results
+
+BOLD = "The best value of a column is bold, which does not make its lead significant."
+INTERVALS = "Beside a value are the distances to the ends of its 95% interval over the test patients."
+
+
+def ranked_columns(domain: Domain) -> list[Column]:
+    """Of the table `leaderboard`, with what the methods cost."""
+    unit, places = domain.unit, domain.decimals + 1
+    columns = [
+        Column("ssim_pred", "SSIM", 4, "max"),
+        Column("psnr", "PSNR (dB)", 1, "max"),
+        Column("rmse_hu", f"RMSE ({unit})", places, "min"),
+        Column("body_mace", "Body MACE", 3, "min"),
+        Column("test_risk", "Pixels missed (%)", 1, "", 100),
+        Column("mean_width_hu", f"Guaranteed width ({unit})", places - 1, "min"),
+        Column("nodule_contrast_kept", "Nodule contrast (%)", 1, "max", 100),
+        Column("nodule_miss_rate", "Missed in nodules (%)", 1, "min", 100),
+        Column("metal_rmse_hu", f"RMSE with metal ({unit})", places - 1, "min"),
+        Column("metal_auroc", "AUROC for metal", 2, "max"),
+        Column("training_seconds", "Training (min)", 1, "", 1 / 60),
+        Column("seconds_per_slice", "Time a slice (s)", 2),
+    ]
+    return [one._replace(heading=domain.vocabulary.prose(one.heading)) for one in columns]
+
+
+def paper_tables(results: Results) -> dict[str, CompactTable]:
+    """By the names in `result_files.PAPER_TABLES`."""
+    estimates = results.summary("estimates")
+    ssims = [
+        Column(f"ssim_{kind}", f"SSIM-{kind.title()}", 4, "max") for kind in ("pred", "min", "max", "avg")
+    ]
+    scores = [Column(name, name.upper(), 3, "min") for name in ("rmsce", "mace", "ma")]
+    scores += [Column("sharpness", "Sharpness (×10⁻³)", 2, "", 1e3), Column("nll", "NLL", 2, "min")]
+    scores += [Column(name, f"{name.upper()} (×10⁻³)", 2, "min", 1e3) for name in ("crps", "cs", "is")]
+    ranked = results.table("leaderboard").merge(results.summary("timing"), "left", "method")
+    tables = {
+        "table1": (estimates, ssims, f"Image quality: of the mean, and over single samples. {INTERVALS}"),
+        "table2": (estimates, scores, f"Uncertainty over all pixels, on the [0, 1] scale. {INTERVALS}"),
+        "leaderboard": (ranked, ranked_columns(results.domain), f"All methods, by SSIM. {INTERVALS}"),
+        "risk": _risk(results),
+        "nodules": _nodules(results),
+        "shifts": _shifts(results),
+    }
+    return {
+        name: CompactTable(_by_title(results, rows), columns, results.prose(f"{caption} {BOLD}"))
+        for name, (rows, columns, caption) in tables.items()
+    }
+
+
+def _by_title(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.set_index(pd.Index([*map(results.title, rows["method"])], name="Method"))
+
+
+def _risk(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
+    unit, places, rows = results.domain.unit, results.domain.decimals, results.summary("estimates")
+    caption = f"Risk control. {promise(results.settings['rcps'], results.domain)}"
+    if results.stored.settings.has_toolbox:
+        rows = rows.merge(results.table("recalibration"), "left", "method", suffixes=("", "_scaled"))
+        caption += " Uncertainty Toolbox's recalibrated variance aims at that rate, without a promise."
+    columns = [
+        Column("test_risk", "Missed (%)", 1, "", 100),
+        Column("mean_width_hu", f"Width ({unit})", places, "min"),
+        Column("test_risk_scaled", "Recalibrated: missed (%)", 1, "", 100),
+        Column("mean_width_hu_scaled", f"Recalibrated: width ({unit})", places),
+    ]
+    return rows, columns, f"{caption} {INTERVALS}"
+
+
+def _nodules(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
+    rows, columns = pd.DataFrame({"method": results.methods}), []
+    sorts = (
+        results.table("nodules").groupby(["kind", "diameter_mm"], sort=False) if results.has_nodules else []
+    )
+    for (kind, diameter_mm), own in sorts:
+        heading = f"{NODULES[str(kind)]} {diameter_mm:.3g} mm"
+        rows[heading] = rows["method"].map(own.set_index("method")["contrast_kept"])
+        columns.append(Column(heading, heading, 1, "max", 100))
+    return rows, columns, "The share of a nodule's contrast that the mean image keeps, in %."
+
+
+def _shifts(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
+    rows, table = pd.DataFrame({"method": results.samplers}), results.table("shift", uncertainty="epistemic")
+    for shift in results.shifts:
+        rows[shift] = rows["method"].map(select(table, shift=shift).set_index("method")["auroc"])
+    columns = [Column(shift, SHIFTS[shift], 2, "max") for shift in results.shifts]
+    return rows, columns, "The AUROC with which the epistemic peak tells shifted slices from clean ones."

@@ -1,0 +1,20 @@
+# Laid over cpu: every baseline as well, each trained about as long as crps, and the ablation. See docs/compare.md.
+methods:
+  mc_dropout:
+    <<: &baseline
+      enabled: true
+      widths: [24, 32, 48]
+      patch: 2
+      steps: 5000
+      batch_size: 8
+      crop: 64
+      learning_rate: 3.0e-3
+  deep_ensemble: *baseline
+  quantile: *baseline
+  diffusion:
+    <<: *baseline
+    steps: 25000
+    sampling_steps: 5
+    iterations: 4
+    draws: 20
+comparison: {ablation: true}
