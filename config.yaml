@@ -189,7 +189,7 @@ compute:
   batch_draws: 32  # draws of a slice, that inference takes at once
   checkpoint_minutes: 5
   validations: 50  # rows of a training's history
-  mixed_precision: false  # bfloat16 in the networks
+  mixed_precision: false  # bfloat16 in the networks; auto for wherever a CPU has the instructions for it
   compile: false  # torch.compile
   require_gpu: true  # stop a training or inference whose torch cannot use a GPU
   check_disk: true  # refuse to start with too little free space

@@ -92,7 +92,7 @@ def test_the_last_move_restores_a_lesion_that_the_estimate_is_sure_is_absent():
     sinogram = ct.project(truth[:, 0])
     rays = Rays(Measurement(sinogram, ct.fbp(sinogram)[:, None], ct), robust=False)
     variance = torch.full_like(estimate, 0.002**2)
-    plain, move = rays.move(estimate, variance, 8)[0] - estimate, faint_lesions(rays, estimate, variance, 8)
+    plain, move = rays.move(estimate, variance, 0.0, 8) - estimate, faint_lesions(rays, estimate, variance, 8)
     assert plain[..., 22:25, 30:33].mean() < 0.8 * 0.05
     assert move[..., 22:25, 30:33].mean() == pytest.approx(0.05, rel=0.1)
     assert not move[..., 40:, :].any()

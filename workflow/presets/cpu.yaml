@@ -54,7 +54,9 @@ compute:
   data_jobs: 2
   inference_jobs: 2
   threads: 1
+  batch_slices: 32
   batch_draws: 4
+  mixed_precision: auto
   checkpoint_minutes: 1
   validations: 6
   require_gpu: false

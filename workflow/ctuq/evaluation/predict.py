@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.io.records import Record
-from ctuq.methods.devices import precision
-from ctuq.methods.kinds import GaussianSampler, IntervalMethod
+from ctuq.methods.devices import Mixed, precision
+from ctuq.methods.kinds import GaussianSampler, IntervalMethod, conditions_of
 from ctuq.methods.registry import draws_of, method_spec
 from ctuq.methods.sampler import Latents, Measurement, Sampler
 from ctuq.physics.measure import measure
@@ -39,9 +39,6 @@ class _HostLatents(Latents):
         super().__init__(seeds)
         self._target = device
 
-    def again(self) -> Latents:
-        return _HostLatents(self._seeds, self._target)
-
     def normal(self, *shape: int) -> Tensor:
         return super().normal(*shape).to(self._target)
 
@@ -60,7 +57,7 @@ class Predictor:
     alpha: float = 0.1
     batch_slices: int = 8
     batch_draws: int = 8
-    mixed_precision: bool = False
+    mixed_precision: Mixed = False
     latents: type[Latents] = Latents
 
     @classmethod
@@ -119,9 +116,9 @@ class Predictor:
             for name in ("sinogram", "fbp")
         )
         with precision(scanner.device, self.mixed_precision):
-            conditions = [
-                model.condition(Measurement(sinogram, fbp[:, None], scanner)) for model in self.models
-            ]
+            conditions = conditions_of(
+                self.models, Measurement(sinogram, fbp[:, None], scanner.as_in_a_batch())
+            )
         for index, (record, measured) in enumerate(zip(batch, sinogram, strict=True)):
             with precision(scanner.device, self.mixed_precision):
                 result, firsts = self._slice(scanner, conditions, index, record, scored, keep_samples)

@@ -5,11 +5,15 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 import torch
 
 from ctuq.errors import PREFIX, InputError
 from ctuq.io.gpus import visible_gpus
+
+# The setting compute.mixed_precision.
+Mixed = bool | Literal["auto"]
 
 _OTHER_BUILD = 'see "Drivers and cards" in docs/cluster.md'
 # Only torch's own allocator raises OutOfMemoryError. CUDA and its libraries report it in these words.
@@ -85,8 +89,10 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU ({platform.machine()})"
 
 
-def precision(device: torch.device, mixed: bool) -> torch.autocast:
+def precision(device: torch.device, mixed: Mixed) -> torch.autocast:
     """bfloat16 needs no loss scaling. The cache is off because weights change inside a step."""
+    if mixed == "auto":  # without these instructions, a CPU is far slower in bfloat16
+        mixed = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
 
 

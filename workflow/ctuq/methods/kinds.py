@@ -1,7 +1,8 @@
-"""Base classes for the methods that draw no samples, and for those that need no training."""
+"""Base classes for the kinds of method: those that draw no samples, need no training, or save work."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Self
 
 from torch import Tensor
 from torch.optim import Optimizer
@@ -56,6 +57,26 @@ class Tuned(Untrained):
     @abstractmethod
     def tune(self, validate: Callable[[], dict[str, float]]) -> list[dict[str, float]]:
         """Return a row for each try: the value, and what `validate` gave for it."""
+
+
+class SideBySide(Sampler):
+    """Its ensemble's members are faster together than one after another."""
+
+    @classmethod
+    @abstractmethod
+    def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
+        """The `condition` of each of `models`."""
+
+    def condition(self, measurement: Measurement) -> Sequence[Tensor]:
+        return self.conditions([self], measurement)[0]
+
+
+def conditions_of(models: Sequence[Sampler], measurement: Measurement) -> list[Sequence[Tensor]]:
+    """Of each of a method's `models`. A subclass that has its own `condition` keeps it."""
+    joint = [model for model in models if isinstance(model, SideBySide)]
+    if joint and type(joint[0]).condition is SideBySide.condition:
+        return joint[0].conditions(joint, measurement)
+    return [model.condition(measurement) for model in models]
 
 
 class GaussianSampler(Sampler):

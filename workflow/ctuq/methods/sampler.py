@@ -1,8 +1,9 @@
 """The protocol that every method follows, the study's own and a user's alike."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -105,10 +106,13 @@ class Latents:
     def __init__(self, seeds: Sequence[int], device: torch.device | str = "cpu") -> None:
         self._streams = [torch.Generator(device).manual_seed(seed) for seed in seeds]
         self._seeds, self._device = seeds, device
+        self._shared: list[Tensor] = []
 
     def again(self) -> "Latents":
         """The same streams, from their start."""
-        return Latents(self._seeds, self._device)
+        twin = copy.copy(self)
+        twin._streams = [torch.Generator(self._device).manual_seed(seed) for seed in self._seeds]
+        return twin
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -116,6 +120,13 @@ class Latents:
     def normal(self, *shape: int) -> Tensor:
         """(draws, *shape) standard normal values. Each call gives new ones."""
         return torch.stack([torch.randn(shape, generator=s, device=self._device) for s in self._streams])
+
+
+def for_all_members(latents: Latents, make: Callable[[], Tensor]) -> Tensor:
+    """What `make` draws from fresh `latents`. The members get the same streams, so only the first draws."""
+    if not latents._shared:
+        latents._shared.append(make())
+    return latents._shared[0]
 
 
 class Sampler(nn.Module, ABC):

@@ -15,6 +15,15 @@ CENTRE = 0.25
 Noise = Callable[[int, int, int], Tensor]
 
 
+class ToPixels(nn.PixelShuffle):
+    """A pixel shuffle that is three times as fast on a CPU, for cells whose channels come last."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        (n, _, rows, columns), patch = input.shape, self.upscale_factor
+        cells = input.permute(0, 2, 3, 1).reshape(n, rows, columns, -1, patch, patch)
+        return cells.permute(0, 3, 1, 4, 2, 5).reshape(n, -1, rows * patch, columns * patch)
+
+
 class Residual(nn.Module):
     """x + conv(act(conv(act(x)))), with batch norm before each activation on request."""
 

@@ -13,7 +13,8 @@ _CONVERGED = 1e-14
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum((1, 2), keepdim=True)
+    # In one layout, so that a slice's sum rounds alike in any batch.
+    return (a * b).contiguous().sum((1, 2), keepdim=True)
 
 
 @torch.no_grad()
@@ -43,10 +44,10 @@ def gaussian_update(
         seen, share = share > 0, share.clamp_min(1 / scanner.repeats)
         noise = scanner.distinct((scanner.noise.variance(sinogram) + doubt).where(measured, 0))
         noise = noise / (scanner.repeats * share.square()) + 1e-12
-        residual = scanner.distinct(sinogram) / share - scanner.project_distinct(mean)
-        scale = (scanner.project_distinct(variance) + noise).rsqrt() * seen
+        residual = scanner.distinct(sinogram) / share - scanner.project_distinct(mean).contiguous()
         # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
         variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
+        scale = (scanner.project_distinct(variance).contiguous() + noise).rsqrt() * seen
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
         previous, floor = noise.new_ones(()), noise.new_full((), tiny)
         for _ in range(iterations):
@@ -56,7 +57,7 @@ def gaussian_update(
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
             moved = scanner.backproject_distinct(direction).mul_(variance)
-            response = scanner.project_distinct(moved) + noise * direction
+            response = torch.addcmul(scanner.project_distinct(moved).contiguous(), noise, direction)
             if correlated:
                 response += correlated(direction)
             length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)

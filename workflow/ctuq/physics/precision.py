@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 @contextmanager
@@ -35,7 +36,15 @@ class Product(torch.autograd.Function):
         with full_float32(rows.device):
             if matrix.layout == torch.strided:
                 return rows.float() @ transpose
-            return (matrix @ rows.float().T.contiguous()).T
+            columns = rows.detach().float().T.contiguous()
+            if len(rows) == 1 or rows.is_cuda:
+                return (matrix @ columns).T
+            # A weighted sum of rows, for which torch's embedding kernel is up to 3 times as fast as its
+            # sparse one. Each slice is summed in the same order, whatever the number of slices.
+            starts, places, weights = matrix.crow_indices(), matrix.col_indices(), matrix.values()
+            return F.embedding_bag(
+                places, columns, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
+            ).T
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

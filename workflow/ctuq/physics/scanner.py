@@ -1,5 +1,6 @@
 """The operator of any geometry: projection, its exact transpose and the first estimate, on CPU or GPU."""
 
+import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -61,6 +62,9 @@ def _sparse(matrix: Matrix, columns: int, device: torch.device) -> Tensor:
 class Scanner:
     """The measurement A. Images are (n, size, size), and sinograms are (n, *geometry.shape)."""
 
+    # Set in the result of `as_in_a_batch`, which uses the matrices of this one.
+    _original: "Scanner | None" = None
+
     def __init__(self, arrays: Mapping[str, np.ndarray], device: torch.device | str = "cpu") -> None:
         """From `scanner_arrays`."""
         spec = {name: arrays[name].tolist() for name in arrays if not name.startswith(_MATRICES)}
@@ -111,13 +115,25 @@ class Scanner:
         fine = self.geometry.beam.finer(self.simulation.oversample)
         return _sparse(fine.matrix(), fine.size**2, self.device)
 
+    def as_in_a_batch(self) -> "Scanner":
+        """The same operator, rounding a lone slice as it does one of several. That is a little slower."""
+        twin = copy.copy(self)
+        twin._original = self._original or self
+        return twin
+
+    def _product(self, rows: Tensor, transpose: bool) -> Tensor:
+        matrices = (self._original or self)._matrices[:: -1 if transpose else 1]
+        if self._original and len(rows) == 1:
+            return Product.apply(rows.flatten(1).expand(2, -1), *matrices)[:1]
+        return Product.apply(rows.flatten(1), *matrices)
+
     def project_distinct(self, images: Tensor) -> Tensor:
         """Ax, with each distinct ray once."""
-        return Product.apply(images.flatten(1), *self._matrices).unflatten(1, (-1, self.geometry.bins))
+        return self._product(images, transpose=False).unflatten(1, (-1, self.geometry.bins))
 
     def backproject_distinct(self, rays: Tensor) -> Tensor:
         """The transpose of `project_distinct`."""
-        return Product.apply(rays.flatten(1), *self._matrices[::-1]).unflatten(1, (self.geometry.size, -1))
+        return self._product(rays, transpose=True).unflatten(1, (self.geometry.size, -1))
 
     def distinct(self, sinograms: Tensor) -> Tensor:
         """Average the measurements of each distinct ray."""

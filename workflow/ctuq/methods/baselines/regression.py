@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ctuq.methods.crops import random_crops
 from ctuq.methods.options import BaselineOptions
 from ctuq.methods.sampler import Sampler, Step, one_cycle
-from ctuq.methods.unet import Decoder, Encoder
+from ctuq.methods.unet import Decoder, Encoder, ToPixels
 
 # The size of a typical error on the [0, 1] scale. Losses are in this unit.
 ERROR = 0.01
@@ -24,7 +24,7 @@ class UNet(nn.Module):
         last = nn.Conv2d(widths[0], outputs * patch**2, 3, padding=1)
         for parameter in last.parameters():
             nn.init.zeros_(parameter)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(patch))
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, ToPixels(patch))
 
     def decode(self, features: Sequence[Tensor]) -> Tensor:
         return self.output(self.decoder(features)).float()

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from ctuq.methods.crps.texture import roughness
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, Residual
+from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, Residual, ToPixels
 
 # The size of a typical error on the [0, 1] scale.
 ERROR = 0.01
@@ -38,7 +38,7 @@ class Stage(nn.Module):
         self.decoder = Decoder(widths)
         last = nn.Conv2d(widths[0], 2 * patch**2, 3, padding=1)
         nn.init.zeros_(last.weight)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(patch))
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, ToPixels(patch))
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A better estimate, the logarithm of its expected absolute error over ERROR, and the features."""
@@ -67,17 +67,23 @@ class Head(nn.Module):
         self.output = nn.Sequential(
             nn.LeakyReLU(0.5), nn.Conv2d(channels, patch**2, 3, padding=1, bias=False)
         )
-        self.shuffle = nn.PixelShuffle(patch)
+        self.shuffle = ToPixels(patch)
 
     def prepare(self, estimate: Tensor, log_error: Tensor, features: Tensor) -> list[Tensor]:
         gate, context, shift = self.read(features).split(self.sizes, dim=1)
         scale = ERROR * log_error.detach().exp()
+        # Arithmetic on tensors of unlike layouts takes several times as long.
+        gate, context = (part.contiguous(memory_format=torch.channels_last) for part in (gate, context))
         return [estimate + scale * self.shuffle(shift), scale, 1 + gate, context]
 
-    def draw(self, prepared: Sequence[Tensor], noise: Noise, temperature: float = 1.0) -> Tensor:
-        centre, scale, gate, context = prepared
-        rows, columns = gate.shape[-2:]
+    def latent(self, prepared: Sequence[Tensor], noise: Noise, temperature: float = 1.0) -> Tensor:
+        """The noise of all scales at the size of the cells. It suits every head of this shape."""
+        (rows, columns), dtype = prepared[-1].shape[-2:], prepared[-1].dtype
         fields = [temperature * noise(self.latents, rows // step, columns // step) for step in LATENT_SCALES]
         latent = torch.cat([F.interpolate(field, (rows, columns)) for field in fields], dim=1)
-        hidden = self.mix(latent.contiguous(memory_format=torch.channels_last) * gate) + context
+        return latent.to(dtype, memory_format=torch.channels_last)
+
+    def draw(self, prepared: Sequence[Tensor], latent: Tensor) -> Tensor:
+        centre, scale, gate, context = prepared
+        hidden = self.mix(latent * gate).add_(context)
         return torch.addcmul(centre, scale, self.shuffle(self.output(hidden)).float(), value=4).clamp(0, 1)

@@ -6,7 +6,8 @@ on crops of stored states, although the move toward the sinogram needs whole ima
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +18,13 @@ from ctuq.methods.crps.lesions import add_lesions, around_lesion, faint_lesions
 from ctuq.methods.crps.proper_scores import crps, region_crps, spot_crps
 from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import vary_texture
+from ctuq.methods.kinds import SideBySide
 from ctuq.methods.options import CRPSOptions
-from ctuq.methods.sampler import Batch, Latents, Measurement, Sampler, Step, one_cycle
+from ctuq.methods.sampler import Batch, Latents, Measurement, Step, for_all_members, one_cycle
 from ctuq.methods.unet import fresh_noise
 
-# Slices that are moved toward their sinograms at once.
-_CHUNK = 16
+# Images that are moved toward their sinograms at once: in training, and at most in sampling.
+_CHUNK, _MOVED_AT_ONCE = 16, 40
 # With lesions: the share of the crops that are sure to hold one, and the weight of their means' score.
 _LESION_CROPS, _SPOT_WEIGHT = 0.25, 2.0
 
@@ -37,7 +39,7 @@ class _Pool:
     images: list[Tensor]  # the state, then the truth, and the share of each pixel that a lesion covers
 
 
-class CRPS(Sampler):
+class CRPS(SideBySide):
     """With several `heads` one training gives that many members, which share the stages."""
 
     def __init__(self, **options: Any) -> None:
@@ -95,7 +97,7 @@ class CRPS(Sampler):
         pairs = []
         for head, part in zip(self.heads, parts, strict=True):
             prepared, noise = head.prepare(*part), fresh_noise(len(part[0]), part[0].device)
-            pairs.append([head.draw(prepared, noise) for _ in range(2)])
+            pairs.append([head.draw(prepared, head.latent(prepared, noise)) for _ in range(2)])
         return [torch.cat(samples) for samples in zip(*pairs, strict=True)]
 
     def _crops(self, step: Step, stage: int) -> Tensor:
@@ -109,7 +111,9 @@ class CRPS(Sampler):
         pool = self._pool
         while pool.stage < stage:
             for rays, images in zip(pool.rays, pool.images, strict=True):
-                images[:, :STATE] = self._advance(pool.stage, rays, images[:, :STATE])
+                images[:, :STATE] = _advance(
+                    [self.stages[pool.stage]] * len(images), rays, images[:, :STATE], self.options.iterations
+                )
             pool.stage += 1
         places = torch.randint(size, (self.options.batch_size,)).tolist()
         slices = [pool.images[k // _CHUNK][k % _CHUNK] for k in places]
@@ -126,37 +130,59 @@ class CRPS(Sampler):
         pool.rays.append(rays := Rays(batch.measurement(), o.robust))
         pool.images.append(torch.cat([first_state(rays.measurement), batch.truth, cover], dim=1))
 
-    @torch.no_grad()
-    def _advance(self, stage: int, rays: Rays, state: Tensor) -> Tensor:
-        """The state after `stage` and a move toward the sinogram."""
-        outputs = [self.stages[stage](one)[:2] for one in state.split(1)]
-        estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
-        # Outside the range of the training images, as near metal, each stage would amplify the last.
-        estimate = estimate.clamp(0, 1)
-        moved, fbp = rays.move(estimate, _variance(log_error), self.options.iterations)
-        return torch.cat([state[:, :1], fbp, moved, moved - estimate, log_error], dim=1)
-
-    def condition(self, measurement: Measurement) -> list[Tensor]:
-        rays = Rays(measurement, self.options.robust)
-        state = first_state(rays.measurement)
-        for stage in range(len(self.stages) - 1):
-            state = self._advance(stage, rays, state)
-        last = [self.stages[-1](one) for one in state.split(1)]
-        estimate, log_error, features = (torch.cat(output) for output in zip(*last, strict=True))
-        if self.options.last_move:
-            move = faint_lesions(rays, estimate.clamp(0, 1), _variance(log_error), self.options.iterations)
-            estimate = estimate + self.options.last_move * move
-        outputs = zip(estimate.split(1), log_error.split(1), features.split(1), strict=True)
-        prepared = [[part for head in self.heads for part in head.prepare(*output)] for output in outputs]
-        return [torch.cat(part) for part in zip(*prepared, strict=True)]
+    @classmethod
+    def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
+        """The members' moves toward the sinogram are one batch, which reads the projector only once."""
+        count = max(_MOVED_AT_ONCE // len(models), 1)
+        batches = zip(measurement.sinogram.split(count), measurement.fbp.split(count), strict=True)
+        each = [_prepare(models, Measurement(*batch, measurement.scanner)) for batch in batches]
+        return [
+            [torch.cat(part) for part in zip(*chain(*own), strict=True)] for own in zip(*each, strict=True)
+        ]
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         parts, temperature = len(condition) // len(self.heads), self.options.temperature
+        latent = for_all_members(
+            latents, lambda: self.heads[0].latent(condition, latents.normal, temperature)
+        )
         samples = [
-            head.draw(condition[k * parts : (k + 1) * parts], latents.again().normal, temperature)
-            for k, head in enumerate(self.heads)
+            head.draw(condition[k * parts : (k + 1) * parts], latent) for k, head in enumerate(self.heads)
         ]
         return torch.cat(samples, dim=1)
+
+
+def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list[Tensor]]]:
+    """For each model and slice, what its heads draw from."""
+    o, slices = models[0].options, len(measurement.fbp)
+    rays = Rays(measurement, o.robust).repeated(len(models))
+    state, owners = first_state(rays.measurement), [model for model in models for _ in range(slices)]
+    for stage in range(len(o.stage_steps) - 1):
+        state = _advance([owner.stages[stage] for owner in owners], rays, state, o.iterations)
+    last = [owner.stages[-1](one) for owner, one in zip(owners, state.split(1), strict=True)]
+    estimates, log_errors, features = zip(*last, strict=True)
+    if o.last_move:
+        estimate, variance = torch.cat(estimates), _variance(torch.cat(log_errors))
+        estimates = (
+            estimate + o.last_move * faint_lesions(rays, estimate.clamp(0, 1), variance, o.iterations)
+        ).split(1)
+    prepared = [
+        [part for head in owner.heads for part in head.prepare(*outputs)]
+        for owner, *outputs in zip(owners, estimates, log_errors, features, strict=True)
+    ]
+    return [prepared[start : start + slices] for start in range(0, len(prepared), slices)]
+
+
+@torch.no_grad()
+def _advance(stages: Sequence[nn.Module], rays: Rays, state: Tensor, iterations: int) -> Tensor:
+    """The state after each slice's one of `stages`, and a move toward the sinogram."""
+    outputs = [stage(one)[:2] for stage, one in zip(stages, state.split(1), strict=True)]
+    estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
+    # Outside the range of the training images, as near metal, each stage would amplify the last.
+    estimate = estimate.clamp(0, 1)
+    variance = _variance(log_error)
+    doubt, fbp = rays.believed(estimate, variance)
+    moved = rays.move(estimate, variance, doubt, iterations)
+    return torch.cat([state[:, :1], fbp, moved, moved - estimate, log_error], dim=1)
 
 
 def _variance(log_error: Tensor) -> Tensor:

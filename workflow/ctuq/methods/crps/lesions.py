@@ -5,6 +5,7 @@ drawn by other code and in other shapes, so that keeping those shows more than a
 """
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import blur, with_truth
 from ctuq.methods.sampler import Batch
+from ctuq.physics.precision import full_float32
 
 # On the [0, 1] scale: a cavity is darker than this, and its wall is brighter.
 _DARK, _WALL = 0.1, 0.18
@@ -29,7 +31,7 @@ _RIM = 4
 
 def cavities(images: Tensor) -> Tensor:
     """The mask of the dark pixels of (n, 1, H, W) images that have a wall on all four sides."""
-    smooth = F.avg_pool2d(images, 5, stride=1, padding=2)
+    smooth = _box_sums(images, 2) / 25
     wall, inside = smooth > _WALL, smooth < _DARK
     for axis in (2, 3):
         walls = wall.cumsum(axis)
@@ -43,9 +45,21 @@ def faint_lesions(rays: Rays, estimate: Tensor, variance: Tensor, iterations: in
     A network shrinks what is small and rare, and is sure of the result. So a first move finds where a blob
     is lacking, and the second is free to add it. Elsewhere a move would only add the sinogram's noise.
     """
-    near = F.max_pool2d(cavities(estimate).float(), 2 * _RIM + 1, stride=1, padding=_RIM)
-    blobs = near * blur(rays.move(estimate, variance, iterations)[0] - estimate)
-    return near * (rays.move(estimate, variance + (_BLOB_DOUBT * blobs).square(), iterations)[0] - estimate)
+    near = _box_sums(cavities(estimate).float(), _RIM) > 0
+    doubt, _ = rays.believed(estimate, variance)
+    with full_float32(estimate.device):
+        blobs = near * blur(rays.move(estimate, variance, doubt, iterations) - estimate)
+    return near * (
+        rays.move(estimate, variance + (_BLOB_DOUBT * blobs).square(), doubt, iterations) - estimate
+    )
+
+
+def _box_sums(images: Tensor, reach: int) -> Tensor:
+    """Over the square that reaches so far from each pixel. Pooling would take ten times as long."""
+    for axis, padding in ((3, (reach, reach)), (2, (0, 0, reach, reach))):
+        padded, side = F.pad(images, padding), images.shape[axis]
+        images = reduce(torch.add, (padded.narrow(axis, start, side) for start in range(2 * reach + 1)))
+    return images
 
 
 def add_lesions(batch: Batch, count: int, seed: int) -> tuple[Batch, Tensor]:

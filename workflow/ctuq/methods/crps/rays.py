@@ -1,5 +1,7 @@
 """The measurement as the stages use it: what they move toward, and the FBP that they are shown."""
 
+import copy
+
 from torch import Tensor
 
 from ctuq.methods.sampler import Measurement
@@ -27,14 +29,30 @@ class Rays:
                 excess_variance(rays),
             )
 
-    def move(self, estimate: Tensor, variance: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
-        """The (n, 1, H, W) `estimate` moved toward the sinogram, and the FBP of what is believed of it."""
-        scanner, sinogram, fbp = self.measurement.scanner, self.measurement.sinogram, self.measurement.fbp
-        doubt: Tensor | float = 0.0
+    def repeated(self, count: int) -> "Rays":
+        """The batch `count` times over."""
+        twin, own = copy.copy(self), self.measurement
+        twin.measurement = Measurement(
+            own.sinogram.repeat(count, 1, 1), own.fbp.repeat(count, 1, 1, 1), own.scanner
+        )
         if self._doubt is not None:
-            residual = (sinogram - scanner.project(estimate[:, 0])) * self._measured
-            expected = scanner.project(variance[:, 0]) + scanner.noise.variance(sinogram) + 1e-12
-            doubt = self._doubt + outlier_variance(residual, expected + self._doubt)
+            twin._measured, twin._doubt = self._measured.repeat(count, 1, 1), self._doubt.repeat(count, 1, 1)
+        return twin
+
+    def believed(self, estimate: Tensor, variance: Tensor) -> tuple[Tensor | float, Tensor]:
+        """Beside an (n, 1, H, W) `estimate`: each ray's further variance, and the FBP of what is believed."""
+        scanner, sinogram, fbp = self.measurement.scanner, self.measurement.sinogram, self.measurement.fbp
+        if self._doubt is None:
+            return 0.0, fbp
+        residual = (sinogram - scanner.project(estimate[:, 0])) * self._measured
+        expected = scanner.project(variance[:, 0]) + scanner.noise.variance(sinogram) + 1e-12
+        doubt = self._doubt + outlier_variance(residual, expected + self._doubt)
+        if doubt.any():
             fbp = fbp - scanner.fbp(residual * doubt / (doubt + expected))[:, None]
+        return doubt, fbp
+
+    def move(self, estimate: Tensor, variance: Tensor, doubt: Tensor | float, iterations: int) -> Tensor:
+        """The `estimate` moved toward the sinogram, whose rays have the further variance `doubt`."""
+        scanner, sinogram = self.measurement.scanner, self.measurement.sinogram
         moved = gaussian_update(scanner, sinogram, estimate[:, 0], variance[:, 0], iterations, doubt=doubt)
-        return moved[:, None].clamp(0, 1), fbp
+        return moved[:, None].clamp(0, 1)

@@ -13,7 +13,7 @@ from ctuq.methods.crops import random_crops
 from ctuq.methods.dps.wasserstein import gradient_penalty, pair_distance
 from ctuq.methods.options import DPSOptions
 from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
-from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, fresh_noise
+from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, ToPixels, fresh_noise
 
 
 class Generator(nn.Module):
@@ -28,7 +28,7 @@ class Generator(nn.Module):
             for weight in self.decoder.inject.parameters():
                 nn.init.normal_(weight, std=0.02)
         last = nn.Conv2d(options.widths[0], options.patch**2, 3, padding=1)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, nn.PixelShuffle(options.patch))
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, ToPixels(options.patch))
 
     def encode(self, fbp: Tensor) -> list[Tensor]:
         return [fbp, *self.encoder((fbp - CENTRE) * GAIN)]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ctuq.errors import InputError
-from ctuq.methods.devices import precision
+from ctuq.methods.devices import Mixed, precision
 from ctuq.methods.sampler import Sampler, Step
 from ctuq.methods.training.batches import Batches
 from ctuq.methods.training.checkpoints import Checkpoint, Progress
@@ -29,7 +29,7 @@ class Training:
     validate: Callable[[], dict[str, float]]
     validations: int
     checkpoint_seconds: float
-    mixed_precision: bool = False
+    mixed_precision: Mixed = False
     report: Callable[[str], None] = print
 
     def run(self) -> Progress:

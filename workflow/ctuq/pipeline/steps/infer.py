@@ -8,6 +8,7 @@ import torch
 from ctuq.datasets.measured_record import read_measured
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.predict import Predictor, without_samples
+from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.records import Record, Records, record_writer, share
 from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS
 from ctuq.methods.building import load_models
@@ -17,6 +18,7 @@ from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
+    reuse_freed_memory()
     compute = job.settings["compute"]
     asked_for_gpu = bool(job.inputs["weights"]) and job.settings["cluster"]["gpus"] > 0
     device = choose_device(compute["require_gpu"] and asked_for_gpu, job.say)

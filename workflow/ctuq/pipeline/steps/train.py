@@ -9,6 +9,7 @@ from functools import partial
 import torch
 
 from ctuq.domains.choice import domain_of
+from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic, write_json
 from ctuq.methods.building import build, save
@@ -28,6 +29,7 @@ _SIZES = ("batch_size", "crop", "pool_slices", "widths")
 
 
 def run(job: Job) -> None:
+    reuse_freed_memory()
     method, compute = job.wildcards["method"], job.settings["compute"]
     device = choose_device(compute["require_gpu"] and job.settings["cluster"]["gpus"] > 0, job.say)
     options = job.settings["methods"][method]
@@ -36,7 +38,7 @@ def run(job: Job) -> None:
     ]
     with explain_out_of_memory(
         f"Lower {' or '.join(sizes) or f'the sizes under methods.{method}'}"
-        f"{'' if compute['mixed_precision'] else ', or set compute.mixed_precision=true'}. "
+        f"{'' if compute['mixed_precision'] is True else ', or set compute.mixed_precision=true'}. "
         "Each of these changes the results and starts the training again; a card with more memory does not."
     ):
         _train(job, device)

@@ -230,7 +230,7 @@ class Compute(Section):
     batch_draws: PositiveInt
     checkpoint_minutes: Annotated[float, Field(ge=0)]
     validations: PositiveInt
-    mixed_precision: bool
+    mixed_precision: Annotated[bool | Literal["auto"], AnyCase]
     compile: bool
     require_gpu: bool
     check_disk: bool
