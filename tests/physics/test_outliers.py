@@ -22,10 +22,8 @@ def errors(fault):
         torch.ones_like(truth, dtype=bool),
     )
     away[:, 26:38, 26:38] = False
-    moves = (
-        Rays(measurement, robust).move(estimate, torch.full_like(estimate, 0.005**2), 8)[0]
-        for robust in (0, 1)
-    )
+    variance, both = torch.full_like(estimate, 0.005**2), (Rays(measurement, robust) for robust in (0, 1))
+    moves = (rays.move(estimate, variance, rays.believed(estimate, variance)[0], 8) for rays in both)
     return [float((moved[:, 0] - truth)[away].square().mean().sqrt()) for moved in moves]
 
 

@@ -1,25 +1,30 @@
 """The image that minimises ‖Ax − y‖² / (2 × measured views) + weight × TV(x), within [0, highest].
 
-The solver is Chambolle and Pock's, with the diagonal steps of Pock and Chambolle (ICCV, 2011).
+The solver is Chambolle and Pock's, over-relaxed. The rays' steps pass through the geometry's whitening filter,
+which takes about a tenth of the iterations of plain steps.
 """
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ctuq.methods.kinds import ImageMethod, Tuned
 from ctuq.methods.options import TVOptions
 from ctuq.methods.sampler import Measurement
+from ctuq.physics.geometry import Geometry
 from ctuq.physics.precision import full_float32
+from ctuq.physics.scanner import Scanner
 
-# Multiplies the dual steps and divides the image's. It changes only how fast they converge.
-_BALANCE = 0.3
+# These change only how fast it converges: the image's step times the penalty's weight,
+# the rays' share of the dual steps, and the over-relaxation.
+_MOVE, _RAYS_SHARE, _RELAXATION = 0.003, 0.6, 1.8
 # Convergence is judged after each run of so many iterations.
-_RUN = 25
+_RUN = 20
+_POWER_ITERATIONS = 10
 # The search for the weight starts here, and tries none that is more than so many factors of √2 away.
 _FIRST_WEIGHT, _REACH = 0.01, 16
 
@@ -52,38 +57,78 @@ class TotalVariation(ImageMethod, Tuned):
         return sorted(rows.values(), key=lambda row: row["validation_ssim"])
 
     def reconstruct(self, measurement: Measurement) -> Tensor:
-        """A slice stops once an iteration moves it by less than `tolerance`, whatever the others do."""
-        o, scanner, sinogram = self.options, measurement.scanner, measurement.sinogram
-        with full_float32(scanner.device):
-            measured = scanner.measured_views(sinogram)[..., None].expand_as(sinogram).float()
-            views = measured[:, :, :1].sum(1, keepdim=True).clamp_min(1)
-            image = leading = measurement.fbp[:, 0].float().clamp(0, o.highest)
-            lengths, crossings = scanner.project(torch.ones_like(image)), scanner.backproject(measured)
-            # The gradient is scaled to weigh as much in a pixel's step as the rays do.
-            gain = crossings.amax((1, 2), keepdim=True).clamp_min(1) / 4
-            ray_step = _BALANCE * measured / lengths.clamp_min(1)
-            pixel_step = 1 / (_BALANCE * (crossings + 4 * gain))
-            rays, slopes = torch.zeros_like(sinogram), image.new_zeros(2, *image.shape)
-            earlier, result, done = image, image, image.new_zeros(len(image), 1, 1, dtype=torch.bool)
-            for number in range(1, o.iterations + 1):
-                rays = (rays + ray_step * (scanner.project(leading) - sinogram)) / (1 + ray_step)
-                slopes += _BALANCE * gain / 2 * _gradient(leading)
-                slopes /= (torch.hypot(*slopes) / (self.weight * views)).clamp_min(1)
-                moved = image - pixel_step * (scanner.backproject(rays) - _divergence(slopes))
-                image, leading = moved.clamp_(0, o.highest), 2 * moved - image
-                if number % _RUN == 0:
-                    pace = (image - earlier).square().mean((1, 2), keepdim=True).sqrt() / _RUN
-                    earlier, result, done = image, result.where(done, image), done | (pace < o.tolerance)
-                    if done.all():
-                        break
-        return result.where(done, image)[:, None]
+        with full_float32(measurement.scanner.device):
+            return _solve(measurement, float(self.weight), self.options)[:, None]
 
 
-def _gradient(images: Tensor) -> Tensor:
-    """(2, n, H, W) forward differences, down and across. They are 0 at the far border."""
-    return torch.stack([F.pad(images.diff(dim=1), (0, 0, 0, 1)), F.pad(images.diff(dim=2), (0, 1))])
+def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
+    """A slice stops once an iteration moves it by less than `tolerance`, whatever the others do."""
+    scanner, sinogram = measurement.scanner, measurement.sinogram.float()
+    measured = scanner.measured_views(sinogram)[..., None].float()
+    # The objective times the views, with each distinct ray counted as often as it was measured.
+    counts, radius = (
+        scanner.repeats * scanner.distinct(measured),
+        weight * measured.sum(1, keepdim=True).clamp_min(1),
+    )
+    gains, basis = _whitening(scanner.geometry, scanner.device)
+    target = (scanner.repeats * scanner.distinct(sinogram) / counts.clamp_min(1)) @ basis
+    gains = gains * (counts > 0)
+    gains = gains / _squared_norm(scanner, gains, basis)
+
+    image = measurement.fbp[:, 0].float().clamp(0, o.highest)
+    rays, slopes = torch.zeros_like(target), image.new_zeros(2, *image.shape)
+    step, done = _MOVE / radius, torch.zeros_like(radius, dtype=torch.bool)
+    ray_step, slope_step = _RAYS_SHARE * gains / step, (1 - _RAYS_SHARE) / 8 / step
+    kept, result = counts / (counts + ray_step).clamp_min(1e-30), image.clone()
+    for start in range(0, o.iterations, _RUN):
+        for _ in range(min(_RUN, o.iterations - start)):
+            pull = _divergence(slopes).sub_(scanner.backproject_distinct(rays @ basis.T))
+            moved = torch.addcmul(image, step, pull).clamp_(0, o.highest)
+            leading = image.lerp(moved, 2.0)
+            misfit = scanner.project_distinct(leading).contiguous() @ basis - target
+            rays.lerp_(rays.addcmul(ray_step, misfit).mul_(kept), _RELAXATION)
+            steeper = _add_gradient(slopes.clone(), leading.mul_(slope_step))
+            length = steeper[0].square().addcmul_(steeper[1], steeper[1]).sqrt_()
+            slopes.lerp_(steeper.div_(length.div_(radius).clamp_min_(1)), _RELAXATION)
+            image.lerp_(moved, _RELAXATION)
+        result, done = result.where(done, moved), done | (_rms(moved - result) < _RUN * o.tolerance)
+        if done.all():
+            break
+    return result
+
+
+@lru_cache(maxsize=2)
+def _whitening(geometry: Geometry, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of the geometry's filter, in whose basis the rays' duals are kept."""
+    gains, basis = torch.linalg.eigh(geometry.precondition(torch.eye(geometry.bins)[None])[0].double())
+    return gains.clamp_min(gains[-1] / 1e4).float().to(device), basis.float().to(device)
+
+
+def _squared_norm(scanner: Scanner, gains: Tensor, basis: Tensor) -> Tensor:
+    """Of each slice's filtered projection, by power iteration, with a margin for what that falls short."""
+    side = scanner.geometry.size
+    start = torch.rand(side, side, generator=torch.Generator().manual_seed(0)) - 0.4
+    image = start.to(scanner.device).expand(len(gains), -1, -1)
+    for _ in range(_POWER_ITERATIONS):
+        rays = scanner.project_distinct(image / _rms(image).clamp_min(1e-30)).contiguous()
+        image = scanner.backproject_distinct((rays @ basis * gains) @ basis.T)
+    return 1.1 * _rms(image).clamp_min(1e-30)
+
+
+def _rms(images: Tensor) -> Tensor:
+    return images.contiguous().square().mean((1, 2), keepdim=True).sqrt()
+
+
+def _add_gradient(slopes: Tensor, images: Tensor) -> Tensor:
+    """Add the forward differences down and across to (2, n, H, W) `slopes`, but for the far border."""
+    slopes[0, :, :-1].add_(images[:, 1:]).sub_(images[:, :-1])
+    slopes[1, :, :, :-1].add_(images[:, :, 1:]).sub_(images[:, :, :-1])
+    return slopes
 
 
 def _divergence(slopes: Tensor) -> Tensor:
-    """Minus the transpose of `_gradient`, for slopes that are 0 at the far border."""
-    return F.pad(slopes[0], (0, 0, 1, 0)).diff(dim=1) + F.pad(slopes[1], (1, 0)).diff(dim=2)
+    """Minus the transpose of the gradient, for slopes that are 0 at the far border."""
+    total = slopes[0] + slopes[1]
+    total[:, 1:] -= slopes[0, :, :-1]
+    total[:, :, 1:] -= slopes[1, :, :, :-1]
+    return total

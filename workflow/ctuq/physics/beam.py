@@ -111,7 +111,9 @@ class Beam(Geometry):
     def precondition(self, rays: "Tensor") -> "Tensor":
         from ctuq.physics.filters import whitening_filter
 
-        return whitening_filter(rays, self.size / self.axis_bin_pixels, min(self.arc_degrees, 180))
+        return whitening_filter(
+            rays, self.distinct_views, self.size / self.axis_bin_pixels, min(self.arc_degrees, 180)
+        )
 
 
 def magnification(source: float | None, detector: float | None) -> float:

@@ -15,12 +15,12 @@ def ram_lak_filter(sinograms: Tensor) -> Tensor:
     return Product.apply(sinograms, ramp.T, ramp)
 
 
-def whitening_filter(rays: Tensor, side_bins: float, arc_degrees: float = 180) -> Tensor:
+def whitening_filter(rays: Tensor, views: int, side_bins: float, arc_degrees: float = 180) -> Tensor:
     """Nearly inverts AAᵀ: a ramp where neighbouring views overlap, and flat above.
 
-    The image is `side_bins` bins wide, and the views' directions span `arc_degrees`.
+    The image is `side_bins` bins wide, and the directions of the `views` span `arc_degrees`.
     """
-    return rays @ _whitener(side_bins, arc_degrees, *rays.shape[1:], rays.device)
+    return rays @ _whitener(side_bins, arc_degrees, views, rays.shape[-1], rays.device)
 
 
 def _lags(bins: int) -> Tensor:

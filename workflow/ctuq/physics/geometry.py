@@ -67,7 +67,7 @@ class Geometry(ABC):
         """(n, size, size) images by a direct linear inversion of `sinograms` (n, *shape)."""
 
     def precondition(self, rays: "Tensor") -> "Tensor":
-        """Roughly (AAᵀ)⁻¹ `rays`, of the distinct views. It only speeds up conjugate gradients."""
+        """Roughly (AAᵀ)⁻¹ `rays`, by one symmetric filter for every view. It only speeds up solvers."""
         return rays
 
 
@@ -117,7 +117,7 @@ class ParallelBeam(Geometry):
     def precondition(self, rays: "Tensor") -> "Tensor":
         from ctuq.physics.filters import whitening_filter
 
-        return whitening_filter(rays, self.size)
+        return whitening_filter(rays, self.distinct_views, self.size)
 
 
 class Denoising(Geometry):
