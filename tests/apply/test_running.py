@@ -36,7 +36,7 @@ ctuq.load_study(study).reconstruct(source, out, progress=die)
     assert not list((tmp_path / "killed").glob("[!.]*"))
     study.reconstruct(source, tmp_path / "whole")
     sampled, predict = [], Method.predict
-    monkeypatch.setattr(Method, "predict", lambda *both: sampled.append(1) or predict(*both))
+    monkeypatch.setattr(Method, "predict", lambda *given: sampled.extend(given[2]) or predict(*given))
     assert study.reconstruct(source, tmp_path / "killed").resumed == 4
     assert len(sampled) == 2
     assert contents(tmp_path / "killed") == contents(tmp_path / "whole")

@@ -7,11 +7,12 @@ from argparse import ArgumentParser
 from importlib import import_module
 from pathlib import Path
 
+from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.storage import write_text
 from ctuq.methods.devices import choose_device
 from tests.benchmarks.comparison import markdown
 
-PARTS = ["statistics", "projection", "sampling", "training", "startup"]
+PARTS = ["statistics", "projection", "total_variation", "sampling", "release", "memory", "startup"]
 
 
 def main() -> None:
@@ -22,6 +23,7 @@ def main() -> None:
     if unknown := [part for part in arguments.parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]}. Choose among {', '.join(PARTS)}.")
     choose_device()  # sets torch up as a job does
+    reuse_freed_memory()
     rows = []
     for part in arguments.parts or PARTS:
         print(f"Timing {part}", file=sys.stderr)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from importlib.util import find_spec
 
+import astra
 import numpy as np
 import torch
 from scipy import ndimage
@@ -16,7 +17,7 @@ from skimage.transform import iradon, radon
 from ctuq.physics.geometry import Geometry
 from tests.benchmarks.comparison import Comparison, timed
 from tests.physics.peers import astra_fbp, astra_project, astra_projector
-from tests.physics.scenes import phantom, scanner
+from tests.physics.scenes import phantom, scanner, study_scanner
 
 SIZE, VIEWS, ARC_DEGREES = 256, 72, 360
 DEGREES = np.arange(VIEWS) * ARC_DEGREES / VIEWS
@@ -45,12 +46,41 @@ def comparisons(count: int = 16) -> list[Comparison]:
     if find_spec("deepinv"):
         peers["deepinv's Tomography"] = _deepinv()
     else:
-        print("deepinv is not installed, so its row is left out. See docs/measurement.md.", file=sys.stderr)
+        print("deepinv is not installed, so its row is left out. See docs/performance.md.", file=sys.stderr)
     for name, peer in peers.items():
         peer_seconds, theirs = timed(lambda peer=peer: peer(images), 2)
         gap = float(np.abs(ndimage.gaussian_filter(theirs - fbps, BLUR, axes=(1, 2))).max())
         rows.append(Comparison(work, name, seconds, peer_seconds, gap, TARGET, BLURRED_TOLERANCE))
-    return rows
+    return [*rows, fan_beam(images)]
+
+
+def fan_beam(images: np.ndarray) -> Comparison:
+    """ASTRA weighs a pixel by the ray's length in it, and we interpolate, so the two agree only to 1%."""
+    ct = study_scanner(SIZE, beam="fan")
+    beam = ct.geometry
+
+    def ours() -> tuple[np.ndarray, np.ndarray]:
+        sinograms = ct.project(torch.from_numpy(images))
+        return sinograms.numpy(), ct.backproject(sinograms).numpy()
+
+    def loop() -> tuple[np.ndarray, np.ndarray]:
+        sinograms, backprojections = [astra_project(projector, image) for image in images], []
+        for sinogram in sinograms:
+            stored, image = astra.create_backprojection(sinogram, projector)
+            astra.data2d.delete(stored)
+            backprojections.append(image)
+        return np.stack(sinograms), np.stack(backprojections)
+
+    detector = beam.bin_pixels, beam.bins, np.radians(beam.angles_degrees)
+    rays = astra.create_proj_geom("fanflat", *detector, beam.source_pixels, beam.detector_pixels)
+    projector = astra.create_projector("line_fanflat", rays, astra.create_vol_geom(SIZE, SIZE))
+    (seconds, found), (peer_seconds, theirs) = timed(ours, 10), timed(loop)
+    astra.projector.delete(projector)
+    # The ripple of either's backprojection differs from pixel to pixel.
+    gaps = [found[0] - theirs[0], ndimage.gaussian_filter(found[1] - theirs[1], BLUR, axes=(1, 2))]
+    gap = max(np.linalg.norm(one) / np.linalg.norm(size) for one, size in zip(gaps, theirs, strict=True))
+    work = f"fan-beam projection and backprojection of {len(images)} images, {beam.views} views"
+    return Comparison(work, "a loop over ASTRA's CPU calls", seconds, peer_seconds, gap, 10, 0.01)
 
 
 def _astra(

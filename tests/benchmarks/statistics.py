@@ -18,7 +18,7 @@ GRID_TOP = 100 / HU_PER_UNIT
 
 
 def comparisons() -> list[Comparison]:
-    return [table_two(), similarity(), lambda_search()]
+    return [table_two(), similarity(), pairs(), lambda_search()]
 
 
 def table_two(images: int = 2) -> Comparison:
@@ -40,6 +40,19 @@ def similarity(count: int = 640) -> Comparison:
     peer_seconds, theirs = timed(lambda: [skimage_ssim(sample, truth) for sample in samples], 2)
     work = f"SSIM of {count} samples against one truth"
     return Comparison(work, "scikit-image", seconds, peer_seconds, np.abs(ours - theirs).max(), target=5)
+
+
+def pairs(count: int = 64, runs: int = 5) -> Comparison:
+    """The run in which we lead by least."""
+    random = np.random.default_rng(3)
+    truths, spreads = map(np.stack, zip(*(_scene(random) for _ in range(count)), strict=True))
+    images, rows = truths + spreads * random.standard_normal(truths.shape, np.float32), []
+    for _ in range(runs):
+        seconds, ours = timed(lambda: ctuq.ssim(images, truths), 1)
+        peer_seconds, theirs = timed(lambda: [*map(skimage_ssim, images, truths)], 1)
+        work, gap = f"SSIM of {count} distinct pairs, the worst of {runs} runs", np.abs(ours - theirs).max()
+        rows.append(Comparison(work, "scikit-image", seconds, peer_seconds, gap, target=3))
+    return min(rows, key=lambda row: row.speedup)
 
 
 def lambda_search(images: int = 256) -> Comparison:

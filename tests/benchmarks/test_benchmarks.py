@@ -4,30 +4,10 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from ctuq.layout import ROOT
-from ctuq.methods.loading import arguments
-from tests.benchmarks import gpu, sampling, training
+from tests.benchmarks import memory, sampling
 from tests.benchmarks.comparison import Comparison, markdown
-from tests.methods.small import CPU, method_settings
-
-BARE = """
-import ctuq.pipeline.steps.train, ctuq.pipeline.steps.infer, ctuq.methods.crps.crps
-import tests.benchmarks.gpu as gpu
-sys.argv[1:] = ["--small", "--no-compile"]
-gpu.main()
-"""
-
-
-def run_without(libraries, script):
-    """What `script` prints. Importing a library fails once it is None in sys.modules."""
-    start = f"import sys; sys.path[:0] = ['workflow', '.']; sys.modules |= dict.fromkeys({libraries.split()})"
-    run = subprocess.run(
-        [sys.executable, "-c", f"{start}\n{script}"], cwd=ROOT, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout + run.stderr
-    return run.stdout
 
 
 def test_a_target_is_met_only_by_an_answer_that_is_both_fast_and_right():
@@ -47,22 +27,23 @@ def test_reducing_samples_as_they_come_equals_a_whole_pass_for_each(monkeypatch)
     assert row.difference < 1e-5
 
 
-def test_the_operations_of_a_convolution_are_counted():
-    assert (
-        training.operations(lambda: torch.nn.Conv2d(3, 5, 3)(torch.ones(2, 3, 6, 6))) == 2 * 27 * 5 * 2 * 16
-    )
-
-
-def test_the_gpu_benchmark_times_the_paper_preset():
-    assert {name: arguments(method_settings("paper")[name]) for name in ("fbpconvnet", "dps")} == gpu.PAPER
-    steps = 35_063 + 5 * 7_013
-    assert gpu.study_hours(gpu.Bench(CPU), [3600, 3600, 0]) == pytest.approx(steps)
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+def test_a_volume_is_inspected_without_holding_it(tmp_path, axes):
+    """The larger has 157 MB more, as a file and in pages that are mapped from it."""
+    peaks = []
+    for count in (100, 400):
+        memory.write_volume(tmp_path / "scan.nii", 512, count, axes)
+        peak, slices = memory.inspected(tmp_path / "scan.nii")
+        assert slices == count
+        peaks.append(peak)
+    assert peaks[1] - peaks[0] < 60
 
 
 def test_the_benchmarks_do_not_need_pytest():
-    run_without("pytest", "from tests.benchmarks import statistics, projection, sampling, training")
-
-
-def test_training_sampling_and_the_gpu_benchmark_need_only_torch_and_numpy():
-    printed = run_without("astra snakemake scipy pandas yaml pydantic pydicom SimpleITK matplotlib", BARE)
-    assert printed.count("float32 eager code") == 3
+    script = "from tests.benchmarks import statistics, projection, total_variation, sampling, release, memory"
+    run = subprocess.run(
+        [sys.executable, "-c", f"import sys; sys.modules['pytest'] = None; {script}"],
+        cwd=ROOT,
+        capture_output=True,
+    )
+    assert run.returncode == 0, run.stderr

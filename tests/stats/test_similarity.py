@@ -16,14 +16,16 @@ def expected(images, truth, data_range=1.0):
 def test_ssim_equals_scikit_image(shape, noise, dtype):
     truth = anatomy(max(shape))[: shape[0], : shape[1]].astype(dtype)
     images = truth + noise * np.random.default_rng(0).standard_normal((2, *shape), dtype)
-    assert ssim(images, truth) == pytest.approx(expected(images, truth), abs=1e-5)
+    for truths in (truth, [truth, truth]):
+        assert ssim(images, truths) == pytest.approx(expected(images, truth), abs=1e-5)
 
 
 @pytest.mark.parametrize("offset", [0.003, 0.099, 0.5])
 def test_a_flat_offset_on_bright_flat_regions_does_not_cancel_badly(offset):
     truth = (anatomy(64) > 0.2).astype(np.float32)
-    images = truth[None] + np.float32(offset)
-    assert ssim(images, truth) == pytest.approx(expected(images, truth), abs=1e-5)
+    images = np.stack([truth, truth]) + np.float32(offset)
+    for truths in (truth, [truth, truth]):
+        assert ssim(images, truths) == pytest.approx(expected(images, truth), abs=1e-5)
 
 
 @pytest.mark.parametrize(("dtype", "level"), [(np.int16, -1000), (np.uint16, 100), (np.float32, 1e6)])

@@ -8,6 +8,7 @@ import psutil
 
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
+from ctuq.apply.workers import Task, Workers
 from ctuq.errors import InputError
 from ctuq.io.own_arrays import STATED_RANGE
 from ctuq.io.records import Record
@@ -29,9 +30,10 @@ def as_array(method: Method, inputs: Inputs) -> np.ndarray:
     _check_room(method, len(inputs), psutil.virtual_memory().available, "memory", cure)
     inputs.warn_of_skipped()
     draws = np.empty((len(inputs), *method.samples_shape), np.float32)
-    for row, item in enumerate(inputs.items(method)):
-        record = method.predict(item.scanner, item.measured, keep_samples=True)
-        draws[row] = method.domain.to_unit(record["samples"])
+    tasks = (Task(item.scanner, item.measured) for item in inputs.items(method))
+    with Workers(method) as workers:
+        for row, result in enumerate(workers.predict(method, tasks, len(inputs), keep_samples=True)):
+            draws[row] = method.domain.to_unit(result.record["samples"])
     return draws
 
 

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from ctuq.evaluation.probe import agrees, probe_maps
 from ctuq.evaluation.procedures import IntervalFit
 from ctuq.evaluation.region_measures import labels_in, measure_organ, measure_regions
 from ctuq.evaluation.shifts import IN_BODY, Peak, shift_peak
-from ctuq.io.records import Record, record_writer
+from ctuq.io.records import Record
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, probe_file
 from ctuq.methods.building import load_models
@@ -33,6 +33,10 @@ from ctuq.study.code import plugin_code, tracked_digest
 from ctuq.study.integrity import verify
 from ctuq.study.receipts import differing
 from ctuq.study.stored import StoredStudy
+
+_BATCH_SLICES = 8
+# The values of a batch's samples, where they are kept.
+_MOST_SAMPLES = 2**26
 
 
 @contextmanager
@@ -62,6 +66,7 @@ class Method:
     def __init__(self, study: StoredStudy, name: str) -> None:
         self.study, self.name, self.spec = study, name, study.settings.specs[name]
         settings, self.options = study.settings, study.settings.options(name)
+        self.built_in = "sampler" not in self.options
         self.domain = domain_of(settings.model_dump())
         self._verified = verify(study, name)
         self.files = self._verified.files
@@ -139,30 +144,32 @@ class Method:
         domain = self.domain if IN_BODY.items() <= self.review.items() else None
         return shift_peak(record, domain, uncertainties_of(record)[0])
 
-    def predict(self, scanner: Scanner, measured: Record, keep_samples: bool = False) -> Record:
-        """If `measured` holds `labels`, the record has the measures of those regions and of the organ."""
-        has_labels, alpha = "labels" in measured, self._predictor.alpha
-        # Alone, since a batch would make the rounding depend on which slices came with this one.
+    def batch_slices(self, keep_samples: bool) -> int:
+        """How many slices `predict` should be given at once."""
+        if not self.spec.batched:
+            return 1
+        members, draws, *shape = self.samples_shape
+        held = _MOST_SAMPLES // (members * draws * math.prod(shape)) if keep_samples else _BATCH_SLICES
+        return max(min(held, _BATCH_SLICES, self.study.settings.compute.batch_slices), 1)
+
+    def predict(self, scanner: Scanner, slices: Sequence[Record], keep_samples: bool = False) -> list[Record]:
+        """Where the measured `slices` hold `labels`, their records have the measures of regions and organ."""
+        has_labels = any("labels" in measured for measured in slices)
         with _as_in_the_study(self.study):
-            (record,) = self._predictor.predict(scanner, [measured], keep_samples=keep_samples or has_labels)
-        if not has_labels:
-            return record
-        found = measure_regions(record, labels_in(record), alpha) | measure_organ(record, self.domain, alpha)
+            records = self._predictor.predict(scanner, slices, keep_samples=keep_samples or has_labels)
+            return [self._measured(record, keep_samples) for record in records]
+
+    def _measured(self, record: Record, keep_samples: bool) -> Record:
+        found: dict[str, np.ndarray] = {}
+        if "labels" in record:
+            alpha = self._predictor.alpha
+            found |= measure_regions(record, labels_in(record), alpha)
+            found |= measure_organ(record, self.domain, alpha)
         return {**record, **found} if keep_samples else without_samples(record, found)
 
-    def predict_into(
-        self, folder: Path, scanner: Scanner, measured: Record, keep_samples: bool = False
-    ) -> tuple[Path, bool]:
-        """The file that holds the slice's record, and whether an earlier run had left it there.
-
-        Its name is a digest of all that the record depends on, so a stale one is never found.
-        """
+    def record_name(self, scanner: Scanner, measured: Record, keep_samples: bool) -> str:
+        """A digest of all that the slice's record depends on, so that a stale file is never found."""
         digest = hashlib.sha256(self._identity + repr((scanner.geometry, keep_samples)).encode())
         for name in sorted(measured):
             digest.update(np.ascontiguousarray(measured[name]).tobytes())
-        path = folder / f"{digest.hexdigest()[:32]}.npy"
-        if not (found := path.exists()):
-            record = self.predict(scanner, measured, keep_samples)
-            with record_writer(path, 1) as append:
-                append(record)
-        return path, found
+        return f"{digest.hexdigest()[:32]}.npy"

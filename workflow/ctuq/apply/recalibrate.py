@@ -1,8 +1,9 @@
 """Set a study's λ and review threshold again on a site's own patients, in a new study folder."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from ctuq.apply.inputs import Inputs, Item, from_paths
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.measurement_match import measured_rays
 from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
+from ctuq.apply.workers import Task, Workers
 from ctuq.datasets.index import describe_notices
 from ctuq.datasets.measured_record import RECORD, record_beams
 from ctuq.datasets.nodule_slices import with_nodules
@@ -65,14 +67,20 @@ def recalibrate(
     caps = dict.fromkeys(sorted(set(scans["patient"])), settings["data"]["slices_per_patient"])
     chosen = spread_slices(scans, caps, settings["seed"]).assign(split="calibration")
 
-    with out.staging(resumable=True):
+    with out.staging(resumable=True), Workers(*loaded) as workers:
         # For each sampler and slice, the files of its `_versions`.
         files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.spec.has_intervals}
+        items = only(found, chosen).items(first)
+        tasks = (Task(item.scanner, one, item) for item in items for one in _versions(first, found, item))
+        streams = [
+            workers.predict(method, own, len(chosen), folder=out.scratch)
+            for method, own in zip(files, tee(tasks, len(files)), strict=True)
+        ]
         patients, beams = [], []
-        for item in only(found, chosen).items(first):
-            versions = _versions(first, found, item)
-            for method, paths in files.items():
-                paths.append([method.predict_into(out.scratch, item.scanner, one)[0] for one in versions])
+        for _, group in groupby(zip(*streams, strict=True), key=lambda results: id(results[0].task.item)):
+            item = (versions := list(group))[0][0].task.item
+            for paths, results in zip(files.values(), zip(*versions, strict=True), strict=True):
+                paths.append([cast(Path, result.path) for result in results])
             patients.append(item.place.patient)
             if found.sinograms and item.scanner.geometry.has_rays:
                 beams.append(measured_rays(item.scanner, item.measured["sinogram"]))

@@ -1,8 +1,8 @@
-"""Apply a method to new slices, one at a time, and deliver the results as files or as arrays."""
+"""Apply a method to new slices, and deliver the results as files or as arrays."""
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -20,9 +20,10 @@ from ctuq.apply.notices import RESEARCH_ONLY, cautions
 from ctuq.apply.region_table import RegionTable
 from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
+from ctuq.apply.workers import Task, Workers
 from ctuq.datasets.index import describe_notices
 from ctuq.io.output_folder import OutputFolder
-from ctuq.io.records import Record, Records
+from ctuq.io.records import Record
 from ctuq.io.tables import as_stored, write_csv
 from ctuq.io.text import as_text
 from ctuq.stats.bounds import delta_of
@@ -62,12 +63,13 @@ class _Slices:
         self.rows: list[dict[str, Any]] = []
         self.regions = None if labels is None else RegionTable(method)
 
-    def measured(self, item: Item) -> Record:
-        """Of the next slice."""
-        if self._labels is None:
-            return item.measured
-        empty = np.zeros(item.place.image.shape, np.uint16)
-        return {**item.measured, "labels": self._labels.get(len(self.rows), empty)}
+    def tasks(self) -> Iterator[Task]:
+        for row, item in enumerate(self._inputs.items(self._method)):
+            measured = item.measured
+            if self._labels is not None:
+                empty = np.zeros(item.place.image.shape, np.uint16)
+                measured = {**measured, "labels": self._labels.get(row, empty)}
+            yield Task(item.scanner, measured, item)
 
     def add(self, item: Item, record: Record, folder: str = "") -> dict[str, np.ndarray]:
         """Returns the slice's maps."""
@@ -83,10 +85,11 @@ def into_memory(
     method: Method, inputs: Inputs, labels: Labels | None, progress: Progress, keep_maps: bool = True
 ) -> Reconstruction:
     slices, stacks = _Slices(method, inputs, labels, progress), defaultdict(list)
-    for item in inputs.items(method):
-        maps = slices.add(item, method.predict(item.scanner, slices.measured(item)))
-        for name, values in maps.items() if keep_maps else ():
-            stacks[name].append(values)
+    with Workers(method) as workers:
+        for result in workers.predict(method, slices.tasks(), len(inputs)):
+            maps = slices.add(result.task.item, result.record)
+            for name, values in maps.items() if keep_maps else ():
+                stacks[name].append(values)
     return _result(method, inputs, slices, {name: np.stack(stack) for name, stack in stacks.items()})
 
 
@@ -99,24 +102,27 @@ def into_folder(
     save_samples: bool,
     progress: Progress,
 ) -> Reconstruction:
-    """An interrupted run loses only its writing, which is quick: each slice's sampling is kept."""
+    """An interrupted run loses little: each slice's sampling is kept once it counts as done."""
     asked = [REGIONS] * (labels is not None) + [draws.FOLDER] * save_samples
     out.check([SUMMARY, SKIPPED, VIEWER, *asked, *map(series_folder, range(1, inputs.series_count + 1))])
     slices, resumed, total = _Slices(method, inputs, labels, progress), 0, len(inputs)
-    with out.staging(resumable=True), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
+    with (
+        out.staging(resumable=True),
+        tempfile.TemporaryFile("w+", dir=out.stage) as spool,
+        Workers(method) as workers,
+    ):
         if save_samples:
             draws.check_disk(method, total, out.scratch)
         viewer = Viewer(
             spool, total, inputs.native_size(method) or method.scanner.geometry.size, method.domain
         )
-        series = groupby(inputs.items(method), key=lambda item: (item.place.patient, item.place.series))
-        for number, (_, items) in enumerate(series, start=1):
+        results = workers.predict(method, slices.tasks(), total, save_samples, out.scratch)
+        series = groupby(results, key=lambda one: (one.task.item.place.patient, one.task.item.place.series))
+        for number, (_, own) in enumerate(series, start=1):
             folder = series_folder(number)
             with SeriesFiles(out.stage / folder, method.name, formats, method.domain) as files:
-                for item in items:
-                    measured = slices.measured(item)
-                    path, found = method.predict_into(out.scratch, item.scanner, measured, save_samples)
-                    record, truth = Records([path])[0], measured.get("truth")
+                for (_, measured, item), record, _, found in own:
+                    truth = measured.get("truth")
                     if save_samples:
                         draws.write_draws(out.stage, len(slices.rows), method, item, record)
                     files.add(item.place, maps := slices.add(item, record, folder))

@@ -11,12 +11,14 @@ from ctuq.apply.scoring.score_options import describe_rcps, risk_control_name
 from ctuq.cli import progress
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.promise import promise
+from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.tables import rounded, select
 
 
 def calibrate(
     study: Path, data: Path, out: Path, method: list[str], centre: float | None, **changes: Any
 ) -> None:
+    reuse_freed_memory()
     domain = domain_of(load_study(study).settings)
 
     def say(*lines: str) -> None:

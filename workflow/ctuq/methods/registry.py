@@ -46,6 +46,7 @@ class MethodSpec:
         caveat: A sentence that the report puts beside its comparisons with other methods.
         learns: False if it has a model but no training.
         tuned: The option that, where it is null, is chosen on the validation patients in place of a training.
+        batched: Whether slices are faster together. Its result for each must not depend on the others.
     """
 
     title: str
@@ -59,6 +60,7 @@ class MethodSpec:
     caveat: str = ""
     learns: bool = True
     tuned: str = ""
+    batched: bool = False
 
     @property
     def samples(self) -> bool:
@@ -98,6 +100,7 @@ METHODS = {
         seeded=False,
         learns=False,
         tuned="weight",
+        batched=True,
     ),
     "fbpconvnet": MethodSpec(
         "FBPConvNet",
@@ -120,6 +123,7 @@ METHODS = {
         "it is not in the sources",
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
+        batched=True,
         sampling_options=("temperature", "last_move"),
         caveat=_CUT,
     ),
@@ -129,6 +133,7 @@ METHODS = {
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
         seeded=False,
+        batched=True,
         sampling_options=("temperature", "last_move"),
         caveat=_CUT,
     ),

@@ -1,7 +1,7 @@
 """The image that minimises ‖Ax − y‖² / (2 × measured views) + weight × TV(x), within [0, highest].
 
-The solver is Chambolle and Pock's, over-relaxed. The rays' steps pass through the geometry's whitening filter,
-which takes about a tenth of the iterations of plain steps.
+The solver is Chambolle and Pock's, over-relaxed. The rays' steps pass through the geometry's whitening
+filter, so it needs several times fewer iterations than with plain steps.
 """
 
 import math

@@ -14,8 +14,8 @@ from ctuq.physics.noise import measured_views
 from ctuq.physics.precision import full_float32
 from ctuq.physics.redundancy import ray_weights
 
-# Slices × views × pixels that are interpolated at once, by device.
-_CHUNK = {"cpu": 2**18, "cuda": 2**25}
+# Views × pixels that are interpolated at once, by device. Slices do not count, so each rounds as if alone.
+_CHUNK = {"cpu": 2**18, "cuda": 2**21}
 
 
 def filtered_backprojection(beam: Beam, sinograms: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ def _backproject(beam: Beam, filtered: Tensor, angles_degrees: list[float], cent
     # grid_sample has −1 and 1 at the detector's ends.
     unit, centre = 2 / bins / beam.axis_bin_pixels, (2 * centre_bin + 1) / bins - 1
     images = filtered.new_zeros(slices, beam.size, beam.size)
-    count = max(1, _CHUNK.get(filtered.device.type, _CHUNK["cuda"]) // images.numel())
+    count = max(1, _CHUNK.get(filtered.device.type, _CHUNK["cuda"]) // beam.size**2)
     for at in range(0, views, count):
         c, s = cos[at : at + count], sin[at : at + count]
         across, nearness = unit * x * c + unit * y * s, None

@@ -134,9 +134,12 @@ class Denoising(Geometry):
         return "noisy images"
 
     def matrix(self) -> "Matrix":
-        from scipy.sparse import eye_array
+        import numpy as np
 
-        return eye_array(self.size**2, dtype="float32", format="csr")
+        from ctuq.physics.sparse_rows import Rows
+
+        ones = np.ones(self.size**2, np.float32)
+        return Rows.of(ones.astype(int), np.arange(len(ones), dtype=np.int32), ones)
 
     def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
         return sinograms

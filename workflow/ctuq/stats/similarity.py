@@ -8,6 +8,7 @@ Written so, it filters three fields an image instead of five, and they are small
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,25 +46,41 @@ def ssim(images: ArrayLike, truth: ArrayLike, data_range: float = 1.0) -> np.nda
     if truths.shape != stack.shape:
         raise InputError(f"truth must have the shape {stack.shape} or {stack.shape[1:]}, not {truths.shape}.")
     pairs = zip(stack, truths, strict=True)
-    return np.concatenate([Reference(one, data_range).compare(image[None])[0] for image, one in pairs])
+    return np.concatenate(
+        [Reference(one, data_range, once=True).compare(image[None])[0] for image, one in pairs]
+    )
 
 
 class Reference:
-    """One true image (H, W) with its local statistics, which every image compared with it shares."""
+    """One true image (H, W) with its local statistics, which every image compared with it shares.
 
-    def __init__(self, truth: np.ndarray, data_range: float = 1.0) -> None:
+    If it is used only `once`, they are most of the work, and are computed in float32 where that is enough.
+    """
+
+    def __init__(self, truth: np.ndarray, data_range: float = 1.0, once: bool = False) -> None:
         if not 0 < data_range < math.inf:
             raise InputError(f"data_range must be finite and above 0, not {data_range}.")
         if min(truth.shape) < WINDOW:
             raise InputError(f"SSIM needs images of at least {WINDOW} × {WINDOW} pixels, not {truth.shape}.")
         self._truth, self._range = truth, float(data_range)
-        scaled = truth.astype(np.float64) / data_range
-        level = scaled.mean()
-        centred = scaled - level
-        local, squares = _blur(np.stack([centred, centred**2]))
+        if once and 0 <= truth.min() <= truth.max() <= data_range:
+            self._single_terms = self._terms(np.float32)
+        else:
+            self._single_terms = [term.astype(np.float32) for term in self._double_terms]
+
+    @cached_property
+    def _double_terms(self) -> list[np.ndarray]:
+        return self._terms(np.float64)
+
+    def _terms(self, dtype: type) -> list[np.ndarray]:
+        """What `_similarity` needs of the truth."""
+        fields: np.ndarray = np.empty((2, *self._truth.shape), dtype)
+        centred = np.divide(self._truth, self._range, out=fields[0], dtype=dtype)
+        centred -= (level := centred.mean())
+        np.square(centred, out=fields[1])
+        local, squares = _blur(fields)
         mean = local + level
-        terms = (2 * centred, 2 * local, 2 * mean, 2 * mean**2 + _C1, 2 * (squares - local**2) + _C2)
-        self._terms = {4: [term.astype(np.float32) for term in terms], 8: list(terms)}
+        return [2 * centred, 2 * local, 2 * mean, 2 * mean**2 + _C1, 2 * (squares - local**2) + _C2]
 
     def compare(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The SSIM and the mean squared error (on a range of 1) of each of `images` (n, H, W)."""
@@ -87,7 +104,8 @@ class Reference:
         return np.square(fields[0], out=fields[1]).mean(axis=(1, 2))
 
     def _similarity(self, fields: np.ndarray) -> np.ndarray:
-        twice_centred, twice_local, twice_mean, luminance_base, contrast_base = self._terms[fields.itemsize]
+        terms = self._single_terms if fields.itemsize == 4 else self._double_terms
+        twice_centred, twice_local, twice_mean, luminance_base, contrast_base = terms
         np.multiply(fields[0], twice_centred, out=fields[2])
         shift, spread, contrast = _blur(fields)
         # In place from here: these passes cost as much as the filter does.

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ctuq.io.scans.frames import Frame, Scan, check_axial, check_size
+from ctuq.io.scans.mapped_slices import MappedSlices
 from ctuq.io.scans.nifti import is_own_label
 from ctuq.io.scans.staging import staged
 from ctuq.io.scans.volume_formats import Volume, read_metaimage, read_nifti, read_nrrd
@@ -25,7 +26,7 @@ def open_volume(root: Path, file: str) -> Scan:
     with staged(root, file) as (header, pixels):
         volume = read_header(header, pixels)
         axes = _checked_axes(volume)
-        stored = volume.voxels().transpose(axes[::-1])
+        stored = MappedSlices(volume.voxels(), axes)
     return Scan(
         "", "", len(stored), partial(_read_frame, volume, stored, volume.steps[axes]), notice=volume.notice
     )
@@ -78,7 +79,7 @@ def _aspects(lengths: np.ndarray) -> np.ndarray:
     return np.maximum(ratios, 1 / ratios)
 
 
-def _read_frame(volume: Volume, stored: np.ndarray, steps: np.ndarray, index: int) -> Frame:
+def _read_frame(volume: Volume, stored: MappedSlices, steps: np.ndarray, index: int) -> Frame:
     with np.errstate(over="ignore", invalid="ignore"):  # such a slice is then skipped as not finite
         values = (np.asarray(stored[index], np.float64) * volume.slope + volume.intercept).astype(np.float32)
     return Frame(values, volume.origin + index * steps[2], steps[0], steps[1])

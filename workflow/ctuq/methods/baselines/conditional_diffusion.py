@@ -5,6 +5,7 @@ move is the Gaussian update of its answer by the sinogram, and a few long steps 
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -17,15 +18,15 @@ from ctuq.methods.options import DiffusionOptions
 from ctuq.methods.sampler import Latents, Measurement
 from ctuq.methods.unet import CENTRE, GAIN
 from ctuq.physics.consistency import gaussian_update
-from ctuq.physics.scanner import Scanner
 
 # About how far a truth lies from its FBP, on the [0, 1] scale.
 _SPREAD = 0.03
+# A condition holds only tensors, so `draw` finds the scanner here. Threads may work with different ones.
+_CONDITIONED = threading.local()
 
 
 class Diffusion(Regression):
     options: DiffusionOptions
-    _scanner: Scanner
 
     def __init__(self, **options: Any) -> None:
         super().__init__(DiffusionOptions(**options), channels=4, outputs=2)
@@ -41,7 +42,7 @@ class Diffusion(Regression):
         return (fit + 0.1 * (squared.detach() * torch.exp(-2 * spread) / 2 + spread)).mean()
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
-        self._scanner = measurement.scanner
+        _CONDITIONED.scanner = measurement.scanner
         return [measurement.fbp, measurement.sinogram]
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
@@ -55,7 +56,9 @@ class Diffusion(Regression):
             estimate, spread, unit = self._denoise(noisy, fbp, fbp.new_full((len(fbp), 1, 1, 1), noise))
             estimate, variance = estimate.clamp(0, 1), (unit * spread.exp()).square()
             if o.iterations:
-                moved = gaussian_update(self._scanner, sinogram, estimate[:, 0], variance[:, 0], o.iterations)
+                moved = gaussian_update(
+                    _CONDITIONED.scanner, sinogram, estimate[:, 0], variance[:, 0], o.iterations
+                )
                 estimate = moved[:, None].clamp(0, 1)
             kept = (following / noise) ** 2
             fresh = following**2 * (1 - kept) + (1 - kept) ** 2 * variance
