@@ -15,7 +15,8 @@ _MEASURED = """
 import sys
 from ctuq.cli.main import main
 main(["inspect", "--csv", sys.argv[1]])
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")), file=sys.stderr)
+(peak,) = (line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(peak, file=sys.stderr)
 """
 
 
