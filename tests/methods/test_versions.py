@@ -134,6 +134,18 @@ FIGURES = {
             "head moved": 0.22658,
         }
     },
+    ("mc_dropout", 1): {
+        "small": {"loss to step 4": 7.5968, "loss to step 8": 5.6066, "network moved": 0.24796}
+    },
+    ("deep_ensemble", 1): {
+        "small": {"loss to step 4": 8.1727, "loss to step 8": 8.5261, "network moved": 0.30705}
+    },
+    ("quantile", 1): {
+        "small": {"loss to step 4": 9.8268, "loss to step 8": 9.3919, "network moved": 0.30889}
+    },
+    ("diffusion", 1): {
+        "small": {"loss to step 4": 1.3003, "loss to step 8": 2.052, "network moved": 0.22787}
+    },
     ("plug_in", 1): {
         "any": {
             "mse to step 4": 0.082114,
