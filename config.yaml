@@ -114,6 +114,7 @@ methods:
   crps_shared:  # one training, whose heads are the members
     <<: *crps
     heads: 5
+    robust: false  # with it the heads agree on an implant, which then goes unflagged
   binary:  # for objects of one material, such as the discs of the preset htc
     enabled: false
     widths: [32, 48, 64]
@@ -159,6 +160,7 @@ rcps:
   epsilon: 0.1
   delta: 0.05
   bound: hoeffding  # of the delivered intervals: hoeffding, hb, wsr, or crc, which is weaker: in expectation, with no delta
+  fallback_bound: null  # takes its place inside nodules and for what is measured in regions, if too few patients have lungs for it
   procedure: additive  # of the delivered intervals
   procedures: [additive, scaled, krcps, tissue, entrywise, lesion]  # lesion is left out where there are no nodules
   groups: 8  # the K of krcps, which is a variant of K-RCPS

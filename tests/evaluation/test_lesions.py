@@ -9,6 +9,7 @@ from ctuq.evaluation.intervals import apply_fit, calibrate, chosen_fit, lesion_r
 from ctuq.evaluation.nodule_draws import count_invented, observe
 from ctuq.evaluation.nodules import nodule_table
 from ctuq.evaluation.procedures import RAW_QUANTILES
+from ctuq.evaluation.promise import promise
 from ctuq.evaluation.quantities import calibrate_quantities, holds
 from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_organ, measure_regions
 from tests.evaluation.simulation import LUNG, anatomy, gaussian_record, reduced
@@ -108,6 +109,31 @@ def test_lesion_holds_inside_unmarked_lesions_where_additive_does_not():
     assert width[anatomy(32) == LUNG].min() > 1.3 * width[22, 6]
 
 
+def test_with_too_few_nodules_only_their_part_of_the_promise_falls_back():
+    random, patients = np.random.default_rng(0), [*map(str, range(60))]
+    clean, inserted = slices(random, 60, 0), slices(random, 60, 0.03)
+    for record in inserted[20:]:
+        record["labels"][:] = 0
+
+    def fitted(with_nodules, **more):
+        levels = LEVELS | {"procedures": ["lesion"], "with_nodules": with_nodules} | more
+        return chosen_fit(calibrate(clean, patients, domain=CHEST, **levels), "lesion")
+
+    assert fitted(inserted) is None
+    fit = fitted(inserted, fallback_bound="crc")
+    assert (fit["bound"], fit["lesion_bound"]) == ("wsr", "crc")
+    assert fit["lambdas"] == fitted(inserted, bound="crc")["lambdas"]
+    said = promise(LEVELS | fit, CHEST)
+    assert said.startswith(
+        "With 95% confidence, the intervals miss at most 10% of a patient's pixels, on average"
+    )
+    assert "Inside lung nodules like the inserted ones, the same limit holds in expectation" in said
+    # Where the image asks for more than the nodules do, it keeps its own bound's λ.
+    easy = [one | {"truth": one["mean"]} for one in inserted]
+    assert fitted(easy, fallback_bound="crc")["lambdas"] > fitted(easy, bound="crc")["lambdas"]
+    assert fitted(slices(random, 60, 0.03), fallback_bound="crc")["lesion_bound"] == "wsr"
+
+
 def measures(random, patients):
     """A patient's six nodules share a bias, so that they count as one."""
     truth = 0.5 + 0.02 * random.standard_normal((patients, 1)) + 0.005 * random.standard_normal((patients, 6))
@@ -138,3 +164,6 @@ def test_patients_without_a_nodule_do_not_count():
     fit = calibrate_quantities(records, records, range(40), LEVELS, 0)[MEAN]
     assert (fit["n_units"], fit["lambda"]) == (20, None)
     assert "infeasible" in fit["status"]
+    fit = calibrate_quantities(records, records, range(40), LEVELS, 0, "crc")[MEAN]
+    assert fit["bound"] == "crc"
+    assert 1 - holds(MEAN, found[:20], fit["lambda"]).mean() == pytest.approx(0.1 - 0.9 / 20, abs=1 / 120)

@@ -177,3 +177,11 @@ def test_a_sampler_key_wins_over_a_built_in_name(name):
 
 def test_a_built_in_methods_keys_take_any_case():
     assert with_pairs("Methods.DPS.Batch_Size=4").methods.dps.batch_size == 4
+
+
+@pytest.mark.parametrize("change", ["nodules.enabled=false", "rcps.procedures=[additive, scaled]"])
+def test_a_presets_lesion_gives_way_but_the_users_own_does_not(change):
+    assert resolve("cpu").rcps.procedure == "lesion"
+    assert resolve("cpu", [from_pair(change)]).rcps.procedure == "additive"
+    with pytest.raises(InputError, match=r"rcps\.procedure is lesion"):
+        resolve("cpu", [from_pair(change), from_pair("rcps.procedure=lesion")])

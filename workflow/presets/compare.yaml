@@ -14,7 +14,7 @@ methods:
   diffusion:
     <<: *baseline
     steps: 25000
-    sampling_steps: 5
+    sampling_steps: 10
     iterations: 4
     draws: 20
 comparison: {ablation: true}

@@ -49,7 +49,7 @@ methods:
     <<: *crps
     batch_size: 8
     temperature: 0.87
-rcps: {bound: wsr}
+rcps: {bound: wsr, fallback_bound: crc, procedure: lesion}
 compute:
   data_jobs: 2
   inference_jobs: 2

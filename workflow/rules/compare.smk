@@ -29,7 +29,7 @@ if plan.settings.has_leaderboard and not plan.redraw:
         resources:
             **plan.resources("evaluate"),
         params:
-            job=plan.job("rank", "rcps.procedure"),
+            job=plan.job("rank", "rcps.procedure", "rcps.bound"),
         shell:
             STEP
 

@@ -5,7 +5,10 @@ from ctuq.layout import NODULE_SETS
 HELD_OUT = {role + "_slices": "data/splits/" + name + ".csv" for role, name in plan.held_out.items()}
 CALIBRATION_SETTINGS = [
     "seed",
-    *("rcps." + key for key in ("epsilon", "delta", "bound", "procedures", "groups", "blocks")),
+    *(
+        "rcps." + key
+        for key in ("epsilon", "delta", "bound", "fallback_bound", "procedures", "groups", "blocks")
+    ),
 ]
 # A λ from measured sinograms is stored with their rays.
 RAYS = {"rays": plan.measurements("measured")} if plan.settings.measured else {}
@@ -54,22 +57,12 @@ rule calibrate_intervals:
         "logs/calibrate/{method}.log",
     benchmark:
         "benchmarks/calibrate/{method}.tsv"
-    wildcard_constraints:
-        method=plan.method_pattern(lambda spec: spec.has_intervals),
     resources:
         **plan.resources("evaluate"),
     params:
         job=plan.job("calibrate", *CALIBRATION_SETTINGS),
     shell:
         STEP
-
-
-# One image gets intervals of constant width: the floor that the other methods must beat.
-use rule calibrate_intervals as calibrate_constant_width with:
-    input:
-        plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test", *[*WITH_NODULES][1:])),
-    wildcard_constraints:
-        method=plan.method_pattern(lambda spec: not spec.has_intervals),
 
 
 rule detect_shifts:

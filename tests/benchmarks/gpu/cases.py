@@ -33,7 +33,7 @@ FULL_SIZE = {
     | {"drift_penalty": 0.001, "warm_steps": 0, "warm_learning_rate": 2e-3, "averaging": 0, "anchor": 0}
     | {"centre_critic": False},
     "crps": _CRPS,
-    "crps_shared": _CRPS | {"heads": 5},
+    "crps_shared": _CRPS | {"heads": 5, "robust": False},
     "tv": asdict(options.TVOptions()),
     "binary": asdict(options.BinaryOptions()),
     "mc_dropout": asdict(options.DropoutOptions()),

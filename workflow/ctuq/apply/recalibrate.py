@@ -161,7 +161,9 @@ def _fit(
 
     figures = assessed(fitted)
     table = figures[_FIT].assign(**dict.fromkeys(_RENAMED, np.nan))
-    table = table.join(figures[["status", "chosen", "n_needed", *_RENAMED]].rename(columns=_RENAMED))
+    table = table.join(
+        figures.filter(["status", "chosen", "n_needed", *_RENAMED, "lesion_bound"]).rename(columns=_RENAMED)
+    )
     # These patients had no part in the first λ, so they do test that one.
     old = assessed(method.fitted | {"rules": [method.fit]})["test_risk"].iloc[0] if method.fit else np.nan
     return table.assign(risk_of_old_rule=old), review

@@ -127,7 +127,9 @@ class RegionTable:
             return self._domain.vocabulary.prose(_NONE.format(reason))
         whose = "generated phantoms" if self._method.study.calibrated_on_phantoms else "patients"
         limit = f"the interval misses the truth in at most {100 * fitted['epsilon']:g}% of {among}"
-        return under_bound(fitted, f"{limit}, on average over {whose} like the calibration set's.")
+        return under_bound(
+            fitted | fitted[QUANTITIES][name], f"{limit}, on average over {whose} like the calibration set's."
+        )
 
     def _void(self, row: Mapping[str, Any]) -> str:
         if not self._method.spec.samples:

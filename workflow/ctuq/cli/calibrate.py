@@ -27,7 +27,8 @@ def calibrate(
     with domain.vocabulary.in_errors():
         done = recalibrate(study, data, out, method, changes, progress.Progress(), centre)
     counts = f"Patients: {done.slices['patient'].nunique():,}. Slices: {len(done.slices):,}."
-    rcps = done.settings["rcps"]
+    delivered = select(done.rcps, chosen=True).to_dict("records")
+    rcps = done.settings["rcps"] | {"lesion_bound": delivered[0].get("lesion_bound")}
     say(
         f"{counts} {risk_control_name(rcps['bound'])}: {describe_rcps(rcps)}.",
         *done.patient_notes,
@@ -37,7 +38,7 @@ def calibrate(
         say(f"Patients left out, which data/left_out.json lists with the reasons: {len(done.left_out):,}.")
     if len(done.skipped):
         say(f"Skipped files or slices, which data/skipped.csv lists: {len(done.skipped):,}.")
-    for row in select(done.rcps, chosen=True).to_dict("records"):
+    for row in delivered:
         width = rounded(row["calibration_width_hu"], domain.vocabulary.ending)
         old = rounded(row["risk_of_old_rule"])
         missed = f" The old ones miss {old} of these patients' pixels." * (row["risk_of_old_rule"] >= 0)

@@ -93,6 +93,7 @@ class Tally:
             for fit in self._fitted["rules"]
         ]
         columns = [*_BEFORE_REGIONS, *self._region_columns, *_AFTER_REGIONS]
+        columns += ["lesion_bound"] * any("lesion_bound" in row for row in rows)
         return pd.DataFrame(rows, columns=columns).astype({"n_needed": "Int64", "delta": float})
 
     def losses(self) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from ctuq.stats.bounds import (
     units_needed,
     upper_bounds,
 )
-from ctuq.stats.needs import allocating, patients_needed
+from ctuq.stats.needs import allocating, bound_for, patients_needed
 from ctuq.stats.search import InfeasibleError, LossCurves, smallest_lambda
 from ctuq.stats.stretch import Limits, shifted
 
@@ -51,10 +51,11 @@ class Fitter:
         bounds = {bound: upper_bounds(losses, self.delta, bound).tolist() for bound in BOUNDS}
         return fits, {"lambda": lams.tolist(), "calibration_risk": losses.mean(axis=1).tolist(), **bounds}
 
-    def lesion(self, with_nodules: Records) -> list[IntervalFit]:
+    def lesion(self, with_nodules: Records, fallback: str | None) -> list[IntervalFit]:
         """The larger of two λ: the image's, and that of the nodules in the same slices `with_nodules`.
 
         Both risks are then at most ε with probability 1 − δ, for the reason that `_simultaneous` gives.
+        A fit's `lesion_bound` is that of the nodules: `fallback`, if too few patients have any for its own.
         """
         image = self._curves(list(self.patients), lambda one: one.scores(LESION, self.limits))
         inside = LossCurves()
@@ -65,12 +66,15 @@ class Fitter:
             ]
             inside.add(np.concatenate(scores))
 
-        def solve(bound: str) -> list[float]:
-            if len(inside) < (needed := units_needed(self.epsilon, self.delta, bound)):
-                raise InfeasibleError(len(inside), needed, f"{self._plural} with room for a nodule")
-            return max(self._one_lambda(curves, bound) for curves in (image, inside))
+        within = {one: bound_for(len(inside), self.epsilon, self.delta, one, fallback) for one in BOUNDS}
 
-        return self._fits({"procedure": LESION, "n_units": len(inside)}, solve)
+        def solve(bound: str) -> list[float]:
+            if len(inside) < (needed := units_needed(self.epsilon, self.delta, within[bound])):
+                raise InfeasibleError(len(inside), needed, f"{self._plural} with room for a nodule")
+            return max(self._one_lambda(image, bound), self._one_lambda(inside, within[bound]))
+
+        fits = self._fits({"procedure": LESION, "n_units": len(inside)}, solve)
+        return [{**fit, "lesion_bound": within[fit["bound"]]} for fit in fits]
 
     def krcps(self, groups: int) -> list[IntervalFit]:
         """A λ for each group is chosen on a few patients, and one shift of them all is set on the others."""

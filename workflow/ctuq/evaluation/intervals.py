@@ -32,12 +32,14 @@ def calibrate(
     groups: int = 8,
     limits: Limits = (0.0, 1.0),
     with_nodules: Records | None = None,
+    fallback_bound: str | None = None,
 ) -> dict[str, Any]:
     """Fit each of `procedures` under every bound, with the patient as the unit.
 
     `blocks` is the side of entrywise's grid and `groups` is the K of `krcps`. Intervals are cut to `limits`,
     the range of possible truths; pass None if there is none. `with_nodules` holds the same slices with
     nodules in them. Without it, `lesion` is left out, and so is `quantities`: the λ of what is measured.
+    Both take `fallback_bound` where too few of the patients have a nodule for `bound`.
 
     The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, where those
     of `bound` are `chosen`; see `chosen_fit`) and `curves` (the risk and its bounds against λ).
@@ -59,7 +61,7 @@ def calibrate(
         if procedure == "krcps":
             fits += fitter.krcps(groups)
         elif procedure == LESION:
-            fits += fitter.lesion(with_nodules) if with_nodules else []
+            fits += fitter.lesion(with_nodules, fallback_bound) if with_nodules else []
         elif procedure == "tissue":
             fits += fitter.tissue()
         elif procedure == "entrywise":
@@ -76,7 +78,9 @@ def calibrate(
         "curves": curves,
     }
     if with_nodules and "aleatoric" in with_nodules[0]:  # only samples give a quantity an interval
-        fitted[QUANTITIES] = calibrate_quantities(calibration_records, with_nodules, patients, levels, seed)
+        fitted[QUANTITIES] = calibrate_quantities(
+            calibration_records, with_nodules, patients, levels, seed, fallback_bound
+        )
     return fitted
 
 
@@ -89,9 +93,9 @@ def chosen_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
 
 
 def delivered_fit(fitted: Mapping[str, Any], procedure: str) -> IntervalFit | None:
-    """As `chosen_fit`, but a method with one image has only `additive`, which then stands in."""
-    only_additive = {fit["procedure"] for fit in fitted["rules"]} == {"additive"}
-    return chosen_fit(fitted, "additive" if only_additive else procedure)
+    """As `chosen_fit`, but `additive` stands in for a procedure that a method with one image cannot have."""
+    has_it = any(fit["procedure"] == procedure for fit in fitted["rules"])
+    return chosen_fit(fitted, procedure if has_it else "additive")
 
 
 def apply_fit(fit: IntervalFit, record: Record, domain: Domain) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from ctuq.stats.jackknife import Estimate, effective_patients, interval, replica
 # The columns of the table `leaderboard`. `quality` gives those of Tables 1 and 2 as well.
 RANKED = (
     *("ssim_pred", "psnr", "rmse_hu", "body_mace", "test_risk", "mean_width_hu"),
-    *("nodule_contrast_kept", "nodule_miss_rate", "metal_rmse_hu", "metal_auroc"),
+    *("additive_width_hu", "nodule_contrast_kept", "nodule_miss_rate", "metal_rmse_hu", "metal_auroc"),
 )
 
 Estimates = Iterator[tuple[str, Estimate]]
@@ -45,6 +45,12 @@ def risk(losses: pd.DataFrame) -> Estimates:
     if len(losses):
         yield "test_risk", _mean(losses, "loss").within(0, 1)
         yield "mean_width_hu", _mean(losses, "mean_width_hu").within(0)
+
+
+def additive_width(losses: pd.DataFrame) -> Estimates:
+    """Likewise from the rows of `additive`, which promises nothing but the risk over the image."""
+    if len(losses):
+        yield "additive_width_hu", _mean(losses, "mean_width_hu").within(0)
 
 
 def in_nodules(

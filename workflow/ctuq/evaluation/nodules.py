@@ -71,9 +71,7 @@ def quantity_table(
                 ((upper - lower) * np.array(units)[:, None]).ravel()
             ).median()
         count = int(np.isfinite(stacked[..., 0]).sum())
-        rows.append(
-            {"quantity": title, "bound": fitted["bound"], **fitted[QUANTITIES][name], "n": count} | figures
-        )
+        rows.append({"quantity": title, **fitted[QUANTITIES][name], "n": count} | figures)
     return pd.DataFrame(rows).astype({"lambda": float})
 
 

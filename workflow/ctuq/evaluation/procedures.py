@@ -89,6 +89,8 @@ class Prediction:
         return 0
 
     def scale(self, procedure: str) -> np.ndarray | float:
+        if "lower" not in self._record:  # one image has no spread, so its width is constant
+            return 1.0
         if procedure == LESION:
             return self.spread * np.where(self.lesion_zone, _LESION_FACTOR, 1)
         return 1.0 if procedure == "additive" else self.spread

@@ -8,7 +8,16 @@ from ctuq.stats.bounds import delta_of
 
 
 def promise(rcps: Mapping[str, Any], domain: Domain) -> str:
-    """Of the `bound`, `epsilon`, `delta` and `procedure` in `rcps`. It is ASCII, for any terminal."""
+    """Of the `bound`, `epsilon`, `delta` and `procedure` in `rcps`. It is ASCII, for any terminal.
+
+    With the procedure `lesion`, `rcps` may also hold the `lesion_bound` of its fit.
+    """
+    if rcps["procedure"] == "lesion" and rcps["bound"] != "crc" == rcps.get("lesion_bound"):
+        return (
+            f"{promise({**rcps, 'procedure': 'additive'}, domain)} Inside lung nodules like the inserted "
+            "ones, the same limit holds in expectation over the calibration set. That is weaker: too few of "
+            f"its {domain.subject}s have room for a nodule to promise it with confidence."
+        )
     regions = " and ".join(", ".join(domain.regions.values()).lower().rsplit(", ", 1))
     where = {"tissue": f" in each of {regions}", "entrywise": " in each block of the image"}
     where["lesion"] = ", both over the image and inside lung nodules like the inserted ones"

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctuq.evaluation.predictions import Records
 from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN
+from ctuq.stats.needs import bound_for
 from ctuq.stats.rcps import units_in_order
 from ctuq.stats.search import InfeasibleError, LossCurves, smallest_lambda
 from ctuq.stats.stretch import shifted
@@ -21,22 +22,30 @@ _LARGEST = {MEAN: 1.0, DIAMETER: np.inf, DARK_SHARE: 1.0}
 
 
 def calibrate_quantities(
-    clean: Records, with_nodules: Records, patients: Sequence[str], rcps: Mapping[str, Any], seed: int
+    clean: Records,
+    with_nodules: Records,
+    patients: Sequence[str],
+    rcps: Mapping[str, Any],
+    seed: int,
+    fallback: str | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Each quantity's `status`, `n_units` and `lambda`, under the `epsilon`, `delta` and `bound` of `rcps`.
 
     Both sets hold the same slices. Patients in whom a quantity cannot be measured do not count for it.
+    If that leaves too few for the bound, `fallback` takes its place. Each quantity's `bound` tells.
     """
     units, fits = units_in_order([str(patient) for patient in patients], seed), {}
     for name, records in {MEAN: with_nodules, DIAMETER: with_nodules, DARK_SHARE: clean}.items():
         scores = [_shortfalls(name, record[f"measured_{name}"]) for record in records]
         curves = LossCurves(np.concatenate([scores[index] for index in own]) for own in units.values())
+        bound = bound_for(len(curves), rcps["epsilon"], rcps["delta"], rcps["bound"], fallback)
+        fits[name] = {"bound": bound}
         try:
             # Never below 0: a wider interval keeps the promise, and a narrower one could lose its estimate.
-            lam = max(shifted(smallest_lambda(curves, rcps["epsilon"], rcps["delta"], rcps["bound"])), 0.0)
-            fits[name] = {"status": "ok", "lambda": lam, "n_units": len(curves)}
+            lam = max(shifted(smallest_lambda(curves, rcps["epsilon"], rcps["delta"], bound)), 0.0)
+            fits[name] |= {"status": "ok", "lambda": lam, "n_units": len(curves)}
         except InfeasibleError as error:
-            fits[name] = {"status": str(error), "lambda": None, "n_units": len(curves)}
+            fits[name] |= {"status": str(error), "lambda": None, "n_units": len(curves)}
     return fits
 
 

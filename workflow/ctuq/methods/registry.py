@@ -73,7 +73,7 @@ class MethodSpec:
 
     def procedure(self, chosen: str) -> str:
         """Of its delivered intervals, in a study whose rcps.procedure is `chosen`."""
-        return chosen if self.has_intervals else "additive"
+        return chosen if self.has_intervals or chosen == "lesion" else "additive"
 
     @property
     def trains(self) -> bool:

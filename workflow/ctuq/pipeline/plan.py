@@ -54,7 +54,8 @@ class Plan:
         nodules = [NODULE_SETS["test"]] * self.settings.has_nodules
         nodules += [ANNOTATED] * bool(self.scans.annotations)
         if not intervals:
-            calibration = ["calibration"] * self.settings.has_leaderboard
+            calibration = ["calibration", *[NODULE_SETS["calibration"]] * self.settings.has_nodules]
+            calibration *= self.settings.has_leaderboard
             return [self.held_out["test"], *{"metal"} & {*self.shifts}, *nodules, *calibration]
         nodules += [NODULE_SETS["calibration"]] * self.settings.has_nodules
         return list(dict.fromkeys([*self.held_out, *self.held_out.values(), *self.shifts, *nodules]))

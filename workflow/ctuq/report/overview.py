@@ -82,7 +82,7 @@ def headline(study: Path) -> str:
 
 
 def _notes(results: Results) -> Iterator[str]:
-    test, rcps = results.facts["splits"]["test"], results.settings["rcps"]
+    test, rcps = results.facts["splits"]["test"], results.rcps
     kind = " The data are generated phantoms, not real scans." * results.stored.calibrated_on_phantoms
     tested = (
         "Measured discs of the Helsinki Tomography Challenge 2022" if results.measured else "Test patients"

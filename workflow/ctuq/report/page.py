@@ -77,7 +77,7 @@ def render(results: Results) -> str:
         diverged=diverged(results),
         skipped=len(skipped),
         infeasible=infeasible(results),
-        promise=lambda **changes: promise(results.settings["rcps"] | changes, results.domain),
+        promise=lambda **changes: promise(results.rcps | changes, results.domain),
         draws=lambda method: draws_of(results.stored.settings.options(method), results.settings["ensemble"]),
         provenance=_provenance(results),
         cheap_forms=_cheap_forms(results),

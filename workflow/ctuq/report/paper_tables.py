@@ -18,11 +18,11 @@ def ranked_columns(domain: Domain) -> list[Column]:
     unit, places = domain.unit, domain.decimals + 1
     columns = [
         Column("ssim_pred", "SSIM", 4, "max"),
-        Column("psnr", "PSNR (dB)", 1, "max"),
         Column("rmse_hu", f"RMSE ({unit})", places, "min"),
         Column("body_mace", "Body MACE", 3, "min"),
         Column("test_risk", "Pixels missed (%)", 1, "", 100),
         Column("mean_width_hu", f"Guaranteed width ({unit})", places - 1, "min"),
+        Column("additive_width_hu", f"Additive width ({unit})", places - 1, "min"),
         Column("nodule_contrast_kept", "Nodule contrast (%)", 1, "max", 100),
         Column("nodule_miss_rate", "Missed in nodules (%)", 1, "min", 100),
         Column("metal_rmse_hu", f"RMSE with metal ({unit})", places - 1, "min"),
@@ -63,7 +63,7 @@ def _by_title(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _risk(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
     unit, places, rows = results.domain.unit, results.domain.decimals, results.summary("estimates")
-    caption = f"Risk control. {promise(results.settings['rcps'], results.domain)}"
+    caption = f"Risk control. {promise(results.rcps, results.domain)}"
     if results.stored.settings.has_toolbox:
         rows = rows.merge(results.table("recalibration"), "left", "method", suffixes=("", "_scaled"))
         caption += " Uncertainty Toolbox's recalibrated variance aims at that rate, without a promise."

@@ -94,6 +94,13 @@ class Results:
         return self.guaranteed[self.guaranteed["method"].isin(self.samplers)]
 
     @property
+    def rcps(self) -> dict[str, Any]:
+        """The settings of that name, with the bound that the delivered intervals took inside nodules."""
+        return self.settings["rcps"] | next(
+            iter(self.delivered.filter(["lesion_bound"]).to_dict("records")), {}
+        )
+
+    @property
     def guaranteed(self) -> pd.DataFrame:
         """The rows of tables/rcps for the intervals that the study delivers."""
         rows, chosen = self.table("rcps", chosen=True), self.settings["rcps"]["procedure"]

@@ -13,6 +13,12 @@ def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) ->
     return next(n for n in count(needed) if n - allocating(n) >= needed) if procedure == "krcps" else needed
 
 
+def bound_for(patients: int, epsilon: float, delta: float, bound: str, fallback: str | None) -> str:
+    """`bound`, or `fallback` if only that can do with so few. No loss decides it, so its promise holds."""
+    needed = {one: units_needed(epsilon, delta, one) for one in (bound, fallback or bound)}
+    return fallback if fallback and needed[fallback] <= patients < needed[bound] else bound
+
+
 def allocating(patients: int) -> int:
     """How many patients choose the λ of krcps's groups. A few suffice, and the bound needs the rest."""
     return max(1, patients // 10)

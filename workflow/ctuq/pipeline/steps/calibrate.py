@@ -21,7 +21,8 @@ def run(job: Job) -> None:
     nodules = {split: Records(job.inputs[name]) for split, name in NODULE_SETS.items() if name in job.inputs}
     calibration = Records(job.inputs["calibration"])
     if calibration and "lower" not in calibration[0]:
-        rcps = rcps | {"procedures": ["additive"]}  # one image has no spread to scale by
+        # One image has no spread to scale by. Under `lesion`, its constant width holds in nodules too.
+        rcps = rcps | {"procedures": ["additive", *{"lesion"} & {*rcps["procedures"]}]}
     fitted = calibrate(
         calibration,
         patients["calibration"],

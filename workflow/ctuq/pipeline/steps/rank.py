@@ -31,6 +31,8 @@ def run(job: Job) -> None:
             found.update(
                 leaderboard.risk(select(own["losses"], procedure=fit["procedure"], bound=fit["bound"]))
             )
+        additive = select(own["losses"], procedure="additive", bound=job.settings["rcps"]["bound"])
+        found.update(leaderboard.additive_width(additive))
         if inserted:
             found.update(leaderboard.in_nodules(inserted[method], patients, fit, domain))
         if metal:

@@ -69,7 +69,7 @@ def ablate(command: Command, settings: Settings) -> None:
     }
     alone |= {"ensemble.seeds": ensemble.seeds[:1], "ensemble.samples": _enough_samples(settings)}
     alone |= {"methods.crps.temperature": 1, "shift.kinds": [*{"metal"} & {*settings.shifts}]}
-    alone |= {"rcps.procedures": [settings.rcps.procedure]}
+    alone |= {"rcps.procedures": [*dict.fromkeys(["additive", settings.rcps.procedure])]}
     alone |= {"comparison.leaderboard": True, "comparison.toolbox_pixels": 0, "comparison.ablation": False}
     conditions = []
     for part, options in parts.items():

@@ -60,7 +60,16 @@ def overlay(base: Layer, layers: Iterable[Layer]) -> Settings:
             )
     defaults = flatten(base | {"methods": built_in})
     _check_switches(flatten(merged), defaults)
-    return validate(merged, list(defaults))
+    settings = validate(merged, list(defaults))
+    # A preset's `lesion` gives way where the user's other settings rule it out.
+    rcps, chosen = settings.rcps, any("rcps.procedure" in flatten(layer) for layer in layers)
+    if (
+        rcps.procedure == "lesion"
+        and not chosen
+        and not (settings.has_nodules and "lesion" in rcps.procedures)
+    ):
+        rcps.procedure = "additive"
+    return settings
 
 
 def validate(layer: Layer, known: Sequence[str] = ()) -> Settings:

@@ -53,6 +53,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=1024)]
 Length = Annotated[float, Field(ge=1e-6, le=1e6)]
 Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
+Bound = Annotated[Literal["hoeffding", "hb", "wsr", "crc"], AnyCase]
 Procedure = Annotated[Literal["additive", "scaled", "krcps", "tissue", "entrywise", "lesion"], AnyCase]
 
 
@@ -165,7 +166,8 @@ else:
 class Rcps(Section):
     epsilon: Share
     delta: Share
-    bound: Annotated[Literal["hoeffding", "hb", "wsr", "crc"], AnyCase]
+    bound: Bound
+    fallback_bound: Bound | None = None
     procedure: Procedure
     procedures: Annotated[list[Procedure], Field(min_length=1), Distinct]
     groups: Annotated[int, Field(ge=1, le=64)]
