@@ -39,13 +39,12 @@ def calibrate_quantities(
         scores = [_shortfalls(name, record[f"measured_{name}"]) for record in records]
         curves = LossCurves(np.concatenate([scores[index] for index in own]) for own in units.values())
         bound = bound_for(len(curves), rcps["epsilon"], rcps["delta"], rcps["bound"], fallback)
-        fits[name] = {"bound": bound}
         try:
             # Never below 0: a wider interval keeps the promise, and a narrower one could lose its estimate.
             lam = max(shifted(smallest_lambda(curves, rcps["epsilon"], rcps["delta"], bound)), 0.0)
-            fits[name] |= {"status": "ok", "lambda": lam, "n_units": len(curves)}
+            fits[name] = {"bound": bound, "status": "ok", "lambda": lam, "n_units": len(curves)}
         except InfeasibleError as error:
-            fits[name] |= {"status": str(error), "lambda": None, "n_units": len(curves)}
+            fits[name] = {"bound": bound, "status": str(error), "lambda": None, "n_units": len(curves)}
     return fits
 
 
