@@ -17,8 +17,15 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
-def pytest_collection_modifyitems(items):
-    """The slow files first, so that no worker is left alone with one at the end."""
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the slow tests too")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Slow tests run with --all, or if they are named. They come first, so that no worker ends alone with one."""
+    if not config.getoption("--all") and config.args_source != config.ArgsSource.ARGS:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     items.sort(key=lambda item: (item.path.name != "test_slurm.py", item.path.parent.name != "workflow"))
 
 

@@ -68,8 +68,8 @@ print(*ctuq.load_study(sys.argv[2]).reconstruct(sys.argv[3]).notes, sep="\\n")
 
 
 def cooler(patch):
-    draw = Head.draw
-    patch.setattr(Head, "draw", lambda self, prepared, noise, _=1.0: draw(self, prepared, noise, 0.8))
+    latent = Head.latent
+    patch.setattr(Head, "latent", lambda self, prepared, noise, _=1.0: latent(self, prepared, noise, 0.8))
 
 
 def blurred(patch):

@@ -66,7 +66,7 @@ def test_the_proper_score_recovers_the_posterior_mean_and_spread():
 
 def baseline(method, **options):
     """With the problem that it was trained on."""
-    problem = GaussianPixels(side=8, spread=0.03, ct=scanner(8, kind="denoising"))
+    problem = GaussianPixels(side=8, spread=0.03, ct=scanner(8, snr_db=18.5, kind="denoising"))  # its noise
     network = {"widths": [16], "patch": 1, "steps": 500, "batch_size": 16, "crop": None}
     model = model_of(method, **network | {"learning_rate": 5e-3} | options)
     fit(model, problem)
@@ -81,6 +81,13 @@ def test_a_baseline_recovers_the_posterior_mean_and_spread(method, options):
     error, spread = problem.errors(model)
     assert error < 0.15
     assert spread == pytest.approx(1, abs=0.1)
+
+
+def test_the_diffusion_samplers_move_counts_a_measurement_twice_that_its_network_has_read():
+    problem, model = baseline("diffusion", sampling_steps=6, iterations=2)
+    error, spread = problem.errors(model)
+    assert error < 0.4
+    assert 0.6 < spread < 0.97
 
 
 def test_dropout_recovers_the_mean_but_its_spread_is_not_the_posteriors():

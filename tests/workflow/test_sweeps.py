@@ -2,9 +2,9 @@
 
 import pytest
 
-from ctuq.cli.main import main
 from ctuq.io.tables import read_table, select
 from ctuq.pipeline.sweeps.grid import folder_name, read_grid
+from tests.apply.scenes import refusal
 from tests.workflow.bench import contents
 
 
@@ -34,11 +34,13 @@ def test_conditions_share_their_work_and_a_later_value_runs_only_what_is_new(fin
 
 
 def test_other_views_train_again_on_the_same_slices(finished):
-    said = finished.run("tables", "--over", "scan.views=[8, 16]", "--set=methods.dps.enabled=false").out
+    said = finished.run(
+        "tables", "--over", "scan.views=[8, 16]", "--set=methods.fbpconvnet.enabled=false"
+    ).out
     few, usual = (finished.study / f"conditions/scan.views-{views}" for views in (8, 16))
     assert "scan.views=8 (tables, 1 of 2): 1 training" in said
     assert contents(few / "data/images") == contents(usual / "data/images")
-    assert contents(usual / "models/fbpconvnet") == contents(finished.study / "models/fbpconvnet")
+    assert contents(usual / "models/dps") == contents(finished.study / "models/dps")
     ssim = select(read_table(finished.study / "tables/sweep.csv"), method="fbp")["ssim_pred"]
     assert ssim.iloc[0] < ssim.iloc[1]
 
@@ -64,7 +66,8 @@ def test_a_repeated_option_makes_a_grid_whose_folders_keep_their_names():
         (["seed=[1]", "seed=[2]"], "names seed twice"),
     ],
 )
-def test_a_bad_grid_is_refused_before_any_work(tmp_path, capsys, options, cause):
-    assert main(["run", "smoke", f"--out={tmp_path / 'out'}", *(f"--over={one}" for one in options)]) == 1
-    assert cause in capsys.readouterr().err
+def test_a_bad_grid_is_refused_before_any_work(tmp_path, options, cause):
+    assert cause in refusal(
+        "run", "smoke", f"--out={tmp_path / 'out'}", *(f"--over={one}" for one in options)
+    )
     assert not (tmp_path / "out").exists()

@@ -9,6 +9,7 @@ methods:
       batch_size: 8
       crop: 64
       learning_rate: 3.0e-3
+    dropout: 0.03
   deep_ensemble: *baseline
   quantile: *baseline
   diffusion:

@@ -54,6 +54,8 @@ class TotalVariation(ImageMethod, Tuned):
             while (better := max((best, best - stride, best + stride), key=ssim)) != best:
                 best = better
         self.weight.fill_(rows[best]["weight"])
+        if abs(best) == _REACH:
+            print("The best weight is at the end of the search. Set methods.tv.weight to go further.")
         return sorted(rows.values(), key=lambda row: row["validation_ssim"])
 
     def reconstruct(self, measurement: Measurement) -> Tensor:
