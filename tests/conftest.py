@@ -1,5 +1,6 @@
 """Fixtures that tests of every part share."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -15,6 +16,8 @@ SOURCES = Path(__file__).resolve().parents[1] / "workflow"
 os.environ["OMP_NUM_THREADS"] = "1"
 # Many tests compare numbers to the last bit, which a GPU does not repeat. Their subprocesses inherit this.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# Thousands of modules and tests stay alive, and Python would keep searching them for garbage.
+gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):
@@ -22,7 +25,10 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Slow tests run with --all, or if they are named. They come first, so that no worker ends alone with one."""
+    """Slow tests run with --all, or if they are named. Workflows come first, so that no worker ends alone."""
+    for item in items:
+        if item.path.parent.name in ("workflow", "benchmarks"):
+            item.add_marker("slow")
     if not config.getoption("--all") and config.args_source != config.ArgsSource.ARGS:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

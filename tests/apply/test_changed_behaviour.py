@@ -52,6 +52,7 @@ def assert_void(told, cause):
         assert "confidence" not in text
 
 
+@pytest.mark.slow
 def test_edited_source_files_that_give_the_same_results_get_no_notice(study, tmp_path):
     shutil.copytree(SOURCES / "ctuq", tmp_path / "ctuq")
     for file in (tmp_path / "ctuq").glob("[emp]*/**/*.py"):

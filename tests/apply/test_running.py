@@ -114,6 +114,7 @@ def test_the_callers_random_stream_and_arithmetic_are_left_alone(study):
     assert np.nextafter(0.0, 1.0) * 2 > 0
 
 
+@pytest.mark.slow
 def test_500_slices_take_no_more_memory_than_50_and_neither_snakemake_nor_astra(study, tmp_path):
     for count in (50, 500):
         for number in range(count):

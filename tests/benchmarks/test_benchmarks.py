@@ -29,14 +29,14 @@ def test_reducing_samples_as_they_come_equals_a_whole_pass_for_each(monkeypatch)
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
 def test_a_volume_is_inspected_without_holding_it(tmp_path, axes):
-    """The larger has 157 MB more, as a file and in pages that are mapped from it."""
+    """The larger has 89 MB more, as a file and in pages that are mapped from it."""
     peaks = []
-    for count in (100, 400):
+    for count in (130, 300):
         memory.write_volume(tmp_path / "scan.nii", 512, count, axes)
         peak, slices = memory.inspected(tmp_path / "scan.nii")
         assert slices == count
         peaks.append(peak)
-    assert peaks[1] - peaks[0] < 60
+    assert peaks[1] - peaks[0] < 35
 
 
 def test_the_benchmarks_do_not_need_pytest():

@@ -81,6 +81,7 @@ def test_the_help_says_what_krcps_is(capsys, command):
     assert "krcps, a variant of K-RCPS" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 def test_scoring_and_the_statistics_work_without_astra_and_snakemake(tmp_path):
     np.savez(tmp_path / "samples.npz", **gaussian_set(80))
     code = """

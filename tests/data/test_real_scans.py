@@ -15,6 +15,7 @@ def index(test_data):
     return index_paths([test_data / "chest-ct" / "scans"], CHEST)[1]
 
 
+@pytest.mark.slow
 def test_every_real_slice_matches_its_published_mean(test_data, index):
     expected = pd.read_csv(test_data / "chest-ct" / "slices.csv", index_col="file").sort_index()
     found = index.set_index("scans/" + index["file"]).sort_index()

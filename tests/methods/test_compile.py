@@ -31,6 +31,7 @@ def gradients(method, compiled):
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
 @pytest.mark.parametrize("method", CHANGES)
+@pytest.mark.slow
 def test_compiled_networks_get_the_same_gradients_under_the_same_names(method):
     graphs = CompileCounterWithBackend("aot_eager")
     with torch.compiler.set_stance(force_backend=graphs):

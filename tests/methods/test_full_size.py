@@ -28,6 +28,7 @@ def test_the_schedules_are_the_papers():
         ("crps", {"stage_steps": [2]}),
     ],
 )
+@pytest.mark.slow
 def test_a_real_step_at_256_pixels_moves_every_weight(method, shortened):
     model = model_of(method, preset="paper", batch_size=2, **shortened)
     before = {name: parameter.clone() for name, parameter in model.named_parameters()}

@@ -42,6 +42,7 @@ class GaussianPixels:
         return float(error.square().mean().sqrt() / exact), float(samples.var(1).mean().sqrt() / exact)
 
 
+@pytest.mark.slow
 def test_the_adversarial_loss_alone_recovers_the_posterior_mean_and_spread():
     problem = GaussianPixels(side=1, spread=0.125)
     network = {"widths": [16], "critic_widths": [32], "batch_norm": False}
@@ -55,6 +56,7 @@ def test_the_adversarial_loss_alone_recovers_the_posterior_mean_and_spread():
     assert spread == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_proper_score_recovers_the_posterior_mean_and_spread():
     problem = GaussianPixels(side=16, spread=0.03, ct=scanner(16, kind="denoising"))
     model = model_of("crps", widths=[8], patch=1, stage_steps=[600], batch_size=16, crop=None, **_EXACT)

@@ -102,6 +102,7 @@ def test_broken_code_is_named_with_its_line(tmp_path):
         digest(tmp_path, "x = 1\ndef\n")
 
 
+@pytest.mark.slow
 def test_the_digest_of_a_step_covers_all_that_python_imports_for_it(tmp_path):
     script = f"""
 import importlib, sys

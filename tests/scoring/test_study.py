@@ -47,7 +47,7 @@ def scored(smoke_study, tmp_path_factory):
 def test_the_tables_agree_in_every_row_and_column(smoke_study, scored, name):
     theirs = select(read_table(smoke_study / "tables" / f"{name}.csv"), method=METHOD)
     if name == "rcps":  # samples alone mark no lesions
-        theirs = theirs[theirs["procedure"] != "lesion"].drop(columns="miss_lesion")
+        theirs = theirs[theirs["procedure"] != "lesion"].drop(columns=["miss_lesion", "lesion_bound"])
     theirs = theirs.reset_index(drop=True)
     ours = read_table(scored / "tables" / f"{name}.csv")
     assert list(ours) == list(theirs)

@@ -15,7 +15,7 @@ from ctuq.study.settings.resolve import resolve
 from tests.conftest import SOURCES
 from tests.docs.pages import DOCS, commands
 
-(COMMAND,) = commands("samplers.md")
+COMMAND, _ = commands("samplers.md")  # the second is of the other kinds, as in test_comparison.py
 ALONE = [f"--set=methods.{name}.enabled=false" for name in ("fbpconvnet", "dps", "crps", "crps_shared")]
 
 

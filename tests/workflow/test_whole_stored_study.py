@@ -32,9 +32,10 @@ def tables(folder):
 
 
 def rows_of_the_release(table):
-    """The stored study is older than the bound crc and the procedure lesion."""
+    """The stored study is older than the bound crc, the procedure lesion and intervals of constant width."""
     if "bound" not in table:
         return table
+    table = table[~table["method"].isin(["fbp", "fbpconvnet"])]
     return table[(table["bound"] != "crc") & (table["procedure"] != "lesion")].reset_index(drop=True)
 
 

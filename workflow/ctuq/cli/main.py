@@ -1,5 +1,7 @@
 """The `ctuq` command. `ctuq NAME` calls the function NAME of cli/NAME.py, which is imported only then."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +20,9 @@ def _expanded(value: object) -> object:
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    if words is None:  # the process is ours, and searching its imports for garbage would take a second
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     name, arguments = parse(list(sys.argv[1:] if words is None else words))
     try:
         vars(arguments).update({key: _expanded(value) for key, value in vars(arguments).items()})

@@ -16,7 +16,10 @@ from ctuq.layout import ROOT, TARGETS
 from ctuq.pipeline.request import Request
 from ctuq.study.receipts import JobSpec
 
-SNAKEMAKE = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile")]
+# As `python -m snakemake`, whose start and end take twice as long while Python searches them for garbage.
+_START = "import atexit, gc, runpy; gc.set_threshold(10**6); atexit.register(gc.freeze); "
+_START += "runpy.run_module('snakemake', run_name='__main__', alter_sys=True)"
+SNAKEMAKE = [sys.executable, "-P", "-c", _START, "--snakefile", str(ROOT / "Snakefile")]
 SNAKEMAKE += ["--workflow-profile", str(ROOT / "profiles" / "default" / "config.yaml")]
 
 

@@ -103,7 +103,9 @@ class Results:
     @property
     def guaranteed(self) -> pd.DataFrame:
         """The rows of tables/rcps for the intervals that the study delivers."""
-        rows, chosen = self.table("rcps", chosen=True), self.settings["rcps"]["procedure"]
+        if (rows := self.table("rcps", chosen=True)).empty:
+            return rows
+        chosen = self.settings["rcps"]["procedure"]
         own = [self.specs[method].procedure(chosen) for method in rows["method"]]
         return rows[rows["procedure"] == own]
 

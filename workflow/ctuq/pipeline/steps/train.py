@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+import torch._dynamo  # an optimiser would import it later, when that takes half as long again
 
 from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory
