@@ -39,7 +39,7 @@ methods:
     widths: [16, 24]
     patch: 2
     latents: 2
-    stage_steps: [200, 200]
+    stage_steps: [220, 100, 100, 100, 180]
     iterations: 6
     batch_size: 8
     crop: 32
@@ -52,7 +52,7 @@ compute:
   data_jobs: 1
   inference_jobs: 1
   threads: 1
-  batch_slices: 16
+  batch_slices: 32
   batch_draws: 8
   checkpoint_minutes: 1
   validations: 5

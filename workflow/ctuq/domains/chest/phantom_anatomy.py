@@ -13,7 +13,9 @@ from ctuq.domains.domain import Phantom
 
 HALF_LENGTH_MM = 110.0
 # A textured slice is as soft as a real one that was resized.
-_BLUR_MM = 1.6
+_BLUR_MM = 2.2
+# The spread and the size of its mottle.
+_GRAIN_HU, _GRAIN_MM = 35.0, 2.5
 FAT, MUSCLE, MARROW = -100.0, 50.0, 220.0
 
 
@@ -80,7 +82,7 @@ def draw_slice(
 def _textured(
     hu: np.ndarray, body: np.ndarray, canvas: Canvas, amount: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """With what flat shapes lack: streaks of fat, small vessels, marrow, and soft edges."""
+    """With what flat shapes lack: streaks of fat, small vessels, marrow, soft edges and mottle."""
     from scipy import ndimage
 
     lung, soft, bone = body * (hu < -600), body * (np.abs(hu) < 150), body * (hu > 180)
@@ -88,7 +90,8 @@ def _textured(
     vessels = np.maximum(canvas.texture(rng, 1.8) - 1.1, 0)
     detail = soft * (streaks * np.where(hu > -30, -90, 70) + 14 * canvas.texture(rng, 9.0))
     detail += 330 * lung * vessels + bone * 0.25 * hu * canvas.texture(rng, 2.5)
-    return np.maximum(ndimage.gaussian_filter(hu + amount * detail, _BLUR_MM / canvas.pixel_mm), AIR)
+    smooth = ndimage.gaussian_filter(hu + amount * detail, _BLUR_MM / canvas.pixel_mm)
+    return np.maximum(smooth + amount * body * _GRAIN_HU * canvas.texture(rng, _GRAIN_MM), AIR)
 
 
 def _draw_table(canvas: Canvas, chest: Chest) -> None:
