@@ -10,6 +10,8 @@ import torch
 import ctuq
 from ctuq.apply.loaded_method import Method
 from ctuq.errors import InputError
+from ctuq.evaluation import predict
+from ctuq.methods.devices import precision
 from tests.apply.scenes import as_if_made, contents, measured, python, refusal
 from tests.data import scan_files
 
@@ -35,8 +37,8 @@ ctuq.load_study(study).reconstruct(source, out, progress=die)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert not list((tmp_path / "killed").glob("[!.]*"))
     study.reconstruct(source, tmp_path / "whole")
-    sampled, predict = [], Method.predict
-    monkeypatch.setattr(Method, "predict", lambda *given: sampled.extend(given[2]) or predict(*given))
+    sampled, plain = [], Method.predict
+    monkeypatch.setattr(Method, "predict", lambda *given: sampled.extend(given[2]) or plain(*given))
     assert study.reconstruct(source, tmp_path / "killed").resumed == 4
     assert len(sampled) == 2
     assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
@@ -164,3 +166,20 @@ def test_an_input_where_a_result_would_go_is_never_replaced(study, tmp_path):
     for source, words in ((scan, "holds, an input"), (tmp_path, "in the way")):
         assert words in refusal("reconstruct", study.path, source, "--out", tmp_path, "--method=fbp")
         assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("method", ["crps", "crps_shared", "dps"])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_slices_result_depends_on_neither_its_neighbours_nor_the_cores(study, monkeypatch, method, mixed):
+    """In bfloat16, the least difference in float32's rounding would grow to about 1 HU."""
+    monkeypatch.setattr(predict, "precision", lambda device, _: precision(device, mixed))
+    sinograms = np.concatenate([measured(study.path, name)["sinogram"][:3] for name in ("metal", "test")])
+    torch.set_num_threads(2)
+    try:
+        together = study.reconstruct(sinograms, method=method).maps
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    for index in (1, 4):
+        for name, alone in study.reconstruct(sinograms[index], method=method).maps.items():
+            np.testing.assert_allclose(together[name][index], alone[0], atol=0.01, err_msg=name)

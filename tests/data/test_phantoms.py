@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 from ctuq.datasets.locate import index_paths
 from ctuq.datasets.phantoms import write_phantoms
@@ -47,3 +48,14 @@ def test_people_in_folders_of_their_own_who_share_a_grid_by_chance_stay_apart(tm
     write_phantoms(tmp_path, patients=290, slices=lambda _: 1, size=32, seed=0, domain=CHEST)
     _, index = index_paths([tmp_path], CHEST)
     assert index["patient"].nunique() == 290
+
+
+def test_texture_mottles_the_same_anatomy(tmp_path):
+    for name, texture in (("plain", 0), ("textured", 1)):
+        write_phantoms(
+            tmp_path / name, CHEST, patients=1, slices=lambda _: 1, size=128, seed=0, texture=texture
+        )
+    plain, textured = (to_hu(load(tmp_path / name, 128)[0].image) for name in ("plain", "textured"))
+    muscle = ndimage.binary_erosion(np.abs(plain - 50) < 60, iterations=2)
+    assert textured[muscle].std() > plain[muscle].std() + 10
+    assert np.corrcoef(plain.ravel(), textured.ravel())[0, 1] > 0.98

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ctuq.errors import InputError
-from ctuq.methods.devices import choose_device, explain_out_of_memory
+from ctuq.methods.devices import choose_device, explain_out_of_memory, precision
 
 OLD_DRIVER = (
     "The NVIDIA driver on your system is too old (found version 12080). Please update your GPU driver"
@@ -89,3 +89,10 @@ def test_each_librarys_lack_of_gpu_memory_gets_the_cure(error):
 def test_other_errors_are_left_as_they_are():
     with pytest.raises(RuntimeError, match="CPUAllocator"), explain_out_of_memory("Lower it."):
         torch.empty(2**60)
+
+
+@pytest.mark.parametrize(("has_it", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_auto_takes_bfloat16_only_where_the_cpu_has_it(monkeypatch, has_it, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    with precision(torch.device("cpu"), "auto"):
+        assert (torch.eye(2) @ torch.eye(2)).dtype == dtype
