@@ -2,9 +2,12 @@
 
 import pytest
 
+from ctuq.cli import run
 from ctuq.io.tables import read_table, select
+from ctuq.pipeline.sweeps import sweep as sweeps
 from ctuq.pipeline.sweeps.grid import folder_name, read_grid
-from tests.apply.scenes import refusal
+from ctuq.study.settings.resolve import resolve
+from tests.apply.scenes import ctuq_command, refusal
 from tests.workflow.bench import contents
 
 
@@ -71,3 +74,24 @@ def test_a_bad_grid_is_refused_before_any_work(tmp_path, options, cause):
         "run", "smoke", f"--out={tmp_path / 'out'}", *(f"--over={one}" for one in options)
     )
     assert not (tmp_path / "out").exists()
+
+
+def test_the_ablation_changes_one_part_of_the_studys_first_member_at_a_time(tmp_path, monkeypatch):
+    """The studies themselves run as a sweep's do."""
+    planned = []
+    monkeypatch.setattr(run, "launch", lambda *_: False)
+    monkeypatch.setattr(sweeps, "announce", lambda conditions, _: planned.extend(conditions))
+    ctuq_command("run", "compare", "--dry-run", "--set=data.source=phantoms", f"--out={tmp_path / 'out'}")
+    whole, *others = (one.request.settings for one in planned)
+    assert (list(whole.specs), whole.ensemble.seeds) == (["fbp", "crps"], [0])
+    assert whole.options("crps") == resolve("compare").options("crps") | {"temperature": 1}
+    changed = [
+        {key for key, value in one.options("crps").items() if value != whole.options("crps")[key]}
+        for one in others
+    ]
+    assert changed == [
+        {"stage_steps", "last_move"},
+        {"lesions", "gradient_input"},
+        *({key} for key in ("last_move", "robust", "varied_texture", "region_weight")),
+    ]
+    assert sum(others[0].options("crps")["stage_steps"]) == sum(whole.options("crps")["stage_steps"])
