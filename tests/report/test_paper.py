@@ -63,6 +63,12 @@ def test_the_best_is_bold_and_an_interval_is_rounded_outward():
     ]
 
 
+def test_of_a_share_that_should_be_kept_whole_the_best_is_nearest_to_all():
+    rows = pd.DataFrame({"kept": [0.9, 0.99, 1.02]}, pd.Index([*"abc"], name="Method"))
+    (panel,) = CompactTable(rows, [Column("kept", "Kept (%)", 0, "one", 100)], "").panels()
+    assert [cell.best for cell in panel["Kept (%)"]] == [False, True, False]
+
+
 def test_no_figure_embeds_a_type_3_font(smoke_study):
     for path in (smoke_study / "figures").glob("*.pdf"):
         assert b"/Type3" not in path.read_bytes(), path.name

@@ -16,12 +16,15 @@ _NAMES_WIDTH, _FIGURES_WIDTH = 0.23, 0.70
 
 
 class Column(NamedTuple):
-    """Of the values `name` times `factor`. NAME_low and NAME_high are their intervals, if there are any."""
+    """Of the values `name` times `factor`. NAME_low and NAME_high are their intervals, if there are any.
+
+    The `best` is the greatest, the least, or that nearest to 1 before the factor.
+    """
 
     name: str
     heading: str
     places: int
-    best: Literal["max", "min", ""] = ""
+    best: Literal["max", "min", "one", ""] = ""
     factor: float = 1.0
 
 
@@ -99,7 +102,13 @@ class CompactTable:
         names = [column.name + end for end in ("", "_low", "_high")]
         values = self.rows.reindex(columns=names).astype(float) * column.factor
         rounded = values[column.name].round(column.places)
-        best = rounded.agg(column.best) if column.best and rounded.count() > 1 else None
+        faults = {
+            "max": -rounded,
+            "min": rounded,
+            "one": (rounded - column.factor).abs().round(column.places),
+        }
+        rivals = faults[column.best] if column.best and rounded.count() > 1 else rounded * math.nan
+        best = set(rounded[rivals == rivals.min()])
 
         def digits(number: float) -> str:
             form = f"z.{column.places}f" if abs(number) < 1e5 else ".1e"
@@ -116,7 +125,7 @@ class CompactTable:
                 if math.isfinite(gap)
             ]
             above, below = map(digits, ends) if len(ends) == 2 else ("", "")
-            return Cell(digits(shown), above, below, shown == best)
+            return Cell(digits(shown), above, below, shown in best)
 
         cells = [cell(*row) for row in values.assign(shown=rounded).to_numpy()]
         return pd.Series(cells, self.rows.index, object)

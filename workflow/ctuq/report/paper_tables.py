@@ -23,8 +23,8 @@ def ranked_columns(domain: Domain) -> list[Column]:
         Column("test_risk", "Pixels missed (%)", 1, "", 100),
         Column("mean_width_hu", f"Guaranteed width ({unit})", places - 1, "min"),
         Column("additive_width_hu", f"Additive width ({unit})", places - 1, "min"),
-        Column("nodule_contrast_kept", "Nodule contrast (%)", 1, "max", 100),
-        Column("nodule_miss_rate", "Missed in nodules (%)", 1, "min", 100),
+        Column("nodule_contrast_kept", "Nodule contrast (%)", 1, "one", 100),
+        Column("nodule_miss_rate", "Missed in nodules (%)", 1, "", 100),
         Column("metal_rmse_hu", f"RMSE with metal ({unit})", places - 1, "min"),
         Column("metal_auroc", "AUROC for metal", 2, "max"),
         Column("training_seconds", "Training (min)", 1, "", 1 / 60),
@@ -84,7 +84,7 @@ def _nodules(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
     for (kind, diameter_mm), own in sorts:
         heading = f"{NODULES[str(kind)]} {diameter_mm:.3g} mm"
         rows[heading] = rows["method"].map(own.set_index("method")["contrast_kept"])
-        columns.append(Column(heading, heading, 1, "max", 100))
+        columns.append(Column(heading, heading, 1, "one", 100))
     return rows, columns, "The share of a nodule's contrast that the mean image keeps, in %."
 
 
