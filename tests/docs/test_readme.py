@@ -3,30 +3,23 @@ import re
 import pandas as pd
 import pytest
 
+from ctuq.methods.registry import METHODS
 from tests.docs.pages import DOCS
 
 README = DOCS.parent / "README.md"
 REFERENCE = DOCS.parent / "results" / "reference"
 PAGES = [README, REFERENCE / "README.md", *sorted(DOCS.glob("*.md"))]
-# The table, rows and column behind each column of the README's results.
-COLUMNS = [
-    ("ssim", "member == 'ensemble'", "ssim_pred"),
-    ("calibration", "member == 'ensemble' and region == 'body'", "mace"),
-    ("rcps", "procedure == 'additive' and bound == 'wsr'", "mean_width_hu"),
-    ("rcps", "procedure == 'additive' and bound == 'wsr'", "test_risk"),
-    ("shift", "shift == 'metal' and uncertainty == 'epistemic'", "ratio"),
-    ("shift", "shift == 'metal' and uncertainty == 'epistemic'", "auroc"),
-]
+# The leaderboard's column behind each of the README's results.
+COLUMNS = ["ssim_pred", "body_mace", "mean_width_hu", "test_risk", "nodule_miss_rate", "nodule_contrast_kept"]
 
 
-@pytest.mark.parametrize("method", ["fbp", "fbpconvnet", "dps", "crps", "crps_shared"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "binary"])
 def test_the_results_are_the_reference_runs(method):
     (row,) = re.findall(rf"^\| `?{method}\b.*", README.read_text("utf-8"), re.MULTILINE | re.IGNORECASE)
-    for cell, (name, rows, column) in zip(row.split("|")[2:-1], COLUMNS, strict=True):
-        table = pd.read_csv(REFERENCE / f"{name}.csv", dtype={"member": str}).fillna({"member": "ensemble"})
-        values = table.query(f"method == '{method}' and {rows}")[column]
-        shown = cell.strip(" ×HU")
-        assert "".join(f"{value:.{len(shown.partition('.')[2])}f}" for value in values) == shown
+    values = pd.read_csv(REFERENCE / "leaderboard.csv").set_index("method").loc[method, COLUMNS]
+    for cell, value in zip(row.split("|")[2:-1], values, strict=True):
+        shown, factor = cell.strip(" %HU"), 100 if "%" in cell else 1
+        assert shown == ("" if pd.isna(value) else f"{factor * value:.{len(shown.partition('.')[2])}f}")
 
 
 def test_the_results_on_measured_discs_are_their_runs():
