@@ -48,6 +48,7 @@ methods:
     <<: *crps
     batch_size: 10
 rcps: {bound: wsr}
+comparison: {toolbox_pixels: 4000}
 compute:
   data_jobs: 1
   inference_jobs: 1

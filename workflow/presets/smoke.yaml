@@ -48,6 +48,7 @@ methods:
     heads: 2
 rcps: {bound: wsr}
 nodules: {diameters_mm: [12, 18]}  # a pixel spans about 6 mm
+comparison: {toolbox_pixels: 1000}
 compute:
   data_jobs: 1
   inference_jobs: 1
