@@ -129,7 +129,7 @@ def _deepinv():
         solver(
             torch.from_numpy(sinogram.T.copy())[None, None],
             transform,
-            init=torch.from_numpy(first)[None, None],
+            init=(torch.from_numpy(first)[None, None],) * 2,
         )
 
     return lambda image: transform.A(torch.from_numpy(image.copy())[None, None])[0, 0].numpy().T, solve
