@@ -23,7 +23,7 @@ def errors(fault):
     )
     away[:, 26:38, 26:38] = False
     variance, both = torch.full_like(estimate, 0.005**2), (Rays(measurement, robust) for robust in (0, 1))
-    moves = (rays.move(estimate, variance, rays.believed(estimate, variance)[0], 8) for rays in both)
+    moves = (rays.move(estimate, variance, rays.doubts(estimate, variance)[0], 8) for rays in both)
     return [float((moved[:, 0] - truth)[away].square().mean().sqrt()) for moved in moves]
 
 

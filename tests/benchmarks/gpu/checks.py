@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+from ctuq.evaluation.predict import HostLatents
 from ctuq.methods.kinds import Untrained
-from ctuq.methods.sampler import Latents, Step
+from ctuq.methods.sampler import Step
 from ctuq.methods.training.batches import Batches, collate
 from ctuq.physics.consistency import gaussian_update
 from tests.benchmarks.gpu.cases import Case, images, scanners
@@ -32,13 +33,6 @@ class HostRandom(TorchDispatchMode):
         drawn = function(*tree_map_only(Tensor, lambda one: torch.zeros_like(one, device=CPU), args), **there)
         in_place = function.overloadpacket.__name__.endswith("_")
         return args[0].copy_(drawn) if in_place else drawn.to(device)
-
-
-class HostLatents(Latents):
-    device = CPU
-
-    def normal(self, *shape: int) -> Tensor:
-        return super().normal(*shape).to(self.device)
 
 
 def difference(found: Tensor, expected: Tensor) -> float:
@@ -78,8 +72,7 @@ def last_step(case: Case, model, batches: Batches) -> Step:
 
 def samples_of(model, batch, count: int) -> Tensor:
     """Of the first slice, less its FBP, which would hide what the method adds."""
-    latents = HostLatents(range(count))
-    latents.device = batch.fbp.device
+    latents = HostLatents(range(count), batch.fbp.device)
     with torch.no_grad():
         return model.eval().sample(model.condition(batch.measurement()), 0, latents) - batch.fbp[:1]
 

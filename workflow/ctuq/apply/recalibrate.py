@@ -70,15 +70,19 @@ def recalibrate(
     with out.staging(resumable=True), Workers(*loaded) as workers:
         # For each sampler and slice, the files of its `_versions`.
         files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.spec.has_intervals}
-        items = only(found, chosen).items(first)
-        tasks = (Task(item.scanner, one, item) for item in items for one in _versions(first, found, item))
+        tasks = (
+            Task(item.scanner, version, (number, item))
+            for number, item in enumerate(only(found, chosen).items(first))
+            for version in _versions(first, found, item)
+        )
         streams = [
             workers.predict(method, own, len(chosen), folder=out.scratch)
             for method, own in zip(files, tee(tasks, len(files)), strict=True)
         ]
         patients, beams = [], []
-        for _, group in groupby(zip(*streams, strict=True), key=lambda results: id(results[0].task.item)):
-            item = (versions := list(group))[0][0].task.item
+        # Each step of the streams is one version, with a result for each sampler.
+        for _, of_one_slice in groupby(zip(*streams, strict=True), lambda results: results[0].task.item[0]):
+            _, item = (versions := list(of_one_slice))[0][0].task.item
             for paths, results in zip(files.values(), zip(*versions, strict=True), strict=True):
                 paths.append([cast(Path, result.path) for result in results])
             patients.append(item.place.patient)

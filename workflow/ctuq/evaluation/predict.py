@@ -32,7 +32,7 @@ _PROBE_DISCS = (
 )
 
 
-class _HostLatents(Latents):
+class HostLatents(Latents):
     """The same numbers on every device, since a GPU's generator has a stream of its own."""
 
     def __init__(self, seeds: Sequence[int], device: torch.device | str = "cpu") -> None:
@@ -98,7 +98,7 @@ class Predictor:
             for x, y, radius, value in _PROBE_DISCS:
                 image[np.hypot(across - x, down - y) < radius] = value
         (measured,) = measure(scanner, image[None], [0])
-        few = replace(self, mixed_precision=False, latents=_HostLatents)
+        few = replace(self, mixed_precision=False, latents=HostLatents)
         if self.samples is not None and self.samples > _PROBE_DRAWS:
             few = replace(few, samples=_PROBE_DRAWS, alpha=max(self.alpha, 2 / _PROBE_DRAWS))
         # TF32 rounds far more than a CPU does.

@@ -26,6 +26,8 @@ FIRST_ESTIMATE = "fbp"
 # The default of `ctuq reconstruct`. A fixed order, since a method picked by its test results would lose
 # the guarantee.
 PREFERRED = ("crps", "dps", "binary")
+# One image has no spread to scale by, so only these apply. Under `lesion`, its width holds in nodules too.
+CONSTANT_WIDTH = ("additive", "lesion")
 
 Kind = Literal["image", "samples", "intervals"]
 
@@ -73,7 +75,7 @@ class MethodSpec:
 
     def procedure(self, chosen: str) -> str:
         """Of its delivered intervals, in a study whose rcps.procedure is `chosen`."""
-        return chosen if self.has_intervals or chosen == "lesion" else "additive"
+        return chosen if self.has_intervals or chosen in CONSTANT_WIDTH else "additive"
 
     @property
     def trains(self) -> bool:

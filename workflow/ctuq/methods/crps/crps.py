@@ -154,8 +154,9 @@ class CRPS(SideBySide):
 def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list[Tensor]]]:
     """For each model and slice, what its heads draw from."""
     o, slices = models[0].options, len(measurement.fbp)
-    rays = Rays(measurement, o.robust).repeated(len(models))
-    state, owners = first_state(rays.measurement), [model for model in models for _ in range(slices)]
+    rays = Rays(measurement, o.robust)
+    state, rays = first_state(rays.measurement).repeat(len(models), 1, 1, 1), rays.repeated(len(models))
+    owners = [model for model in models for _ in range(slices)]
     for stage in range(len(o.stage_steps) - 1):
         state = _advance([owner.stages[stage] for owner in owners], rays, state, o.iterations)
     last = [owner.stages[-1](one) for owner, one in zip(owners, state.split(1), strict=True)]
@@ -180,9 +181,9 @@ def _advance(stages: Sequence[nn.Module], rays: Rays, state: Tensor, iterations:
     # Outside the range of the training images, as near metal, each stage would amplify the last.
     estimate = estimate.clamp(0, 1)
     variance = _variance(log_error)
-    doubt, fbp = rays.believed(estimate, variance)
+    doubt, unbelieved = rays.doubts(estimate, variance)
     moved = rays.move(estimate, variance, doubt, iterations)
-    return torch.cat([state[:, :1], fbp, moved, moved - estimate, log_error], dim=1)
+    return torch.cat([state[:, :1], rays.fbp_without(unbelieved), moved, moved - estimate, log_error], dim=1)
 
 
 def _variance(log_error: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ def faint_lesions(rays: Rays, estimate: Tensor, variance: Tensor, iterations: in
     is lacking, and the second is free to add it. Elsewhere a move would only add the sinogram's noise.
     """
     near = _box_sums(cavities(estimate).float(), _RIM) > 0
-    doubt, _ = rays.believed(estimate, variance)
+    doubt, _ = rays.doubts(estimate, variance)
     with full_float32(estimate.device):
         blobs = near * blur(rays.move(estimate, variance, doubt, iterations) - estimate)
     return near * (

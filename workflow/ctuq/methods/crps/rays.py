@@ -39,17 +39,19 @@ class Rays:
             twin._measured, twin._doubt = self._measured.repeat(count, 1, 1), self._doubt.repeat(count, 1, 1)
         return twin
 
-    def believed(self, estimate: Tensor, variance: Tensor) -> tuple[Tensor | float, Tensor]:
-        """Beside an (n, 1, H, W) `estimate`: each ray's further variance, and the FBP of what is believed."""
-        scanner, sinogram, fbp = self.measurement.scanner, self.measurement.sinogram, self.measurement.fbp
+    def doubts(self, estimate: Tensor, variance: Tensor) -> tuple[Tensor | float, Tensor | None]:
+        """Beside an (n, 1, H, W) `estimate`: each ray's further variance, and what is not believed of it."""
+        scanner, sinogram = self.measurement.scanner, self.measurement.sinogram
         if self._doubt is None:
-            return 0.0, fbp
+            return 0.0, None
         residual = (sinogram - scanner.project(estimate[:, 0])) * self._measured
         expected = scanner.project(variance[:, 0]) + scanner.noise.variance(sinogram) + 1e-12
         doubt = self._doubt + outlier_variance(residual, expected + self._doubt)
-        if doubt.any():
-            fbp = fbp - scanner.fbp(residual * doubt / (doubt + expected))[:, None]
-        return doubt, fbp
+        return doubt, residual * doubt / (doubt + expected) if doubt.any() else None
+
+    def fbp_without(self, rays: Tensor | None) -> Tensor:
+        fbp = self.measurement.fbp
+        return fbp if rays is None else fbp - self.measurement.scanner.fbp(rays)[:, None]
 
     def move(self, estimate: Tensor, variance: Tensor, doubt: Tensor | float, iterations: int) -> Tensor:
         """The `estimate` moved toward the sinogram, whose rays have the further variance `doubt`."""

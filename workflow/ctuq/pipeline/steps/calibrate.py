@@ -9,6 +9,7 @@ from ctuq.io.records import Records
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import NODULE_SETS
+from ctuq.methods.registry import CONSTANT_WIDTH
 from ctuq.pipeline.steps.job import Job
 
 
@@ -21,8 +22,9 @@ def run(job: Job) -> None:
     nodules = {split: Records(job.inputs[name]) for split, name in NODULE_SETS.items() if name in job.inputs}
     calibration = Records(job.inputs["calibration"])
     if calibration and "lower" not in calibration[0]:
-        # One image has no spread to scale by. Under `lesion`, its constant width holds in nodules too.
-        rcps = rcps | {"procedures": ["additive", *{"lesion"} & {*rcps["procedures"]}]}
+        rcps = rcps | {
+            "procedures": [one for one in CONSTANT_WIDTH if one in ("additive", *rcps["procedures"])]
+        }
     fitted = calibrate(
         calibration,
         patients["calibration"],
