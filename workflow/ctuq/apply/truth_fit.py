@@ -9,7 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, optimize
+import scipy  # loads scipy.optimize only once it is used
+from scipy import ndimage
 
 from ctuq.io.arrays import Stack
 from ctuq.physics.measure import project
@@ -89,7 +90,9 @@ class TruthFit:
         refined = []
         for start, flipped in sorted(grid, key=lambda move: misfit(*move))[:_TURNS_REFINED]:
             bounds = start - _STEP_DEGREES, start + _STEP_DEGREES
-            found = optimize.minimize_scalar(misfit, bounds=bounds, args=(flipped,), options={"xatol": 0.1})
+            found = scipy.optimize.minimize_scalar(
+                misfit, bounds=bounds, args=(flipped,), options={"xatol": 0.1}
+            )
             refined += [(flipped, (round(found.x, digits) + 180) % 360 - 180) for digits in (0, 1)]
         images = [(_in_words(*move), _moved(truth, *move)) for move in moves + sorted(refined, key=_digits)]
         images.insert(1, ("in the reverse order of slices", opposite))

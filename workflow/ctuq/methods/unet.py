@@ -15,6 +15,18 @@ CENTRE = 0.25
 Noise = Callable[[int, int, int], Tensor]
 
 
+class ToCells(nn.PixelUnshuffle):
+    """A pixel unshuffle whose result has its channels last. On a CPU, 2 × 2 cells are four times as fast."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        plain = input.is_cpu and input.dtype == torch.float32 and not input.requires_grad
+        if not plain or self.downscale_factor != 2 or torch.compiler.is_compiling():
+            return super().forward(input.contiguous(memory_format=torch.channels_last))
+        # Two neighbours in a row move as one number of twice the size.
+        pairs = input.contiguous().view(torch.int64).unflatten(2, (-1, 2)).transpose(2, 3).flatten(1, 2)
+        return pairs.permute(0, 2, 3, 1).contiguous().view(torch.float32).permute(0, 3, 1, 2)
+
+
 class ToPixels(nn.PixelShuffle):
     """A pixel shuffle that is three times as fast on a CPU, for cells whose channels come last."""
 
@@ -44,16 +56,14 @@ class Encoder(nn.Module):
 
     def __init__(self, channels: int, widths: Sequence[int], patch: int, batch_norm: bool = False) -> None:
         super().__init__()
-        entries = [
-            nn.Sequential(nn.PixelUnshuffle(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))
-        ]
+        entries = [nn.Sequential(ToCells(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))]
         entries += [nn.Sequential(nn.Conv2d(fine, coarse, 2, stride=2)) for fine, coarse in pairwise(widths)]
         self.levels = nn.ModuleList(
             entry.append(Residual(width, batch_norm)) for entry, width in zip(entries, widths, strict=True)
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        features = [images.contiguous(memory_format=torch.channels_last)]
+        features = [images]
         for level in self.levels:
             features.append(level(features[-1]))
         return features[1:]
@@ -83,6 +93,11 @@ class Decoder(nn.Module):
         for level, (narrow, block) in enumerate(zip(self.narrow, self.blocks, strict=True), start=1):
             features = block(F.interpolate(narrow(features), scale_factor=2.0) + enter(level))
         return features
+
+
+def within_four(values: Tensor) -> Tensor:
+    """4 tanh(values / 2), by way of the sigmoid, which takes a tenth of the time on a CPU."""
+    return 8 * values.sigmoid() - 4
 
 
 def fresh_noise(count: int, device: torch.device) -> Noise:

@@ -8,8 +8,9 @@ estimate of the same profile. Only bins that both saw are compared, so the objec
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads scipy.signal, which takes half a second, only once it is used
 from numpy.typing import ArrayLike
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from ctuq.io.unusable import Unusable
 
@@ -94,7 +95,7 @@ def mirror_mismatch(sinogram: np.ndarray, angles_degrees: np.ndarray) -> Mismatc
 
     def summed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Entry k sums left[i] × right[k − i], which pairs the bins about the centre k / 2."""
-        return signal.fftconvolve(left, right, axes=1)
+        return scipy.signal.fftconvolve(left, right, axes=1)
 
     count, near_sum, far_sum = summed(ones, ones)[0], summed(near, ones), summed(far, ones)
     shared = (summed(near, far) - near_sum * far_sum / count).sum(axis=0)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage, optimize
+import scipy  # loads scipy.optimize only once it is used
+from scipy import ndimage
 
 from ctuq.physics.beam import Beam
 from ctuq.physics.centre import Mismatch, measured, mirror_mismatch, noise_of, shows_object
@@ -120,7 +121,7 @@ def _best_slip(misfit: Misfit, beam: Beam, sinogram: np.ndarray) -> tuple[float,
     """The least misfit that undoing one slip leaves, and that slip."""
     slips = [(misfit(other), cause) for other, cause in _other_angles(beam)]
     if (centre := _mirror_centre(sinogram, beam)) is None and beam.arc_degrees >= 90:
-        centre = optimize.minimize_scalar(
+        centre = scipy.optimize.minimize_scalar(
             lambda centre: misfit(replace(beam, centre_bin=centre)),
             bounds=(0.25 * beam.bins, 0.75 * beam.bins),
             options={"xatol": 0.1},
@@ -129,7 +130,7 @@ def _best_slip(misfit: Misfit, beam: Beam, sinogram: np.ndarray) -> tuple[float,
         slips.append((misfit(replace(beam, centre_bin=centre)), _wrong_centre(centre, beam)))
     if beam.arc_degrees >= 170:
         limit = 1 / _NEAREST_SOURCE
-        fan = optimize.minimize_scalar(
+        fan = scipy.optimize.minimize_scalar(
             lambda width: misfit(_with_fan(beam, width)), bounds=(-limit, limit), options={"xatol": 0.01}
         )
         slips.append((fan.fun, _wrong_fan(fan.x, beam)))
@@ -167,7 +168,7 @@ def _fine_slip(sinogram: np.ndarray, beam: Beam) -> str | None:
         return mismatch.at(beam.centre_bin) if mismatch else np.inf
 
     limit = 1 / _NEAREST_SOURCE
-    fan = optimize.minimize_scalar(with_fan, bounds=(-limit, limit), options={"xatol": 0.005})
+    fan = scipy.optimize.minimize_scalar(with_fan, bounds=(-limit, limit), options={"xatol": 0.005})
     return _wrong_fan(fan.x, beam) if fan.fun < enough else None
 
 

@@ -71,5 +71,8 @@ class Diffusion(Regression):
         unit, guess = noise * _SPREAD / total, fbp.lerp(noisy, (_SPREAD / total).square())
         level = (noise / _SPREAD).log().expand_as(fbp) / 2
         inputs = [(fbp - CENTRE) * GAIN, (guess - CENTRE) * GAIN, (noisy - fbp) / total, level]
-        change, spread = self.network(torch.cat(inputs, dim=1)).chunk(2, dim=1)
+        images = torch.cat(inputs, dim=1)
+        # One whole image at a time stays in a CPU's cache.
+        parts = images.split(1 if images.is_cpu and not self.training else len(images))
+        change, spread = torch.cat([*map(self.network, parts)]).chunk(2, dim=1)
         return guess + unit * change, log_deviation(spread), unit

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ctuq.methods.crops import random_crops
 from ctuq.methods.options import BaselineOptions
 from ctuq.methods.sampler import Sampler, Step, one_cycle
-from ctuq.methods.unet import Decoder, Encoder, ToPixels
+from ctuq.methods.unet import Decoder, Encoder, ToPixels, within_four
 
 # The size of a typical error on the [0, 1] scale. Losses are in this unit.
 ERROR = 0.01
@@ -75,4 +75,4 @@ def error(estimate: Tensor, truth: Tensor) -> Tensor:
 
 def log_deviation(output: Tensor) -> Tensor:
     """From a network's output to the logarithm of a standard deviation over ERROR, within safe limits."""
-    return 4 * torch.tanh(output / 2)
+    return within_four(output)

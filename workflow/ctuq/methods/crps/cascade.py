@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from ctuq.methods.crps.texture import roughness
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, Residual, ToPixels
+from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, Residual, ToPixels, within_four
 
 # The size of a typical error on the [0, 1] scale.
 ERROR = 0.01
@@ -47,10 +47,10 @@ class Stage(nn.Module):
         if self.gradient_input:
             # The move over the variance is the likelihood's gradient. It shows what the rays ask for even
             # where the last stage was sure, and so hardly moved, as where it erased a faint lesion.
-            inputs.append(4 * torch.tanh(move / (_GRADIENT * (ERROR * log_error.exp()).square())))
+            inputs.append(within_four(move / (_GRADIENT / 2 * (ERROR * log_error.exp()).square())))
         features = self.decoder(self.encoder(torch.cat(inputs, dim=1)))
         change, log_error = self.output(features).float().chunk(2, dim=1)
-        return estimate + change / GAIN, 4 * torch.tanh(log_error / 2), features
+        return estimate + change / GAIN, within_four(log_error), features
 
 
 class Head(nn.Module):

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import blur, with_truth
 from ctuq.methods.sampler import Batch
-from ctuq.physics.precision import full_float32
 
 # On the [0, 1] scale: a cavity is darker than this, and its wall is brighter.
 _DARK, _WALL = 0.1, 0.18
@@ -34,8 +33,8 @@ def cavities(images: Tensor) -> Tensor:
     smooth = _box_sums(images, 2) / 25
     wall, inside = smooth > _WALL, smooth < _DARK
     for axis in (2, 3):
-        walls = wall.cumsum(axis)
-        inside = inside & (walls > 0) & (walls < wall.sum(axis, keepdim=True))
+        walls = wall.cumsum(axis, dtype=torch.int16)
+        inside = inside & (walls > 0) & (walls < walls.narrow(axis, -1, 1))
     return inside
 
 
@@ -47,8 +46,7 @@ def faint_lesions(rays: Rays, estimate: Tensor, variance: Tensor, iterations: in
     """
     near = _box_sums(cavities(estimate).float(), _RIM) > 0
     doubt, _ = rays.doubts(estimate, variance)
-    with full_float32(estimate.device):
-        blobs = near * blur(rays.move(estimate, variance, doubt, iterations) - estimate)
+    blobs = near * blur(rays.move(estimate, variance, doubt, iterations) - estimate)
     return near * (
         rays.move(estimate, variance + (_BLOB_DOUBT * blobs).square(), doubt, iterations) - estimate
     )

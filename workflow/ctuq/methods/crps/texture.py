@@ -33,8 +33,10 @@ def roughness(measurement: Measurement) -> Tensor:
 
 
 def blur(images: Tensor) -> Tensor:
-    taps = images.new_tensor([0.25, 0.5, 0.25])
-    return F.conv2d(F.pad(images, (1, 1, 1, 1), "replicate"), taps.outer(taps)[None, None])
+    """With the weights 1, 2, 1 along each axis. A convolution would pad the one channel to sixteen."""
+    padded = F.pad(images, (1, 1, 1, 1), "replicate")
+    down = (padded[..., :-2, :] + padded[..., 2:, :]).add_(padded[..., 1:-1, :], alpha=2)
+    return (down[..., :-2] + down[..., 2:]).add_(down[..., 1:-1], alpha=2).div_(16)
 
 
 def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
