@@ -79,7 +79,7 @@ def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
 
     image = measurement.fbp[:, 0].float().clamp(0, o.highest)
     rays, slopes = torch.zeros_like(target), image.new_zeros(2, *image.shape)
-    step, done = _MOVE / radius, torch.zeros_like(radius, dtype=torch.bool)
+    step, running = _MOVE / radius, torch.arange(len(image), device=image.device)
     ray_step, slope_step = _RAYS_SHARE * gains / step, (1 - _RAYS_SHARE) / 8 / step
     kept, result = counts / (counts + ray_step).clamp_min(1e-30), image.clone()
     for start in range(0, o.iterations, _RUN):
@@ -93,9 +93,16 @@ def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
             length = steeper[0].square().addcmul_(steeper[1], steeper[1]).sqrt_()
             slopes.lerp_(steeper.div_(length.div_(radius).clamp_min_(1)), _RELAXATION)
             image.lerp_(moved, _RELAXATION)
-        result, done = result.where(done, moved), done | (_rms(moved - result) < _RUN * o.tolerance)
-        if done.all():
+        moving = ~(_rms(moved - result[running]).flatten() < _RUN * o.tolerance)
+        result[running] = moved
+        if not moving.any():
             break
+        if not moving.all():
+            own = running, image, rays, target, kept, radius, step, ray_step, slope_step
+            running, image, rays, target, kept, radius, step, ray_step, slope_step = (
+                one[moving] for one in own
+            )
+            slopes = slopes[:, moving]
     return result
 
 
