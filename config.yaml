@@ -102,6 +102,7 @@ methods:
     crop: 128
     learning_rate: 1.0e-3
     weight_decay: 0.01
+    muon: 0  # above 0, kernels train with Muon in place of AdamW, at this multiple of the learning rate
     region_weight: 1  # of the score of region means
     varied_texture: 0.5  # the share of training slices that are made softer, sharper or grainier
     lesions: 24  # at most, added to the lungs of a training slice
@@ -138,6 +139,7 @@ methods:
       crop: 128
       learning_rate: 1.0e-3
       weight_decay: 0.01
+      muon: 0
     dropout: 0.1  # the share of channels that are dropped where each level enters the decoder
     power: 1  # of the error in the loss: 1 for the absolute one, 2 for the squared
   deep_ensemble:

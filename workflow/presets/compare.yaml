@@ -5,16 +5,18 @@ methods:
       enabled: true
       widths: [24, 32, 48]
       patch: 2
-      steps: 5000
+      steps: 3500
       batch_size: 8
       crop: 64
       learning_rate: 3.0e-3
+      muon: 0.3
     dropout: 0.03
   deep_ensemble: *baseline
   quantile: *baseline
   diffusion:
     <<: *baseline
-    steps: 25000
+    steps: 17500
+    muon: 0.2
     sampling_steps: 10
     iterations: 4
     draws: 20

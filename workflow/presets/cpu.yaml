@@ -40,15 +40,16 @@ methods:
     widths: [24, 32, 48]
     patch: 2
     latents: 3
-    stage_steps: [800, 400, 400, 400, 400, 1000]
+    stage_steps: [400, 200, 200, 200, 200, 600]
     iterations: 8
     batch_size: 10
     crop: 64
     learning_rate: 3.0e-3
+    muon: 0.2
   crps:
     <<: *crps
     batch_size: 8
-    temperature: 0.87
+    temperature: 0.92
 rcps: {bound: wsr, fallback_bound: crc, procedure: lesion}
 compute:
   data_jobs: 2

@@ -39,11 +39,12 @@ methods:
     widths: [16, 24]
     patch: 2
     latents: 2
-    stage_steps: [220, 100, 100, 100, 180]
-    iterations: 6
+    stage_steps: [140, 70, 70, 120]
+    iterations: 5
     batch_size: 8
     crop: 32
     learning_rate: 5.0e-3
+    muon: 0.2
   crps_shared:
     <<: *crps
     batch_size: 10
@@ -55,6 +56,7 @@ compute:
   threads: 1
   batch_slices: 32
   batch_draws: 8
+  mixed_precision: auto
   checkpoint_minutes: 1
   validations: 5
   require_gpu: false

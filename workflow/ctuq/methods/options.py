@@ -92,9 +92,10 @@ class CRPSOptions:
     gradient_input: bool = False
     robust: bool = False
     last_move: float = 0.0
+    muon: float = 0.0
 
     def __post_init__(self) -> None:
-        _check(self, {"weight_decay", "region_weight", "varied_texture", "lesions", "last_move"})
+        _check(self, {"weight_decay", "region_weight", "varied_texture", "lesions", "last_move", "muon"})
         if self.varied_texture > 1:
             raise ValueError(f"varied_texture is a share, so at most 1, not {self.varied_texture}")
         if self.batch_size < self.heads:
@@ -126,9 +127,10 @@ class BaselineOptions:
     crop: int | None = 128
     learning_rate: float = 1e-3
     weight_decay: float = 0.01
+    muon: float = 0.0
 
     def __post_init__(self) -> None:
-        _check(self, {"weight_decay", "beta", "iterations"})
+        _check(self, {"weight_decay", "muon", "beta", "iterations"})
         for name in ("dropout", "alpha"):
             if getattr(self, name, 0) >= 1:
                 raise ValueError(f"{name} must be below 1, not {getattr(self, name)}")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ctuq.methods.crops import random_crops
+from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import BaselineOptions
 from ctuq.methods.sampler import Sampler, Step, one_cycle
 from ctuq.methods.unet import Decoder, Encoder, ToPixels, within_four
@@ -34,7 +35,7 @@ class UNet(nn.Module):
 
 
 class Regression(Sampler):
-    """Trains its `network` on the `loss` of crops, with AdamW and one cycle of the learning rate."""
+    """Trains its `network` on the `loss` of crops, with one cycle of the learning rate."""
 
     options: BaselineOptions
 
@@ -52,10 +53,7 @@ class Regression(Sampler):
         return self.options.steps
 
     def make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        decay = self.options.weight_decay
-        return {
-            "network": torch.optim.AdamW(self.parameters(), betas=(0.9, 0.98), weight_decay=decay, fused=True)
-        }
+        return {"network": make_optimizer(self.parameters(), self.options.weight_decay, self.options.muon)}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         batch = step.slices.take(self.options.batch_size)

@@ -19,6 +19,7 @@ from ctuq.methods.crps.proper_scores import crps, region_crps, spot_crps
 from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import vary_texture
 from ctuq.methods.kinds import SideBySide
+from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import CRPSOptions
 from ctuq.methods.sampler import Batch, Latents, Measurement, Step, for_all_members, one_cycle
 from ctuq.methods.unet import fresh_noise
@@ -60,11 +61,8 @@ class CRPS(SideBySide):
     def make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
         groups = [list(stage.parameters()) for stage in self.stages]
         groups[-1] += self.heads.parameters()
-        decay = self.options.weight_decay
-        return {
-            f"stage {k}": torch.optim.AdamW(group, betas=(0.9, 0.98), weight_decay=decay, fused=True)
-            for k, group in enumerate(groups)
-        }
+        o = self.options
+        return {f"stage {k}": make_optimizer(group, o.weight_decay, o.muon) for k, group in enumerate(groups)}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         stage, number = 0, step.number

@@ -1,0 +1,76 @@
+"""Muon (Jordan and others, 2024): a kernel's momentum is made orthogonal before the kernel takes its step.
+
+Every direction of the kernel then learns at the same pace. torch's own Muon takes only matrices, one at a
+time, and computes in bfloat16, which most CPUs lack.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_MOMENTUM = 0.9
+# An odd polynomial that, applied so many times, lifts all but the least singular values to near 1.
+_POLYNOMIAL, _ROUNDS = (3.4445, -4.775, 2.0315), 5
+# Narrower layers make the output, or belong to the head of a sampler.
+_FEWEST_CHANNELS = 16
+_BETAS = (0.9, 0.98)
+
+
+def make_optimizer(parameters: Iterable[Tensor], weight_decay: float, muon: float) -> torch.optim.Optimizer:
+    """Of `crps` and the baselines. With `muon` 0 it is plain AdamW."""
+    if muon:
+        return Muon(parameters, weight_decay, muon)
+    return torch.optim.AdamW(parameters, betas=_BETAS, weight_decay=weight_decay, fused=True)
+
+
+class Muon(torch.optim.AdamW):
+    """AdamW, but a wide convolution's kernel moves by about `size` times the rate, in root mean square."""
+
+    def __init__(self, parameters: Iterable[Tensor], weight_decay: float, size: float) -> None:
+        super().__init__(parameters, betas=_BETAS, weight_decay=weight_decay, fused=True)
+        self._size, self._kernels = size, defaultdict(list)
+        for parameter in self.param_groups[0]["params"]:
+            if parameter.ndim == 4 and len(parameter) >= _FEWEST_CHANNELS:
+                self._kernels[parameter.shape].append(parameter)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        gradients = {}
+        for same_shape in self._kernels.values():
+            if kernels := [kernel for kernel in same_shape if kernel.grad is not None]:
+                self._move(kernels)
+                gradients |= {kernel: kernel.grad for kernel in kernels}
+        for kernel in gradients:  # so that AdamW passes over it
+            kernel.grad = None
+        super().step()
+        for kernel, gradient in gradients.items():
+            kernel.grad = gradient
+
+    def _move(self, kernels: list[Tensor]) -> None:
+        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        ahead = []
+        for kernel in kernels:
+            assert kernel.grad is not None
+            if not (state := self.state[kernel]):
+                # AdamW loads no state without a step.
+                state |= {"step": torch.tensor(0.0), "momentum": torch.zeros_like(kernel)}
+            ahead.append(kernel.grad.lerp(state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM))
+        steps = orthogonalised(torch.stack([one.flatten(1) for one in ahead]))
+        length = rate * self._size * max(steps.shape[1:]) ** 0.5
+        for kernel, step in zip(kernels, steps, strict=True):
+            kernel.mul_(1 - rate * decay).sub_(step.view(kernel.shape), alpha=length)
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """The (n, rows, columns) `matrices` with singular values of about 1, by Newton and Schulz's iteration."""
+    linear, cubic, quintic = _POLYNOMIAL
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
+    for _ in range(_ROUNDS):
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(
+            gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear
+        )
+    return matrices
