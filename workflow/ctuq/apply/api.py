@@ -28,10 +28,10 @@ Source = PathLike | Sequence[PathLike] | ArrayLike
 
 
 class Study:
-    """A study folder, from `ctuq run` or `ctuq calibrate`. Nothing is ever written to it.
+    """A study from `ctuq run`, `ctuq calibrate` or `ctuq pack`. Nothing is ever written to it.
 
     Args:
-        path: The folder, which holds study.json.
+        path: As for `load_study`.
     """
 
     def __init__(self, path: PathLike) -> None:
@@ -42,7 +42,7 @@ class Study:
 
     @property
     def path(self) -> Path:
-        return self._stored.folder
+        return self._stored.path
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -57,12 +57,12 @@ class Study:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Each of tables/NAME.csv, by its name."""
-        marker = self.path / FACTS
+        marker = self._stored.folder / FACTS
         if marker.parent.is_dir() and not marker.exists():
             raise InputError(f"The tables of {self.path} are out of date. Run the study to its end.")
         if marker.exists():
             check_results(self._stored, "tables/")
-        return {path.stem: read_stored(path) for path in sorted((self.path / "tables").glob("[!.]*.csv"))}
+        return {path.stem: read_stored(path) for path in sorted(self._stored.folder.glob("tables/[!.]*.csv"))}
 
     def reconstruct(
         self,
@@ -164,7 +164,8 @@ def load_study(path: PathLike) -> Study:
     """Open a finished study, wherever it was made. Raises a ValueError if the folder holds none.
 
     Args:
-        path: A folder that `ctuq run` or `ctuq calibrate` wrote.
+        path: A folder from `ctuq run` or `ctuq calibrate`, a file from `ctuq pack`, or "chest" for the study
+            that comes with ctuq.
     """
     return Study(path)
 

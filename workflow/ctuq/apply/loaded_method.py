@@ -44,10 +44,11 @@ def _as_in_the_study(study: StoredStudy) -> Iterator[None]:
     """Flush subnormal numbers and let cuDNN tune, as jobs do. Left on, both would change a caller's work."""
     benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     torch.set_flush_denormal(True)
+    draws, file = study.settings.compute.batch_draws, study.folder / "study.json"
+    lower = f"Lower compute.batch_draws (now {draws}) in {file}, or run"
     try:
         with explain_out_of_memory(
-            f"Lower compute.batch_draws (now {study.settings.compute.batch_draws}) in "
-            f"{study.folder / 'study.json'}, or run on the CPU with CUDA_VISIBLE_DEVICES set to nothing."
+            f"{'Run' if study.pack else lower} on the CPU with CUDA_VISIBLE_DEVICES set to nothing."
         ):
             yield
     finally:
@@ -96,6 +97,10 @@ class Method:
         with _as_in_the_study(self.study):
             return self._predictor.probe(self.scanner, self._stored_probe.get("probe_image"))
 
+    @property
+    def probe_maps(self) -> np.ndarray:
+        return probe_maps(self.probe, self.fit, self.domain)
+
     @cached_property
     def changed(self) -> str | None:
         """Why the method is not the one that was calibrated, if it is not."""
@@ -104,7 +109,7 @@ class Method:
         if self.tracked != self._verified.sampling.content:
             return "its tracked files have changed"
         stored = self._stored_probe.get("probe_maps")
-        if stored is not None and not agrees(stored, probe_maps(self.probe, self.fit, self.domain)):
+        if stored is not None and not agrees(stored, self.probe_maps):
             return "its code, or a file that it reads, now gives other results on a stored test image"
         return None
 

@@ -3,8 +3,25 @@
 from collections.abc import Iterator
 
 from ctuq.apply.loaded_method import Method
+from ctuq.io.text import as_text
+from ctuq.layout import SHIPPED
 
 RESEARCH_ONLY = "This is research software. It is not a medical device, and is not for diagnosis."
+
+
+def whose_calibration(method: Method) -> Iterator[str]:
+    if method.fit is not None:
+        study, subject = method.study, method.domain.subject
+        packed, site = (study.description.get(key, {}) for key in ("packed", "recalibrated"))
+        who = packed.get("calibrated_on") or (
+            "those given to `ctuq calibrate`" if site else "its calibration set"
+        )
+        name = study.path.stem if study.path.parent == SHIPPED.resolve() else study.path.name
+        yield as_text(
+            f"The calibration is that of the study {name}, on {method.review['n_units']} {subject}s: "
+            f"{who.rstrip('.')}. To set your own, run `ctuq calibrate STUDY --data YOURS --out NEW`, and use "
+            "NEW as the study."
+        )
 
 
 def cautions(method: Method) -> Iterator[str]:

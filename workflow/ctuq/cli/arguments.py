@@ -10,6 +10,7 @@ from ctuq.layout import PRESETS, TARGETS
 
 _BOUNDS = ("hoeffding", "hb", "wsr", "crc")
 _CRC = "crc needs the fewest patients, but its promise is weaker: in expectation, with no delta"
+_STUDY = "chest, which comes with ctuq; or a finished study's folder, or its file from ctuq pack"
 _PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 
 
@@ -23,6 +24,7 @@ def parse(words: list[str]) -> tuple[str, Namespace]:
         ("inspect", _inspect, "show which scans and sinograms would be used, and why the rest are skipped"),
         ("reconstruct", _reconstruct, "apply a study to new scans or sinograms"),
         ("calibrate", _calibrate, "set a study's intervals on your patients"),
+        ("pack", _pack, "make one file of a study, to share"),
         ("score", _score, "score and calibrate the samples of any method"),
     ):
         add_arguments(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
@@ -66,7 +68,7 @@ def _centre(parser: ArgumentParser) -> None:
 
 def _reconstruct(parser: ArgumentParser) -> None:
     add, choose = parser.add_argument, partial(parser.add_argument, type=str.lower, default="nifti")
-    add("study", type=Path, metavar="STUDY", help="a finished study folder")
+    add("study", type=Path, metavar="STUDY", help=_STUDY)
     add(
         "inputs",
         nargs="+",
@@ -87,7 +89,7 @@ def _reconstruct(parser: ArgumentParser) -> None:
 def _calibrate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     parser.epilog = f"The procedure stays the study's rcps.procedure, such as additive or {KRCPS}."
-    add("study", type=Path, metavar="STUDY", help="a finished study folder, which is left untouched")
+    add("study", type=Path, metavar="STUDY", help=f"{_STUDY}; it is left untouched")
     add(
         "--data",
         type=Path,
@@ -104,6 +106,14 @@ def _calibrate(parser: ArgumentParser) -> None:
     change("--delta", type=float, help="the chance that this guarantee fails")
     change("--bound", type=str.lower, choices=_BOUNDS, help=f"the bound on the risk; {_CRC}")
     change("--slices-per-patient", type=_slice_count, metavar="N", help="a count, or all")
+
+
+def _pack(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("study", type=Path, metavar="STUDY", help=_STUDY)
+    add("--out", type=Path, metavar="FILE", required=True, help="the file to write, such as mine.ctuq")
+    add("--method", action="append", default=[], metavar="NAME", help="one to keep (default all built in)")
+    add("--calibrated-on", default="", metavar="TEXT", help="who its calibration patients are, for its users")
 
 
 def _slice_count(text: str) -> int | None:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -79,7 +80,7 @@ def load_trained(
     model = build(method, settings, device, compiled)
     try:
         model.load_state_dict(load(weights, device))
-    except RuntimeError as error:
+    except (RuntimeError, UnpicklingError) as error:
         raise InputError(
             f"{weights} is damaged or does not fit the code of {method}. Train it again."
         ) from error

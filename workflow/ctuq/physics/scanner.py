@@ -46,6 +46,11 @@ def scanner_arrays(
     return arrays
 
 
+def without_matrices(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The few of the `scanner_arrays` from which the others follow."""
+    return {name: arrays[name] for name in arrays if not name.startswith(_MATRICES)}
+
+
 def _restored(kind: Any, spec: Mapping[str, Any]) -> Any:
     """The dataclass `kind`, from those of its fields that `spec` holds."""
     given = {field.name: spec[field.name] for field in fields(kind) if field.init and field.name in spec}
@@ -66,13 +71,17 @@ class Scanner:
     _original: "Scanner | None" = None
 
     def __init__(self, arrays: Mapping[str, np.ndarray], device: torch.device | str = "cpu") -> None:
-        """From `scanner_arrays`."""
-        spec = {name: arrays[name].tolist() for name in arrays if not name.startswith(_MATRICES)}
+        """From `scanner_arrays`, with or `without_matrices`."""
+        spec = {name: value.tolist() for name, value in without_matrices(arrays).items()}
         geometry = _restored(Beam if "angles_degrees" in spec else GEOMETRIES[spec["kind"]], spec)
         noise = _restored(PoissonNoise, spec) if "photons" in spec else None
         self._set_up(geometry, noise, device, _restored(Simulation, spec))
-        forward, transpose = (Rows(*(arrays[f"{name}_{part}"] for part in _PARTS)) for name in _MATRICES)
-        self._matrices = self._on_device(forward, transpose)
+        if len(spec) == len(arrays):  # a Beam's matrix needs no ASTRA
+            matrix = (geometry.beam if geometry.has_rays else geometry).matrix()
+            self._matrices = self._on_device(matrix, transposed(matrix, geometry.size**2))
+        else:
+            stored = (Rows(*(arrays[f"{name}_{part}"] for part in _PARTS)) for name in _MATRICES)
+            self._matrices = self._on_device(*stored)
 
     @classmethod
     def load(cls, path: Path, device: torch.device | str = "cpu") -> "Scanner":

@@ -90,6 +90,8 @@ def _check_settings(study: StoredStudy, receipt: Receipt) -> None:
 
 
 def _refusal(study: StoredStudy, cause: str) -> InputError:
+    if study.pack:
+        return InputError(f"{study.pack} is damaged: {cause}. Copy it or pack it again.")
     command = "ctuq calibrate" if study.recalibrated else "ctuq run"
     return InputError(
         f"{study.folder} is unfinished or only partly up to date: {cause}. "

@@ -24,7 +24,7 @@ from ctuq.study.stored import StoredStudy
 # --out must hold none of these, which would pass for parts of the new study.
 PARTS = ["study.json", "report.html", "data", "figures", "measurements"]
 PARTS += ["models", "receipts", "scores", "tables"]
-_SLICES, _SEEN = "data/slices.csv", "data/seen.json"
+_SLICES, SEEN = "data/slices.csv", "data/seen.json"
 
 
 def seen_slices(study: StoredStudy) -> list[str]:
@@ -34,7 +34,7 @@ def seen_slices(study: StoredStudy) -> list[str]:
     split = read_receipt(study.folder, "split")
     if not all((study.folder / name).exists() for name in tables) and (not split or _SLICES in split.outputs):
         tables = [_SLICES]
-    path = study.folder / (_SEEN if study.recalibrated else tables[0])
+    path = study.folder / (SEEN if study.recalibrated else tables[0])
     try:
         if study.recalibrated:
             return read_json(path)
@@ -61,10 +61,22 @@ def copy_networks(
 
     `digests` are those of the study's files when they were loaded, and `tracked` that of a plug-in's.
     """
-    networks = [SCANNER, *study.weights(method)]
-    for path in networks:
+    for path in [SCANNER, *study.weights(method)]:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(study.folder / path, folder / path)
+    write_site_receipt(study, method, settings, tracked, folder, digests)
+
+
+def write_site_receipt(
+    study: StoredStudy,
+    method: str,
+    settings: Mapping[str, Any],
+    tracked: str | None,
+    folder: Path,
+    digests: Mapping[str, str] | None = None,
+) -> None:
+    """Of the networks and calibration in `folder`. The networks' `digests` are by default those there."""
+    networks = [SCANNER, *study.weights(method)]
     sections = ("seed", "ensemble.", "rcps.", "compute.mixed_precision", f"methods.{method}.")
     used = {
         key: value
@@ -72,7 +84,7 @@ def copy_networks(
         if key.startswith(sections) and not {"sampler", "tracked_files"} & set(key.split(".")[2:3])
     }
     written = [*files, probe_file(method)] if (files := study.calibration_files(method)) else []
-    inputs = {path: digests[path] for path in networks}
+    inputs = {path: digests[path] if digests else file_digest(folder / path) for path in networks}
     outputs = {path: file_digest(folder / path) for path in written}
     write_receipt(folder, site_receipt(method), Receipt(used, {}, tracked, inputs, outputs))
 
@@ -99,11 +111,11 @@ class Recalibration:
         vocabulary = domain_of(self.settings).vocabulary
         write_table(self.rcps, folder / "tables" / "rcps", vocabulary)
         write_csv(self.slices, folder / _SLICES, vocabulary)
-        write_json(folder / _SEEN, seen)
+        write_json(folder / SEEN, seen)
         write_json(folder / "data" / "left_out.json", self.left_out)
         write_csv(self.skipped, folder / "data" / "skipped.csv")
         now = describe(study.preset, self.settings, {})
-        facts = {"from": as_text(study.folder.name), "patients": self.slices["patient"].nunique()}
+        facts = {"from": as_text(study.path.name), "patients": self.slices["patient"].nunique()}
         facts |= {"slices": len(self.slices), "patient_notes": self.patient_notes}
         facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
         departures = [
@@ -116,4 +128,7 @@ class Recalibration:
             "recalibrated": facts,
             "settings": self.settings,
         }
-        write_json(folder / "study.json", study.description | new)
+        write_json(
+            folder / "study.json",
+            {key: value for key, value in study.description.items() if key != "packed"} | new,
+        )

@@ -1,6 +1,6 @@
 """The one reader of a study folder's study.json, of any released format. It imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,39 @@ from ctuq.io.storage import read_json
 from ctuq.layout import model_folder
 from ctuq.methods.registry import FIRST_ESTIMATE, PREFERRED
 from ctuq.study.migrations import FORMAT, migrate_description
+from ctuq.study.packed import located, unpacked
 from ctuq.study.settings.resolve import validate
 from ctuq.study.settings.schema import Settings
 
 
 @dataclass(frozen=True)
 class StoredStudy:
-    """`description` is the content of study.json in today's form, and `settings` are its settings, typed."""
+    """`description` is the content of study.json in today's form, and `settings` are its settings, typed.
+
+    A study from the file `pack` lies in a temporary `folder`.
+    """
 
     folder: Path
     description: dict[str, Any]
     settings: Settings
+    pack: Path | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "StoredStudy":
+    def read(cls, path: Path) -> "StoredStudy":
+        """Of a folder, a pack, or the name of a pack that comes with ctuq."""
+        if not (path := located(path)).is_file():
+            return cls._from_folder(path)
+        folder = unpacked(path)
+        try:
+            study = cls._from_folder(folder)
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), str(path))) from error
+        if any("sampler" in own for own in study.settings.model_dump()["methods"].values()):
+            raise InputError(f"{path} names code to run, which no pack from `ctuq pack` does. Do not use it.")
+        return replace(study, pack=path.resolve())
+
+    @classmethod
+    def _from_folder(cls, folder: Path) -> "StoredStudy":
         path = folder / "study.json"
         try:
             stored = read_json(path)
@@ -43,13 +62,18 @@ class StoredStudy:
         )
 
     @property
+    def path(self) -> Path:
+        """What the user knows the study by."""
+        return self.pack or self.folder
+
+    @property
     def preset(self) -> str:
         return self.description["preset"]
 
     @property
     def recalibrated(self) -> bool:
-        """Whether `ctuq calibrate` made the folder."""
-        return "recalibrated" in self.description
+        """Whether `ctuq calibrate` or `ctuq pack` made the folder. Both leave one receipt for each method."""
+        return "recalibrated" in self.description or "packed" in self.description
 
     @property
     def methods(self) -> list[str]:
@@ -57,6 +81,8 @@ class StoredStudy:
 
     @property
     def calibrated_on_phantoms(self) -> bool:
+        if "packed" in self.description:
+            return self.description["packed"]["phantoms"]
         return (
             not self.recalibrated and self.settings.data.source == "phantoms" and not self.settings.data.path
         )
@@ -69,7 +95,7 @@ class StoredStudy:
         for spelling in (method, method.strip().lower()):
             if spelling in self.methods:
                 return spelling
-        raise InputError(f"{self.folder} has no method {method!r}. Choose one of {', '.join(self.methods)}.")
+        raise InputError(f"{self.path} has no method {method!r}. Choose one of {', '.join(self.methods)}.")
 
     def weights(self, method: str) -> list[str]:
         return [f"{model_folder(method, seed)}/weights.pt" for seed in self.settings.seeds(method)]

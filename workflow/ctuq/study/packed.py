@@ -1,0 +1,105 @@
+"""A study as one file: a zip of what `ctuq reconstruct` needs, with a list of the members' digests.
+
+It is read by unpacking it into a temporary folder, which is then a study folder like any other.
+"""
+
+import hashlib
+import json
+import re
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from ctuq.errors import InputError
+from ctuq.io.storage import atomic
+from ctuq.layout import SHIPPED
+
+_MANIFEST, _KIND = "pack.json", "a packed ctuq study"
+MOST_BYTES = 2**32
+# Each part starts with a letter, so no member can leave the folder.
+_MEMBER = re.compile(r"([a-z][\w-]*/){0,3}[a-z][\w-]*\.(json|csv|npz|pt)")
+# By a file's size and time. Each folder is removed when Python exits.
+_UNPACKED: dict[tuple[Path, int, int], tempfile.TemporaryDirectory[str]] = {}
+
+
+def located(path: Path) -> Path:
+    """The study that comes with ctuq, if `path` is its bare name and no folder or study here has that."""
+    shipped = SHIPPED / f"{path}.ctuq"
+    is_name = len(path.parts) == 1 and not path.is_absolute()
+    return shipped if is_name and not (path.is_dir() or is_pack(path)) and shipped.is_file() else path
+
+
+def is_pack(path: Path) -> bool:
+    """Whether it starts as one does. It may still be damaged."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(30 + len(_MANIFEST))
+    return start.startswith(b"PK") and start.endswith(_MANIFEST.encode())
+
+
+def write_pack(folder: Path, path: Path) -> None:
+    """The same files give the same bytes."""
+    files = {
+        file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()
+    }
+    if (size := sum(file.stat().st_size for file in files.values())) > MOST_BYTES:
+        raise InputError(
+            f"The study takes {size / 2**30:.1f} GiB, and a pack at most {MOST_BYTES // 2**30}. "
+            "Choose fewer methods with --method."
+        )
+    manifest = {"kind": _KIND, "sha256": {name: _digest(file) for name, file in files.items()}}
+    with atomic(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1), zipfile.ZIP_DEFLATED)
+        for name, file in files.items():
+            archive.writestr(zipfile.ZipInfo(name), file.read_bytes(), zipfile.ZIP_DEFLATED)
+
+
+def unpacked(path: Path) -> Path:
+    """A folder with the content of the pack `path`. Raises an InputError unless every byte is as it was."""
+    if not is_pack(path):
+        raise InputError(
+            f"{path} is neither a study folder nor a file from `ctuq pack`, or it is damaged. "
+            "Name the study first, and then the input."
+        )
+    key = path.resolve(), path.stat().st_size, path.stat().st_mtime_ns
+    if key not in _UNPACKED:
+        folder = tempfile.TemporaryDirectory(prefix="ctuq-study-")
+        try:
+            _unpack(path, Path(folder.name))
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            ValueError,
+            KeyError,
+            TypeError,
+            RuntimeError,
+        ) as error:
+            folder.cleanup()
+            raise InputError(f"{path} is damaged: {str(error)[:200]}. Copy it or pack it again.") from error
+        _UNPACKED[key] = folder
+    return Path(_UNPACKED[key].name)
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > MOST_BYTES + 2**20:
+            raise ValueError(f"it would unpack to more than {MOST_BYTES // 2**30} GiB")
+        if any(one.compress_type != zipfile.ZIP_DEFLATED or one.header_offset < 0 for one in members):
+            raise ValueError("its list of members is wrong")
+        digests = json.loads(archive.read(_MANIFEST))["sha256"]
+        if sorted(archive.namelist()) != sorted([_MANIFEST, *digests]):
+            raise ValueError("its members are not those that it lists")
+        for name in digests:
+            if not _MEMBER.fullmatch(name):
+                raise ValueError(f"{name!r} is no file of a study")
+            if _digest(Path(archive.extract(name, folder))) != digests[name]:
+                raise ValueError(f"{name} has changed")
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
