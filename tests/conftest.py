@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -50,6 +51,32 @@ def test_data() -> Path:
     if not (Path(named) / "chest-ct").is_dir():
         pytest.fail(f"CTUQ_TEST_DATA is {named}, which holds no chest-ct folder.")
     return Path(named).resolve()
+
+
+@pytest.fixture(scope="module")
+def open_page():
+    """`open_page(file, phone=False)` shows it in Chromium, offline. A script's error fails the tests."""
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+
+    def opened(file: Path, phone: bool = False):
+        size = {"width": 390, "height": 760} if phone else {"width": 1280, "height": 720}
+        page = browser.new_page(viewport=size, is_mobile=phone, has_touch=phone, offline=True)
+        page.on("pageerror", faults.append)
+        page.on("request", lambda asked: asked.url.startswith(("file:", "data:")) or faults.append(asked.url))
+        page.goto(file.as_uri())
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        )
+        yield opened
+        browser.close()
+    assert not faults
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,11 @@ from ctuq.apply.measurement_match import calibrated_measurements, in_words, mix_
 from ctuq.evaluation.promise import promise
 
 
+def is_void(method: Method, others: Sequence[str]) -> bool:
+    """Whether `guarantee` says that some slice has none."""
+    return method.fit is None or bool(method.changed) or any(others)
+
+
 def guarantee(method: Method, others: Sequence[str]) -> str:
     """`others` has for each slice its measurement in words, or "" if λ was set for that one."""
     subject, foreign = method.domain.subject, [one for one in others if one]

@@ -13,10 +13,10 @@ import pandas as pd
 from ctuq.apply import draws
 from ctuq.apply.delivery import deliver
 from ctuq.apply.given_mask import Labels
-from ctuq.apply.guarantee import guarantee
+from ctuq.apply.guarantee import guarantee, is_void
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.notices import RESEARCH_ONLY, cautions
+from ctuq.apply.notices import RESEARCH_ONLY, cautions, whose_calibration
 from ctuq.apply.region_table import RegionTable
 from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
@@ -126,14 +126,18 @@ def into_folder(
                     if save_samples:
                         draws.write_draws(out.stage, len(slices.rows), method, item, record)
                     files.add(item.place, maps := slices.add(item, record, folder))
-                    viewer.add(maps if truth is None else maps | {"truth": method.domain.to_unit(truth)})
+                    maps |= {} if truth is None else {"truth": method.domain.to_unit(truth)}
+                    viewer.add(maps, measured.get("labels"), record["samples"] if save_samples else None)
                     resumed += found
         done = _result(method, inputs, slices, {}, resumed)
         write_csv(done.summary, out.stage / SUMMARY)
         write_csv(done.skipped, out.stage / SKIPPED)
         if done.regions is not None:
             write_csv(done.regions, out.stage / REGIONS)
-        viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.notes)
+        # The notes start with the guarantee and the cautions.
+        first = 0 if is_void(method, [row["other_measurement"] for row in slices.rows]) else 1
+        warnings = done.notes[first : 1 + len([*cautions(method)])]
+        viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings)
         out.publish(_facts(method) | {"notes": done.notes}, marker=SUMMARY)
     return done
 
@@ -149,14 +153,19 @@ def _result(
     notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
-    notes = [*map(method.domain.vocabulary.prose, notes), *inputs.notes(), RESEARCH_ONLY]
+    notes = [
+        *map(method.domain.vocabulary.prose, notes),
+        *inputs.notes(),
+        *whose_calibration(method),
+        RESEARCH_ONLY,
+    ]
     regions = slices.regions.table() if slices.regions else None
     return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions)
 
 
 def _facts(method: Method) -> dict[str, Any]:
     return {
-        "study": as_text(method.study.folder.name),
+        "study": as_text(method.study.path.name),
         "method": method.name,
         "study_files": method.files,
         "void": method.changed,

@@ -6,12 +6,13 @@ import math
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 
+from ctuq.apply.outlines import find_outlines
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import UNCERTAINTIES
 from ctuq.io.storage import atomic
@@ -21,6 +22,8 @@ PAGE = Path(__file__).with_name("page")
 
 # 512 slices of 256 × 256. Beyond this the pictures are thinned, so that a browser can still open the page.
 MOST_PIXELS = 2**25
+# The fewest and the most of a slice's saved draws that the page holds.
+_DRAWS = (2, 20)
 _STEPS_PER_DOUBLING = 32
 # As a share of the domain's resolution.
 _LEAST_SPREAD = 0.01
@@ -32,7 +35,7 @@ _FACTS = {
     name: name for name in ("file", "folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")
 }
 _FACTS |= {"patient": "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
-_FACTS |= {"peak_row": "row", "peak_column": "column"}
+_FACTS |= {"peak_row": "row", "peak_column": "column", "series": "series", "other_measurement": "foreign"}
 
 
 class Viewer:
@@ -45,10 +48,36 @@ class Viewer:
         self._spool, self._domain = spool, domain
         self._stride = math.ceil(size * math.sqrt(count / MOST_PIXELS))
         self._side = len(range(0, size, self._stride))
+        self._most_draws = min(max(MOST_PIXELS // (count * self._side**2), _DRAWS[0]), _DRAWS[1])
         self._tops: dict[str, list[float]] = {}
+        self._names: dict[str, None] = {}
+        self._draws: dict[str, int] = {}
+        self._places: list[dict[int, list[int]]] = []
 
-    def add(self, maps: Mapping[str, np.ndarray]) -> None:
-        """A line of the spool: the maps' names, and their 16-bit codes as page/pictures.js unpacks them."""
+    def add(
+        self,
+        maps: Mapping[str, np.ndarray],
+        labels: np.ndarray | None = None,
+        samples: np.ndarray | None = None,
+    ) -> None:
+        """A line of the spool: the maps' names, their 16-bit codes for page/pictures.js, and the outlines.
+
+        `labels` are those of a mask. `samples` are (members, draws, H, W), on the [0, 1] scale.
+        """
+        if samples is not None:
+            # Each member's first draw comes before any member's second.
+            draws = samples.swapaxes(0, 1).reshape(-1, *samples.shape[2:])
+            self._draws = {
+                "shown": min(len(draws), self._most_draws),
+                "all": len(draws),
+                "members": len(samples),
+            }
+            maps = {**maps} | {
+                f"draw{k}": self._domain.to_unit(one) for k, one in enumerate(draws[: self._most_draws])
+            }
+        outlines, places = find_outlines(labels) if labels is not None else ({}, {})
+        self._places.append(places)
+        self._names |= dict.fromkeys(maps)
         shown = {name: values[:: self._stride, :: self._stride] for name, values in maps.items()}
         sizes = {name: shown[name] for name in UNCERTAINTIES if name in shown}
         if "lower" in shown:
@@ -63,9 +92,18 @@ class Viewer:
         steps = np.diff(codes, prepend=0).astype(np.int16)
         folded = ((steps << 1) ^ (steps >> 15)).astype("<i2")
         packed = zlib.compress(folded.view(np.uint8).reshape(-1, 2).T.tobytes(), 1)
-        self._spool.write(f"{','.join(shown)} {base64.b64encode(packed).decode()}\n")
+        self._spool.write(f"{','.join(shown)} {base64.b64encode(packed).decode()} {json.dumps(outlines)}\n")
 
-    def write(self, path: Path, summary: pd.DataFrame, skipped: pd.DataFrame, notes: Sequence[str]) -> None:
+    def write(
+        self,
+        path: Path,
+        summary: pd.DataFrame,
+        skipped: pd.DataFrame,
+        regions: pd.DataFrame | None,
+        notes: Sequence[str],
+        warnings: Sequence[str],
+    ) -> None:
+        """`warnings` are those of the `notes` that go on top."""
         pages = jinja2.Environment(
             loader=jinja2.FileSystemLoader(PAGE),
             autoescape=True,
@@ -77,12 +115,13 @@ class Viewer:
         facts = as_in_code(summary)[list(_FACTS)].rename(columns=_FACTS)
         page = pages.get_template("viewer.html").stream(
             method=summary["method"].iloc[0],
-            notes=notes,
+            notes=[note for note in notes if note not in warnings],
+            warnings=warnings,
             orientation=self._domain.orientation,
             stride=self._stride,
             skipped=skipped.head(_SKIPPED_SHOWN).to_dict("records"),
             skipped_count=len(skipped),
-            pictures=(line.split() for line in self._spool),
+            pictures=(line.rstrip().split(maxsplit=2) for line in self._spool),
             data={
                 "side": self._side,
                 "stride": self._stride,
@@ -95,7 +134,10 @@ class Viewer:
                 "span": self._domain.span,
                 "windows": self._domain.viewer_windows,
                 "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
-                "slices": json.loads(facts.to_json(orient="records", double_precision=15)),
+                "maps": list(self._names),
+                "draws": self._draws,
+                "slices": _records(facts.assign(places=self._places)),
+                "regions": [] if regions is None else _records(regions),
             },
         )
         with atomic(path) as partial:
@@ -110,3 +152,8 @@ class Viewer:
             own, base = (np.rint((one.astype(float) - low) / resolution) for one in (values, mean))
             codes = own if name == "mean" else own - base
         return codes.clip(-32767, 32767).astype(np.int32)
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With None for NaN, which JSON lacks."""
+    return json.loads(table.to_json(orient="records", double_precision=15))

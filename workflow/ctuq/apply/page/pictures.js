@@ -1,11 +1,12 @@
 // From the packed slices to maps in the domain's unit, and from those to pixels.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
-const PACKED = document.querySelectorAll("script.packed");
+const SLICES = DATA.slices;
 
 const TITLES = {
   mean: "Mean",
   truth: "Truth",
+  draw: "Draw",
   epistemic: "Epistemic SD",
   aleatoric: "Aleatoric SD",
   predictive: "Predictive SD",
@@ -17,10 +18,11 @@ const TITLES = {
 const WINDOWS = Object.fromEntries(DATA.windows.map(([name, ...ends]) => [name, ends]));
 
 function ramp(stops) {
-  return Array.from({ length: 256 }, (_, level) => {
+  return Uint32Array.from({ length: 256 }, (_, level) => {
     const at = (level / 255) * (stops.length - 1);
     const first = Math.min(Math.floor(at), stops.length - 2);
-    return [...stops[first].map((from, k) => from + (at - first) * (stops[first + 1][k] - from)), 255];
+    const colour = stops[first].map((from, k) => from + (at - first) * (stops[first + 1][k] - from));
+    return new Uint32Array(Uint8ClampedArray.of(...colour, 255).buffer)[0];
   });
 }
 const GREY = ramp([[0, 0, 0], [255, 255, 255]]);
@@ -29,9 +31,20 @@ const MAGMA = ramp([
   [231, 82, 99], [252, 137, 97], [254, 196, 136], [252, 253, 191],
 ]);
 
+// A slice has arrived whole once something follows it.
+async function arrived(index) {
+  while (document.readyState === "loading" && !document.getElementById(`slice-${index}`)?.nextSibling) {
+    await new Promise((resume) => setTimeout(resume, 20));
+  }
+  return document.getElementById(`slice-${index}`);
+}
+
 // The inverse of Viewer.add.
 async function unpack(index) {
-  const bytes = Uint8Array.from(atob(PACKED[index].textContent), (letter) => letter.charCodeAt(0));
+  const packed = await arrived(index);
+  const letters = atob(packed.textContent);
+  const bytes = new Uint8Array(letters.length);
+  for (let k = 0; k < bytes.length; k++) bytes[k] = letters.charCodeAt(k);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   const planes = new Uint8Array(await new Response(stream).arrayBuffer());
   const codes = new Int16Array(planes.length / 2);
@@ -40,10 +53,10 @@ async function unpack(index) {
     codes[k] = last + ((folded >> 1) ^ -(folded & 1));
   }
   const maps = {};
-  const names = PACKED[index].dataset.maps.split(",");
+  const names = packed.dataset.maps.split(",");
   const pixels = codes.length / names.length;
   names.forEach((name, number) => {
-    const own = Float32Array.from(codes.subarray(number * pixels, (number + 1) * pixels));
+    const own = new Float32Array(codes.subarray(number * pixels, (number + 1) * pixels));
     if (name === "mean") maps.mean = own.map((code) => DATA.low + code * DATA.resolution);
     else if (name in DATA.tops) maps[name] = own.map((code) => DATA.resolution * 2 ** (code / DATA.stepsPerDoubling));
     else maps[name] = own.map((code, k) => code * DATA.resolution + maps.mean[k]);
@@ -51,7 +64,7 @@ async function unpack(index) {
   if (maps.epistemic) maps.predictive = maps.epistemic.map((value, k) => Math.hypot(value, maps.aleatoric[k]));
   if (maps.lower) maps.width = maps.upper.map((value, k) => value - maps.lower[k]);
   if (maps.truth) maps.error = maps.truth.map((value, k) => Math.abs(value - maps.mean[k]));
-  return maps;
+  return { maps, outlines: JSON.parse(packed.dataset.outlines) };
 }
 
 // Spreads, widths and errors start at 0. Each keeps one scale over all slices, so that they can be compared.
@@ -64,9 +77,9 @@ function windowsOf(name) {
 
 function paint(canvas, values, [low, high], colours) {
   const image = new ImageData(canvas.width, canvas.height);
-  values.forEach((value, k) => {
-    const level = Math.round(Math.min(Math.max((value - low) / (high - low), 0), 1) * 255);
-    image.data.set(colours[level], 4 * k);
-  });
+  const pixels = new Uint32Array(image.data.buffer);
+  for (let k = 0; k < values.length; k++) {
+    pixels[k] = colours[Math.round(clamp((values[k] - low) / (high - low), 0, 1) * 255)];
+  }
   canvas.getContext("2d").putImageData(image, 0, 0);
 }

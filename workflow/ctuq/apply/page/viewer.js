@@ -1,109 +1,74 @@
-// The controls. Text from the user's files is only ever set as text.
+// The controls.
 
-const byId = (id) => document.getElementById(id);
-const UNIT = ` ${DATA.unit}`;
-const FINE = DATA.decimals + 1;
-const short = (value) => Number(value.toPrecision(4));
-const SLICES = DATA.slices;
 const FLAGGED = SLICES.flatMap((slice, index) => (slice.flagged ? [index] : []));
-const state = { index: 0, maps: {}, side: DATA.side, pixel: null };
+const PAGE_STEP = 10;
+// `index` is the slice that is shown, and `wanted` the one that is being unpacked. `pixel` is [row, column].
+const state = { index: 0, wanted: 0, maps: {}, outlines: {}, side: DATA.side, pixel: null, pinned: false, draw: 0 };
+let listedSeries = null;
 
-function element(tag, text) {
-  return Object.assign(document.createElement(tag), { textContent: text });
+const NAMES = Object.keys(TITLES).filter((name) => DATA.maps.includes(name === "draw" ? "draw0" : name) || name in DATA.tops);
+const SECOND = ["epistemic", "width", "truth", "mean"].find((name) => NAMES.includes(name));
+const PANES = [new Pane(byId("left"), NAMES, "mean", redraw), new Pane(byId("right"), NAMES, SECOND, redraw)];
+const view = new View(() => {
+  PANES.forEach((pane) => pane.place(view));
+  byId("zoom").textContent = `${Number(view.zoom.toFixed(1))}×`;
+});
+
+function redraw() {
+  PANES.forEach((pane) => pane.draw(state));
+  setPixel(state.pixel, state.pinned);
 }
 
-class Pane {
-  constructor(figure, names, first) {
-    for (const part of ["map", "window", "picture", "scale", "low", "high", "value", "peak"]) {
-      this[part] = figure.querySelector(`.${part}`);
-    }
-    this.map.append(...names.map((name) => new Option(TITLES[name], name)));
-    this.map.value = first;
-    this.listWindows();
-    this.map.onchange = () => {
-      this.listWindows();
-      this.draw();
-    };
-    this.window.onchange = () => this.draw();
-    this.picture.onpointermove = this.picture.onpointerdown = (event) => {
-      const cell = (offset) =>
-        Math.min(Math.max(Math.floor((offset / this.picture.clientWidth) * state.side), 0), state.side - 1);
-      state.pixel = cell(event.offsetY) * state.side + cell(event.offsetX);
-      PANES.forEach((pane) => pane.read());
-    };
-    this.picture.onwheel = (event) => {
-      event.preventDefault();
-      show(state.index + Math.sign(event.deltaY));
-    };
-  }
-
-  listWindows() {
-    const before = this.window.value;
-    const names = Object.keys(windowsOf(this.map.value));
-    this.window.replaceChildren(...names.map((name) => new Option(name, name, false, name === before)));
-  }
-
-  draw() {
-    const name = this.map.value;
-    const range = windowsOf(name)[this.window.value];
-    const colours = name in DATA.tops ? MAGMA : GREY;
-    this.picture.width = this.picture.height = state.side;
-    paint(this.picture, state.maps[name] ?? [], range, colours);
-    paint(this.scale, [...colours.keys()], [0, 255], colours);
-    this.picture.setAttribute("aria-label", `${TITLES[name]} of slice ${state.index + 1}`);
-    this.low.textContent = short(range[0]);
-    this.high.textContent = `${short(range[1])} ${DATA.unit}`;
-    const { row, column } = SLICES[state.index];
-    const share = (pixel) => `${(100 * (pixel + 0.5)) / (DATA.stride * state.side)}%`;
-    Object.assign(this.peak.style, { top: share(row), left: share(column) });
-    this.read();
-  }
-
-  read() {
-    const map = state.maps[this.map.value];
-    const value = map?.[state.pixel];
-    const digits = DATA.decimals + (this.map.value in DATA.tops && value < 100 * DATA.resolution ? 1 : 0);
-    this.value.textContent = !map ? "not known" : value === undefined ? "" : `${value.toFixed(digits)} ${DATA.unit}`;
-  }
+function setPixel(pixel, pinned) {
+  Object.assign(state, { pixel: pixel && pixel.map((cell) => clamp(cell, 0, state.side - 1)), pinned });
+  PANES.forEach((pane) => pane.mark(state));
+  describePixel(state);
 }
 
-function describe(slice) {
-  const fixed = (value, digits, unit = "", factor = 1) =>
-    value === null ? null : `${(value * factor).toFixed(digits)}${unit}`;
-  const facts = {
-    File: slice.file,
-    [DATA.subject]: slice.subject,
-    Maps: slice.folder,
-    Position: fixed(slice.z, 1, " mm"),
-    SSIM: fixed(slice.ssim, 4),
-    RMSE: fixed(slice.rmse, FINE, UNIT),
-    "Miss rate": fixed(slice.miss_rate, 1, "%", 100),
-    "Mean width": fixed(slice.mean_width, FINE, UNIT),
-    "Shift score": fixed(slice.shift_score, FINE, UNIT, DATA.span),
-    Threshold: fixed(slice.threshold, FINE, UNIT, DATA.span),
-    "Peak at": slice.row === null ? null : `row ${slice.row}, column ${slice.column}`,
-  };
-  const known = Object.entries(facts).filter(([, text]) => text !== null);
-  byId("facts").replaceChildren(...known.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));
-  byId("position").textContent = `${state.index + 1} of ${SLICES.length}`;
-  byId("flag").textContent = { true: "Flagged for review", false: "Not flagged", null: "" }[slice.flagged];
-  document.body.classList.toggle("is-flagged", slice.flagged === true);
-  byId("flagged").childNodes.forEach((button, k) => button.setAttribute("aria-current", FLAGGED[k] === state.index));
-}
-
-async function show(wanted) {
-  const index = (state.index = Math.min(Math.max(wanted, 0), SLICES.length - 1));
+async function show(asked) {
+  const index = (state.wanted = clamp(asked, 0, SLICES.length - 1));
   byId("slider").value = index;
-  const maps = await unpack(index);
-  if (index !== state.index) return; // a later step has overtaken this one
-  const side = Math.sqrt(maps.mean.length);
-  Object.assign(state, { maps, side, pixel: side === state.side ? state.pixel : null });
-  describe(SLICES[index]);
-  PANES.forEach((pane) => pane.draw());
+  const { maps, outlines } = await unpack(index);
+  if (index !== state.wanted) return; // a later step has overtaken this one
+  Object.assign(state, { index, maps, outlines, side: Math.sqrt(maps.mean.length) });
+  describeSlice(index);
+  if (listedSeries !== seriesOf(SLICES[index])) listRegions((listedSeries = seriesOf(SLICES[index])), visit);
+  for (const card of byId("regions").lastChild.children) card.classList.toggle("here", card.dataset.label in outlines);
+  byId("flagged").childNodes.forEach((button, k) => button.setAttribute("aria-current", FLAGGED[k] === index));
+  redraw();
 }
 
-function showNextFlagged() {
-  if (FLAGGED.length) show(FLAGGED.find((index) => index > state.index) ?? FLAGGED[0]);
+// Zoom to a box of the maps' pixels, with room around it, and pin its middle.
+async function visit(index, [top, left, bottom, right]) {
+  await show(index);
+  const full = state.side * DATA.stride;
+  const middle = [(left + right + 1) / 2 / full, (top + bottom + 1) / 2 / full];
+  view.hold(middle, [0.5, 0.5], full / Math.max(3 * (right - left + 1), 3 * (bottom - top + 1), full / 6));
+  setPixel(pixelAt(middle), true);
+  byId("left").scrollIntoView({ block: "nearest" });
+}
+
+function pixelAt([across, down]) {
+  return [down, across].map((share) => clamp(Math.floor(share * state.side), 0, state.side - 1));
+}
+
+function magnify(factor) {
+  const [down, across] = (state.pinned ? state.pixel : []).map((cell) => (cell + 0.5) / state.side);
+  view.magnify(factor, state.pinned ? [across, down] : undefined);
+}
+
+function showDraw(number, reveal = true) {
+  const { shown, all, members } = DATA.draws;
+  if (!shown) return;
+  byId("draw").value = state.draw = (number + shown) % shown;
+  const more = all > shown ? `; the files hold ${all}` : "";
+  byId("draw-name").textContent = `Draw ${state.draw + 1} of ${shown}, from member ${(state.draw % members) + 1}${more}`;
+  if (!reveal) return;
+  if (PANES.every((pane) => pane.map.value !== "draw")) {
+    PANES[1].choose("draw");
+    if (!(PANES[0].map.value in DATA.tops)) PANES[1].window.value = PANES[0].window.value;
+  }
+  redraw();
 }
 
 function markFlagged() {
@@ -119,23 +84,58 @@ function markFlagged() {
   byId("count").textContent = `${SLICES.length} slice${SLICES.length > 1 ? "s" : ""}, ${flags}.`;
 }
 
-const STORED = new Set([...PACKED].flatMap((slice) => slice.dataset.maps.split(",")));
-const NAMES = Object.keys(TITLES).filter((name) => STORED.has(name) || name in DATA.tops);
-const SECOND = ["epistemic", "truth", "mean"].find((name) => NAMES.includes(name));
-const PANES = [new Pane(byId("left"), NAMES, "mean"), new Pane(byId("right"), NAMES, SECOND)];
-
-byId("slider").max = SLICES.length - 1;
-byId("slider").oninput = (event) => show(Number(event.target.value));
-byId("previous").onclick = () => show(state.index - 1);
-byId("next").onclick = () => show(state.index + 1);
-byId("next-flagged").onclick = showNextFlagged;
-document.onkeydown = (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step) show(state.index + step);
-  else if (event.key.toLowerCase() === "f") showNextFlagged();
-  else return;
-  event.preventDefault();
+const step = (count) => show(state.wanted + count);
+const BUTTONS = {
+  previous: () => step(-1),
+  next: () => step(1),
+  "next-flagged": () => FLAGGED.length && show(FLAGGED.find((index) => index > state.wanted) ?? FLAGGED[0]),
+  "zoom-in": () => magnify(2),
+  "zoom-out": () => magnify(0.5),
+  zoom: () => magnify(0),
+  "show-peak": () => {
+    const { row, column } = SLICES[state.index];
+    visit(state.index, [row, column, row, column]);
+  },
 };
+const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+const KEYS = {
+  PageUp: () => step(-PAGE_STEP),
+  PageDown: () => step(PAGE_STEP),
+  Home: () => show(0),
+  End: () => show(SLICES.length),
+  Escape: () => setPixel(state.pixel, false),
+  f: BUTTONS["next-flagged"],
+  F: BUTTONS["next-flagged"],
+  d: () => showDraw(state.draw + 1),
+  D: () => showDraw(state.draw - 1),
+  "+": BUTTONS["zoom-in"],
+  "=": BUTTONS["zoom-in"],
+  "-": BUTTONS["zoom-out"],
+  0: BUTTONS.zoom,
+};
+
+document.onkeydown = (event) => {
+  const arrow = ARROWS[event.key];
+  // A menu keeps its up and down, and the slider of the draws all its arrows.
+  const taken = (event.target.tagName === "SELECT" && arrow?.[0]) || (event.target.id === "draw" && arrow);
+  if (event.ctrlKey || event.metaKey || event.altKey || taken || !(arrow || KEYS[event.key])) return;
+  event.preventDefault();
+  if (!arrow) KEYS[event.key]();
+  else if (!event.shiftKey) step(arrow[0] + arrow[1]);
+  else setPixel((state.pixel ?? pixelAt(view.inSlice([0.5, 0.5]))).map((cell, axis) => cell + arrow[axis]), true);
+};
+for (const [id, act] of Object.entries(BUTTONS)) byId(id).onclick = act;
+for (const pane of PANES) {
+  view.follow(pane.frame, {
+    step,
+    point: (place) => state.pinned || setPixel(pixelAt(place), false),
+    pin: (place) => setPixel(pixelAt(place), !(state.pinned && `${pixelAt(place)}` === `${state.pixel}`)),
+  });
+}
+Object.assign(byId("slider"), { max: SLICES.length - 1, oninput: (event) => show(Number(event.target.value)) });
+Object.assign(byId("draw"), { max: DATA.draws.shown - 1, oninput: (event) => showDraw(Number(event.target.value)) });
+byId("draws").hidden = !DATA.draws.shown;
+showDraw(0, false);
 markFlagged();
+view.changed();
 show(0);

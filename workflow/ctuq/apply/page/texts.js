@@ -1,0 +1,110 @@
+// What is said about the pixel, the slice and the regions. Text from the user's files is only ever set as text.
+
+const byId = (id) => document.getElementById(id);
+const FINE = DATA.decimals + 1;
+const fixed = (value, digits) => (Number(value.toFixed(digits)) + 0).toFixed(digits).replace("-", "−");
+const known = (value, text) => (value === null || value === undefined ? null : text(value));
+const amount = (value, digits = DATA.decimals) => known(value, () => `${fixed(value, digits)} ${DATA.unit}`);
+const seriesOf = (one) => JSON.stringify([one.subject ?? one.patient, one.series]);
+
+// A title, a unit, a factor and the decimal places, by the start of a quantity's name in regions.csv.
+const QUANTITIES = [
+  ["mean", "Mean", DATA.unit, 1, DATA.decimals],
+  ["area", "Area", "mm²", 1, 1],
+  ["diameter", "Diameter", "mm", 1, 1],
+  ["", null, "%", 100, 1],
+];
+
+function element(tag, text = "", ...children) {
+  const made = Object.assign(document.createElement(tag), { textContent: text });
+  made.append(...children);
+  return made;
+}
+
+function fill(list, entries) {
+  const given = Object.entries(entries).filter(([, text]) => text !== null);
+  list.replaceChildren(...given.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));
+  return list;
+}
+
+function describePixel({ maps, side, pixel, pinned, draw }) {
+  const at = (name) => pixel && maps[name]?.[pixel[0] * side + pixel[1]];
+  // A dash keeps each line in its place while there is no pixel.
+  const line = (name, text) => (maps[name] ? (pixel ? text(at(name)) : "–") : null);
+  const spread = (name) => line(name, (value) => amount(value, value < 100 * DATA.resolution ? FINE : DATA.decimals));
+  byId("pixel").textContent = pixel
+    ? `Row ${pixel[0] * DATA.stride}, column ${pixel[1] * DATA.stride}${pinned ? " (pinned)" : ""}`
+    : "Point at a pixel, or tap it";
+  fill(byId("values"), {
+    Mean: line("mean", amount),
+    Interval: line("lower", (lower) => `${fixed(lower, DATA.decimals)} to ${amount(at("upper"))}`),
+    Truth: line("truth", amount),
+    [`Draw ${draw + 1}`]: line(`draw${draw}`, amount),
+    "Epistemic SD": spread("epistemic"),
+    "Aleatoric SD": spread("aleatoric"),
+    "Predictive SD": spread("predictive"),
+  });
+}
+
+function describeSlice(index) {
+  const slice = SLICES[index];
+  const spread = (share) => amount(known(share, () => share * DATA.span), FINE);
+  fill(byId("facts"), {
+    File: slice.file,
+    [DATA.subject]: slice.subject,
+    "Maps in": slice.folder,
+    Position: known(slice.z, (z) => `${fixed(z, 1)} mm`),
+    SSIM: known(slice.ssim, (ssim) => fixed(ssim, 4)),
+    RMSE: amount(slice.rmse, FINE),
+    "Pixels missed": known(slice.miss_rate, (share) => `${fixed(100 * share, 1)}%`),
+    "Mean width": amount(slice.mean_width, FINE),
+    "Peak spread": spread(slice.shift_score),
+    "Flagged above": spread(slice.threshold),
+  });
+  byId("position").textContent = `Slice ${index + 1} of ${SLICES.length}`;
+  const flag = { true: "Flagged for review", false: "Not flagged", null: "" }[slice.flagged];
+  byId("flag").textContent = slice.foreign ? `No guarantee${slice.flagged ? ", and flagged" : ""}` : flag;
+  byId("flag").classList.toggle("raised", Boolean(slice.flagged || slice.foreign));
+  document.body.classList.toggle("is-flagged", slice.flagged === true);
+  byId("why").hidden = !slice.flagged;
+  const doubt = DATA.maps.includes("epistemic") ? "the networks disagree by" : "the method is unsure by";
+  byId("why").firstChild.textContent =
+    `In the orange ring, at row ${slice.row} and column ${slice.column}, ${doubt} ${spread(slice.shift_score)}. ` +
+    `On the calibration ${DATA.subject.toLowerCase()}s that rarely passes ${spread(slice.threshold)}. ` +
+    "Something there may be unlike the training data, such as metal. Do not rely on this slice's intervals.";
+}
+
+// A card for each region of the series `key`. `visit` gets the slice where a region is largest, and its box.
+function listRegions(key, visit) {
+  const regions = new Map();
+  for (const row of DATA.regions.filter((one) => seriesOf(one) === key)) {
+    regions.set(row.region, [...(regions.get(row.region) ?? []), row]);
+  }
+  const cards = [...regions].map(([label, rows]) => {
+    const sizes = SLICES.map((slice) => (seriesOf(slice) === key ? (slice.places[label]?.[0] ?? 0) : 0));
+    const largest = sizes.indexOf(sizes.reduce((one, other) => Math.max(one, other)));
+    const heading = element("h3", sizes[largest] ? `Region ${label} ` : label);
+    if (sizes[largest]) {
+      const onclick = () => visit(largest, SLICES[largest].places[label].slice(1));
+      heading.append(Object.assign(element("button", `Show in slice ${largest + 1}`), { onclick }));
+    }
+    const promises = [...new Set(rows.map((row) => row.promise))].map((promise) => {
+      const titles = rows.filter((row) => row.promise === promise).map((row) => measurement(row)[0]);
+      return element("small", `${titles.join(", ")}. ${promise}`);
+    });
+    const card = element("article", "", heading, fill(element("dl"), Object.fromEntries(rows.map(measurement))), ...promises);
+    card.dataset.label = label;
+    return card;
+  });
+  byId("regions").hidden = !cards.length;
+  byId("regions").lastChild.replaceChildren(...cards);
+}
+
+function measurement(row) {
+  const [, title, unit, factor, digits] = QUANTITIES.find(([start]) => row.quantity.startsWith(start));
+  const [estimate, lower, upper, truth] = [row.estimate, row.lower, row.upper, row.truth].map((value) =>
+    known(value, () => fixed(value * factor, digits)),
+  );
+  const text = `${estimate} ${unit}${lower ? ` (${lower} to ${upper})` : ""}${truth ? `, truth ${truth}` : ""}`;
+  return [title ?? row.quantity.replaceAll("_", " "), estimate ? text : "not known"];
+}
