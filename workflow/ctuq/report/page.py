@@ -10,7 +10,6 @@ from PIL import Image
 
 from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.evaluation.promise import promise
-from ctuq.io.compact_table import Cell
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, draws_of
 from ctuq.physics.scan_settings import describe_scan
@@ -19,10 +18,12 @@ from ctuq.report.disc_scores import disc_tables
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
 from ctuq.report.figures.catalogue import about, split_name
 from ctuq.report.figures.names import BOUNDS, PROCEDURES, SHIFTS
+from ctuq.report.glossary import explain
 from ctuq.report.nodule_scores import over_inserted
 from ctuq.report.overview import collapsed, diverged, infeasible, overview, verdict_counts
 from ctuq.report.paper_tables import paper_tables
 from ctuq.report.results import Results
+from ctuq.report.verdict import guarantees, lead, ranking
 from ctuq.stats.jackknife import FEWEST_PATIENTS
 from ctuq.study.settings.departures import epoch_reading
 from ctuq.study.settings.layers import flatten
@@ -73,6 +74,11 @@ def render(results: Results) -> str:
         figures={name: _figure(name, results) for name in results.figures},
         verdicts={sampler: verdict_counts(results, sampler) for sampler in results.samplers},
         inserted=over_inserted(results).to_dict("index") if results.has_nodules else {},
+        ranking=ranking(results),
+        lead=lead(results),
+        guarantees=guarantees(results),
+        views=results.stored.settings.geometry.views,
+        explain=partial(explain, domain=results.domain),
         collapsed=collapsed(results),
         diverged=diverged(results),
         skipped=len(skipped),
@@ -110,7 +116,7 @@ def _leaderboard_tables(results: Results) -> dict[str, pd.DataFrame]:
     panels = {f"leaderboard_{number}": one for number, one in enumerate(compact["leaderboard"].panels())}
     if results.stored.settings.has_toolbox:
         panels["recalibration"] = compact["risk"].panels()[0]
-    return {name: panel.map(Cell.text).reset_index() for name, panel in panels.items()}
+    return {name: panel.reset_index() for name, panel in panels.items()}
 
 
 def _cheap_forms(results: Results) -> list[tuple[str, str]]:

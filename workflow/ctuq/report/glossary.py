@@ -1,0 +1,119 @@
+"""What the headings of the report's tables mean, for someone who has read neither source."""
+
+import re
+from collections.abc import Iterable
+
+from ctuq.domains.domain import Domain
+
+_LOWER, _HIGHER = " Lower is better.", " Higher is better."
+_SSIM = "Structural similarity between the reconstruction and the truth: 1 if they are the same."
+_MACE = "Mean absolute calibration error: how far the stated probabilities are from how often they come true."
+_RISK = (
+    "The share of a patient's pixels whose true value lies outside their interval, averaged over patients."
+)
+_WIDTH = "The mean length of the calibrated intervals. At the same risk, narrower is better."
+_AUROC = "The chance that a {} slice looks more doubtful than a clean one: 1 is perfect, 0.5 a coin toss."
+_RATIO = "How many times larger the uncertainty is near {} than in the clean slice."
+_CONTRAST = "How much of a nodule's brightness above its surroundings the reconstruction keeps."
+_IN_NODULES = "The share of the inserted nodules' pixels whose true value lies outside their interval."
+_AWAY = "The root-mean-square error in the body, away from {}." + _LOWER
+
+# By heading, without its unit. Headings that need no explanation have "".
+_TERMS = {
+    **dict.fromkeys(["Method", "File", "Reason", "Files or slices", "Count", "Size", "Jobs"], ""),
+    "Source": "Whether the row was measured in this run, or comes from elsewhere.",
+    "Member": "One of the separately trained networks, named by its seed. The ensemble is all of them.",
+    "Difference": "The first method's value minus the second's, with its range in brackets.",
+    "SSIM": _SSIM,
+    "SSIM-Pred": f"{_SSIM} A sampler's reconstruction is the mean of its samples.",
+    "SSIM-Min": "The SSIM of a slice's worst single sample.",
+    "SSIM-Max": "The SSIM of a slice's best single sample.",
+    "SSIM-Avg": "The mean SSIM of single samples.",
+    "PSNR": "Peak signal-to-noise ratio: the squared error on a logarithmic scale." + _HIGHER,
+    "RMSE": "The root-mean-square error of the reconstruction." + _LOWER,
+    "Mean": "How far the reconstruction is from explaining the measurement, in units of the noise.",
+    "Single samples": "The same for single samples.",
+    "MACE": _MACE + _LOWER,
+    "Body MACE": f"{_MACE} Only pixels in the body count.{_LOWER}",
+    "MACE, intervals": "The same, for central intervals in place of quantiles.",
+    "RMSCE": "Root-mean-square calibration error: like MACE, with more weight on large gaps." + _LOWER,
+    "MA": "Miscalibration area: between the calibration curve and its ideal." + _LOWER,
+    "Sharpness": "The typical stated standard deviation. Small is good only if calibration is good too.",
+    "NLL": "Negative log-likelihood of the truth. It punishes being sure and wrong most of all." + _LOWER,
+    "CRPS": "Continuous ranked probability score: the absolute error, extended to a distribution." + _LOWER,
+    "CS": "Check score: the error of the stated quantiles." + _LOWER,
+    "IS": "Interval score: an interval's width, plus a penalty where it misses." + _LOWER,
+    "Error ratio": "One sample's squared error over that of the samples' mean.",
+    "Ideal ratio": "What a sampler with the right spread would have.",
+    "Spread over ideal": "1 if the samples differ as much as they err, and less if they are too sure.",
+    "Collapsed": "Whether the samples are all but the same.",
+    "Shift": "A change to the test slices that training never showed.",
+    "Uncertainty": "Aleatoric is what the measurement cannot tell, epistemic how far the members disagree, "
+    "and predictive both.",
+    "Ratio": _RATIO.format("the change"),
+    "Metal ratio": _RATIO.format("metal implants"),
+    "AUROC": _AUROC.format("changed"),
+    **dict.fromkeys(["Metal AUROC", "AUROC for metal"], _AUROC.format("metal-bearing")),
+    "Flagged": "The share of the changed slices that are sent for review.",
+    "Clean flagged": "The share of the unchanged ones that are: the false alarms.",
+    "Missed nearby": "The same within 8 pixels of the change.",
+    "RMSE away": _AWAY.format("the change"),
+    "RMSE with metal": _AWAY.format("metal implants that training never showed"),
+    **dict.fromkeys(["Test risk", "Risk", "Missed", "Pixels missed"], _RISK),
+    "Risk before": f"{_RISK} This is for the raw intervals.",
+    "Risk after": "The share that the calibrated intervals miss.",
+    **dict.fromkeys(["Width", "Guaranteed width"], _WIDTH),
+    "Additive width": "The same if the intervals need hold only over the image, and not inside nodules.",
+    "In body": "The width within the body alone.",
+    "Worst block": "The share missed in the square of the image where most is missed.",
+    **dict.fromkeys(["Nodules", "Missed in nodules"], _IN_NODULES),
+    "Recalibrated: missed": "The share missed if the spread is only scaled, with no guarantee.",
+    "Recalibrated: width": "The width of those intervals.",
+    "Procedure": "How the raw intervals are stretched.",
+    "Bound": "The inequality that turns the calibration patients' miss rate into a promise for new ones.",
+    "Status": "Whether the calibration patients are enough for that promise.",
+    **dict.fromkeys(["Patients", "Discs"], "How many set λ."),
+    "λ": "How far calibration moves each end of an interval outward.",
+    "λ from": "The discs on which the intervals were calibrated.",
+    "Judged on": "The discs on which their misses were counted.",
+    "Kind": "Solid nodules are as dense as soft tissue. Ground-glass ones are a faint haze.",
+    **dict.fromkeys(["Contrast kept", "Nodule contrast"], _CONTRAST),
+    "Bias": "The nodule's mean value in the reconstruction, minus that in the truth.",
+    "Mean held": "How often the interval for a nodule's mean value holds the true one.",
+    "In the mean": "Spots like a nodule that the truth lacks, for each slice of the reconstruction.",
+    "In a sample": "The same in a single sample.",
+    "Quantity": "What is measured in a region.",
+    "Held before": "How often the samples' own interval holds the true value.",
+    "Held after": "How often the calibrated one does.",
+    "Width before": "The median width of the samples' own interval.",
+    "Width after": "That of the calibrated one.",
+    "Trainings": "How many networks were trained apart.",
+    "Parameters": "The numbers that training sets.",
+    "Steps": "Updates of those numbers.",
+    **dict.fromkeys(["Seconds", "Training"], "Wall-clock time, summed over the jobs."),
+    "Time a slice": "To reconstruct one, with all its samples and their statistics.",
+    "Step": "A stage of the workflow, which runs as one or more jobs.",
+    "Longest job": "The time of its slowest job.",
+    "Peak memory": "Of its largest job.",
+    "MCC": "Matthews correlation between the segmentation and the true mask: 1 is perfect, 0 is chance.",
+    "All": "The mean over all discs. Each column before it has those whose views span that arc.",
+}
+# Where a table's column means something else.
+_IN_TABLE = {
+    ("nodules", "Missed"): "The share of a nodule's pixels whose true value lies outside their interval.",
+    ("nodules", "Width"): "The median width of that interval.",
+    ("quantities", "λ"): "By how many standard deviations calibration moves each end outward.",
+    ("overview", "AUROC"): "The chance that a wrongly segmented pixel has a larger spread than a right one.",
+}
+
+
+def explain(table: str, headings: Iterable[str], domain: Domain) -> dict[str, str]:
+    """What each of the `headings` of the report's `table` means. Plain ones are left out."""
+    terms = _TERMS | dict.fromkeys(domain.regions.values(), "The share missed among the pixels of this kind.")
+    terms = {domain.vocabulary.prose(term): meaning for term, meaning in terms.items()} | terms
+    meanings = {}
+    for heading in headings:
+        term = re.sub(r" \(.*\)$", "", heading)
+        if not term.endswith("°") and (meaning := _IN_TABLE.get((table, term)) or terms[term]):
+            meanings[heading] = meaning
+    return meanings
