@@ -35,7 +35,7 @@ _TOKEN = _ALONE | {
 # The settings that the release lacks.
 _SINCE = {"methods.tv.enabled": False, "nodules.enabled": False}
 # The schedule of `cpu` goes on to a better score than the release's. This one stops at about that score.
-_SHORTER = {"methods.crps.stage_steps": [400, 150, 150, 150, 150, 300], "methods.crps.pool_slices": 128}
+_SHORTER = {"methods.crps.stage_steps": [250, 100, 100, 100, 100, 300], "methods.crps.pool_slices": 192}
 
 
 def ctuq(checkout: Path, *words: str | Path, settings: dict | None = None) -> None:
