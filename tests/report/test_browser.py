@@ -13,8 +13,10 @@ OVERHANGS = """[...document.querySelectorAll('table')].map(table => {
   box.scrollLeft = box.scrollWidth;
   const last = table.rows[0].lastElementChild.getBoundingClientRect();
   const first = table.rows[0].firstElementChild;
-  const covered = getComputedStyle(first).position === 'sticky' ? first.getBoundingClientRect().right - last.left : 0;
-  return [table.rows[0].innerText, box.scrollWidth - box.clientWidth, Math.max(last.right - innerWidth, covered)];
+  const stays = getComputedStyle(first).position === 'sticky';
+  const covered = stays ? first.getBoundingClientRect().right - last.left : 0;
+  const hidden = Math.max(last.right - innerWidth, covered);
+  return [table.rows[0].innerText, box.scrollWidth - box.clientWidth, hidden];
 })"""
 
 

@@ -28,6 +28,7 @@ rule draw_samples:
         "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
         method=plan.method_pattern(lambda spec: spec.has_intervals),
+    priority: 1  # before the short jobs, so that no long one ends alone
     threads: plan.settings.compute.threads
     resources:
         **plan.resources("infer", gpu=True),
@@ -61,6 +62,7 @@ rule apply_fbpconvnet:
         "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
         method=plan.method_pattern(lambda spec: not spec.has_intervals and spec.trains),
+    priority: 1
     threads: plan.settings.compute.threads
     resources:
         **plan.resources("infer", gpu=True),

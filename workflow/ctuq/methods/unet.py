@@ -23,8 +23,10 @@ class ToCells(nn.PixelUnshuffle):
         if not plain or self.downscale_factor != 2 or torch.compiler.is_compiling():
             return super().forward(input.contiguous(memory_format=torch.channels_last))
         # Two neighbours in a row move as one number of twice the size.
-        pairs = input.contiguous().view(torch.int64).unflatten(2, (-1, 2)).transpose(2, 3).flatten(1, 2)
-        return pairs.permute(0, 2, 3, 1).contiguous().view(torch.float32).permute(0, 3, 1, 2)
+        n, channels, height, _ = input.shape
+        pairs = input.contiguous().view(-1).view(torch.int64).view(n, channels, height // 2, 2, -1)
+        cells = pairs.transpose(2, 3).flatten(1, 2).permute(0, 2, 3, 1).contiguous()
+        return cells.view(torch.float32).permute(0, 3, 1, 2)
 
 
 class ToPixels(nn.PixelShuffle):
