@@ -16,7 +16,6 @@ import ctuq
 from ctuq.errors import InputError
 from ctuq.study import packed
 from tests.apply.scenes import as_if_made, ctuq_command, edit_json, measured, python, refusal
-from tests.workflow.store_study import STORED
 
 
 @pytest.fixture(scope="module")
@@ -81,11 +80,6 @@ def test_a_pack_is_calibrated_on_other_patients_but_not_on_its_own(pack, smoke_s
     assert len(json.loads((tmp_path / "site/data/left_out.json").read_text())) == 18
     notes = ctuq.load_study(tmp_path / "site").reconstruct(measured(smoke_study)["sinogram"][0]).notes
     assert "study site, on 46 patients: those given to `ctuq calibrate`" in notes[-2]
-
-
-def test_a_study_of_the_first_format_is_packed(tmp_path):
-    ctuq_command("pack", old := STORED / "format-1/study", "--out", tmp_path / "old.ctuq")
-    assert ctuq.load_study(tmp_path / "old.ctuq").methods == ctuq.load_study(old).methods
 
 
 def test_a_damaged_pack_is_refused_or_unharmed(pack, tmp_path):

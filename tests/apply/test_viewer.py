@@ -178,6 +178,8 @@ def test_a_region_is_outlined_with_its_measurements(page, shown):
         "path => ['y', 'x', 'height', 'width'].map(key => path.getBBox()[key])"
     )
     assert box == [28, 16, 4, 5]
+    expect(page.locator("#left .window")).to_have_value("Lung")
+    expect(page.locator("#regions")).to_contain_text("Share under −950 HU")
     values, table = listed(page, "article.here"), shown[1].regions.query("region == '40000'")
     for title, row in zip(("Mean", "Area", "Diameter"), table.itertuples(), strict=True):
         expected = [value for value in (row.estimate, row.lower, row.upper, row.truth) if value == value]

@@ -1,7 +1,7 @@
 """Total variation on one slice at the paper's geometry, until its objective is within 1% of the least.
 
 A peer runs its own solver and projector. Its sinogram is shifted so that our minimiser has the same objective
-there. Building an operator is timed on neither side, and nor is judging.
+there. Building an operator is timed on neither side, and nor is judging. Only the fastest peer gets a row.
 """
 
 import sys
@@ -20,8 +20,8 @@ from tests.benchmarks.comparison import Comparison, timed
 from tests.physics.scenes import phantom, scanner
 
 SIZE, VIEWS, BINS, WEIGHT, GAP = 256, 72, 363, 0.005, 0.01
-# ‖A‖² with a margin, and the step of the image in ODL's solver, which suited a search over factors of 3.
-_SQUARED_NORM, _IMAGE_STEP = 18_700, 0.008
+# ‖A‖² with a margin, and the step of the image in ODL's solver, the best of 0.0003 to 0.024.
+_SQUARED_NORM, _IMAGE_STEP = 18_700, 0.003
 _JUDGE_EVERY, _MOST_ITERATIONS = 20, 2000
 
 
@@ -47,25 +47,34 @@ def comparisons() -> list[Comparison]:
 
     best = ours(400)
     goal = (1 + GAP) * objective(best, misfit := project(ct, best) - sinogram)
-    for iterations in range(80, 400, _JUDGE_EVERY):
+    for iterations in range(40, 400, _JUDGE_EVERY):
         seconds, image = timed(lambda iterations=iterations: ours(iterations), 1)
         if (reached := objective(image, project(ct, image) - sinogram)) <= goal:
             break
-    rows, work = [], f"`tv` of a slice, to within {GAP:.0%} of the least objective"
+    rows, limit, work = [], np.inf, f"`tv` of a slice, to within {GAP:.0%} of the least objective"
     for package, name, peer in [("odl", "ODL's PDHG", _odl), ("deepinv", "deepinv's FISTA", _deepinv)]:
         if find_spec(package):
             forward, solve = peer()
-            peer_seconds, theirs = _until(goal, forward, solve, forward(best) - misfit, start)
-            rows.append(Comparison(work, name, seconds, peer_seconds, abs(theirs / reached - 1), 5, GAP))
+            peer_seconds, theirs = _until(goal, forward, solve, forward(best) - misfit, start, limit)
+            if peer_seconds < limit:
+                rows, limit = (
+                    [Comparison(work, name, seconds, peer_seconds, abs(theirs / reached - 1), 5, GAP)],
+                    peer_seconds,
+                )
+            else:
+                print(
+                    f"{name} was stopped after {peer_seconds:.0f} s, at {theirs / goal:.3g} times the goal.",
+                    file=sys.stderr,
+                )
         else:
             print(
-                f"{package} is not installed, so its row is left out. See docs/performance.md.",
+                f"{package} is not installed, so it is left out. See docs/performance.md.",
                 file=sys.stderr,
             )
     return rows
 
 
-def _until(goal, forward, solve, sinogram, first) -> tuple[float, float]:
+def _until(goal, forward, solve, sinogram, first, limit) -> tuple[float, float]:
     """Seconds, and the objective then. `solve` calls back with the image of each iteration."""
     seconds, since, count, value = 0.0, time.perf_counter(), 0, np.inf
 
@@ -73,7 +82,7 @@ def _until(goal, forward, solve, sinogram, first) -> tuple[float, float]:
         nonlocal seconds, since, count, value
         if (count := count + 1) % _JUDGE_EVERY == 0:
             seconds += time.perf_counter() - since
-            if (value := objective(image, forward(image) - sinogram)) <= goal:
+            if (value := objective(image, forward(image) - sinogram)) <= goal or seconds > limit:
                 raise _Reached
             since = time.perf_counter()
 
@@ -90,7 +99,8 @@ def _odl():
     angles = odl.nonuniform_partition(np.radians(np.arange(VIEWS) * 360 / VIEWS))
     rays = tomo.Parallel2dGeometry(angles, odl.uniform_partition(-BINS / 2, BINS / 2, BINS))
     transform = tomo.RayTransform(space, rays, impl="astra_cpu")
-    gradient, cell = odl.Gradient(space, pad_mode="symmetric"), 2 * np.pi / VIEWS  # ODL's norms weigh by it
+    gradient = odl.Gradient(space, pad_mode="symmetric")
+    cell = transform.range.one().norm() ** 2 / (VIEWS * BINS)  # the weight of a ray in ODL's norms
     # Scaled so that the rays and the gradient share the dual step equally.
     gain, functionals = np.sqrt(_SQUARED_NORM * cell / 8), odl.functionals
 

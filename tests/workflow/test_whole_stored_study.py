@@ -39,11 +39,11 @@ def rows_of_the_release(table):
     return table[(table["bound"] != "crc") & (table["procedure"] != "lesion")].reset_index(drop=True)
 
 
-def check_maps(stored, folder, expected):
+def check_maps(stored, folder, expected, methods=METHODS):
     sinogram = np.load(stored.study / "measurements" / "test-0.npy")["sinogram"][0]
     study = ctuq.load_study(stored.folder / folder)
-    assert study.methods == METHODS
-    for method in METHODS:
+    assert study.methods == methods
+    for method in methods:
         done = study.reconstruct(sinogram, method=method)
         assert not any("void" in note for note in done.notes)
         assert any("95% confidence" in note for note in done.notes) == (not method.startswith("fbp"))
@@ -51,6 +51,12 @@ def check_maps(stored, folder, expected):
             assert done.maps.keys() >= maps.keys()
             for name, values in maps.items():
                 np.testing.assert_allclose(done.maps[name], values, atol=0.1, err_msg=f"{method} {name}")
+
+
+@pytest.mark.parametrize("folder", ["study", "calibrated"])
+def test_its_pack_reconstructs_as_it_did(stored, folder):
+    main(["pack", str(stored.folder / folder), "--out", str(stored.folder / "pack")])
+    check_maps(stored, "pack", folder, METHODS[:-1])  # without the plug-in
 
 
 @pytest.mark.parametrize("folder", ["study", "calibrated"])

@@ -20,6 +20,13 @@ class Pane {
     this.window.replaceChildren(...Object.keys(windowsOf(name)).map((one) => new Option(one, one, false, one === before)));
   }
 
+  // If the window clips this value of the image, as that for soft tissue does a lung, take one that shows it.
+  reveal(value) {
+    const shows = (name) => WINDOWS[name][0] < value && value < WINDOWS[name][1];
+    if (this.map.value in DATA.tops || shows(this.window.value)) return;
+    this.window.value = Object.keys(WINDOWS).find(shows) ?? this.window.value;
+  }
+
   draw({ index, maps, side, outlines, draw }) {
     const name = this.map.value;
     const values = maps[name === "draw" ? `draw${draw}` : name];

@@ -106,5 +106,7 @@ function measurement(row) {
     known(value, () => fixed(value * factor, digits)),
   );
   const text = `${estimate} ${unit}${lower ? ` (${lower} to ${upper})` : ""}${truth ? `, truth ${truth}` : ""}`;
-  return [title ?? row.quantity.replaceAll("_", " "), estimate ? text : "not known"];
+  // Such as share_under_minus_950_hu.
+  const words = row.quantity.replace("minus_", "−").replace(/_hu$/, " HU").replaceAll("_", " ");
+  return [title ?? words[0].toUpperCase() + words.slice(1), estimate ? text : "not known"];
 }

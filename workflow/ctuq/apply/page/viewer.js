@@ -44,7 +44,9 @@ async function visit(index, [top, left, bottom, right]) {
   const full = state.side * DATA.stride;
   const middle = [(left + right + 1) / 2 / full, (top + bottom + 1) / 2 / full];
   view.hold(middle, [0.5, 0.5], full / Math.max(3 * (right - left + 1), 3 * (bottom - top + 1), full / 6));
-  setPixel(pixelAt(middle), true);
+  Object.assign(state, { pixel: pixelAt(middle), pinned: true });
+  PANES.forEach((pane) => pane.reveal(state.maps.mean[state.pixel[0] * state.side + state.pixel[1]]));
+  redraw();
   byId("left").scrollIntoView({ block: "nearest" });
 }
 
