@@ -28,7 +28,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """Slow tests run with --all, or if they are named. Workflows come first, so that no worker ends alone."""
     for item in items:
-        if item.path.parent.name in ("workflow", "benchmarks"):
+        if item.path.parent.name in ("workflow", "benchmarks") or "open_page" in item.fixturenames:
             item.add_marker("slow")
     if not config.getoption("--all") and config.args_source != config.ArgsSource.ARGS:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])

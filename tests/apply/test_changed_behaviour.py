@@ -107,6 +107,7 @@ def test_a_change_of_behaviour_voids_the_guarantee(study, told, monkeypatch, cha
     assert note.startswith("The guarantee is void")
 
 
+@pytest.mark.slow
 def test_calibrate_sets_the_guarantee_anew_for_the_changed_behaviour(study, scans_of, told, tmp_path):
     source, new = study.path / "measurements/test-0.npy", tmp_path / "new"
     with pytest.MonkeyPatch.context() as patch:
@@ -169,6 +170,7 @@ def test_a_plugin_is_judged_by_what_it_does_with_a_file_that_it_has_not_declared
     assert_void(plugin.told(), "a file that it reads")
 
 
+@pytest.mark.slow
 def test_any_change_of_a_tracked_file_voids_the_guarantee_until_calibrate_has_run(plugin, tmp_path):
     (table := tmp_path / "table.txt").write_text("1")
     edit_json(

@@ -10,6 +10,7 @@ from tests.data.scan_files import statuses
 from tests.data.test_patients import scan, uids
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["nifti", "dicom"])
 def test_maps_among_the_scans_are_no_patients_wherever_they_went(study, scans_of, tmp_path, kind):
     twelve = tmp_path / "twelve"

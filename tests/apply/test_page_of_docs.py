@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import pytest
+
 from tests.apply.scenes import ctuq_command
 from tests.conftest import SOURCES
 
@@ -32,6 +34,7 @@ def test_the_page_on_regions_runs(smoke_study, tmp_path, monkeypatch):
     assert (tmp_path / "results" / "drawn-scores" / "tables" / "ssim.csv").is_file()
 
 
+@pytest.mark.slow
 def test_the_commands_and_examples_run(smoke_study, tmp_path, monkeypatch):
     names = run_page("reconstruct.md", smoke_study, tmp_path, monkeypatch)
     assert (tmp_path / "results" / "scan" / "series-001" / "mean" / "00001.dcm").is_file()

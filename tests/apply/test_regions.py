@@ -154,6 +154,7 @@ def test_samples_that_cannot_fit_are_refused(study, scan, monkeypatch):
         study.sample(scan)
 
 
+@pytest.mark.slow
 def test_calibrate_sets_the_quantities_again(study, scans_of, tmp_path):
     arguments = "--data", scans_of("calibration"), "--method", "crps", "--out", tmp_path / "new"
     ctuq_command("calibrate", study.path, *arguments)

@@ -24,6 +24,7 @@ def stop_at(count):
     return progress
 
 
+@pytest.mark.slow
 def test_a_killed_run_carries_on_to_the_same_bytes(study, tmp_path, monkeypatch):
     source = study.path / "measurements" / "test-0.npy"
     code = """

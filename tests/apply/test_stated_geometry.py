@@ -170,6 +170,7 @@ def test_inspect_shows_each_files_geometry_or_its_fault(raw, tmp_path, capsys):
     assert table.loc["fan.npz", ["views", "arc_degrees", "bin_mm"]].tolist() == [180, 358, 4]
 
 
+@pytest.mark.slow
 def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study, tmp_path, capsys):
     pairs = tmp_path / "pairs"
     for seed in range(3):

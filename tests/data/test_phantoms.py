@@ -43,6 +43,7 @@ def test_an_oval_has_its_area_and_centre_on_a_turned_canvas():
     assert (col, row) == pytest.approx((3 - 10, -5 + 20), abs=0.05)
 
 
+@pytest.mark.slow
 def test_people_in_folders_of_their_own_who_share_a_grid_by_chance_stay_apart(tmp_path):
     # The demo's patients. Eight of them have one field of view, and alike slices at uneven positions.
     write_phantoms(tmp_path, patients=290, slices=lambda _: 1, size=32, seed=0, domain=CHEST)

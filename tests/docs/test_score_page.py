@@ -1,10 +1,13 @@
 """docs/score.md is true."""
 
+import pytest
+
 from ctuq.cli.main import main
 from tests.docs.pages import blocks, commands
 from tests.scoring.posterior import row
 
 
+@pytest.mark.slow
 def test_the_commands_write_what_the_page_lists(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks("score.md", "python")), {})

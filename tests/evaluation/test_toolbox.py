@@ -30,6 +30,7 @@ def test_a_wrong_metric_of_ours_stops_the_study(monkeypatch):
         toolbox.compare_metrics("dps", pixels)
 
 
+@pytest.mark.slow
 def test_recalibration_finds_the_factor_that_the_spread_lacks():
     records = overconfident()
     fitting = toolbox.sample_pixels(records[:2], 8000, 0, CHEST)

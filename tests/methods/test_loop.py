@@ -58,6 +58,7 @@ def finish(run):
     return {name: tensor.numpy().tobytes() for name, tensor in run.model.state_dict().items()}, history
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_killed_training_ends_with_the_same_bits_as_an_unbroken_one(method, tmp_path):
     unbroken = finish(training(tmp_path / "unbroken", method, seconds=3600)[0])

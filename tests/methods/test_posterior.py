@@ -75,6 +75,7 @@ def baseline(method, **options):
     return problem, model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"), [("deep_ensemble", {}), ("diffusion", {"sampling_steps": 6, "iterations": 0})]
 )

@@ -37,6 +37,7 @@ def test_a_study_under_crc_states_its_promise_and_no_confidence(nine):
     assert claim.measured == "infeasible: needs at least 29 calibration patients, has 9"
 
 
+@pytest.mark.slow
 def test_under_another_bound_only_the_rows_and_curves_of_crc_are_called_weaker(studies, tmp_path):
     results = small_copy(studies["whole"], tmp_path)
     assert words(render(results)).count(WEAKER) == 1

@@ -43,6 +43,7 @@ def words(page: str) -> str:
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["whole", "sparse", "no_sampler"])
 def test_the_page_holds_every_figure_and_needs_nothing_else(studies, pages, variant):
     page = pages[variant]

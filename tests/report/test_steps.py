@@ -13,6 +13,7 @@ from tests.report.synthetic import make_study
 STEPS = PACKAGE / "pipeline" / "steps"
 
 
+@pytest.mark.slow
 def test_joined_tables_hold_each_methods_scores_unchanged(studies):
     for name in ("ssim", "calibration", "rcps", "shift"):
         joined = select(Results(studies["whole"]).table(name), method="crps").drop(columns="method")

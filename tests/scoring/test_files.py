@@ -113,6 +113,7 @@ def test_patients_named_after_files_that_are_not_utf8_are_kept(tmp_path):
     assert read_table(out / "summary/images.csv")["patient"].tolist() == ["caf\\udce9", "b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_folder", [False, True])
 def test_memory_holds_a_small_part_of_the_samples(tmp_path, as_folder):
     arrays = gaussian_set(24, 1, 600, 24) | {"split": np.array(["test"] * 24)}
@@ -172,6 +173,7 @@ def test_a_second_run_replaces_the_first_and_keeps_the_users_files(tmp_path):
     assert (out / "tables/mine.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_figures_are_drawn_for_one_member_of_oblong_images_too_few_to_calibrate(tmp_path):
     arrays = {name: values[..., :12] for name, values in gaussian_set(3, members=1).items()}
     out = score(tmp_path, arrays, "--method", "=my $net$-v2/b", figures=True)

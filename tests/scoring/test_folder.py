@@ -31,6 +31,7 @@ def test_a_second_run_is_turned_away_while_the_first_is_at_work(tmp_path):
     assert (score(tmp_path, gaussian_set()) / "tables/ssim.csv").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", [".ctuq-score/scratch/test.npy", "score.json", "maps/000003.npz"])
 def test_the_next_run_clears_all_that_a_killed_one_left(tmp_path, before):
     np.savez(source := tmp_path / "samples.npz", **gaussian_set())
