@@ -4,7 +4,6 @@ import io
 import json
 import pickle
 import random
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -136,15 +135,8 @@ def test_a_file_that_is_no_pack_is_not_replaced(smoke_study, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_chest_works_in_any_folder_without_astra_unless_a_folder_has_its_name(
-    smoke_study, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
+def test_a_pack_needs_no_astra(pack, smoke_study, tmp_path):
     code = "import sys; sys.modules['astra'] = None; from ctuq.cli.main import main; main()"
-    run = python(code, "reconstruct", "chest", smoke_study / "data/phantoms/phantom-0000", "--out", "maps")
+    run = python(code, "reconstruct", pack, smoke_study / "data/phantoms/phantom-0000", "--out", tmp_path)
     assert run.returncode == 0, run.stderr
     assert "With 95% confidence" in run.stdout
-    assert "The calibration is that of the study chest" in run.stdout
-    assert ctuq.load_study("chest").path.stat().st_size < 15e6
-    shutil.copytree(smoke_study, "chest", ignore=shutil.ignore_patterns("*.npy", "data", ".snakemake"))
-    assert ctuq.load_study("chest").path == tmp_path / "chest"

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from ctuq.errors import InputError
 from ctuq.io.storage import atomic
-from ctuq.layout import SHIPPED
 
 _MANIFEST, _KIND = "pack.json", "a packed ctuq study"
 MOST_BYTES = 2**32
@@ -21,13 +20,6 @@ MOST_BYTES = 2**32
 _MEMBER = re.compile(r"([a-z][\w-]*/){0,3}[a-z][\w-]*\.(json|csv|npz|pt)")
 # By a file's size and time. Each folder is removed when Python exits.
 _UNPACKED: dict[tuple[Path, int, int], tempfile.TemporaryDirectory[str]] = {}
-
-
-def located(path: Path) -> Path:
-    """The study that comes with ctuq, if `path` is its bare name and no folder or study here has that."""
-    shipped = SHIPPED / f"{path}.ctuq"
-    is_name = len(path.parts) == 1 and not path.is_absolute()
-    return shipped if is_name and not (path.is_dir() or is_pack(path)) and shipped.is_file() else path
 
 
 def is_pack(path: Path) -> bool:

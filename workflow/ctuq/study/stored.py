@@ -9,7 +9,7 @@ from ctuq.io.storage import read_json
 from ctuq.layout import model_folder
 from ctuq.methods.registry import FIRST_ESTIMATE, PREFERRED
 from ctuq.study.migrations import FORMAT, migrate_description
-from ctuq.study.packed import located, unpacked
+from ctuq.study.packed import unpacked
 from ctuq.study.settings.resolve import validate
 from ctuq.study.settings.schema import Settings
 
@@ -28,8 +28,8 @@ class StoredStudy:
 
     @classmethod
     def read(cls, path: Path) -> "StoredStudy":
-        """Of a folder, a pack, or the name of a pack that comes with ctuq."""
-        if not (path := located(path)).is_file():
+        """Of a folder or a pack."""
+        if not path.is_file():
             return cls._from_folder(path)
         folder = unpacked(path)
         try:
