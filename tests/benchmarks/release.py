@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -103,15 +104,21 @@ def reconstruction(release: Path, folder: Path) -> list[Comparison]:
 
 
 def training(release: Path, folder: Path, scans: Path) -> Comparison:
-    """The difference is by how much our member's validation SSIM falls short of the release's."""
-    ends, data = [], ["--data", scans / "scans", "--splits", scans / "splits.csv"]
+    """The difference is by how much our member's validation SSIM falls short of the release's.
+
+    The two train at once, on a core each, as a study's members do.
+    """
+    data = ["--data", scans / "scans", "--splits", scans / "splits.csv"]
     one = _ALONE | {"ensemble.seeds": [0], "ensemble.samples": 20, "compute.validations": 1}
-    # The release simulates on the reconstruction's own grid.
-    for checkout, more in [(ROOT, _SINCE | _SHORTER | {"scan.oversample": 1}), (release, {})]:
+
+    def train(checkout: Path, more: dict) -> pd.Series:
         study = Path(tempfile.mkdtemp(dir=folder))
         ctuq(checkout, "run", "cpu", "train", *data, "--out", study, settings=one | more)
-        ends.append(pd.read_csv(study / "models/crps/seed-0/history.csv").iloc[-1])
-    ours, theirs = ends
+        return pd.read_csv(study / "models/crps/seed-0/history.csv").iloc[-1]
+
+    with ThreadPoolExecutor() as pool:
+        # The release simulates on the reconstruction's own grid.
+        ours, theirs = pool.map(train, (ROOT, release), (_SINCE | _SHORTER | {"scan.oversample": 1}, {}))
     work = f"training a `crps` member of `cpu` to a validation SSIM of {theirs['validation_ssim']:.4f}"
     short = max(theirs["validation_ssim"] - ours["validation_ssim"], 0)
     return Comparison(work, "release", ours["seconds"], theirs["seconds"], short, 2, 0)
