@@ -6,7 +6,6 @@ time, and computes in bfloat16, which most CPUs lack.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -37,8 +36,8 @@ class Muon(torch.optim.AdamW):
                 self._kernels[parameter.shape].append(parameter)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
-        gradients = {}
+    def step(self) -> None:  # type: ignore[override]
+        gradients: dict[Tensor, Tensor | None] = {}
         for same_shape in self._kernels.values():
             if kernels := [kernel for kernel in same_shape if kernel.grad is not None]:
                 self._move(kernels)
