@@ -35,8 +35,8 @@ _TOKEN = _ALONE | {
 }
 # The settings that the release lacks.
 _SINCE = {"methods.tv.enabled": False, "nodules.enabled": False}
-# The schedule of `cpu` goes on to a better score than the release's. This one stops at about that score.
-_SHORTER = {"methods.crps.stage_steps": [250, 100, 100, 100, 100, 300], "methods.crps.pool_slices": 192}
+# Of `cpu`'s schedule, about as much as reaches the release's score.
+_SHORTER = {"stage_steps": [350, 150, 150, 150, 150, 400], "pool_slices": 192, "pool_steps": 2000}
 
 
 def ctuq(checkout: Path, *words: str | Path, settings: dict | None = None) -> None:
@@ -118,7 +118,9 @@ def training(release: Path, folder: Path, scans: Path) -> Comparison:
 
     with ThreadPoolExecutor() as pool:
         # The release simulates on the reconstruction's own grid.
-        ours, theirs = pool.map(train, (ROOT, release), (_SINCE | _SHORTER | {"scan.oversample": 1}, {}))
+        ours, theirs = pool.map(
+            train, (ROOT, release), (_SINCE | {"methods.crps": _SHORTER} | {"scan.oversample": 1}, {})
+        )
     work = f"training a `crps` member of `cpu` to a validation SSIM of {theirs['validation_ssim']:.4f}"
     short = max(theirs["validation_ssim"] - ours["validation_ssim"], 0)
     return Comparison(work, "release", ours["seconds"], theirs["seconds"], short, 2, 0)
