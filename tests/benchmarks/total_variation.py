@@ -96,7 +96,8 @@ def _odl():
     from odl.applications import tomo
 
     space = odl.uniform_discr([-SIZE / 2] * 2, [SIZE / 2] * 2, (SIZE, SIZE), dtype="float32")
-    angles = odl.nonuniform_partition(np.radians(np.arange(VIEWS) * 360 / VIEWS))
+    # ODL's images lie on their side. The views turn with them, since a turned image has another variation.
+    angles = odl.nonuniform_partition(np.radians(90 + np.arange(VIEWS) * 360 / VIEWS))
     rays = tomo.Parallel2dGeometry(angles, odl.uniform_partition(-BINS / 2, BINS / 2, BINS))
     transform = tomo.RayTransform(space, rays, impl="astra_cpu")
     gradient = odl.Gradient(space, pad_mode="symmetric")
@@ -108,17 +109,17 @@ def _odl():
         fit = 0.5 / cell * functionals.L2NormSquared(transform.range).translated(sinogram)
         penalty = WEIGHT * VIEWS / gain * functionals.GroupL1Norm(gradient.range)
         odl.solvers.pdhg(
-            space.element(np.rot90(first, -1).copy()),
+            space.element(first),
             functionals.IndicatorBox(space, 0, 1),
             functionals.SeparableSum(fit, penalty),
             odl.BroadcastOperator(transform, gain * gradient),
             _MOST_ITERATIONS,
             tau=_IMAGE_STEP,
             sigma=1 / (_IMAGE_STEP * 2 * _SQUARED_NORM * cell),
-            callback=lambda image: judge(np.rot90(image.data)),
+            callback=lambda image: judge(image.data),
         )
 
-    return lambda image: transform(np.rot90(image, -1).copy()).data, solve
+    return lambda image: transform(image.copy()).data, solve
 
 
 def _deepinv():
