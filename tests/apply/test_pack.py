@@ -119,7 +119,7 @@ def test_a_pack_runs_no_code_and_writes_nowhere_else(pack, smoke_study, tmp_path
             "reconstruct", repacked(pack, tmp_path / name, change), source, "--out", tmp_path / "out"
         )
     with zipfile.ZipFile(tmp_path / "escape", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("pack.json", json.dumps({"sha256": {"../ran.json": ""}}))
+        archive.writestr("pack.json", json.dumps({"digests": {"../ran.json": ""}}))
         archive.writestr("../ran.json", "")
     with pytest.raises(InputError, match="is no file of a study"):
         ctuq.load_study(tmp_path / "escape")

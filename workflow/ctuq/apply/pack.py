@@ -1,6 +1,5 @@
 """`ctuq pack`: a study's networks and calibration, without its images, patient ids and paths."""
 
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from ctuq.methods.registry import FIRST_ESTIMATE
 from ctuq.physics.scanner import without_matrices
 from ctuq.study.migrations import FORMAT
 from ctuq.study.packed import is_pack, write_pack
-from ctuq.study.recalibrated import SEEN, seen_slices, write_site_receipt
+from ctuq.study.recalibrated import SEEN, copy_files, seen_slices, write_site_receipt
 from ctuq.study.stored import StoredStudy
 
 # Their rows are methods, never patients.
@@ -113,9 +112,7 @@ def _description(study: StoredStudy, methods: Sequence[str], calibrated_on: str)
 
 def _add(method: Method, settings: dict[str, Any], folder: Path) -> None:
     study = method.study
-    for path in [*study.weights(method.name), *study.calibration_files(method.name)]:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(study.folder / path, folder / path)
+    copy_files(study, [*study.weights(method.name), *study.calibration_files(method.name)], folder)
     if method.spec.has_intervals:
         # Without its image, which is drawn again.
         np.savez(folder / probe_file(method.name), probe_maps=method.probe_maps)

@@ -134,9 +134,7 @@ def into_folder(
         write_csv(done.skipped, out.stage / SKIPPED)
         if done.regions is not None:
             write_csv(done.regions, out.stage / REGIONS)
-        # The notes start with the guarantee and the cautions.
-        first = 0 if is_void(method, [row["other_measurement"] for row in slices.rows]) else 1
-        warnings = done.notes[first : 1 + len([*cautions(method)])]
+        warnings = _warnings(method, [row["other_measurement"] for row in slices.rows])
         viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings)
         out.publish(_facts(method) | {"notes": done.notes}, marker=SUMMARY)
     return done
@@ -161,6 +159,12 @@ def _result(
     ]
     regions = slices.regions.table() if slices.regions else None
     return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions)
+
+
+def _warnings(method: Method, others: list[str]) -> list[str]:
+    """Those of the notes that must not be overlooked."""
+    void = [guarantee(method, others)] if is_void(method, others) else []
+    return [method.domain.vocabulary.prose(note) for note in (*void, *cautions(method))]
 
 
 def _facts(method: Method) -> dict[str, Any]:

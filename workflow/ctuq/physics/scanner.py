@@ -77,8 +77,7 @@ class Scanner:
         noise = _restored(PoissonNoise, spec) if "photons" in spec else None
         self._set_up(geometry, noise, device, _restored(Simulation, spec))
         if len(spec) == len(arrays):  # a Beam's matrix needs no ASTRA
-            matrix = (geometry.beam if geometry.has_rays else geometry).matrix()
-            self._matrices = self._on_device(matrix, transposed(matrix, geometry.size**2))
+            self._matrices = self._with_transpose((geometry.beam if geometry.has_rays else geometry).matrix())
         else:
             stored = (Rows(*(arrays[f"{name}_{part}"] for part in _PARTS)) for name in _MATRICES)
             self._matrices = self._on_device(*stored)
@@ -114,10 +113,12 @@ class Scanner:
         pixels, rays = self.geometry.size**2, len(forward.indptr) - 1
         return _sparse(forward, pixels, self.device), _sparse(transpose, rays, self.device)
 
+    def _with_transpose(self, matrix: Matrix) -> tuple[Tensor, Tensor]:
+        return self._on_device(matrix, transposed(matrix, self.geometry.size**2))
+
     @cached_property
     def _matrices(self) -> tuple[Tensor, Tensor]:
-        matrix = self.geometry.matrix()
-        return self._on_device(matrix, transposed(matrix, self.geometry.size**2))
+        return self._with_transpose(self.geometry.matrix())
 
     @cached_property
     def _fine_matrix(self) -> Tensor:

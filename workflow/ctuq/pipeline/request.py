@@ -91,7 +91,7 @@ def make_request(
     if study.exists() and not study.is_dir():
         raise InputError(f"{study} is a file. Give a folder for the study.")
     stored = StoredStudy.read(study) if (study / "study.json").exists() else None
-    if stored and stored.recalibrated:
+    if stored and stored.derived:
         raise InputError(f"{study} was made by `ctuq calibrate`. Give another folder with --out.")
     place: dict[str, Any] = {"study": study, "cache": study / ".snakemake"}
     if targets and set(targets) <= {"figures", "report"}:

@@ -68,7 +68,7 @@ def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
             raise _refusal(study, f"receipts/{name}.json is missing or damaged")
         return receipt
 
-    if study.recalibrated:
+    if study.derived:
         return [read(site_receipt(method))]
     if not study.settings.specs[method].has_intervals:
         return [read(f"infer/{method}-0")]
@@ -92,7 +92,7 @@ def _check_settings(study: StoredStudy, receipt: Receipt) -> None:
 def _refusal(study: StoredStudy, cause: str) -> InputError:
     if study.pack:
         return InputError(f"{study.pack} is damaged: {cause}. Copy it or pack it again.")
-    command = "ctuq calibrate" if study.recalibrated else "ctuq run"
+    command = "ctuq calibrate" if study.derived else "ctuq run"
     return InputError(
         f"{study.folder} is unfinished or only partly up to date: {cause}. "
         f"Run the `{command}` that made it to its end, or copy the whole study again."

@@ -3,7 +3,6 @@
 It is read by unpacking it into a temporary folder, which is then a study folder like any other.
 """
 
-import hashlib
 import json
 import re
 import tempfile
@@ -12,7 +11,7 @@ import zlib
 from pathlib import Path
 
 from ctuq.errors import InputError
-from ctuq.io.storage import atomic
+from ctuq.io.storage import file_digest
 
 _MANIFEST, _KIND = "pack.json", "a packed ctuq study"
 MOST_BYTES = 2**32
@@ -41,8 +40,8 @@ def write_pack(folder: Path, path: Path) -> None:
             f"The study takes {size / 2**30:.1f} GiB, and a pack at most {MOST_BYTES // 2**30}. "
             "Choose fewer methods with --method."
         )
-    manifest = {"kind": _KIND, "sha256": {name: _digest(file) for name, file in files.items()}}
-    with atomic(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    manifest = {"kind": _KIND, "digests": {name: file_digest(file) for name, file in files.items()}}
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1), zipfile.ZIP_DEFLATED)
         for name, file in files.items():
             archive.writestr(zipfile.ZipInfo(name), file.read_bytes(), zipfile.ZIP_DEFLATED)
@@ -82,16 +81,11 @@ def _unpack(path: Path, folder: Path) -> None:
             raise ValueError(f"it would unpack to more than {MOST_BYTES // 2**30} GiB")
         if any(one.compress_type != zipfile.ZIP_DEFLATED or one.header_offset < 0 for one in members):
             raise ValueError("its list of members is wrong")
-        digests = json.loads(archive.read(_MANIFEST))["sha256"]
+        digests = json.loads(archive.read(_MANIFEST))["digests"]
         if sorted(archive.namelist()) != sorted([_MANIFEST, *digests]):
             raise ValueError("its members are not those that it lists")
         for name in digests:
             if not _MEMBER.fullmatch(name):
                 raise ValueError(f"{name!r} is no file of a study")
-            if _digest(Path(archive.extract(name, folder))) != digests[name]:
+            if file_digest(Path(archive.extract(name, folder))) != digests[name]:
                 raise ValueError(f"{name} has changed")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,7 @@
 """The study folder that `ctuq calibrate` makes: an earlier study's networks, with a new calibration."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,9 +34,9 @@ def seen_slices(study: StoredStudy) -> list[str]:
     split = read_receipt(study.folder, "split")
     if not all((study.folder / name).exists() for name in tables) and (not split or _SLICES in split.outputs):
         tables = [_SLICES]
-    path = study.folder / (SEEN if study.recalibrated else tables[0])
+    path = study.folder / (SEEN if study.derived else tables[0])
     try:
-        if study.recalibrated:
+        if study.derived:
             return read_json(path)
         if split and not all(is_unchanged(study.folder / name, split.outputs[name]) for name in tables):
             raise ValueError("edited")
@@ -47,6 +47,12 @@ def seen_slices(study: StoredStudy) -> list[str]:
             f"{path} is missing or damaged, and tells which patients the networks were trained on. "
             "Copy it from the study."
         ) from error
+
+
+def copy_files(study: StoredStudy, paths: Iterable[str], folder: Path) -> None:
+    for path in paths:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(study.folder / path, folder / path)
 
 
 def copy_networks(
@@ -61,9 +67,7 @@ def copy_networks(
 
     `digests` are those of the study's files when they were loaded, and `tracked` that of a plug-in's.
     """
-    for path in [SCANNER, *study.weights(method)]:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(study.folder / path, folder / path)
+    copy_files(study, [SCANNER, *study.weights(method)], folder)
     write_site_receipt(study, method, settings, tracked, folder, digests)
 
 

@@ -71,7 +71,7 @@ class StoredStudy:
         return self.description["preset"]
 
     @property
-    def recalibrated(self) -> bool:
+    def derived(self) -> bool:
         """Whether `ctuq calibrate` or `ctuq pack` made the folder. Both leave one receipt for each method."""
         return "recalibrated" in self.description or "packed" in self.description
 
@@ -83,9 +83,7 @@ class StoredStudy:
     def calibrated_on_phantoms(self) -> bool:
         if "packed" in self.description:
             return self.description["packed"]["phantoms"]
-        return (
-            not self.recalibrated and self.settings.data.source == "phantoms" and not self.settings.data.path
-        )
+        return not self.derived and self.settings.data.source == "phantoms" and not self.settings.data.path
 
     def choose(self, method: str | None) -> str:
         """The study's own spelling of `method`, or its default."""

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctuq.methods.baselines.regression import Regression, log_deviation
+from ctuq.methods.baselines.regression import Regression
 from ctuq.methods.options import DiffusionOptions
 from ctuq.methods.sampler import Latents, Measurement
-from ctuq.methods.unet import CENTRE, GAIN
+from ctuq.methods.unet import CENTRE, GAIN, within_four
 from ctuq.physics.consistency import gaussian_update
 
 # About how far a truth lies from its FBP, on the [0, 1] scale.
@@ -75,4 +75,4 @@ class Diffusion(Regression):
         # One whole image at a time stays in a CPU's cache.
         parts = images.split(1 if images.is_cpu and not self.training else len(images))
         change, spread = torch.cat([*map(self.network, parts)]).chunk(2, dim=1)
-        return guess + unit * change, log_deviation(spread), unit
+        return guess + unit * change, within_four(spread), unit

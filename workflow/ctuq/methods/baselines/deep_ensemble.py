@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctuq.methods.baselines.regression import ERROR, Regression, error, log_deviation
+from ctuq.methods.baselines.regression import ERROR, Regression, error
 from ctuq.methods.kinds import GaussianSampler
 from ctuq.methods.options import DeepEnsembleOptions
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN
+from ctuq.methods.unet import CENTRE, GAIN, within_four
 
 
 class DeepEnsemble(Regression, GaussianSampler):
@@ -30,4 +30,4 @@ class DeepEnsemble(Regression, GaussianSampler):
 
     def _moments(self, fbp: Tensor) -> tuple[Tensor, Tensor]:
         change, spread = self.network((fbp - CENTRE) * GAIN).chunk(2, dim=1)
-        return fbp + change / GAIN, log_deviation(spread)
+        return fbp + change / GAIN, within_four(spread)

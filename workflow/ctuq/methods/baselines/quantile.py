@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctuq.methods.baselines.regression import ERROR, Regression, error, log_deviation
+from ctuq.methods.baselines.regression import ERROR, Regression, error
 from ctuq.methods.kinds import IntervalMethod
 from ctuq.methods.options import QuantileOptions
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN
+from ctuq.methods.unet import CENTRE, GAIN, within_four
 
 
 class QuantileRegression(Regression, IntervalMethod):
@@ -37,7 +37,7 @@ class QuantileRegression(Regression, IntervalMethod):
         change, down, up = self.network((fbp - CENTRE) * GAIN).chunk(3, dim=1)
         estimate = fbp + change / GAIN
         return (
-            estimate - ERROR * log_deviation(down).exp(),
+            estimate - ERROR * within_four(down).exp(),
             estimate,
-            estimate + ERROR * log_deviation(up).exp(),
+            estimate + ERROR * within_four(up).exp(),
         )

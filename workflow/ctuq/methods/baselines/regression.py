@@ -10,7 +10,7 @@ from ctuq.methods.crops import random_crops
 from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import BaselineOptions
 from ctuq.methods.sampler import Sampler, Step, one_cycle
-from ctuq.methods.unet import Decoder, Encoder, ToPixels, within_four
+from ctuq.methods.unet import Decoder, Encoder, ToPixels
 
 # The size of a typical error on the [0, 1] scale. Losses are in this unit.
 ERROR = 0.01
@@ -69,8 +69,3 @@ class Regression(Sampler):
 def error(estimate: Tensor, truth: Tensor) -> Tensor:
     """In units of ERROR. Truths are cut at 0, so an estimate below 0 is right for air, as for `crps`."""
     return torch.where(truth > 0, estimate - truth, estimate.relu()) / ERROR
-
-
-def log_deviation(output: Tensor) -> Tensor:
-    """From a network's output to the logarithm of a standard deviation over ERROR, within safe limits."""
-    return within_four(output)
