@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ctuq.stats.similarity import ssim
     from ctuq.stats.variance import decompose
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Batch",

@@ -5,6 +5,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent
 # A wheel carries the Snakefile and its files inside the package.
 ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+# The packed studies that come with ctuq.
+SHIPPED = PACKAGE / "shipped"
 PRESETS = ("smoke", "demo", "cpu", "paper", "htc", "compare")
 # A preset that is laid over another, and so may take over a study of that one.
 EXTENDS = {"compare": "cpu"}

@@ -164,7 +164,8 @@ def load_study(path: PathLike) -> Study:
     """Open a finished study, wherever it was made. Raises a ValueError if the folder holds none.
 
     Args:
-        path: A folder from `ctuq run` or `ctuq calibrate`, or a file from `ctuq pack`.
+        path: A folder from `ctuq run` or `ctuq calibrate`, a file from `ctuq pack`, or "chest" for the study
+            that comes with ctuq.
     """
     return Study(path)
 

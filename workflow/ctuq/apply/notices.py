@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ctuq.apply.loaded_method import Method
 from ctuq.io.text import as_text
+from ctuq.layout import SHIPPED
 
 RESEARCH_ONLY = "This is research software. It is not a medical device, and is not for diagnosis."
 
@@ -15,10 +16,11 @@ def whose_calibration(method: Method) -> Iterator[str]:
         who = packed.get("calibrated_on") or (
             "those given to `ctuq calibrate`" if site else "its calibration set"
         )
+        name = study.path.stem if study.path.parent == SHIPPED.resolve() else study.path.name
         yield as_text(
-            f"The calibration is that of the study {study.path.name}, on {method.review['n_units']} "
-            f"{subject}s: {who.rstrip('.')}. To set your own, run `ctuq calibrate STUDY --data YOURS --out "
-            "NEW`, and use NEW as the study."
+            f"The calibration is that of the study {name}, on {method.review['n_units']} {subject}s: "
+            f"{who.rstrip('.')}. To set your own, run `ctuq calibrate STUDY --data YOURS --out NEW`, and use "
+            "NEW as the study."
         )
 
 

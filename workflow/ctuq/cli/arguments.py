@@ -10,7 +10,7 @@ from ctuq.layout import PRESETS, TARGETS
 
 _BOUNDS = ("hoeffding", "hb", "wsr", "crc")
 _CRC = "crc needs the fewest patients, but its promise is weaker: in expectation, with no delta"
-_STUDY = "a finished study's folder, or its file from ctuq pack"
+_STUDY = "chest, which comes with ctuq; or a finished study's folder, or its file from ctuq pack"
 _PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 
 

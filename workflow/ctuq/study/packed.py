@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ctuq.errors import InputError
 from ctuq.io.storage import file_digest
+from ctuq.layout import SHIPPED
 
 _MANIFEST, _KIND = "pack.json", "a packed ctuq study"
 MOST_BYTES = 2**32
@@ -19,6 +20,16 @@ MOST_BYTES = 2**32
 _MEMBER = re.compile(r"([a-z][\w-]*/){0,3}[a-z][\w-]*\.(json|csv|npz|pt)")
 # By a file's size and time. Each folder is removed when Python exits.
 _UNPACKED: dict[tuple[Path, int, int], tempfile.TemporaryDirectory[str]] = {}
+
+
+def shipped(name: Path) -> Path | None:
+    """The pack of this bare `name` that comes with ctuq."""
+    return next((pack for pack in SHIPPED.glob("*.ctuq") if pack.stem == str(name)), None)
+
+
+def located(path: Path) -> Path:
+    """A folder or pack of the user's takes precedence over a shipped study of its name."""
+    return path if path.is_dir() or is_pack(path) else shipped(path) or path
 
 
 def is_pack(path: Path) -> bool:

@@ -9,7 +9,7 @@ from ctuq.io.storage import read_json
 from ctuq.layout import model_folder
 from ctuq.methods.registry import FIRST_ESTIMATE, PREFERRED
 from ctuq.study.migrations import FORMAT, migrate_description
-from ctuq.study.packed import unpacked
+from ctuq.study.packed import located, shipped, unpacked
 from ctuq.study.settings.resolve import validate
 from ctuq.study.settings.schema import Settings
 
@@ -28,8 +28,8 @@ class StoredStudy:
 
     @classmethod
     def read(cls, path: Path) -> "StoredStudy":
-        """Of a folder or a pack."""
-        if not path.is_file():
+        """Of a folder, a pack, or the name of a pack that comes with ctuq."""
+        if not (path := located(path)).is_file():
             return cls._from_folder(path)
         folder = unpacked(path)
         try:
@@ -50,7 +50,9 @@ class StoredStudy:
                 _ = description["preset"], description["preset_settings"]
                 return cls(folder.resolve(), description, validate(description["settings"]))
         except (FileNotFoundError, NotADirectoryError) as error:
-            raise InputError(f"{folder} is not a study folder: it has no study.json.") from error
+            hidden = shipped(folder)
+            hint = f" It hides the study of that name that comes with ctuq: give {hidden}." if hidden else ""
+            raise InputError(f"{folder} is not a study folder: it has no study.json.{hint}") from error
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f" {error}" if isinstance(error, InputError) else ""
             raise InputError(
