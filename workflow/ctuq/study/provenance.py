@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
+from ctuq import __version__
 from ctuq.domains.choice import domain_of
 from ctuq.layout import ROOT
 from ctuq.study.migrations import FORMAT
 from ctuq.study.settings.departures import departures
 
 _PACKAGES = (
-    "ctuq",
     "astra-toolbox",
     "nibabel",
     "numpy",
@@ -48,7 +48,7 @@ def describe(
         "format": FORMAT,
         "preset": preset,
         "commit": _commit(),
-        "packages": {"python": platform.python_version()} | _versions(),
+        "packages": {"python": platform.python_version(), "ctuq": __version__} | _versions(),
         "hardware": f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}",
         "departures": departures(settings) if domain_of(settings).in_sources else [],
         "accepted_models": dict(accepted_models or {}),
