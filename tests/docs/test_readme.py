@@ -3,6 +3,7 @@ import re
 import pandas as pd
 import pytest
 
+import ctuq
 from ctuq.methods.registry import METHODS
 from tests.docs.pages import DOCS
 
@@ -20,6 +21,13 @@ def test_the_results_are_the_reference_runs(method):
     for cell, value in zip(row.split("|")[2:-1], values, strict=True):
         shown, factor = cell.strip(" %HU"), 100 if "%" in cell else 1
         assert shown == ("" if pd.isna(value) else f"{factor * value:.{len(shown.partition('.')[2])}f}")
+
+
+def test_the_figures_of_chest_are_those_in_its_file():
+    own = ctuq.load_study("chest").tables["leaderboard"].set_index("method").loc["crps"]
+    assert f"SSIM of {own.ssim_pred:.3f} with intervals of {own.mean_width_hu:.0f} HU" in README.read_text(
+        "utf-8"
+    )
 
 
 def test_the_results_on_measured_discs_are_their_runs():

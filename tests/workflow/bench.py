@@ -27,9 +27,9 @@ DPS = {"train/dps-0", "infer/dps-0", "score/dps", "calibrate/dps", "detect/dps"}
 TRAININGS = {"train/fbpconvnet-0", "train/dps-0"}
 
 
-def copy_sources(to: Path, source: Path = CHECKOUT) -> Path:
-    """As a fresh checkout: the same bytes, with new modification times."""
-    ignored = shutil.ignore_patterns("__pycache__")
+def copy_sources(to: Path, source: Path = CHECKOUT, shipped: bool = False) -> Path:
+    """As a fresh checkout: the same bytes, with new modification times. The `shipped` study is large."""
+    ignored = shutil.ignore_patterns("__pycache__", *["shipped"] * (not shipped))
     for name in ("workflow", "envs", "profiles"):
         shutil.copytree(source / name, to / name, copy_function=shutil.copy, ignore=ignored)
     for name in ("Snakefile", "config.yaml", "pyproject.toml", "README.md", "LICENSE"):

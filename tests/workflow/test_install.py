@@ -14,8 +14,8 @@ from packaging.requirements import Requirement
 from tests.workflow.bench import CHECKOUT, contents, copy_sources
 
 
-def call(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def call(*command, **where):
+    done = subprocess.run(command, capture_output=True, text=True, **where)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
 
@@ -53,9 +53,20 @@ def check_ranges(wheel):
     ]
 
 
+def check_chest(bench, scan):
+    """The trained study comes along, and works in a folder that holds nothing."""
+    (folder := bench.folder / "anywhere").mkdir()
+    printed = call(
+        *bench.program, "reconstruct", "chest", scan, "--out", "maps", cwd=folder, env=bench.environment
+    )
+    assert "With 95% confidence" in printed
+    assert (folder / "maps" / "series-001" / "upper.nii.gz").is_file()
+    assert (folder / "maps" / "viewer.html").is_file()
+
+
 @pytest.fixture
-def checkout(sources, tmp_path):
-    return copy_sources(tmp_path / "checkout", sources)
+def checkout(tmp_path):
+    return copy_sources(tmp_path / "checkout", shipped=True)
 
 
 def test_a_wheel_gives_the_tables_of_the_checkout_from_nothing(empty, checkout, original, tmp_path):
@@ -67,9 +78,10 @@ def test_a_wheel_gives_the_tables_of_the_checkout_from_nothing(empty, checkout, 
     empty.run()
     assert contents(empty.study / "tables") == contents(original.study / "tables")
     assert (empty.study / "report.html").is_file()
+    check_chest(empty, empty.study / "data" / "phantoms" / "phantom-0000")
 
 
-def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished, checkout):
+def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished, scans, checkout):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for words in (["init"], ["add", "."], ["commit", "--message", "All"]):
         call(*git, *words, cwd=checkout)
@@ -85,3 +97,4 @@ def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished,
         "describe",
     }
     assert json.loads((finished.study / "study.json").read_text())["commit"] == commit
+    check_chest(finished, scans / "phantom-0000")
