@@ -63,7 +63,7 @@ def open_page():
     faults = []
 
     def opened(file: Path, phone: bool = False):
-        size = {"width": 390, "height": 760} if phone else {"width": 1280, "height": 720}
+        size = {"width": 360, "height": 760} if phone else {"width": 1280, "height": 720}
         page = browser.new_page(viewport=size, is_mobile=phone, has_touch=phone, offline=True)
         page.on("pageerror", faults.append)
         page.on("request", lambda asked: asked.url.startswith(("file:", "data:")) or faults.append(asked.url))
