@@ -1,4 +1,4 @@
-"""Whole commands beside the same of the last release, which is taken from this repository's history.
+"""Whole commands beside the same of the first release, which is taken from this repository's history.
 
 For `ctuq reconstruct`, each side has a `cpu` study of generated chests. Their trainings are cut short, since
 the time of sampling does not depend on the weights. The row for training needs the real scans.

@@ -1,7 +1,7 @@
 """What programs can rely on: exports, arguments, flags, settings and table columns.
 
 At a release, `python -m tests.promises.surface STUDY > tests/promises/surface.json` records them, with a
-finished `smoke` study. Only released names are used here, so this runs in any release.
+finished `smoke` study.
 """
 
 import dataclasses
@@ -63,7 +63,9 @@ def surface(folder, scratch):
     np.savez(scratch / "samples.npz", samples=samples, truth=truth)
     _printed("score", scratch / "samples.npz", "--out", scratch / "score", "--no-figures")
     scan = next(folder.glob("data/phantoms/*/*.dcm"))
-    done = study.reconstruct(scan, scratch / "reconstruct")
+    mask = np.zeros((1, *[study.settings["data"]["size"]] * 2), int)
+    mask[0, 28:31, 18:21] = 1
+    done = study.reconstruct(scan, scratch / "reconstruct", mask=mask)
     returned = {
         "Study": study,
         "Reconstruction": done,
@@ -83,7 +85,7 @@ def surface(folder, scratch):
     names |= {f"attributes of {owner}": found for owner, found in members.items()}
     names["keys of calibration_metrics"] = list(ctuq.calibration_metrics(truth[0], truth[1] + 0.1, truth[2]))
     names["maps"] = list(study.reconstruct(scan).maps)
-    for command in ("run", "inspect", "reconstruct", "calibrate", "score"):
+    for command in ("run", "inspect", "reconstruct", "calibrate", "score", "pack"):
         text = _printed(command, "--help")
         choices = [choice for group in re.findall(r"\{([\w,]+)\}", text) for choice in group.split(",")]
         names[f"ctuq {command}"] = sorted({*re.findall(r"(?<![\w-])--?[a-z][\w-]*", text), *choices})

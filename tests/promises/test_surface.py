@@ -33,5 +33,5 @@ def test_every_call_still_binds_with_the_same_defaults(today, function):
 
 
 def test_presets_and_targets_stay():
-    assert set(PRESETS) >= {"smoke", "demo", "cpu", "paper"}
+    assert set(PRESETS) >= {"smoke", "demo", "cpu", "paper", "htc", "compare"}
     assert set(TARGETS) >= {"all", "data", "train", "scores", "tables", "figures", "report"}

@@ -29,10 +29,14 @@ data:
   phantoms: {patients: 42, slices: 1, size: 16}
 scan: {views: 6}
 methods:
+  tv: {enabled: true, weight: 0.001, iterations: 50}
   fbpconvnet: {widths: [4, 4], crop: 16}
   dps: {widths: [4, 4], critic_widths: [4, 4], crop: 16}
   crps: {widths: [4, 4], crop: 16, temperature: 0.9}
   crps_shared: {widths: [4, 4], crop: 16}
+  mc_dropout: &baseline {enabled: true, widths: [4, 4], patch: 2, steps: 40, batch_size: 4, crop: 16}
+  deep_ensemble: *baseline
+  quantile: *baseline
   diffusion: {sampler: "diffusion:Diffusion", width: 4, steps: 40, batch_size: 2, learning_rate: 1.0e-2,
               levels: 3, scale: 0.015}
 shift: {kinds: [metal, views]}

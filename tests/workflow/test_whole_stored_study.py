@@ -10,13 +10,21 @@ import pytest
 
 import ctuq
 from ctuq.cli.main import main
+from ctuq.study.migrations import FORMAT
 from tests.workflow.bench import Bench, contents, copy_sources
 from tests.workflow.store_study import COMMAND, STORED
 
-METHODS = ["fbp", "fbpconvnet", "dps", "crps", "crps_shared", "diffusion"]
+ARCHIVES = sorted(STORED.glob("*.tar.xz"))
+# Running on in the present format is what all other tests of the workflow do.
+earlier_formats = pytest.mark.parametrize(
+    "stored",
+    [path for path in ARCHIVES if path.name != f"format-{FORMAT}.tar.xz"],
+    ids=lambda path: path.name,
+    indirect=True,
+)
 
 
-@pytest.fixture(params=sorted(STORED.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def stored(request, tmp_path, sources, monkeypatch):
     """Runs the command that made the study."""
     with tarfile.open(request.param) as archive:
@@ -31,22 +39,25 @@ def tables(folder):
     return {path.name: pd.read_csv(path) for path in (folder / "tables").glob("*.csv")}
 
 
-def rows_of_the_release(table):
-    """The stored study is older than the bound crc, the procedure lesion and intervals of constant width."""
+def rows_of_the_release(table, stored):
+    """Without the methods, procedures and bounds that are newer than the `stored` table."""
     if "bound" not in table:
         return table
-    table = table[~table["method"].isin(["fbp", "fbpconvnet"])]
-    return table[(table["bound"] != "crc") & (table["procedure"] != "lesion")].reset_index(drop=True)
+    known = [table[key].isin(stored[key]) for key in ("method", "procedure", "bound")]
+    return table[np.all(known, axis=0)].reset_index(drop=True)
 
 
-def check_maps(stored, folder, expected, methods=METHODS):
+def check_maps(stored, folder, expected, left_out=()):
+    methods = {path.stem.partition("-")[2] for path in (stored.folder / "maps").glob(f"{expected}-*")}
     sinogram = np.load(stored.study / "measurements" / "test-0.npy")["sinogram"][0]
     study = ctuq.load_study(stored.folder / folder)
-    assert study.methods == methods
-    for method in methods:
+    assert set(study.methods) == methods - set(left_out)
+    for method in study.methods:
         done = study.reconstruct(sinogram, method=method)
         assert not any("void" in note for note in done.notes)
-        assert any("95% confidence" in note for note in done.notes) == (not method.startswith("fbp"))
+        assert any("95% confidence" in note for note in done.notes) == (
+            method not in ("fbp", "tv", "fbpconvnet")
+        )
         with np.load(stored.folder / "maps" / f"{expected}-{method}.npz") as maps:
             assert done.maps.keys() >= maps.keys()
             for name, values in maps.items():
@@ -56,7 +67,7 @@ def check_maps(stored, folder, expected, methods=METHODS):
 @pytest.mark.parametrize("folder", ["study", "calibrated"])
 def test_its_pack_reconstructs_as_it_did(stored, folder):
     main(["pack", str(stored.folder / folder), "--out", str(stored.folder / "pack")])
-    check_maps(stored, "pack", folder, METHODS[:-1])  # without the plug-in
+    check_maps(stored, "pack", folder, left_out=["diffusion"])  # the plug-in
 
 
 @pytest.mark.parametrize("folder", ["study", "calibrated"])
@@ -82,12 +93,13 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
         ]
     )
     now, then = (tables(one)["rcps.csv"] for one in (new, stored.folder / "calibrated"))
-    now = rows_of_the_release(now)
+    now = rows_of_the_release(now, then)
     columns = then.columns if folder == "study" else then.columns.drop("risk_of_old_rule")
     pd.testing.assert_frame_equal(now[columns], then[columns], rtol=2e-3, atol=1e-3)
     check_maps(stored, "new", "calibrated")
 
 
+@earlier_formats
 def test_it_is_redrawn(stored):
     before = contents(stored.study / "tables")
     figures = {f"draw/{path.stem}" for path in (stored.study / "figures").glob("*.png")}
@@ -104,6 +116,7 @@ def test_a_table_cut_short_is_named_even_without_the_receipts(stored):
     assert "rcps.csv was cut short" in stored.refusal("figures")
 
 
+@earlier_formats
 def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_changed(stored):
     for file, old, new in [
         ("presets/smoke.yaml", "learning_rate: 5.0e-3", "learning_rate: 1.0e-3"),
@@ -123,12 +136,13 @@ def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_c
     assert not (stored.study / "kept").exists()
     assert len(json.loads((stored.study / "study.json").read_text())["accepted_models"]) == 8
     for name in ("ssim.csv", "rcps.csv"):
-        now = rows_of_the_release(tables(stored.study)[name])[before[name].columns]
+        now = rows_of_the_release(tables(stored.study)[name], before[name])[before[name].columns]
         pd.testing.assert_frame_equal(now, before[name], rtol=2e-3, atol=5e-3)
     check_maps(stored, "study", "study")
     assert not stored.run("tables", "--accept-models").jobs
 
 
+@earlier_formats
 def test_its_checkpoints_are_taken_up_and_temperature_and_data_jobs_retrain_nothing(stored):
     weights = stored.study / "models/crps/seed-0/weights.pt"
     before = weights.read_bytes()
