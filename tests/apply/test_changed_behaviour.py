@@ -4,7 +4,6 @@ import html
 import json
 import shutil
 import sys
-import tarfile
 
 import pytest
 import torch.nn.functional as F
@@ -153,8 +152,7 @@ class Plugin:
 
 @pytest.fixture
 def plugin(tmp_path, told, monkeypatch):
-    with tarfile.open(STORED / "format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(STORED / "format-1.tar.xz", tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     sys.modules.pop("diffusion", None)

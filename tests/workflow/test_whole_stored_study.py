@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 
 import numpy as np
 import pandas as pd
@@ -27,8 +26,7 @@ earlier_formats = pytest.mark.parametrize(
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def stored(request, tmp_path, sources, monkeypatch):
     """Runs the command that made the study."""
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     bench = Bench(tmp_path, copy_sources(tmp_path / "checkout", sources), COMMAND[1], COMMAND[2:4], "study")
     bench.variables["PYTHONPATH"] = f"{bench.sources / 'workflow'}:{tmp_path}"
