@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from ctuq.report.nodule_scores import over_inserted
 from ctuq.report.results import Results
 
 UNFOLD = "document.querySelectorAll('details').forEach(one => one.open = true)"
@@ -31,13 +30,13 @@ def test_the_first_screen_has_the_three_answers(page, smoke_study):
     results, answers = Results(smoke_study), page.locator(".answers")
     expect(answers).to_be_in_viewport(ratio=1)
     ssim = results.answers["ssim_pred"].sort_values(ascending=False)
-    best, risks = ssim.index[0], results.guaranteed.set_index("method")["test_risk"]
+    best, risks = ssim.index[0], results.guaranteed.set_index("method")
     for words in [
         f"{len(ssim)} methods rebuilt 6 slices of 6 generated phantoms from 72 simulated X-ray views",
         f"{results.title(best)} comes closest to the truth",
         f"{results.rounded(ssim.iloc[0] - ssim.iloc[1])} above {results.title(ssim.index[1])}",
-        f"Yes Over the image, the intervals of {results.title(best)} miss {risks[best]:.1%}",
-        f"Inside nodules, they miss {over_inserted(results)['miss_rate'][best]:.1%}",
+        f"Yes Over the image, the intervals of {results.title(best)} miss {risks['test_risk'][best]:.1%}",
+        f"Inside inserted nodules, they miss {risks['miss_lesion'][best]:.1%}",
     ]:
         expect(answers).to_contain_text(words)
 

@@ -3,9 +3,13 @@
 import re
 
 import numpy as np
+import pytest
 
-from ctuq.io.tables import select
+from ctuq.io.storage import write_json
+from ctuq.io.tables import select, write_csv
+from ctuq.report.page import render
 from ctuq.report.results import Results
+from tests.report.test_page import small_copy, words
 
 
 def test_every_figure_is_on_disk_and_in_the_page(smoke_study):
@@ -15,6 +19,18 @@ def test_every_figure_is_on_disk_and_in_the_page(smoke_study):
     }
     page = (smoke_study / "report.html").read_text(encoding="utf-8")
     assert sorted(re.findall(r'id="figure-([^"]*)"', page)) == sorted(names)
+
+
+@pytest.mark.parametrize(("by_patient", "by_nodule", "verdict"), [(0.06, 0.12, "Yes"), (0.12, 0.06, "No")])
+def test_the_guarantee_in_nodules_is_judged_by_patient(smoke_study, tmp_path, by_patient, by_nodule, verdict):
+    results = small_copy(smoke_study, tmp_path)
+    results.stored.description["settings"]["rcps"]["procedure"] = "lesion"
+    write_json(tmp_path / "study.json", results.stored.description)
+    write_csv(results.table("rcps").assign(miss_lesion=by_patient), tmp_path / "tables/rcps.csv")
+    write_csv(results.table("nodules").assign(miss_rate=by_nodule), tmp_path / "tables/nodules.csv")
+    text = words(render(Results(tmp_path)))
+    assert f"{verdict} Inside inserted nodules , they miss {by_patient:.1%}." in text
+    assert ("Above 10%:" in text) == (verdict == "No")
 
 
 def test_the_metal_figure_has_a_single_samplers_maps_of_the_same_slice(smoke_study):

@@ -122,8 +122,13 @@ def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(ben
         "a λ set on the other 4 (leave-one-out), and the delivered λ is set on all 5",
         "doi:10.5281/zenodo.8041800, under the licence CC BY 4.0",
         "The organisers' FBP published 0.65 0.61 0.28",
+        "By design Calibrated on the other measured discs",
     ):
         assert stated in page
+    risks = study.tables["htc_risk"].query("calibrated_on == 'simulated' and tested_on == 'measured'")
+    (risk,) = risks.query("procedure == 'additive'")["test_risk"]
+    verdict = "Yes" if risk <= study.settings["rcps"]["epsilon"] else "No"
+    assert f"{verdict} Calibrated on simulated discs , they miss {risk:.1%}" in page
     means = study.tables["htc"].query("method == 'binary'").groupby("arc_degrees")["mcc"].mean()
     assert "Binary this run " + " ".join(f"{mcc:.3f}" for mcc in means[::-1]) in page
     assert not re.search("calibration discs? (so|to)|for calibration|not real scans", page)

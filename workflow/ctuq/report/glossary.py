@@ -15,7 +15,7 @@ _WIDTH = "The mean length of the calibrated intervals. At the same risk, narrowe
 _AUROC = "The chance that a {} slice looks more doubtful than a clean one: 1 is perfect, 0.5 a coin toss."
 _RATIO = "How many times larger the uncertainty is near {} than in the clean slice."
 _CONTRAST = "How much of a nodule's brightness above its surroundings the reconstruction keeps."
-_IN_NODULES = "The share of the inserted nodules' pixels whose true value lies outside their interval."
+_IN_NODULES = "The share of the pixels in inserted nodules whose true value lies outside their interval, "
 _AWAY = "The root-mean-square error in the body, away from {}." + _LOWER
 
 # By heading, without its unit. Headings that need no explanation have "".
@@ -66,14 +66,17 @@ _TERMS = {
     "Additive width": "The same if the intervals need hold only over the image, and not inside nodules.",
     "In body": "The width within the body alone.",
     "Worst block": "The share missed in the square of the image where most is missed.",
-    **dict.fromkeys(["Nodules", "Missed in nodules"], _IN_NODULES),
+    "Nodules": _IN_NODULES + "averaged over patients, as the guarantee is.",
+    "Missed in nodules": _IN_NODULES
+    + "averaged over nodules. So small ones weigh more than in the guarantee.",
     "Recalibrated: missed": "The share missed if the spread is only scaled, with no guarantee.",
     "Recalibrated: width": "The width of those intervals.",
     "Procedure": "How the raw intervals are stretched.",
     "Bound": "The inequality that turns the calibration patients' miss rate into a promise for new ones.",
     "Status": "Whether the calibration patients are enough for that promise.",
     **dict.fromkeys(["Patients", "Discs"], "How many set λ."),
-    "λ": "How far calibration moves each end of an interval outward.",
+    "λ": "How far calibration moves each end of an interval outward: a distance for the additive procedure, "
+    "and a multiple of the pixel's spread for those that scale.",
     "λ from": "The discs on which the intervals were calibrated.",
     "Judged on": "The discs on which their misses were counted.",
     "Kind": "Solid nodules are as dense as soft tissue. Ground-glass ones are a faint haze.",

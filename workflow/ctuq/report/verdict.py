@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import pandas as pd
-
 from ctuq.io.tables import select
-from ctuq.report.nodule_scores import over_inserted
 from ctuq.report.results import Results
 
 
@@ -25,13 +22,9 @@ def lead(results: Results) -> dict[Any, Any] | None:
 
 
 def guarantees(results: Results) -> list[dict[Any, Any]]:
-    """The delivered intervals of each method that has its own, best method first.
-
-    `in_nodules` is the share of the inserted nodules' pixels that they miss, or NaN.
-    """
+    """The rows of tables/rcps for the delivered intervals of each method that has its own, best first."""
     rows = results.guaranteed.set_index("method")
     rows = rows.loc[
         [name for name in ranking(results) if name in rows.index and results.specs[name].has_intervals]
     ]
-    missed = over_inserted(results)["miss_rate"] if results.has_nodules else pd.Series(dtype=float)
-    return rows.assign(in_nodules=missed.reindex(rows.index)).reset_index().to_dict("records")
+    return rows.reset_index().to_dict("records")
