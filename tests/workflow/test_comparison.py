@@ -79,6 +79,13 @@ def test_each_kind_reconstructs_a_scan(study, method, maps):
     assert found.keys() & {"mean", "lower", "upper", "epistemic"} == {"mean", *maps}
 
 
+@pytest.mark.parametrize(("method", "can_flag"), [("deep_ensemble", False), ("range", True)])
+def test_a_sampler_of_one_member_says_that_it_cannot_flag(study, method, can_flag):
+    done = ctuq.load_study(study).reconstruct(study / "data/phantoms/phantom-0000", method=method)
+    assert done.summary["flagged"].notna().tolist() == [can_flag]
+    assert any("No slice can be flagged" in note for note in done.notes) != can_flag
+
+
 @pytest.mark.parametrize(
     ("method", "change", "cure"),
     [("blur", "gives=samples", "gives=image"), ("range", "learns=true", "learns=false")],

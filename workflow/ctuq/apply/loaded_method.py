@@ -77,7 +77,6 @@ class Method:
         if self.spec.has_intervals:
             self.fitted, self.review = (read_json(study.folder / at) for at in study.calibration_files(name))
             self.fit = chosen_fit(self.fitted, settings.rcps.procedure)
-        self.threshold: float | None = self.review.get("threshold")
         self.tracked = tracked_digest(name, self.options)
 
         # Building a network draws its first weights, which must not move a caller's random stream.
@@ -90,6 +89,12 @@ class Method:
             weights = [study.folder / path for path in study.weights(name)]
             models = load_models(name, self.options, weights, device, compiled)
         self._predictor = Predictor.of(models, settings.model_dump(), name)
+        if self.spec.samples and self.samples_shape[0] == 1:
+            self.review |= {
+                "threshold": None,
+                "reason": f"needs members that can disagree, and {name} has one",
+            }
+        self.threshold: float | None = self.review.get("threshold")
 
     @cached_property
     def probe(self) -> Record:
