@@ -34,6 +34,7 @@ def test_it_works_in_any_folder_without_astra_or_snakemake(smoke_study, tmp_path
     assert "The calibration is that of the study chest, on 42 patients: chest CT" in run.stdout
     assert "`ctuq calibrate STUDY" in run.stdout
     assert "measurement was simulated" in run.stdout
+    assert "3000 HU stands for that or more" in run.stdout
 
 
 def test_a_folder_of_its_name_takes_precedence(chest, smoke_study, tmp_path, monkeypatch):

@@ -111,6 +111,18 @@ def test_a_pinned_pixel_is_read_through_zoom_and_slices(page, shown):
     expect(page.locator("#pixel")).to_have_text("Row 29, column 18")
 
 
+def test_a_value_that_is_cut_at_the_top_of_the_range_reads_as_that_or_more(page, shown):
+    maps = {name: shown[2][name][2] for name in ("truth", "lower", "upper")}
+    page.keyboard.press("End")
+    reaches(page, 3)
+    for name, line, first in [("truth", "Truth", "truth"), ("upper", "Interval", "lower")]:
+        pixel = np.unravel_index(maps[name].argmax(), (64, 64))
+        page.evaluate(f"state.maps.{name}[{64 * pixel[0] + pixel[1]}] = 3000; setPixel({[*map(int, pixel)]})")
+        text = listed(page, "#values")[line]
+        assert text.endswith(" HU or more")
+        assert numbers(text) == pytest.approx([3000 if name == first else maps[first][pixel]], abs=0.501)
+
+
 def test_zoom_and_pan_are_the_same_in_both_panels_and_on_the_next_slice(page):
     x, y = on_screen(page, 32, 32)
     if page.viewport_size["width"] < 500:
@@ -235,6 +247,6 @@ def test_a_page_with_too_many_pixels_is_thinned_and_says_so(study, tmp_path, mon
     monkeypatch.setattr(viewer, "MOST_PIXELS", 64 * 64)
     study.reconstruct(measured(study.path)["sinogram"][:4], tmp_path, method="fbp")
     page = (tmp_path / "viewer.html").read_text()
-    assert "one pixel in 2 along each side" in page
+    assert "one pixel in 2 along each side" in page.partition("<header>")[0]
     assert '"side": 32' in page
     assert not re.search(r"https?:|\b(src|href)=|url\(", page)

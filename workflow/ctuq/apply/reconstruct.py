@@ -147,7 +147,11 @@ def _result(
     summary = as_stored(pd.DataFrame(rows).astype(types), method.domain.vocabulary)
     notes = [guarantee(method, [row["other_measurement"] for row in rows]), *cautions(method)]
     if len(inputs.scans):
-        notes.append("Each scan's sparse measurement was simulated, with the scan itself as the truth.")
+        low, high = method.domain.low, f"{method.domain.high:g} {method.domain.unit}"
+        notes.append(
+            "Each scan's sparse measurement was simulated, with the scan itself as the truth. Its values "
+            f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in metal."
+        )
     notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")

@@ -129,6 +129,7 @@ class Viewer:
                 "unit": self._domain.unit,
                 "subject": self._domain.subject.capitalize(),
                 "low": self._domain.low,
+                "high": self._domain.high,
                 "resolution": self._domain.resolution,
                 "decimals": self._domain.decimals,
                 "span": self._domain.span,

@@ -32,13 +32,16 @@ function describePixel({ maps, side, pixel, pinned, draw }) {
   // A dash keeps each line in its place while there is no pixel.
   const line = (name, text) => (maps[name] ? (pixel ? text(at(name)) : "–") : null);
   const spread = (name) => line(name, (value) => amount(value, value < 100 * DATA.resolution ? FINE : DATA.decimals));
+  // Truths and intervals are cut at the top of the range.
+  const isCut = (value) => value > DATA.high - DATA.resolution / 2;
+  const interval = (lower, upper) => (isCut(upper) ? `${amount(lower)} or more` : `${fixed(lower, DATA.decimals)} to ${amount(upper)}`);
   byId("pixel").textContent = pixel
     ? `Row ${pixel[0] * DATA.stride}, column ${pixel[1] * DATA.stride}${pinned ? " (pinned)" : ""}`
     : "Point at a pixel, or tap it";
   fill(byId("values"), {
     Mean: line("mean", amount),
-    Interval: line("lower", (lower) => `${fixed(lower, DATA.decimals)} to ${amount(at("upper"))}`),
-    Truth: line("truth", amount),
+    Interval: line("lower", (lower) => interval(lower, at("upper"))),
+    Truth: line("truth", (truth) => amount(truth) + (isCut(truth) ? " or more" : "")),
     [`Draw ${draw + 1}`]: line(`draw${draw}`, amount),
     "Epistemic SD": spread("epistemic"),
     "Aleatoric SD": spread("aleatoric"),
@@ -58,7 +61,7 @@ function describeSlice(index) {
     RMSE: amount(slice.rmse, FINE),
     "Pixels missed": known(slice.miss_rate, (share) => `${fixed(100 * share, 1)}%`),
     "Mean width": amount(slice.mean_width, FINE),
-    "Peak spread": spread(slice.shift_score),
+    "Smoothed peak spread": spread(slice.shift_score),
     "Flagged above": spread(slice.threshold),
   });
   byId("position").textContent = `Slice ${index + 1} of ${SLICES.length}`;
@@ -69,7 +72,7 @@ function describeSlice(index) {
   byId("why").hidden = !slice.flagged;
   const doubt = DATA.maps.includes("epistemic") ? "the networks disagree by" : "the method is unsure by";
   byId("why").firstChild.textContent =
-    `In the orange ring, at row ${slice.row} and column ${slice.column}, ${doubt} ${spread(slice.shift_score)}. ` +
+    `In the orange ring, around row ${slice.row} and column ${slice.column}, ${doubt} ${spread(slice.shift_score)} on average. ` +
     `On the calibration ${DATA.subject.toLowerCase()}s that rarely passes ${spread(slice.threshold)}. ` +
     "Something there may be unlike the training data, such as metal. Do not rely on this slice's intervals.";
 }

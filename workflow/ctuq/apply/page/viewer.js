@@ -7,7 +7,8 @@ const state = { index: 0, wanted: 0, maps: {}, outlines: {}, side: DATA.side, pi
 let listedSeries = null;
 
 const NAMES = Object.keys(TITLES).filter((name) => DATA.maps.includes(name === "draw" ? "draw0" : name) || name in DATA.tops);
-const SECOND = ["epistemic", "width", "truth", "mean"].find((name) => NAMES.includes(name));
+// A single member has no epistemic spread to show.
+const SECOND = ["epistemic", "width", "truth", "mean"].find((name) => NAMES.includes(name) && DATA.tops[name] !== 0);
 const PANES = [new Pane(byId("left"), NAMES, "mean", redraw), new Pane(byId("right"), NAMES, SECOND, redraw)];
 const view = new View(() => {
   PANES.forEach((pane) => pane.place(view));
