@@ -3,6 +3,7 @@
 It is read by unpacking it into a temporary folder, which is then a study folder like any other.
 """
 
+import atexit
 import json
 import re
 import tempfile
@@ -81,6 +82,7 @@ def unpacked(path: Path) -> Path:
         ) as error:
             folder.cleanup()
             raise InputError(f"{path} is damaged: {str(error)[:200]}. Copy it or pack it again.") from error
+        atexit.register(folder.cleanup)
         _UNPACKED[key] = folder
     return Path(_UNPACKED[key].name)
 
