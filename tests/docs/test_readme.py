@@ -23,6 +23,15 @@ def test_the_results_are_the_reference_runs(method):
         assert shown == ("" if pd.isna(value) else f"{factor * value:.{len(shown.partition('.')[2])}f}")
 
 
+def test_the_figures_under_the_table_are_the_reference_runs():
+    readme = " ".join(README.read_text("utf-8").split())
+    risks = pd.read_csv(REFERENCE / "rcps.csv").query("chosen and procedure == 'lesion'")["miss_lesion"]
+    assert f"no method misses more than {risks.max():.1%} there" in readme
+    scores = pd.read_csv(REFERENCE / "calibration.csv")
+    (own,) = scores.query("method == 'crps' and member == 'ensemble' and region == 'all'").itertuples()
+    assert f"`crps` has {own.mace:.3f}, or {own.mace_interval:.3f} by" in readme
+
+
 def test_the_figures_of_chest_are_those_in_its_file():
     own = ctuq.load_study("chest").tables["leaderboard"].set_index("method").loc["crps"]
     assert f"SSIM of {own.ssim_pred:.3f} with intervals of {own.mean_width_hu:.0f} HU" in README.read_text(
