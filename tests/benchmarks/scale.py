@@ -21,7 +21,7 @@ def _patients(validation: int, calibration: int, test: int, everyone: int) -> li
 
 # Training is cut to a token, and one sampler stands for all: they share every other stage.
 _TOKEN = ["methods.dps={warm_steps: 1, steps: 1}", "methods.fbpconvnet.steps=1"]
-_TOKEN += ["methods.crps.enabled=false", "methods.crps_shared.enabled=false"]
+_TOKEN += ["methods.crps.enabled=false", "methods.crps_shared.enabled=false", "methods.tv.enabled=false"]
 _JOBS = 10
 _GENERATED = ["data.source=phantoms", "compute.require_gpu=false", f"compute.data_jobs={_JOBS}"]
 # One share of the slices at a time, each deleted before the next: together they take about 15 GB.
@@ -43,7 +43,8 @@ def stages(preset: str, runs: list[list[str]], settings: list[str]) -> tuple[int
     with tempfile.TemporaryDirectory() as folder:
         layers = [from_pair(pair) for pair in settings]
         for targets in runs:
-            launch(make_request(preset, Path(folder), layers, targets, False), targets, False, [])
+            request = make_request(preset, preset, Path(folder), layers, targets, accept_models=False)
+            launch(request, targets, dry_run=False, flags=[])
             for path in Path(folder).rglob("*.npy"):
                 path.unlink()
         paths = Path(folder).glob("benchmarks/*/*.tsv")

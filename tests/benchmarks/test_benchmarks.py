@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ctuq.layout import ROOT
-from tests.benchmarks import memory, sampling
+from tests.benchmarks import memory, sampling, scale
 from tests.benchmarks.comparison import Comparison, markdown
 
 
@@ -37,6 +37,13 @@ def test_a_volume_is_inspected_without_holding_it(tmp_path, axes):
         assert slices == count
         peaks.append(peak)
     assert peaks[1] - peaks[0] < 35
+
+
+def test_the_scale_benchmark_sums_each_stages_jobs():
+    slices, stages = scale.stages("smoke", [["data/slices.csv"]], ["compute.data_jobs=2"])
+    assert slices == 64
+    assert stages.loc["index", "jobs"] == 2
+    assert stages.loc["index", "seconds"] > 0
 
 
 def test_the_benchmarks_do_not_need_pytest():
