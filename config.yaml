@@ -165,6 +165,7 @@ rcps:
   fallback_bound: null  # takes its place inside nodules and for what is measured in regions, if too few patients have lungs for it
   procedure: additive  # of the delivered intervals
   procedures: [additive, scaled, krcps, tissue, entrywise, lesion]  # lesion is left out where there are no nodules
+  within: image  # the risk is held over the whole image, air included; body holds it within the body as well
   groups: 8  # the K of krcps, which is a variant of K-RCPS
   blocks: 4  # entrywise controls blocks x blocks regions
 

@@ -28,7 +28,7 @@ def test_a_first_run_says_what_it_does_and_ends_with_the_report(original):
     assert "Training: 1 × dps, 1 × fbpconvnet, on this machine's CPU." in said
     assert (original.study / "headline.txt").read_text().strip() in said
     assert said.endswith(f"Report: {original.study / 'report.html'}\n")
-    assert json.loads((original.study / "study.json").read_text())["format"] == 2
+    assert json.loads((original.study / "study.json").read_text())["format"] == 3
 
 
 def test_a_bad_scan_is_skipped_and_shown_in_the_report(original):

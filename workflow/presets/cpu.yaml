@@ -50,7 +50,7 @@ methods:
     <<: *crps
     batch_size: 8
     temperature: 0.92
-rcps: {bound: wsr, fallback_bound: crc, procedure: lesion}
+rcps: {bound: wsr, fallback_bound: crc, procedure: lesion, within: body}
 compute:
   data_jobs: 2
   inference_jobs: 2

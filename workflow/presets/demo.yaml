@@ -48,7 +48,7 @@ methods:
   crps_shared:
     <<: *crps
     batch_size: 10
-rcps: {bound: wsr}
+rcps: {bound: wsr, fallback_bound: crc, procedure: lesion, within: body}
 comparison: {toolbox_pixels: 4000}
 compute:
   data_jobs: 1

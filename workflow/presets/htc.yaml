@@ -26,7 +26,7 @@ methods:
   fbpconvnet: {enabled: false}
   dps: {enabled: false}
   binary: {enabled: true, steps: 2000}
-rcps: {bound: crc}
+rcps: {bound: crc, within: body}
 shift: {kinds: [], false_alarm: 0.1}
 compute:
   data_jobs: 2

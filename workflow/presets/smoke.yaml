@@ -46,7 +46,7 @@ methods:
   crps_shared:
     <<: *crps
     heads: 2
-rcps: {bound: wsr}
+rcps: {bound: wsr, fallback_bound: crc, procedure: lesion, within: body}
 nodules: {diameters_mm: [12, 18]}  # a pixel spans about 6 mm
 comparison: {toolbox_pixels: 1000}
 compute:

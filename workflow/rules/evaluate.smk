@@ -7,7 +7,7 @@ CALIBRATION_SETTINGS = [
     "seed",
     *(
         "rcps." + key
-        for key in ("epsilon", "delta", "bound", "fallback_bound", "procedures", "groups", "blocks")
+        for key in ("epsilon", "delta", "bound", "fallback_bound", "procedures", "within", "groups", "blocks")
     ),
 ]
 # A λ from measured sinograms is stored with their rays.
@@ -60,7 +60,7 @@ rule calibrate_intervals:
     resources:
         **plan.resources("evaluate"),
     params:
-        job=plan.job("calibrate", *CALIBRATION_SETTINGS),
+        job=plan.job("calibrate", *CALIBRATION_SETTINGS, "scan", "data.size"),
     shell:
         STEP
 

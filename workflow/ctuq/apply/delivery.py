@@ -6,20 +6,22 @@ import numpy as np
 
 from ctuq.apply.inputs import Item
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.measurement_match import other_measurement
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, std_map
+from ctuq.evaluation.scope import Reason, measured_rays
 from ctuq.io.records import Record
 from ctuq.io.text import as_text
 from ctuq.stats.similarity import Reference
 from ctuq.stats.stretch import missed
 
 
-def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def deliver(
+    method: Method, item: Item, record: Record, no_guarantee: Reason | None
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """In the row, what cannot be known is NaN or None."""
     truth, domain = item.measured.get("truth"), method.domain
     maps = {"mean": domain.to_unit(record["mean"])}
-    ssim = mse = miss_rate = width = score = np.nan
+    ssim = mse = miss_rate = width = body_miss_rate = body_width = score = np.nan
     peak: list[Any] = [None, None, np.nan, np.nan]
     if truth is not None:
         (ssim,), (mse,) = Reference(truth).compare(record["mean"][None])
@@ -34,11 +36,18 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
         lower, upper = apply_fit(method.fit, record, domain)
         maps |= {"lower": domain.to_unit(lower), "upper": domain.to_unit(upper)}
         width = (upper - lower).mean() * domain.span
+        # The same two masks as in the study's tables.
+        body_width = _mean_within(upper - lower, domain.foreground(record["mean"])) * domain.span
         if truth is not None:
-            miss_rate = missed(lower, upper, truth).mean()
+            misses = missed(lower, upper, truth)
+            miss_rate, body_miss_rate = misses.mean(), _mean_within(misses, domain.foreground(truth))
     return {name: values.astype(np.float32) for name, values in maps.items()}, {
         "file": as_text(item.file),
         "method": method.name,
+        "guaranteed": no_guarantee is None,
+        "no_guarantee_reason": str(no_guarantee or ""),
+        "body_miss_rate": body_miss_rate,
+        "body_width_hu": body_width,
         "ssim": float(ssim),
         "miss_rate": float(miss_rate),
         "mean_width_hu": float(width),
@@ -50,11 +59,17 @@ def deliver(method: Method, item: Item, record: Record) -> tuple[dict[str, np.nd
         "series": as_text(item.place.series),
         "frame": int(item.frame),
         "z": item.z,
-        "other_measurement": (
-            method.spec.has_intervals
-            and other_measurement(method.fitted, method.scanner, item.scanner, item.measured["sinogram"])
-        )
-        or "",
+        "other_measurement": _other_rays(method, item),
         "folder": "",
         **dict(zip(("peak_row", "peak_column", "peak_x_mm", "peak_y_mm"), peak, strict=True)),
     }
+
+
+def _mean_within(values: np.ndarray, mask: np.ndarray) -> float:
+    return float(values[mask].mean()) if mask.any() else np.nan
+
+
+def _other_rays(method: Method, item: Item) -> str:
+    geometry = item.scanner.geometry
+    rays = measured_rays(geometry.beam if geometry.has_rays else None, item.measured["sinogram"])
+    return rays.describe() if rays and method.scope and not method.scope.has_rays(rays) else ""

@@ -21,6 +21,7 @@ from ctuq.evaluation.predictions import uncertainties_of
 from ctuq.evaluation.probe import agrees, probe_maps
 from ctuq.evaluation.procedures import IntervalFit
 from ctuq.evaluation.region_measures import labels_in, measure_organ, measure_regions
+from ctuq.evaluation.scope import SCOPE, Scope
 from ctuq.evaluation.shifts import IN_BODY, Peak, shift_peak
 from ctuq.io.records import Record
 from ctuq.io.storage import read_json
@@ -30,6 +31,7 @@ from ctuq.methods.devices import choose_device, explain_out_of_memory
 from ctuq.methods.registry import FIRST_ESTIMATE
 from ctuq.physics.scanner import Scanner
 from ctuq.study.code import plugin_code, tracked_digest
+from ctuq.study.earlier_scope import migrate_rules
 from ctuq.study.integrity import verify
 from ctuq.study.receipts import differing
 from ctuq.study.stored import StoredStudy
@@ -62,7 +64,10 @@ def _say_once(notice: str) -> None:
 
 
 class Method:
-    """`fit` gives the delivered intervals, and `threshold` the review flag. Either may be None."""
+    """`fit` gives the delivered intervals, `scope` what they were set on, and `threshold` the review flag.
+
+    Each may be None.
+    """
 
     def __init__(self, study: StoredStudy, name: str) -> None:
         self.study, self.name, self.spec = study, name, study.settings.specs[name]
@@ -74,8 +79,11 @@ class Method:
         self.fitted: dict[str, Any] = {}
         self.review: dict[str, Any] = {}
         self.fit: IntervalFit | None = None
+        self.scope: Scope | None = None
         if self.spec.has_intervals:
-            self.fitted, self.review = (read_json(study.folder / at) for at in study.calibration_files(name))
+            rules, self.review = (read_json(study.folder / at) for at in study.calibration_files(name))
+            self.fitted = migrate_rules(study, rules)
+            self.scope = Scope(**self.fitted[SCOPE])
             self.fit = chosen_fit(self.fitted, settings.rcps.procedure)
         self.tracked = tracked_digest(name, self.options)
 

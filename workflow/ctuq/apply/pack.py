@@ -114,6 +114,8 @@ def _add(method: Method, settings: dict[str, Any], folder: Path) -> None:
     study = method.study
     copy_files(study, [*study.weights(method.name), *study.calibration_files(method.name)], folder)
     if method.spec.has_intervals:
+        # In today's format, since a pack lacks the files from which an earlier one is migrated.
+        write_json(folder / study.calibration_files(method.name)[0], method.fitted)
         # Without its image, which is drawn again.
         np.savez(folder / probe_file(method.name), probe_maps=method.probe_maps)
     write_site_receipt(study, method.name, settings, None, folder)

@@ -1,6 +1,7 @@
 """Set a study's λ and review threshold again on a site's own patients, in a new study folder."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from itertools import groupby, tee
 from pathlib import Path
 from typing import Any, cast
@@ -8,19 +9,19 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from ctuq.apply.conditions import InputConditions
 from ctuq.apply.inputs import Inputs, Item, from_paths
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.measurement_match import measured_rays
 from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
 from ctuq.apply.workers import Task, Workers
 from ctuq.datasets.index import describe_notices
-from ctuq.datasets.measured_record import RECORD, record_beams
 from ctuq.datasets.nodule_slices import with_nodules
 from ctuq.datasets.splits import spread_slices
 from ctuq.errors import InputError
 from ctuq.evaluation.intervals import assess, calibrate, chosen_fit
 from ctuq.evaluation.predictions import uncertainties_of
 from ctuq.evaluation.probe import write_probe
+from ctuq.evaluation.scope import SCOPE, Conditions, Scope, mostly_show_organ
 from ctuq.evaluation.shifts import IN_BODY, review_threshold, shift_peak
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import Record, Records
@@ -28,7 +29,9 @@ from ctuq.io.storage import write_json
 from ctuq.io.tables import stack
 from ctuq.io.text import as_text
 from ctuq.layout import probe_file
+from ctuq.stats.bounds import units_needed
 from ctuq.study.recalibrated import PARTS, Recalibration, copy_networks, seen_slices
+from ctuq.study.settings.resolve import preset_layer
 from ctuq.study.stored import StoredStudy
 
 _FIT = ["procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"]
@@ -38,6 +41,7 @@ _RENAMED = {
     "test_risk": "calibration_risk",
     "mean_width_hu": "calibration_width_hu",
 }
+_IN_BODY = {"body_risk": "calibration_body_risk", "body_width_hu": "calibration_body_width_hu"}
 
 
 def recalibrate(
@@ -79,31 +83,30 @@ def recalibrate(
             workers.predict(method, own, len(chosen), folder=out.scratch)
             for method, own in zip(files, tee(tasks, len(files)), strict=True)
         ]
-        patients, beams = [], []
+        patients, conditions, conditions_of = [], [], InputConditions(first, found)
         # Each step of the streams is one version, with a result for each sampler.
         for _, of_one_slice in groupby(zip(*streams, strict=True), lambda results: results[0].task.item[0]):
             _, item = (versions := list(of_one_slice))[0][0].task.item
             for paths, results in zip(files.values(), zip(*versions, strict=True), strict=True):
                 paths.append([cast(Path, result.path) for result in results])
             patients.append(item.place.patient)
-            if found.sinograms and item.scanner.geometry.has_rays:
-                beams.append(measured_rays(item.scanner, item.measured["sinogram"]))
+            conditions.append(conditions_of(item))
             progress(len(patients), len(chosen))
-        rays = {RECORD: record_beams(beams, any_start=not first.domain.orientation)} if beams else {}
+        scope = _scope(first, chosen, conditions, patients)
+        _without_nodules_if_too_few(settings["rcps"], files[first], patients)
         tables, reviews = {}, {}
         for method, paths in files.items():
             sets = [Records(own) for own in zip(*paths, strict=True)]
             tables[method.name], reviews[method.name] = _fit(
-                method, sets, patients, settings, rays, out.stage
+                method, sets, patients, settings, scope, out.stage
             )
         for method in loaded:
             copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
         prose = first.domain.vocabulary.prose
         left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
         notes = describe_units(scans), found.notes() if found.sinograms else describe_notices(chosen)
-        measurements = [beam.describe() for beam in beams]
         done = Recalibration(
-            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, measurements
+            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, scope
         )
         done.write(study, seen, out.stage)
         out.publish({}, marker="study.json")
@@ -117,6 +120,8 @@ def _new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[s
         raise InputError(f"{plain[0]} has no intervals to calibrate. Choose from {', '.join(samplers)}.")
     for name in set(samplers) - set(kept):
         settings["methods"][name]["enabled"] = False
+    if settings["rcps"]["within"] == "image":  # as in every study of an earlier format
+        settings["rcps"]["within"] = preset_layer(study.preset)["rcps"]["within"]
     for key, value in changes.items():
         settings["rcps" if key in settings["rcps"] else "data"][key] = value
     settings["rcps"]["procedures"] = [settings["rcps"]["procedure"]]
@@ -135,22 +140,44 @@ def _versions(method: Method, inputs: Inputs, item: Item) -> list[Record]:
     return [{**item.measured, "labels": np.zeros_like(changed["labels"])}, changed]
 
 
+def _scope(method: Method, slices: pd.DataFrame, conditions: list[Conditions], patients: list[str]) -> Scope:
+    if conditions[0].measured:
+        return Scope.of_sinograms(conditions, patients, method.domain)
+    shows_organ = mostly_show_organ([one.shows_organ for one in conditions], patients)
+    return Scope.of_simulation(method.study.settings.model_dump(), slices, shows_organ)
+
+
+def _without_nodules_if_too_few(rcps: dict[str, Any], files: list[list[Path]], patients: list[str]) -> None:
+    """Put `scaled` in the place of `lesion` where the patients have no lung, as in scans of the abdomen.
+
+    No loss decides this, so the guarantee holds. `files` are those of each slice's `_versions`.
+    """
+    if rcps["procedure"] != "lesion":
+        return
+    inserted = zip(patients, Records([versions[-1] for versions in files]), strict=True)
+    with_nodules = {patient for patient, record in inserted if record["labels"].any()}
+    bounds = {rcps["bound"], rcps["fallback_bound"] or rcps["bound"]}
+    if len(with_nodules) < min(units_needed(rcps["epsilon"], rcps["delta"], bound) for bound in bounds):
+        rcps |= {"procedure": "scaled", "procedures": ["scaled"]}
+
+
 def _fit(
     method: Method,
     sets: Sequence[Records],
     patients: Sequence[str],
     settings: Mapping[str, Any],
-    rays: Mapping[str, Any],
+    scope: Scope,
     stage: Path,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Write a sampler's λ, review threshold and probe. Return its rows of the table, and the threshold.
 
-    `sets` are of the slices' `_versions`. `rays` is stored with λ, and says for which rays it was set.
+    `sets` are of the slices' `_versions`.
     """
     levels = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
     records, domain = sets[0], method.domain
     levels |= {"seed": settings["seed"], "with_nodules": sets[1] if sets[1:] else None}
-    fitted = calibrate(records, patients, domain=domain, **levels) | {**rays}
+    fitted = calibrate(records, patients, domain=domain, **levels)
+    fitted[SCOPE] = asdict(scope)
     if (fit := chosen_fit(fitted, settings["rcps"]["procedure"])) is None:
         status = next(one["status"] for one in fitted["rules"] if one["chosen"])
         raise InputError(f"The calibration of {method.name} is {status}. Add patients, or raise --epsilon.")
@@ -170,4 +197,5 @@ def _fit(
     )
     # These patients had no part in the first λ, so they do test that one.
     old = assessed(method.fitted | {"rules": [method.fit]})["test_risk"].iloc[0] if method.fit else np.nan
-    return table.assign(risk_of_old_rule=old), review
+    in_body = figures[[*_IN_BODY]].rename(columns=_IN_BODY)
+    return table.assign(risk_of_old_rule=old).join(in_body), review

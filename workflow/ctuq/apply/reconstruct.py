@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from ctuq.apply import draws
+from ctuq.apply.conditions import InputConditions
 from ctuq.apply.delivery import deliver
 from ctuq.apply.given_mask import Labels
-from ctuq.apply.guarantee import guarantee, is_void
+from ctuq.apply.guarantee import guarantee, no_guarantee_reason, why_void, withdrawal
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.notices import RESEARCH_ONLY, cautions, whose_calibration
@@ -22,6 +23,7 @@ from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
 from ctuq.apply.workers import Task, Workers
 from ctuq.datasets.index import describe_notices
+from ctuq.evaluation.scope import SCOPE, Reason
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import Record
 from ctuq.io.tables import as_stored, write_csv
@@ -60,7 +62,9 @@ class _Slices:
 
     def __init__(self, method: Method, inputs: Inputs, labels: Labels | None, progress: Progress) -> None:
         self._method, self._inputs, self._labels, self._progress = method, inputs, labels, progress
+        self._conditions = InputConditions(method, inputs)
         self.rows: list[dict[str, Any]] = []
+        self.reasons: list[Reason | None] = []
         self.regions = None if labels is None else RegionTable(method)
 
     def tasks(self) -> Iterator[Task]:
@@ -73,7 +77,9 @@ class _Slices:
 
     def add(self, item: Item, record: Record, folder: str = "") -> dict[str, np.ndarray]:
         """Returns the slice's maps."""
-        maps, row = deliver(self._method, item, record)
+        conditions = self._conditions(item) if self._method.fit else None
+        self.reasons.append(no_guarantee_reason(self._method, conditions))
+        maps, row = deliver(self._method, item, record, self.reasons[-1])
         if self.regions:
             self.regions.add(record, row, self._inputs.pixel_mm(item))
         self.rows.append(row | {"folder": folder})
@@ -134,9 +140,9 @@ def into_folder(
         write_csv(done.skipped, out.stage / SKIPPED)
         if done.regions is not None:
             write_csv(done.regions, out.stage / REGIONS)
-        warnings = _warnings(method, [row["other_measurement"] for row in slices.rows])
+        warnings = _warnings(method, slices.reasons)
         viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings)
-        out.publish(_facts(method) | {"notes": done.notes}, marker=SUMMARY)
+        out.publish(_facts(method, slices.reasons) | {"notes": done.notes}, marker=SUMMARY)
     return done
 
 
@@ -145,7 +151,7 @@ def _result(
 ) -> Reconstruction:
     rows, types = slices.rows, {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
     summary = as_stored(pd.DataFrame(rows).astype(types), method.domain.vocabulary)
-    notes = [guarantee(method, [row["other_measurement"] for row in rows]), *cautions(method)]
+    notes = [*withdrawal(method, slices.reasons), *guarantee(method, slices.reasons), *cautions(method)]
     if len(inputs.scans):
         low, high = method.domain.low, f"{method.domain.high:g} {method.domain.unit}"
         notes.append(
@@ -165,20 +171,24 @@ def _result(
     return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions)
 
 
-def _warnings(method: Method, others: list[str]) -> list[str]:
+def _warnings(method: Method, reasons: list[Reason | None]) -> list[str]:
     """Those of the notes that must not be overlooked."""
-    void = [guarantee(method, others)] if is_void(method, others) else []
-    return [method.domain.vocabulary.prose(note) for note in (*void, *cautions(method))]
+    return [
+        method.domain.vocabulary.prose(note) for note in (*withdrawal(method, reasons), *cautions(method))
+    ]
 
 
-def _facts(method: Method) -> dict[str, Any]:
+def _facts(method: Method, reasons: list[Reason | None]) -> dict[str, Any]:
+    void = why_void(reasons)
     return {
         "study": as_text(method.study.path.name),
         "method": method.name,
         "study_files": method.files,
-        "void": method.changed,
+        "void": void and method.domain.vocabulary.prose(void),
         "epsilon": method.fitted.get("epsilon"),
-        "delta": delta_of(method.fitted["bound"], method.fitted["delta"]) if method.fitted else None,
+        "delta": delta_of(method.fitted["bound"], method.fitted["delta"]) if not all(reasons) else None,
+        "within": method.fitted.get("within"),
+        "scope": method.fitted.get(SCOPE),
         "rule": method.fit,
         "review": method.review,
     }

@@ -134,10 +134,8 @@ class RegionTable:
     def _void(self, row: Mapping[str, Any]) -> str:
         if not self._method.spec.samples:
             return f"{self._method.name} gives no samples, and so no interval for a region"
-        if self._method.changed:
-            return f"{self._method.name} is not the sampler that was calibrated"
-        if row["other_measurement"]:
-            return "the study was calibrated for another measurement"
+        if not row["guaranteed"]:
+            return row["no_guarantee_reason"].partition(": ")[2]
         return "a slice is flagged for review" if row["flagged"] else ""
 
 

@@ -35,7 +35,8 @@ _FACTS = {
     name: name for name in ("file", "folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")
 }
 _FACTS |= {"patient": "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
-_FACTS |= {"peak_row": "row", "peak_column": "column", "series": "series", "other_measurement": "foreign"}
+_FACTS |= {"peak_row": "row", "peak_column": "column", "series": "series", "no_guarantee_reason": "void"}
+_FACTS |= {"body_miss_rate": "body_miss_rate", "body_width_hu": "body_width"}
 
 
 class Viewer:
@@ -128,6 +129,7 @@ class Viewer:
                 "stepsPerDoubling": _STEPS_PER_DOUBLING,
                 "unit": self._domain.unit,
                 "subject": self._domain.subject.capitalize(),
+                "body": self._domain.vocabulary.prose("body"),
                 "low": self._domain.low,
                 "high": self._domain.high,
                 "resolution": self._domain.resolution,

@@ -105,6 +105,12 @@ def _calibrate(parser: ArgumentParser) -> None:
     change("--epsilon", type=float, help="the share of pixels that intervals may miss")
     change("--delta", type=float, help="the chance that this guarantee fails")
     change("--bound", type=str.lower, choices=_BOUNDS, help=f"the bound on the risk; {_CRC}")
+    change(
+        "--within",
+        type=str.lower,
+        choices=("body", "image"),
+        help="hold the risk within the body as well, or only over the image (default body, but for paper)",
+    )
     change("--slices-per-patient", type=_slice_count, metavar="N", help="a count, or all")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.apply.api import load_study
-from ctuq.apply.measurement_match import in_words, mix_caution
+from ctuq.apply.guarantee import scope_in_words
 from ctuq.apply.notices import RESEARCH_ONLY
 from ctuq.apply.recalibrate import recalibrate
 from ctuq.apply.scoring.score_options import describe_rcps, risk_control_name
@@ -39,18 +39,16 @@ def calibrate(
     if len(done.skipped):
         say(f"Skipped files or slices, which data/skipped.csv lists: {len(done.skipped):,}.")
     for row in delivered:
-        width = rounded(row["calibration_width_hu"], domain.vocabulary.ending)
+        body, width = (
+            f"{rounded(row[f'calibration_{name}'], domain.vocabulary.ending)} {domain.unit}"
+            for name in ("body_width_hu", "width_hu")
+        )
         old = rounded(row["risk_of_old_rule"])
         missed = f" The old ones miss {old} of these patients' pixels." * (row["risk_of_old_rule"] >= 0)
-        say(f"{row['method']}: the new intervals are {width} {domain.unit} wide.{missed}")
+        say(f"{row['method']}: the new intervals are {body} wide in the body, and {width} over all.{missed}")
         if reason := done.reviews[row["method"]]["reason"]:
             say(f"  No slice can be flagged for review: the threshold {reason}.")
-    how = (
-        f"as these were: {in_words(done.measurements)}" if done.measurements else "as the study measures them"
-    )
-    scope = (
-        f"The guarantee now holds for patients like these, measured {how}.{mix_caution(done.measurements)}"
-    )
+    scope = f"The guarantee now holds for patients like these, {scope_in_words(done.scope)}"
     if done.patient_notes:
         scope += " It takes each inferred patient for a different person, and is void if they are not."
-    say("", promise(rcps, domain), scope, RESEARCH_ONLY, "", f"New study: {out}")
+    say("", promise(rcps, domain, [done.scope.size] * 2), scope, RESEARCH_ONLY, "", f"New study: {out}")

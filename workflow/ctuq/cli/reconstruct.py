@@ -23,10 +23,16 @@ def reconstruct(
     if done.resumed:
         say(f"Slices that were already sampled: {done.resumed:,}.")
     width = f"width {{:.{domain.decimals + 1}f}} {domain.unit}"
-    forms = {"ssim": "SSIM {:.4f}", "miss_rate": "miss rate {:.4f}", "mean_width_hu": width}
-    if len(means := summary.groupby("patient")[list(forms)].mean().mean().dropna()):
-        figures = ", ".join(forms[str(name)].format(x) for name, x in means.items())
-        say(f"Mean over {domain.subject}s: {figures}.")
+    lines = {
+        "within the body": {"body_miss_rate": "miss rate {:.4f}", "body_width_hu": width},
+        "over the image": {"ssim": "SSIM {:.4f}", "miss_rate": "miss rate {:.4f}", "mean_width_hu": width},
+    }
+    for where, forms in lines.items():
+        if len(means := summary.groupby("patient")[list(forms)].mean().mean().dropna()):
+            figures = ", ".join(forms[str(name)].format(x) for name, x in means.items())
+            say(domain.vocabulary.prose(f"Mean over patients, {where}: {figures}."))
+    if summary["mean_width_hu"].notna().any():
+        say(f"Slices with the guarantee: {summary['guaranteed'].sum():,} of {len(summary):,}.")
     if summary["flagged"].notna().any():
         say(f"Flagged for review: {summary['flagged'].sum():,} of {len(summary):,}.")
         for row in summary[summary["flagged"]][:_EXAMPLES].itertuples():

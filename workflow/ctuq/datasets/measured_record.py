@@ -1,7 +1,4 @@
-"""Measurements on disk with their own rays, and whether a λ was set for those of another.
-
-A rules file holds `record_beams(...)` under `RECORD`. Without that, its λ is for the study's own simulation.
-"""
+"""Measurements on disk with their own rays, and whether a measurement's rays are among recorded ones."""
 
 import json
 import math
@@ -15,8 +12,6 @@ import numpy as np
 from ctuq.datasets.measured_sampling import along_arc
 from ctuq.io.records import Record, record_writer
 from ctuq.physics.beam import Beam
-
-RECORD = "measurements"
 
 # A scanner repeats its angles, its centre in bins, and its fan's shape to within these.
 _DEGREES, _BINS, _SHARE = 0.2, 0.5, 0.01

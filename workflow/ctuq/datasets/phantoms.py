@@ -1,5 +1,6 @@
 """Generated patients, written as CT files so that they take the same path as real scans."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def write_phantoms(
     """Write `slices(i)` DICOM files for each patient i, as folder/<id>/NNN.dcm. A seed fixes the bytes."""
     for i in range(patients):
         _write_patient(folder, domain, f"phantom-{i:04d}", slices(i), size, seed, texture)
+
+
+def is_phantom(patient: str, series: str) -> bool:
+    """Whether these are ids that `write_phantoms` gives."""
+    return bool(re.fullmatch(r"phantom-\d{4,}", patient)) and series.startswith("2.25.")
 
 
 def _write_patient(

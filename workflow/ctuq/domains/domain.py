@@ -40,6 +40,7 @@ class Lesions:
             that finds room. On a grid `finer` times as fine, it gives what they add to the image, and each
             one's share of each pixel.
         organ: From an (H, W) image to the mask of where they grow, which is called `organ_name`.
+        shows_organ: `shows_organ(image, pixel_mm)` tells that organ from what is merely as dark, such as gas.
         clear_below: A part of the organ that is darker than this holds none.
         visible_contrast: A spot that is this much too bright would be taken for one.
         dark_below: The share of the organ below this value is measured, as the quantity `dark_name`.
@@ -49,6 +50,7 @@ class Lesions:
     draw: Callable[..., tuple[np.ndarray, np.ndarray]]
     organ: Callable[[np.ndarray], np.ndarray]
     organ_name: str
+    shows_organ: Callable[[np.ndarray, float], bool]
     clear_below: float
     visible_contrast: float
     dark_below: float
@@ -140,6 +142,10 @@ class Domain:
     def outside(self) -> int:
         """The label of the pixels that lie in no region."""
         return len(self.regions)
+
+    def shows_organ(self, image: np.ndarray, pixel_mm: float) -> bool:
+        """Whether a slice passes through the organ in which `lesions` grow."""
+        return self.lesions is not None and self.lesions.shows_organ(image, pixel_mm)
 
     def attenuation(self, water_per_mm: float = 0.0192) -> float:
         """The attenuation per mm at the value 1 of the [0, 1] scale. At 0 there is none."""

@@ -22,14 +22,15 @@ _BEFORE_REGIONS = (
     *("procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"),
     *("test_risk_before", "test_risk", "mean_width_hu", "status", "chosen", "n_needed"),
 )
-_AFTER_REGIONS = ("miss_worst_block", "body_width_hu", "uncut_width_hu", "mean_width_before_hu")
+_AFTER_REGIONS = ("miss_worst_block", "body_risk", "body_width_hu", "uncut_width_hu", "mean_width_before_hu")
 
 
 class _Counts:
-    """For one fit: each patient's misses by block and region, and sums of the _WIDTHS."""
+    """For one fit: each patient's misses by block and region and within the body, and sums of the _WIDTHS."""
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         self.misses = np.zeros(shape)
+        self.body_misses = np.zeros(shape[0])
         self.widths = np.zeros((shape[0], len(_WIDTHS)))
 
 
@@ -41,7 +42,7 @@ class Tally:
         self._region_columns = [f"miss_{region}" for region in domain.regions]
         self._rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
         shape = (len(self._rows), fitted["blocks"] ** 2, domain.outside + 1)
-        self._pixels = np.zeros(shape)
+        self._pixels, self._body_pixels = np.zeros(shape), np.zeros(shape[0])
         self._raw = _Counts(shape)
         self._fits = [(fit, _Counts(shape)) for fit in fitted["rules"] if fit["status"] == "ok"]
         self._curves = {
@@ -59,16 +60,19 @@ class Tally:
             return np.bincount(of.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
 
         self._pixels[row] += by_cell(cells)
+        self._body_pixels[row] += prediction.body.sum()
         for fit, counts in [(None, self._raw), *self._fits]:
             amounts = 0.0 if fit is None else prediction.amounts(stand_ins.get(_name(fit), fit))
             uncut = stretch(prediction.lower, prediction.upper, amounts)
             low, high = cut(*uncut, limits)
-            counts.misses[row] += by_cell(cells[missed(low, high, prediction.truth)])
+            misses = missed(low, high, prediction.truth)
+            counts.misses[row] += by_cell(cells[misses])
+            counts.body_misses[row] += np.count_nonzero(misses & prediction.body)
             widths = high - low
             counts.widths[row] += widths.sum(), np.vdot(widths, body), uncut[1].sum() - uncut[0].sum()
-        for procedure, misses in self._curves.items():
+        for procedure, above in self._curves.items():
             lams = np.array(self._fitted["curves"][procedure]["lambda"])
-            misses[row] += LossCurves([prediction.scores(procedure, limits)]).steps_above(lams)[:, 0]
+            above[row] += LossCurves([prediction.scores(procedure, limits)]).steps_above(lams)[:, 0]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {
@@ -140,6 +144,7 @@ class Tally:
         region_rates = mean_share(counts.misses.sum(axis=1), by_region)
         return {
             "test_risk": float(mean_share(counts.misses.sum(axis=(1, 2)), pixels)),
+            "body_risk": float(mean_share(counts.body_misses, self._body_pixels)),
             **dict(zip(_WIDTHS, widths, strict=True)),
             **dict(zip(self._region_columns, region_rates[:-1], strict=True)),
             "miss_worst_block": self._block_rates(counts).max(),

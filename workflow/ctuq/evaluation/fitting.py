@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,10 @@ _SCORES_IN_MEMORY = 2**23
 
 @dataclass(frozen=True)
 class Fitter:
-    """`patients` maps each name to its indices into `records`, in the order in which WSR takes them."""
+    """`patients` maps each name to its indices into `records`, in the order in which WSR takes them.
+
+    With `in_body`, each procedure holds the risk within the body as well. `tissue` does so part by part.
+    """
 
     records: Records
     patients: dict[str, list[int]]
@@ -41,11 +43,13 @@ class Fitter:
     limits: Limits
     seed: int
     domain: Domain
+    in_body: bool = False
 
     def single(self, procedure: str) -> tuple[list[IntervalFit], dict[str, list[float]]]:
         """`additive` or `scaled`: the fits, and the risk and its bounds against λ."""
-        curves = self._curves(list(self.patients), lambda one: one.scores(procedure, self.limits))
-        fits = self._fits({"procedure": procedure}, partial(self._one_lambda, curves))
+        risks = self._risks(list(self.patients), lambda one: one.scores(procedure, self.limits))
+        fits = self._fits({"procedure": procedure}, lambda bound: [shifted(self._largest(risks, bound))])
+        curves = risks[0]
         lams = self._plotted_lambdas(curves, [lam for fit in fits for lam in fit["lambdas"]])
         losses = curves.losses(lams)
         bounds = {bound: upper_bounds(losses, self.delta, bound).tolist() for bound in BOUNDS}
@@ -57,7 +61,7 @@ class Fitter:
         Both risks are then at most ε with probability 1 − δ, for the reason that `_simultaneous` gives.
         A fit's `lesion_bound` is that of the nodules: `fallback`, if too few patients have any for its own.
         """
-        image = self._curves(list(self.patients), lambda one: one.scores(LESION, self.limits))
+        risks = self._risks(list(self.patients), lambda one: one.scores(LESION, self.limits))
         inside = LossCurves()
         for indices in self.patients.values():
             records = (with_nodules[index] for index in indices)
@@ -71,7 +75,7 @@ class Fitter:
         def solve(bound: str) -> list[float]:
             if len(inside) < (needed := units_needed(self.epsilon, self.delta, within[bound])):
                 raise InfeasibleError(len(inside), needed, f"{self._plural} with room for a nodule")
-            return max(self._one_lambda(image, bound), self._one_lambda(inside, within[bound]))
+            return max([shifted(self._largest(risks, bound))], self._one_lambda(inside, within[bound]))
 
         fits = self._fits({"procedure": LESION, "n_units": len(inside)}, solve)
         return [{**fit, "lesion_bound": within[fit["bound"]]} for fit in fits]
@@ -86,10 +90,10 @@ class Fitter:
 
         def solve(bound: str) -> list[float]:
             offsets = trade_off.narrowest(highest_accepted_loss(len(others), self.epsilon, self.delta, bound))
-            curves = self._curves(
+            risks = self._risks(
                 others, lambda one: one.scores("krcps", self.limits) - offsets[one.groups(form)]
             )
-            shift = smallest_lambda(curves, self.epsilon, self.delta, bound)
+            shift = self._largest(risks, bound)
             return [shifted(shift, offset) for offset in offsets]
 
         return self._fits(form, solve)
@@ -114,7 +118,15 @@ class Fitter:
 
     def entrywise(self, blocks: int) -> list[IntervalFit]:
         form = {"procedure": "entrywise", "blocks": blocks}
-        solve = partial(self._simultaneous, self._group_curves(form, blocks**2))
+        groups = self._group_curves(form, blocks**2)
+        if self.in_body:
+            groups.append(self._risks(list(self.patients), lambda one: one.scores("scaled", self.limits))[1])
+
+        def solve(bound: str) -> list[float]:
+            # The body is one more group. It overlaps the blocks, so its λ is a floor under theirs.
+            lams = self._simultaneous(groups, bound)
+            return [max([lam, *lams[blocks**2 :]]) for lam in lams[: blocks**2]]
+
         return self._fits(form, solve)
 
     @property
@@ -123,6 +135,10 @@ class Fitter:
 
     def _one_lambda(self, curves: LossCurves, bound: str) -> list[float]:
         return [shifted(smallest_lambda(curves, self.epsilon, self.delta, bound))]
+
+    def _largest(self, risks: Sequence[LossCurves], bound: str) -> float:
+        """The λ that holds all the `risks` at once, for the reason that `_simultaneous` gives."""
+        return max(smallest_lambda(curves, self.epsilon, self.delta, bound) for curves in risks)
 
     def _simultaneous(self, groups: list[LossCurves], bound: str) -> list[float]:
         """A λ for each of K groups, such that all their risks are at most ε with probability 1 − δ.
@@ -162,11 +178,15 @@ class Fitter:
     def _predictions(self, patient: str) -> Iterator[Prediction]:
         return (Prediction(self.records[index], self.domain) for index in self.patients[patient])
 
-    def _curves(self, patients: Sequence[str], scores: Callable[[Prediction], np.ndarray]) -> LossCurves:
-        units = (
-            np.concatenate([scores(one).ravel() for one in self._predictions(name)]) for name in patients
-        )
-        return LossCurves(units, self._share_kept())
+    def _risks(self, patients: Sequence[str], scores: Callable[[Prediction], np.ndarray]) -> list[LossCurves]:
+        """The losses over the image and, with `in_body`, those within the body."""
+        image, body = (LossCurves(keep=self._share_kept()) for _ in range(2))
+        for name in patients:
+            slices = [(scores(one), one.body if self.in_body else None) for one in self._predictions(name)]
+            image.add(np.concatenate([values for values, _ in slices], axis=None))
+            if self.in_body:
+                body.add(np.concatenate([values[inside] for values, inside in slices]))
+        return [image, body] if self.in_body else [image]
 
     def _share_kept(self) -> float:
         return min(1.0, _SCORES_IN_MEMORY / (len(self.records) * self.records[0]["truth"].size))

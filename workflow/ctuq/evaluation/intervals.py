@@ -33,16 +33,18 @@ def calibrate(
     limits: Limits = (0.0, 1.0),
     with_nodules: Records | None = None,
     fallback_bound: str | None = None,
+    within: str = "image",
 ) -> dict[str, Any]:
     """Fit each of `procedures` under every bound, with the patient as the unit.
 
     `blocks` is the side of entrywise's grid and `groups` is the K of `krcps`. Intervals are cut to `limits`,
     the range of possible truths; pass None if there is none. `with_nodules` holds the same slices with
     nodules in them. Without it, `lesion` is left out, and so is `quantities`: the λ of what is measured.
-    Both take `fallback_bound` where too few of the patients have a nodule for `bound`.
+    Both take `fallback_bound` where too few of the patients have a nodule for `bound`. If `within` is
+    "body", the risk is held within the body as well as over the image.
 
-    The JSON-able result holds `epsilon`, `delta`, `bound`, `blocks`, `limits`, `rules` (a list, where those
-    of `bound` are `chosen`; see `chosen_fit`) and `curves` (the risk and its bounds against λ).
+    The JSON-able result holds `epsilon`, `delta`, `bound`, `within`, `blocks`, `limits`, `rules` (a list,
+    where those of `bound` are `chosen`; see `chosen_fit`) and `curves` (the image's risk against λ).
     """
     check_patients(calibration_records, patients, "calibration")
     check_bound(bound)
@@ -54,7 +56,7 @@ def calibrate(
     if min(blocks, groups) < 1:
         raise InputError(f"blocks and groups must be at least 1, not {blocks} and {groups}.")
     units = units_in_order([str(patient) for patient in patients], seed)
-    fitter = Fitter(calibration_records, units, epsilon, delta, limits, seed, domain)
+    fitter = Fitter(calibration_records, units, epsilon, delta, limits, seed, domain, within == "body")
     fits: list[IntervalFit] = []
     curves = {}
     for procedure in dict.fromkeys(procedures):
@@ -72,6 +74,7 @@ def calibrate(
     levels = {"epsilon": epsilon, "delta": delta, "bound": bound}
     fitted: dict[str, Any] = {
         **levels,
+        "within": within,
         "blocks": blocks,
         "limits": None if limits is None else list(limits),
         "rules": [{**fit, "chosen": fit["bound"] == bound} for fit in fits],

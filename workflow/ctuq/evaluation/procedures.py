@@ -77,6 +77,11 @@ class Prediction:
     def truth(self) -> np.ndarray:
         return self._record["truth"].astype(np.float64)
 
+    @cached_property
+    def body(self) -> np.ndarray:
+        """The truth's, so that a part of the body that the reconstruction has lost still counts."""
+        return self._domain.foreground(self._record["truth"])
+
     def groups(self, fit: IntervalFit) -> np.ndarray | int:
         """Each pixel's index into the fit's `lambdas`; a plain 0 if there is one λ."""
         match fit["procedure"]:

@@ -30,6 +30,11 @@ def study_scanner_arrays(
     return scanner_arrays(geometry_of(size, scan), noise, Simulation(scan["oversample"], arcs))
 
 
+def stated_noise(scan: Mapping[str, Any]) -> tuple[float | None, float | None]:
+    """The SNR in dB of Gaussian noise and the photons a ray of Poisson noise, of which one is None."""
+    return (None, scan["photons"] or _PHOTONS) if scan["noise"] == "poisson" else (scan["snr_db"], None)
+
+
 def half_the_views(scan: Mapping[str, Any]) -> dict[str, Any]:
     """Over the same arc. Of listed angles, every other one in rising order."""
     angles = scan["angles_degrees"]

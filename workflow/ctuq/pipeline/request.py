@@ -25,6 +25,8 @@ VARIABLE = "CTUQ_REQUEST"
 # Where the settings are that decide what a study trains.
 _TRAINING: tuple[str, ...] = ("seed", "data.", "download.archives", "scan.", "methods.", "ensemble.seeds")
 _TRAINING += ("compute.mixed_precision", "compute.data_jobs")
+# With its models, a study keeps the intervals that it delivers.
+_DELIVERY = ("rcps.procedure", "rcps.within", "rcps.fallback_bound")
 
 
 class Request(BaseModel):
@@ -117,10 +119,10 @@ def make_request(
 
 
 def _as_when_trained(preset: Layer, stored: StoredStudy) -> Layer:
-    """`preset`, with the values that it had for `stored` wherever they decide a training."""
+    """`preset`, with the values that it had for `stored` wherever they decide a training or its λ."""
     earlier = stored.description["preset_settings"]
     methods = {name: own | {"enabled": False} for name, own in preset["methods"].items()} | earlier["methods"]
     then = flatten(validate(earlier | {"methods": methods}).model_dump(mode="json"))
-    kept = {key: value for key, value in then.items() if key.startswith(_TRAINING)}
+    kept = {key: value for key, value in then.items() if key.startswith(_TRAINING) or key in _DELIVERY}
     places = {key: value for key, value in flatten(preset).items() if key in ("data.path", "data.splits")}
     return nest(flatten(preset) | kept | places)

@@ -13,6 +13,7 @@ from ctuq.report.results import Results
 _WEAKER = (
     "CRC, conformal risk control, has a weaker promise: in expectation over the calibration set, with no δ."
 )
+_IN_BODY = "The curves are of the whole image. λ holds the body's risk too, so a dot can lie further right."
 
 
 def measured(name: str, results: Results) -> str:
@@ -59,6 +60,8 @@ def measured(name: str, results: Results) -> str:
         f"{results.title(row['method'])} {cell(results, row, *columns)}" for row in rows.to_dict("records")
     ]
     sentence = f"{lead}: {'; '.join(values)}." if values else ""
+    if kind == "risk" and results.settings["rcps"].get("within") == "body":
+        sentence += f" {_IN_BODY}"
     return f"{sentence} {_WEAKER}".lstrip() if _shows_crc(kind, results) else sentence
 
 

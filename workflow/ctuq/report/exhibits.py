@@ -29,7 +29,8 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     source = _METHOD | ({"source": "Source"} if results.domain.in_sources else {})
     risk = {"procedure": "Procedure", "test_risk_before": "Risk before", "test_risk": "Risk after"}
     risk |= {"mean_width_hu": f"Width ({unit})", "body_width_hu": f"In body ({unit})"}
-    misses = {f"miss_{region}": title for region, title in results.domain.regions.items()}
+    misses = {"body_risk": "Body risk"} if "body_risk" in rcps else {}
+    misses |= {f"miss_{region}": title for region, title in results.domain.regions.items()}
     misses |= {"miss_worst_block": "Worst block"} | (
         {"miss_lesion": "Nodules"} if "miss_lesion" in rcps else {}
     )

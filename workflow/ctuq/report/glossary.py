@@ -9,7 +9,8 @@ _LOWER, _HIGHER = " Lower is better.", " Higher is better."
 _SSIM = "Structural similarity between the reconstruction and the truth: 1 if they are the same."
 _MACE = "Mean absolute calibration error: how far the stated probabilities are from how often they come true."
 _RISK = (
-    "The share of a patient's pixels whose true value lies outside their interval, averaged over patients."
+    "The share of all pixels, air included, whose true value lies outside their interval, averaged over "
+    "patients."
 )
 _WIDTH = "The mean length of the calibrated intervals. At the same risk, narrower is better."
 _AUROC = "The chance that a {} slice looks more doubtful than a clean one: 1 is perfect, 0.5 a coin toss."
@@ -64,7 +65,8 @@ _TERMS = {
     "Risk after": "The share that the calibrated intervals miss.",
     **dict.fromkeys(["Width", "Guaranteed width"], _WIDTH),
     "Additive width": "The same if the intervals need hold only over the image, and not inside nodules.",
-    "In body": "The width within the body alone.",
+    "Body risk": "The share of the pixels within the body that the intervals miss, averaged over patients.",
+    **dict.fromkeys(["In body", "Body width"], "The intervals' mean width within the body alone."),
     "Worst block": "The share missed in the square of the image where most is missed.",
     "Nodules": _IN_NODULES + "averaged over patients, as the guarantee is.",
     "Missed in nodules": _IN_NODULES

@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.evaluation.promise import promise
 from ctuq.io.tables import MISSING, select
 from ctuq.physics.scan_settings import describe_grid
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
@@ -24,6 +23,7 @@ def overview(results: Results) -> pd.DataFrame:
     sources = [
         (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": f"RMSE ({unit})"}),
         (results.table("calibration", member=ENSEMBLE, region="body"), {"mace": "Body MACE"}),
+        (results.guaranteed, {"body_risk": "Body risk", "body_width_hu": f"Body width ({unit})"}),
         (results.guaranteed, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
         (metal, {"ratio": "Metal ratio", "auroc": "Metal AUROC"}),
     ]
@@ -34,7 +34,8 @@ def overview(results: Results) -> pd.DataFrame:
     for rows, labels in sources:
         for row in rows.to_dict("records"):
             for name, label in labels.items():
-                table.loc[row["method"], results.prose(label)] = cell(results, row, name)
+                if name in row:
+                    table.loc[row["method"], results.prose(label)] = cell(results, row, name)
     return table.fillna(MISSING)
 
 
@@ -98,13 +99,13 @@ def _notes(results: Results) -> Iterator[str]:
     procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else rcps["procedure"]
     yield "Body MACE: the calibration error within the body; lower is better."
     yield (
-        "Test risk, Width: the share of pixels missed by the calibrated intervals, and their mean width "
-        f"({procedure}, {rcps['bound']} bound)."
+        "Risk and width: the share of pixels missed by the calibrated intervals, and their mean width, "
+        f"within the body and then over the whole image ({procedure}, {rcps['bound']} bound)."
     )
     if results.has_leaderboard:
         yield "A method with one image gets intervals of constant width."
     for status in results.delivered["status"].unique():
-        yield promise(rcps, results.domain) if status == "ok" else f"These intervals are {status}."
+        yield results.promise() if status == "ok" else f"These intervals are {status}."
     if results.measured:
         yield "Each disc's intervals use a lambda set on the others. The delivered one is set on all."
         simulated = select(results.transferred, calibrated_on="simulated")

@@ -9,7 +9,6 @@ import pandas as pd
 from PIL import Image
 
 from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.evaluation.promise import promise
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, draws_of
 from ctuq.physics.scan_settings import describe_scan
@@ -83,7 +82,7 @@ def render(results: Results) -> str:
         diverged=diverged(results),
         skipped=len(skipped),
         infeasible=infeasible(results),
-        promise=lambda **changes: promise(results.rcps | changes, results.domain),
+        promise=results.promise,
         draws=lambda method: draws_of(results.stored.settings.options(method), results.settings["ensemble"]),
         provenance=_provenance(results),
         cheap_forms=_cheap_forms(results),

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.promise import promise
 from ctuq.io.compact_table import Column, CompactTable
 from ctuq.io.tables import select
 from ctuq.report.figures.names import NODULES, SHIFTS
@@ -63,7 +62,7 @@ def _by_title(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _risk(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
     unit, places, rows = results.domain.unit, results.domain.decimals, results.summary("estimates")
-    caption = f"Risk control. {promise(results.rcps, results.domain)}"
+    caption = f"Risk control. {results.promise()}"
     if results.stored.settings.has_toolbox:
         rows = rows.merge(results.table("recalibration"), "left", "method", suffixes=("", "_scaled"))
         caption += " Uncertainty Toolbox's recalibrated variance aims at that rate, without a promise."

@@ -10,6 +10,7 @@ import pandas as pd
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import whole_methods
+from ctuq.evaluation.promise import promise
 from ctuq.io.storage import read_json
 from ctuq.io.tables import read_table, rounded, select
 from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
@@ -99,6 +100,10 @@ class Results:
         return self.settings["rcps"] | next(
             iter(self.delivered.filter(["lesion_bound"]).to_dict("records")), {}
         )
+
+    def promise(self, **changes: Any) -> str:
+        """State the guarantee of the delivered intervals, or of those with these `changes` to `rcps`."""
+        return promise(self.rcps | changes, self.domain, [self.settings["data"]["size"]] * 2)
 
     @property
     def guaranteed(self) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """From what any released format stored to today's form. Nothing on disk is rewritten by reading it.
 
 Format 2 added a probe to each calibration, and digests of the results to summary/facts.json. It decides
-retraining by a method's version, where format 1 had digests of ctuq's code.
+retraining by a method's version, where format 1 had digests of ctuq's code. Format 3 records what each
+λ was set on, which earlier_scope.py works out for the earlier ones.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ from typing import Any
 
 from ctuq.methods.registry import METHODS
 
-FORMAT = 2
+FORMAT = 3
 
 
 def migrate_description(stored: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pandas as pd
 from ctuq.datasets.index_table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
+from ctuq.evaluation.scope import Scope
 from ctuq.io.storage import file_digest, is_unchanged, read_json, write_json
 from ctuq.io.tables import write_csv, write_table
 from ctuq.io.text import as_text
@@ -97,7 +98,7 @@ def write_site_receipt(
 class Recalibration:
     """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients.
 
-    `measurements` describe the sinograms that were given. There are none if scans were.
+    `scope` is what the new λ was set on.
     """
 
     rcps: pd.DataFrame
@@ -108,7 +109,7 @@ class Recalibration:
     skipped: pd.DataFrame
     patient_notes: list[str]
     scan_notices: list[str]
-    measurements: list[str]
+    scope: Scope
 
     def write(self, study: StoredStudy, seen: list[str], folder: Path) -> None:
         """In study.json, what describes the training of `study` stays, and the rest is new."""

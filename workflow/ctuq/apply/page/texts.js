@@ -5,6 +5,7 @@ const FINE = DATA.decimals + 1;
 const fixed = (value, digits) => (Number(value.toFixed(digits)) + 0).toFixed(digits).replace("-", "−");
 const known = (value, text) => (value === null || value === undefined ? null : text(value));
 const amount = (value, digits = DATA.decimals) => known(value, () => `${fixed(value, digits)} ${DATA.unit}`);
+const percent = (share) => known(share, () => `${fixed(100 * share, 1)}%`);
 const seriesOf = (one) => JSON.stringify([one.subject ?? one.patient, one.series]);
 
 // A title, a unit, a factor and the decimal places, by the start of a quantity's name in regions.csv.
@@ -57,17 +58,20 @@ function describeSlice(index) {
     [DATA.subject]: slice.subject,
     "Maps in": slice.folder,
     Position: known(slice.z, (z) => `${fixed(z, 1)} mm`),
+    Guarantee: slice.void ? `none (${slice.void})` : "applies",
+    [`Missed in the ${DATA.body}`]: percent(slice.body_miss_rate),
+    [`Width in the ${DATA.body}`]: amount(slice.body_width, FINE),
+    "Missed, all pixels": percent(slice.miss_rate),
+    "Width, all pixels": amount(slice.mean_width, FINE),
     SSIM: known(slice.ssim, (ssim) => fixed(ssim, 4)),
     RMSE: amount(slice.rmse, FINE),
-    "Pixels missed": known(slice.miss_rate, (share) => `${fixed(100 * share, 1)}%`),
-    "Mean width": amount(slice.mean_width, FINE),
     "Smoothed peak spread": spread(slice.shift_score),
     "Flagged above": spread(slice.threshold),
   });
   byId("position").textContent = `Slice ${index + 1} of ${SLICES.length}`;
   const flag = { true: "Flagged for review", false: "Not flagged", null: "" }[slice.flagged];
-  byId("flag").textContent = slice.foreign ? `No guarantee${slice.flagged ? ", and flagged" : ""}` : flag;
-  byId("flag").classList.toggle("raised", Boolean(slice.flagged || slice.foreign));
+  byId("flag").textContent = slice.void ? `No guarantee${slice.flagged ? ", and flagged" : ""}` : flag;
+  byId("flag").classList.toggle("raised", Boolean(slice.flagged || slice.void));
   document.body.classList.toggle("is-flagged", slice.flagged === true);
   byId("why").hidden = !slice.flagged;
   const doubt = DATA.maps.includes("epistemic") ? "the networks disagree by" : "the method is unsure by";

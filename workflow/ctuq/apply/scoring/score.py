@@ -55,7 +55,7 @@ def score_samples(
         if "rcps" in tables and len(
             select(tables["rcps"], procedure=options.procedure, chosen=True, status="ok")
         ):
-            notes.append(promise(asdict(options), domain))
+            notes.append(promise(asdict(options) | {"within": "image"}, domain, samples.shape[2:]))
         settings = asdict(options) | {
             "alpha": alpha,
             "range": (scale.low, scale.high),

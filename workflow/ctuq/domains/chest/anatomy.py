@@ -9,6 +9,8 @@ from scipy import ndimage
 from ctuq.domains.chest.units import to_hu
 
 _SMALLEST_LUNG_MM2 = 1000  # above a windpipe's cross-section
+# Lung is denser than gas even this far from its border, over at least this area.
+_GAS_HU, _DEPTH_MM, _PARENCHYMA_MM2 = -930, 7, 300
 
 
 def disc(shape: tuple[int, ...], centre: np.ndarray, radius: float) -> np.ndarray:
@@ -38,6 +40,14 @@ def _lungs_in(body: np.ndarray, image: np.ndarray, pixel_mm: float) -> np.ndarra
     labels, _ = ndimage.label(body & (to_hu(image) < -500))
     large = np.bincount(labels.ravel()) * pixel_mm**2 >= _SMALLEST_LUNG_MM2
     return large[labels] & (labels > 0) & ~body.all()
+
+
+def shows_lung(image: np.ndarray, pixel_mm: float) -> bool:
+    """Whether the slice passes through lung. Gas in the bowel, a sinus or the windpipe does not count."""
+    body, smooth_hu = trunk(image, pixel_mm), ndimage.gaussian_filter(to_hu(image), 2 / pixel_mm)
+    deep = ndimage.distance_transform_edt(body & (smooth_hu < -500)) * pixel_mm > _DEPTH_MM
+    parenchyma_mm2 = np.count_nonzero(deep & (smooth_hu > _GAS_HU)) * pixel_mm**2
+    return bool(parenchyma_mm2 >= _PARENCHYMA_MM2 and not body.all())
 
 
 def find_spine(image: np.ndarray, pixel_mm: float) -> np.ndarray:

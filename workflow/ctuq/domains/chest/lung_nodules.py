@@ -24,6 +24,12 @@ def _lungs(image: np.ndarray) -> np.ndarray:
     return find_lungs(image, 360 / len(image))
 
 
+def _shows_lung(image: np.ndarray, pixel_mm: float) -> bool:
+    from ctuq.domains.chest.anatomy import shows_lung
+
+    return shows_lung(image, pixel_mm)
+
+
 def _draw(
     image: np.ndarray,
     pixel_mm: float,
@@ -79,6 +85,7 @@ NODULES = Lesions(
     draw=_draw,
     organ=_lungs,
     organ_name="lungs",
+    shows_organ=_shows_lung,
     clear_below=_CLEAR_HU,
     # Half the contrast of a ground-glass nodule against lung of -850 HU.
     visible_contrast=150.0,

@@ -1,10 +1,16 @@
 """Set a sampler's intervals on the calibration patients, and judge them on the test patients."""
 
+from dataclasses import asdict
+
+import pandas as pd
+
 from ctuq.datasets.index_table import read_index
-from ctuq.datasets.measured_record import RECORD, read_measured, record_beams
+from ctuq.datasets.measured_record import read_measured
 from ctuq.domains.choice import domain_of
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import assess, calibrate, lesion_risks
 from ctuq.evaluation.leave_one_out import assess_left_out
+from ctuq.evaluation.scope import SCOPE, Conditions, Scope, mostly_show_organ, pixel_sizes_mm
 from ctuq.io.records import Records
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
@@ -14,10 +20,8 @@ from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    patients = {
-        split: read_index(job.input(f"{split}_slices"))["patient"].tolist()
-        for split in ("calibration", "test")
-    }
+    slices = {split: read_index(job.input(f"{split}_slices")) for split in ("calibration", "test")}
+    patients = {split: rows["patient"].tolist() for split, rows in slices.items()}
     domain, seed, rcps = domain_of(job.settings), job.settings["seed"], job.settings["rcps"]
     nodules = {split: Records(job.inputs[name]) for split, name in NODULE_SETS.items() if name in job.inputs}
     calibration = Records(job.inputs["calibration"])
@@ -35,13 +39,28 @@ def run(job: Job) -> None:
     )
     test = Records(job.inputs["test"]), patients["test"], domain
     if "rays" in job.inputs:  # the measured discs are too few to divide
-        beams = [read_measured(record)[0] for record in Records(job.inputs["rays"])]
-        fitted[RECORD] = record_beams(beams, any_start=not domain.orientation)
+        fitted[SCOPE] = asdict(_measured_scope(job, patients["calibration"], domain))
         tables = assess_left_out(*test, seed, **rcps)
     else:
+        fitted[SCOPE] = asdict(_simulated_scope(job, slices["calibration"], calibration, domain))
         tables = assess(fitted, *test)
     if nodules:
         tables["rcps"]["miss_lesion"] = lesion_risks(fitted, nodules["test"], patients["test"], domain)
     write_json(job.output("rules"), fitted)
     for name, table in tables.items():
         write_csv(table, job.output(name), domain.vocabulary)
+
+
+def _measured_scope(job: Job, patients: list[str], domain: Domain) -> Scope:
+    pixel_mm = job.settings["scan"]["field_mm"] / job.settings["data"]["size"]
+    conditions = [
+        Conditions.of_sinogram(record["sinogram"], beam, pixel_mm, shows_organ=False)
+        for beam, record in map(read_measured, Records(job.inputs["rays"]))
+    ]
+    return Scope.of_sinograms(conditions, patients, domain)
+
+
+def _simulated_scope(job: Job, slices: pd.DataFrame, records: Records, domain: Domain) -> Scope:
+    images = zip(records, pixel_sizes_mm(slices, job.settings["data"]["size"]), strict=True)
+    shown = [domain.shows_organ(record["truth"], pixel_mm) for record, pixel_mm in images]
+    return Scope.of_simulation(job.settings, slices, mostly_show_organ(shown, slices["patient"].tolist()))

@@ -15,7 +15,7 @@ _PAPER: dict[str, dict[str, Any]] = {
     | dict.fromkeys(["source_mm", "detector_mm", "angles_degrees", "bins", "bin_mm", "centre_bin"])
     | dict.fromkeys(["photons", "arcs_degrees"]),
     "ensemble": {"samples": 128},
-    "rcps": {"epsilon": 0.1, "delta": 0.05, "bound": "hoeffding", "procedure": "additive"},
+    "rcps": {"epsilon": 0.1, "delta": 0.05, "bound": "hoeffding", "procedure": "additive", "within": "image"},
     "methods.fbpconvnet": {"enabled": True, "widths": [64, 128, 256, 512, 1024], "patch": 1, "crop": None}
     | {"epochs": 50, "steps": None, "batch_size": 16, "learning_rate": 1e-4, "weight_decay": 1e-4}
     | {"decay_rate": False, "zero_start": False},

@@ -170,6 +170,7 @@ class Rcps(Section):
     fallback_bound: Bound | None = None
     procedure: Procedure
     procedures: Annotated[list[Procedure], Field(min_length=1), Distinct]
+    within: Annotated[Literal["image", "body"], AnyCase] = "image"
     groups: Annotated[int, Field(ge=1, le=64)]
     blocks: Annotated[int, Field(ge=1, le=64)]
 

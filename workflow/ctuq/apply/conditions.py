@@ -1,0 +1,59 @@
+"""The `Conditions` of each slice of a user's input, which decide whether a calibration covers it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from ctuq.apply.inputs import Inputs, Item
+from ctuq.apply.loaded_method import Method
+from ctuq.datasets.phantoms import is_phantom
+from ctuq.datasets.slices import read_slices
+from ctuq.evaluation.scope import Conditions, measured_rays
+from ctuq.io.scans.frames import Slice
+from ctuq.physics.scan_settings import stated_noise
+
+
+class InputConditions:
+    """Call it with one of the items of `inputs`, as `method` takes them."""
+
+    def __init__(self, method: Method, inputs: Inputs) -> None:
+        self._method, self._inputs = method, inputs
+        self._shows_organ = cache(self._series_shows_organ)
+
+    def __call__(self, item: Item) -> Conditions:
+        settings, geometry, place = self._method.study.settings, item.scanner.geometry, item.place
+        beam, sinogram = geometry.beam if geometry.has_rays else None, item.measured["sinogram"]
+        pixel_mm = self._inputs.pixel_mm(item) or settings.nominal_pixel_mm
+        if item.file in self._inputs.sinograms:
+            return Conditions.of_sinogram(sinogram, beam, pixel_mm, self._shows_organ(item.file))
+        snr_db, photons = stated_noise(dict(settings.scan))
+        return Conditions(
+            measured=False,
+            rays=measured_rays(beam, sinogram),
+            snr_db=snr_db,
+            photons=photons,
+            size=geometry.size,
+            pixel_mm=pixel_mm,
+            shows_organ=self._shows_organ((place.patient, place.series)),
+            generated=is_phantom(place.patient, place.series),
+        )
+
+    def _series_shows_organ(self, series: str | tuple[str, str]) -> bool:
+        domain = self._method.domain
+        slices = self._slices(series) if domain.lesions else ()
+        return any(domain.shows_organ(one.image, one.pixel_mm) for one in slices)
+
+    def _slices(self, series: str | tuple[str, str]) -> Iterator[Slice]:
+        """Yield the FBPs of a file of sinograms, or the slices of a scan's (patient, series)."""
+        method, inputs = self._method, self._inputs
+        if isinstance(series, str):
+            sinograms, nominal_mm = inputs.sinograms[series], method.study.settings.nominal_pixel_mm
+            for _, place, _ in sinograms.read(series):
+                yield place if sinograms.has_spacing else replace(place, pixel_mm=nominal_mm)
+            return
+        rows = inputs.scans[(inputs.scans["patient"] == series[0]) & (inputs.scans["series"] == series[1])]
+        # From the middle on, where a chest scan shows lung at once.
+        rows = rows.iloc[np.roll(np.arange(len(rows)), -(len(rows) // 2))]
+        yield from read_slices(inputs.root, rows, method.scanner.geometry.size, method.domain)
