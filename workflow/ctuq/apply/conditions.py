@@ -27,7 +27,8 @@ class InputConditions:
         beam, sinogram = geometry.beam if geometry.has_rays else None, item.measured["sinogram"]
         pixel_mm = self._inputs.pixel_mm(item) or settings.nominal_pixel_mm
         if item.file in self._inputs.sinograms:
-            return Conditions.of_sinogram(sinogram, beam, pixel_mm, self._shows_organ(item.file))
+            shows_organ = self._shows_organ(item.file)
+            return Conditions.of_sinogram(sinogram, beam, pixel_mm, shows_organ, self._method.domain)
         snr_db, photons = stated_noise(dict(settings.scan))
         return Conditions(
             measured=False,

@@ -43,9 +43,9 @@ def withdrawal(method: Method, reasons: Sequence[Reason | None]) -> list[str]:
         return []
     codes = {reason.code for reason in reasons if reason}
     which = "There is no guarantee" if all(reasons) else "Some slices have no guarantee"
-    return [
-        f"{'The guarantee is void' if 'changed' in codes else which} ({void}). {_cure(method, codes)}".rstrip()
-    ]
+    if "changed" in codes:
+        which = "The guarantee is void"
+    return [f"{which} ({void}). {_cure(method, codes)}".rstrip()]
 
 
 def guarantee(method: Method, reasons: Sequence[Reason | None]) -> list[str]:

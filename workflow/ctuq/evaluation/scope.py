@@ -11,19 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.measured_record import is_recorded, record_beams, recorded_beams
+from ctuq.datasets.measured_record import is_recorded, read_measured, record_beams, recorded_beams
 from ctuq.datasets.phantoms import is_phantom
+from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
+from ctuq.io.records import Records
 from ctuq.physics.angles import middle_views
 from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import geometry_of
+from ctuq.physics.noise_floor import estimate_noise
 from ctuq.physics.scan_settings import stated_noise
-from ctuq.physics.snr import estimate_snr_db
 
 SCOPE = "scope"
 
 # One new patient in twenty lies outside the range of forty others, so each range has a margin.
-_SNR_MARGIN_DB, _PIXEL_MARGIN = 3.0, 1.1
+_NOISE_MARGIN_DB, _PIXEL_MARGIN = 2.5, 1.1
 # A calibration is one of chests if this share of its patients show lung. Many chest slices pass below it.
 _WITH_ORGAN = 0.25
 
@@ -45,8 +47,9 @@ class Conditions:
     Attributes:
         measured: Whether the user gave its sinogram. Otherwise ctuq simulated that from an image.
         rays: Its measured views. None in a study that denoises images.
-        snr_db: Estimated from a measured sinogram, and stated for simulated Gaussian noise.
-        photons: For each ray, of simulated Poisson noise.
+        snr_db: Of the noise against the readings.
+        photons: The count of a ray through air that has this noise. A simulation states this or the SNR.
+            A measured sinogram gives an estimate of both, since its scanner may hold either fixed.
         size: The pixels a side of the reconstruction, which are `pixel_mm` wide.
         shows_organ: Whether any slice of its series shows the domain's organ: for a chest, lung.
         generated: Whether it is one of ctuq's phantoms.
@@ -65,11 +68,13 @@ class Conditions:
 
     @classmethod
     def of_sinogram(
-        cls, sinogram: np.ndarray, beam: Beam | None, pixel_mm: float, shows_organ: bool
+        cls, sinogram: np.ndarray, beam: Beam | None, pixel_mm: float, shows_organ: bool, domain: Domain
     ) -> "Conditions":
         """Describe a measured `sinogram` of `beam`. Without a beam it is a noisy image."""
         size, rays = beam.size if beam else len(sinogram), measured_rays(beam, sinogram)
-        return cls(True, rays, estimate_snr_db(sinogram), None, size, pixel_mm, shows_organ)
+        sigma, snr_db = estimate_noise(sinogram)
+        photons = (sigma * domain.attenuation() * pixel_mm) ** -2
+        return cls(True, rays, snr_db, photons, size, pixel_mm, shows_organ)
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Scope:
     measured: bool
     rays: Mapping[str, Any] | None
     snr_db: Sequence[float] | None
-    photons: float | None
+    photons: Sequence[float] | None
     size: int
     pixel_mm: Sequence[float]
     shows_organ: bool
@@ -95,12 +100,22 @@ class Scope:
             measured=True,
             rays=record_beams(beams, any_start=not domain.orientation) if beams else None,
             snr_db=_range(one.snr_db for one in slices if one.snr_db is not None),
-            photons=None,
+            photons=_range(one.photons for one in slices if one.photons is not None),
             size=slices[0].size,
             pixel_mm=_range(one.pixel_mm for one in slices),
             shows_organ=mostly_show_organ([one.shows_organ for one in slices], patients),
             generated=False,
         )
+
+    @classmethod
+    def of_stored_sinograms(cls, settings: Mapping[str, Any], records: Records) -> "Scope":
+        """Describe a study's own measured objects, one in each of the `records` of `write_measured`."""
+        pixel_mm, domain = settings["scan"]["field_mm"] / settings["data"]["size"], domain_of(settings)
+        slices = [
+            Conditions.of_sinogram(one["sinogram"], beam, pixel_mm, False, domain)
+            for beam, one in map(read_measured, records)
+        ]
+        return cls.of_sinograms(slices, [*map(str, range(len(slices)))], domain)
 
     @classmethod
     def of_simulation(cls, settings: Mapping[str, Any], slices: pd.DataFrame, shows_organ: bool) -> "Scope":
@@ -111,7 +126,7 @@ class Scope:
             measured=False,
             rays=_simulated_rays(size, scan),
             snr_db=None if snr_db is None else [snr_db, snr_db],
-            photons=photons,
+            photons=None if photons is None else [photons, photons],
             size=size,
             pixel_mm=_range(pixel_sizes_mm(slices, size)),
             shows_organ=shows_organ,
@@ -154,27 +169,27 @@ class Scope:
     def describe(self) -> str:
         """Name the acquisition, as in "simulated scans (72 views ...; ...)"."""
         parts = [self._geometries] if self.rays else []
-        parts += [self._noise, f"a field of view of {self._fields}"]
+        parts += [_noise(self.snr_db, self.photons), f"a field of view of {self._fields}"]
         return f"{'measured sinograms' if self.measured else 'simulated scans'} ({'; '.join(parts)})"
 
     def _other_noise(self, one: Conditions) -> Reason | None:
-        if self.snr_db and one.snr_db is not None:
-            alike = self.snr_db[0] - _SNR_MARGIN_DB <= one.snr_db <= self.snr_db[1] + _SNR_MARGIN_DB
-        else:
-            alike = self.photons is not None and one.photons == self.photons
-        own = f"{one.photons:,.0f} photons a ray" if one.photons else f"an SNR of {one.snr_db:.0f} dB"
-        return None if alike else Reason("noise", f"it has {own}, and lambda was set on {self._noise}")
+        outside = [
+            own is None or not ends[0] - _NOISE_MARGIN_DB <= own <= ends[1] + _NOISE_MARGIN_DB
+            for own, ends in [
+                (one.snr_db, self.snr_db),
+                (one.photons and 10 * np.log10(one.photons), self.photons and [*10 * np.log10(self.photons)]),
+            ]
+            if ends
+        ]
+        if outside and not any(outside):
+            return None
+        own = _noise(None if one.snr_db is None else [one.snr_db], [one.photons] if one.photons else None)
+        return Reason("noise", f"it has {own}, and lambda was set on {_noise(self.snr_db, self.photons)}")
 
     @property
     def _geometries(self) -> str:
         first, *others = self.geometries
         return f"{first}, and {len(others)} other geometr{'ies' if others[1:] else 'y'}" if others else first
-
-    @property
-    def _noise(self) -> str:
-        if self.snr_db:
-            return f"an SNR of {_between(self.snr_db, '.0f')} dB"
-        return f"{self.photons:,.0f} photons a ray" if self.photons else "a noise level that was not recorded"
 
     @property
     def _fields(self) -> str:
@@ -208,6 +223,12 @@ def _simulated_rays(size: int, scan: Mapping[str, Any]) -> dict[str, Any] | None
 def _range(values: Iterable[float]) -> list[float]:
     ordered = sorted(map(float, values))
     return [ordered[0], ordered[-1]]
+
+
+def _noise(snr_db: Sequence[float] | None, photons: Sequence[float] | None) -> str:
+    parts = [f"an SNR of {_between(snr_db, '.0f')} dB"] if snr_db else []
+    parts += [f"the noise of {_between(photons, '.2g')} photons a ray"] if photons else []
+    return " with ".join(parts) or "a noise level that was not recorded"
 
 
 def _between(ends: Sequence[float], form: str) -> str:

@@ -5,12 +5,11 @@ from dataclasses import asdict
 import pandas as pd
 
 from ctuq.datasets.index_table import read_index
-from ctuq.datasets.measured_record import read_measured
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import assess, calibrate, lesion_risks
 from ctuq.evaluation.leave_one_out import assess_left_out
-from ctuq.evaluation.scope import SCOPE, Conditions, Scope, mostly_show_organ, pixel_sizes_mm
+from ctuq.evaluation.scope import SCOPE, Scope, mostly_show_organ, pixel_sizes_mm
 from ctuq.io.records import Records
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
@@ -39,7 +38,7 @@ def run(job: Job) -> None:
     )
     test = Records(job.inputs["test"]), patients["test"], domain
     if "rays" in job.inputs:  # the measured discs are too few to divide
-        fitted[SCOPE] = asdict(_measured_scope(job, patients["calibration"], domain))
+        fitted[SCOPE] = asdict(Scope.of_stored_sinograms(job.settings, Records(job.inputs["rays"])))
         tables = assess_left_out(*test, seed, **rcps)
     else:
         fitted[SCOPE] = asdict(_simulated_scope(job, slices["calibration"], calibration, domain))
@@ -49,15 +48,6 @@ def run(job: Job) -> None:
     write_json(job.output("rules"), fitted)
     for name, table in tables.items():
         write_csv(table, job.output(name), domain.vocabulary)
-
-
-def _measured_scope(job: Job, patients: list[str], domain: Domain) -> Scope:
-    pixel_mm = job.settings["scan"]["field_mm"] / job.settings["data"]["size"]
-    conditions = [
-        Conditions.of_sinogram(record["sinogram"], beam, pixel_mm, shows_organ=False)
-        for beam, record in map(read_measured, Records(job.inputs["rays"]))
-    ]
-    return Scope.of_sinograms(conditions, patients, domain)
 
 
 def _simulated_scope(job: Job, slices: pd.DataFrame, records: Records, domain: Domain) -> Scope:
