@@ -1,14 +1,17 @@
 import shutil
 import struct
 import tracemalloc
+import warnings
 import zipfile
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from pydicom import uid
 
+from ctuq.domains.chest.units import to_hu
 from ctuq.io.scans import zips
-from tests.data.scan_files import body, dataset, load, save, statuses
+from tests.data.scan_files import body, dataset, load, save, save_volume, statuses, volume
 
 
 def zipped(folder, count=3):
@@ -27,6 +30,39 @@ def test_a_zip_gives_the_same_slices_and_its_list_is_not_read_again_for_each(tmp
 
 def test_a_zip_that_was_replaced_is_read_afresh(tmp_path):
     assert [len(load(zipped(tmp_path, count))) for count in (2, 3)] == [2, 3]
+
+
+def flattened(files, target):
+    """A zip of `files` without their folders."""
+    with zipfile.ZipFile(target, "w") as archive, warnings.catch_warnings(action="ignore"):
+        for file in files:
+            archive.write(file, file.name)
+    return target
+
+
+def test_dicom_files_of_one_name_are_all_read(tmp_path):
+    names = ["IM1", "IM1", "IM1#2", "IM1", "a.dcm", "a.dcm"]
+    files = [save(tmp_path / str(z) / name, dataset(body(seed=z), z)) for z, name in enumerate(names)]
+    slices = load(flattened(files, tmp_path / "a.zip"))
+    np.testing.assert_allclose(
+        [to_hu(one.image) for one in slices], [body(seed=z) for z in range(6)], atol=0.01
+    )
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".mhd", ".nhdr", ".hdr"])
+def test_volumes_of_one_name_each_keep_their_own_pixels(tmp_path, suffix):
+    volumes = np.array([[body(seed=2 * number + z) for z in range(2)] for number in range(3)])
+    for number, hu in enumerate(volumes):
+        save_volume(tmp_path / str(number), sitk.GetImageFromArray(hu), suffix)
+    slices = load(flattened(sorted(tmp_path.glob("*/*")), tmp_path / "a.zip"))
+    np.testing.assert_allclose([to_hu(one.image) for one in slices], np.concatenate(volumes), atol=0.01)
+
+
+def test_a_header_is_skipped_if_several_files_could_be_its_pixels(tmp_path):
+    for name in "ab":
+        save_volume(tmp_path / name, volume(), ".mhd")
+    archive = flattened([*tmp_path.glob("*/*.raw"), tmp_path / "a/scan.mhd"], tmp_path / "a.zip")
+    assert "holds 2 files named scan.raw" in statuses(archive)["a.zip/scan.mhd"]
 
 
 def test_what_cannot_be_read_in_a_zip_is_listed_and_the_rest_is_used(tmp_path):

@@ -50,7 +50,7 @@ def _identify(file: str) -> tuple[str, str]:
     """Patient and series. These formats name neither, and a bare file name such as ct.nii is often shared."""
     path = VOLUME_SUFFIX.sub("", file)
     name = path.rpartition("/")[2]
-    if known := luna16.series().get(name):
+    if known := luna16.series().get(name.partition("#")[0]):  # a zip may hold it twice
         return known.patient, known.uid
     subject = _BIDS_SUBJECT.match(name)
     return subject[1] if subject else path, file

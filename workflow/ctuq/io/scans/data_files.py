@@ -9,13 +9,14 @@ import re
 from itertools import takewhile
 from pathlib import Path
 from typing import IO
-from zipfile import ZipFile
+
+from ctuq.io.scans.zips import Zip
 
 HEADER_SUFFIX = re.compile(r"\.(mhd|mha|nhdr|nrrd|hdr(\.gz|\.bz2|\.zst)?)$", re.IGNORECASE)
 MAX_METAIMAGE_HEADER_BYTES, MAX_NRRD_HEADER_BYTES = 2**16, 2**20
 
 # Where files are looked up by name: a folder or an open zip.
-Source = Path | ZipFile
+Source = Path | Zip
 
 
 def exists(source: Source, name: str) -> bool:
@@ -30,7 +31,10 @@ def data_file(source: Source, file: str) -> str:
         if names := other_half(file, "hdr", "img"):
             return next((name for name in names if exists(source, name)), names[0])
         name = _named_in_header(file.lower(), stream)
-    return "" if name is None else posixpath.normpath(posixpath.join(posixpath.dirname(file), name))
+    if name is None:
+        return ""
+    name = posixpath.normpath(posixpath.join(posixpath.dirname(file), name))
+    return name if isinstance(source, Path) else source.named_by(file, name)
 
 
 def _named_in_header(file: str, header: IO[bytes]) -> str | None:

@@ -1,8 +1,13 @@
-"""Members of zip archives, which are named as if the zip were a folder: subset0.zip/subset0/UID.mhd."""
+"""Members of zip archives, which are named as if the zip were a folder: subset0.zip/subset0/UID.mhd.
 
+The Snakefile imports this module, so it uses the standard library only.
+"""
+
+import posixpath
 import re
 import zipfile
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +16,40 @@ from ctuq.io.unusable import Unusable
 # CT compresses 2 to 10-fold. Content is refused if it exceeds both this ratio and this size.
 MAX_RATIO = 100
 ANY_RATIO_BYTES = 128 * 2**20
+# The last suffix with that of its compression, or else the end of a name.
+_SUFFIX = re.compile(r"(\.[a-z]+)?(\.gz|\.bz2|\.zst)?\Z", re.IGNORECASE)
+
+
+class Zip(zipfile.ZipFile):
+    """A zip in which each file has a name of its own: a second IM1 is IM1#2, and a second ct.nii ct#2.nii.
+
+    Exports that drop their folders store many files under one name, of which `ZipFile` finds only the last.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._namesakes: dict[str, list[str]] = {}
+        for info in self.infolist():
+            namesakes = self._namesakes.setdefault(info.filename, [])
+            if namesakes and not info.is_dir():
+                names = (
+                    _SUFFIX.sub(rf"#{n}\g<0>", info.filename, count=1) for n in count(len(namesakes) + 1)
+                )
+                info.filename = next(name for name in names if name not in self.NameToInfo)
+            namesakes.append(info.filename)
+            self.NameToInfo[info.filename] = info
+
+    def named_by(self, header: str, name: str) -> str:
+        """Return the member that `header` means by `name`. Where both names repeat, they pair up in order."""
+        if len(candidates := self._namesakes.get(name, [])) < 2:
+            return name
+        headers = next(names for names in self._namesakes.values() if header in names)
+        if len(headers) != len(candidates):
+            raise Unusable(
+                f"cannot be read: the zip holds {len(candidates)} files named {posixpath.basename(name)}, "
+                "and any may hold this header's pixels. Make the zip again, with its folders"
+            )
+        return candidates[headers.index(header)]
 
 
 def split_member(root: Path, file: str) -> tuple[str, str]:
@@ -21,9 +60,9 @@ def split_member(root: Path, file: str) -> tuple[str, str]:
     return "", file
 
 
-def open_zip(path: Path) -> zipfile.ZipFile:
+def open_zip(path: Path) -> Zip:
     try:
-        return zipfile.ZipFile(path)
+        return Zip(path)
     except zipfile.BadZipFile:
         raise Unusable("truncated or damaged: not a complete zip") from None
 
@@ -33,7 +72,7 @@ def list_members(path: Path) -> list[str]:
     with open_zip(path) as archive:
         members = [info for info in archive.infolist() if not info.is_dir()]
     check_unpacked_size(path.stat().st_size, sum(info.file_size for info in members))
-    return sorted({info.filename for info in members if not re.search(r"(^|/)\.[^./]", info.filename)})
+    return sorted(info.filename for info in members if not re.search(r"(^|/)\.[^./]", info.filename))
 
 
 def unpacked_limit(packed_bytes: int) -> int:
@@ -66,6 +105,6 @@ def open_file(root: Path, file: str) -> tuple[IO[bytes], int]:
 
 
 @lru_cache(maxsize=1)
-def _cached_zip(path: Path, *version: int) -> zipfile.ZipFile:
+def _cached_zip(path: Path, *version: int) -> Zip:
     """Opening a zip reads its whole list of files, which is too slow to repeat for each of thousands."""
     return open_zip(path)
