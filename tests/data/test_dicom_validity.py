@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pydicom
@@ -10,14 +11,22 @@ import pytest
 
 from ctuq.datasets.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
-from ctuq.io.scans.frames import Slice
+from ctuq.io.scans.frames import Slice, SourceImage
 from ctuq.io.scans.writers import dicom_writer
 
 PLACE = Slice(np.zeros((8, 8)), 2 / 3, np.array([-1e3 / 3, 1e-7, 12345.678]), np.eye(3)[:2], "P", "S")
+CLASSIC = SourceImage("1.2.840.3", pydicom.uid.CTImageStorage, "1.2.840.4", None)
 SOURCES = {
+    "classic": {"study_uid": "1.2.840.1", "source": CLASSIC, "thickness_mm": 10 / 3},
+    "enhanced": {
+        "study_uid": "1.2.840.1",
+        "source": CLASSIC._replace(class_uid=pydicom.uid.EnhancedCTImageStorage, frame=2),
+    },
+    "no series uid": {"study_uid": "1.2.840.1", "source": CLASSIC._replace(series_uid="")},
+    "hashed instance uid": {"source": CLASSIC._replace(instance_uid="ID_9f86d08")},
     "volume": {},
     "dicom": {"study_uid": "1.2.840.1", "frame_of_reference_uid": "1.2.840.2"},
-    "one uid for both": {"study_uid": "1.2.840.1", "frame_of_reference_uid": "1.2.840.1"},
+    "one uid for both": {"study_uid": "1.2.840.1", "frame_of_reference_uid": "1.2.840.1", "source": CLASSIC},
     "hashed uids": {"study_uid": "9f86d081884c7d65", "frame_of_reference_uid": "ID_4\\5"},
     "leading zeros": {"study_uid": "1.2.007", "frame_of_reference_uid": "1.2..3."},
     "long uids": {"study_uid": "1.2." + "3" * 70, "frame_of_reference_uid": "1"},
@@ -41,8 +50,9 @@ def errors(file):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_map_is_valid_whatever_its_source_held(tmp_path, source):
-    with dicom_writer(tmp_path, f"ctuq {'long name ' * 9}mean, HU", window=(40, 400)) as writer:
-        writer.add(replace(PLACE, **SOURCES[source]), np.linspace(-2000, 5000, 64).reshape(8, 8))
+    title, values = f"ctuq {'long name ' * 9}mean, HU", np.linspace(-2000, 5000, 64).reshape(8, 8)
+    with dicom_writer(tmp_path, title, window=(40, 400), started=datetime(2020, 1, 2)) as writer:
+        writer.add(replace(PLACE, **SOURCES[source]), values, comment="ε\x1b" * 4000)
     assert errors(*writer.files) == ""
 
 
@@ -51,7 +61,8 @@ def test_the_slices_of_a_source_with_a_study_for_each_file_make_one_valid_series
         for n in range(3):
             writer.add(replace(PLACE, study_uid=f"1.2.{n}", frame_of_reference_uid=f"1.3.{n}"), PLACE.image)
     images = [pydicom.dcmread(file) for file in writer.files]
-    assert {(image.StudyInstanceUID, image.FrameOfReferenceUID) for image in images} == {("1.2.0", "1.3.0")}
+    assert len({image.StudyInstanceUID for image in images}) == 1
+    assert {image.FrameOfReferenceUID for image in images} == {"1.3.0"}
 
 
 def test_a_phantom_is_valid(tmp_path):

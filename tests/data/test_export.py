@@ -1,15 +1,19 @@
 import tracemalloc
+from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
 
+from ctuq.apply.series import SeriesFiles
+from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from ctuq.io.scans.frames import Slice
 from ctuq.io.scans.writers import dicom_writer, nifti_writer
-from tests.data.scan_files import BIRTH_DATE, NAME, POSES, load, save_volume, volume
+from tests.data.scan_files import BIRTH_DATE, NAME, POSES, body, dataset, load, save, save_volume, volume
 
 WRITERS = {
     "nifti": lambda folder: nifti_writer(folder / "mean.nii.gz", "mean"),
@@ -99,8 +103,8 @@ def test_dicom_is_derived_anonymous_and_in_the_sources_frame_of_reference(tmp_pa
     slices = load(save_volume(tmp_path / "in", volume(), ".dcm"))
     files = [file for name in "ab" for file in export(dicom_writer(tmp_path / name, name), slices)]
     images = [pydicom.dcmread(file) for file in files]
-    shared = {(d.ImageType[0], d.PatientID, d.StudyInstanceUID, d.FrameOfReferenceUID) for d in images}
-    assert shared == {("DERIVED", "P1", "1.2.1", "1.2.3")}
+    shared = {(d.ImageType[0], d.PatientID, d.FrameOfReferenceUID) for d in images}
+    assert shared == {("DERIVED", "P1", "1.2.3")}
     assert len({d.SeriesInstanceUID for d in images} - {"1.2.2"}) == 2
     assert len({d.SOPInstanceUID for d in images}) == 6
     assert not any(
@@ -116,6 +120,61 @@ def test_the_maps_of_a_volume_share_a_frame_of_reference_and_a_valid_id(tmp_path
     ]
     assert len({(d.PatientID, d.StudyInstanceUID, d.FrameOfReferenceUID) for d in images}) == 1
     assert images[0].FrameOfReferenceUID.is_valid
+
+
+def test_each_run_gives_each_source_study_a_new_study_with_numbered_series(tmp_path):
+    for name, study in {"1": "1.2.1", "2": "1.2.1", "3": "1.2.9"}.items():
+        save(tmp_path / "in" / name, dataset(body(), StudyInstanceUID=study, SeriesInstanceUID=f"1.3.{name}"))
+    numbers = defaultdict(list)
+    for day in (1, 2):
+        for number, place in enumerate(load(tmp_path / "in"), start=1):
+            folder = tmp_path / f"{day}-{number}"
+            with SeriesFiles(folder, "crps", ["dicom"], CHEST, number, datetime(2020, 1, day)) as files:
+                files.add(place, dict.fromkeys(["mean", "upper"], place.image))
+            for image in map(pydicom.dcmread, folder.rglob("*.dcm")):
+                assert (image.StudyDate, image.FrameOfReferenceUID) == (f"2020010{day}", "1.2.3")
+                numbers[image.StudyInstanceUID].append(image.SeriesNumber)
+    assert numbers.keys().isdisjoint({"1.2.1", "1.2.9"})
+    assert [len(set(own)) for own in numbers.values()] == [*map(len, numbers.values())] == [4, 2, 4, 2]
+
+
+def test_each_dicom_map_refers_to_its_source_image_and_has_its_thickness(tmp_path):
+    sources = {
+        z: dataset(body(), z, SliceThickness=thickness) for z, thickness in {9: 1.25, 3: 5, 6: ""}.items()
+    }
+    for z, source in sources.items():
+        save(tmp_path / "in" / str(z), source)
+    images = [*map(pydicom.dcmread, export(dicom_writer(tmp_path / "out", "mean"), load(tmp_path / "in")))]
+    assert [image.SliceThickness for image in images] == [5, 3, 1.25]
+    for image in images:
+        (referred,), (study,) = (
+            image.SourceImageSequence,
+            image.StudiesContainingOtherReferencedInstancesSequence,
+        )
+        assert referred.ReferencedSOPInstanceUID == sources[image.ImagePositionPatient[2]].SOPInstanceUID
+        assert (study.StudyInstanceUID, study.ReferencedSeriesSequence[0].SeriesInstanceUID) == (
+            "1.2.1",
+            "1.2.2",
+        )
+
+
+def test_a_map_of_one_slice_of_a_volume_has_the_volumes_spacing(tmp_path):
+    slices = load(save_volume(tmp_path / "in", volume(), ".nii"))
+    (file,) = export(dicom_writer(tmp_path / "out", "mean"), slices[:1])
+    assert pydicom.dcmread(file).SliceThickness == 2.5
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_the_last_description_counts_and_dicom_keeps_each_slices_comment(tmp_path, kind):
+    with WRITERS[kind](tmp_path) as writer:
+        writer.add(plain(0), plain(0).image, comment="ε = 0.1")
+        writer.add(plain(1), plain(1).image)
+        writer.description = "later"
+    if kind == "nifti":
+        assert read_back(writer.files).GetMetaData("descrip") == "later"
+    else:
+        said = [(d.SeriesDescription, d.get("ImageComments")) for d in map(pydicom.dcmread, writer.files)]
+        assert said == [("later", "ε = 0.1"), ("later", None)]
 
 
 def test_dicom_keeps_small_spreads_and_refuses_what_would_wrap_around(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +31,23 @@ def series_folder(number: int) -> str:
 
 
 class SeriesFiles(ExitStack):
-    """A context manager. The files are complete once its block has ended."""
+    """A context manager. The files are complete once its block has ended.
 
-    def __init__(self, folder: Path, method: str, formats: Collection[str], domain: Domain) -> None:
+    They are of series `number` of the run that `started` then. In DICOM, the maps of the second series have
+    the series numbers 201, 202 and so on.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        method: str,
+        formats: Collection[str],
+        domain: Domain,
+        number: int = 1,
+        started: datetime | None = None,
+    ) -> None:
         super().__init__()
+        self._number, self._started = number, started
         self._folder, self._method, self._formats, self._domain = folder, method, formats, domain
         self._writers: dict[tuple[str, str], Writer] = {}
         self._step = max(domain.span, abs(domain.low), abs(domain.high)) / _DICOM_STEPS
@@ -56,6 +70,12 @@ class SeriesFiles(ExitStack):
             low, high = 0, _SPREAD_SHOWN * self._domain.span
         window = (low + high) / 2, high - low
         writer = dicom_writer(
-            self._folder / name, title, window=window, step=self._step, unit=self._domain.unit
+            self._folder / name,
+            title,
+            window=window,
+            step=self._step,
+            unit=self._domain.unit,
+            number=100 * self._number + list(_TITLES).index(name) + 1,
+            started=self._started,
         )
         return self.enter_context(writer)

@@ -65,6 +65,8 @@ def _to_slice(scan: Scan, frame: Frame, size: int, row: Any, domain: Domain) -> 
         series=row.series,
         study_uid=scan.study_uid,
         frame_of_reference_uid=scan.frame_of_reference_uid,
+        thickness_mm=frame.thickness_mm,
+        source=frame.source,
     )
 
 

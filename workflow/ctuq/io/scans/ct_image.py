@@ -80,15 +80,15 @@ def ct_image(
     image.FrameOfReferenceUID = frame_of_reference_uid
     image.SeriesInstanceUID = series_uid
     image.InstanceNumber = number
-    image.ImagePositionPatient = _decimals(origin)
-    image.ImageOrientationPatient = _decimals(np.ravel(direction))
-    image.PixelSpacing = _decimals([pixel_mm, pixel_mm])
+    image.ImagePositionPatient = decimals(origin)
+    image.ImageOrientationPatient = decimals(np.ravel(direction))
+    image.PixelSpacing = decimals([pixel_mm, pixel_mm])
     image.RescaleSlope, image.RescaleIntercept = (DSfloat(value, auto_format=True) for value in (step, 0.0))
     image.RescaleType = unit
     image.set_pixel_data(stored.astype("<i2"), "MONOCHROME2", 16, generate_instance_uid=False)
     return image
 
 
-def _decimals(values: Iterable[float]) -> list[DSfloat]:
+def decimals(values: Iterable[float]) -> list[DSfloat]:
     # DICOM allows a decimal 16 characters.
     return [DSfloat(round(float(value), 9) + 0.0, auto_format=True) for value in values]

@@ -1,6 +1,7 @@
 """CT slices from DICOM files, classic or enhanced multi-frame, through pydicom."""
 
 import io
+import math
 import warnings
 import zlib
 from functools import partial
@@ -14,7 +15,7 @@ from pydicom.pixels import get_decoder, pixel_array
 
 from ctuq.io.scans.ct_image import is_own_map
 from ctuq.io.scans.dicom_values import check_image_type, check_mapped_units, declared_padding, rescale, text
-from ctuq.io.scans.frames import MAX_BYTES, Frame, Scan, check_size
+from ctuq.io.scans.frames import MAX_BYTES, Frame, Scan, SourceImage, check_size
 from ctuq.io.scans.zips import open_file, unpacked_limit
 from ctuq.io.unusable import Unusable, attributed_to
 
@@ -29,7 +30,16 @@ _ACQUISITION = {
     "StackID": "FrameContentSequence",
     "KVP": "CTXRayDetailsSequence",
     "ConvolutionKernel": "CTReconstructionSequence",
+    "SeriesNumber": "",
 }
+_CLUES = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "SeriesInstanceUID",
+    "SeriesNumber",
+    "SeriesDescription",
+)
 # By (implicit VR, little endian), for files that have lost their meta information with their preamble.
 PLAIN_SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -94,10 +104,7 @@ def _clues(dataset: Dataset, index: int) -> dict[str, str]:
         time = text(_group(dataset, index, "FrameContentSequence"), "FrameAcquisitionDateTime")
         moment = [time or text(dataset, "AcquisitionTime"), text(dataset, "InstanceNumber").zfill(6)]
         return {
-            **{
-                keyword: text(dataset, keyword)
-                for keyword in ("PatientID", "PatientName", "PatientBirthDate")
-            },
+            **{keyword: text(dataset, keyword) for keyword in _CLUES},
             "acquisition": " ".join(value and value.zfill(6) for value in acquisition),
             "moment": f"{' '.join(moment)} {index:05d}",
         }
@@ -145,7 +152,31 @@ def _read_frame(dataset: Dataset, unit: str, index: int) -> Frame:
         values = rescale(
             stored, header, unit, enhanced=dataset.get("SOPClassUID") == uid.EnhancedCTImageStorage
         )
-        return Frame(values, origin, axes[:3] * col_mm, axes[3:] * row_mm, declared_padding(stored, dataset))
+        return Frame(
+            values,
+            origin,
+            axes[:3] * col_mm,
+            axes[3:] * row_mm,
+            declared_padding(stored, dataset),
+            _thickness_mm(_group(dataset, index, "PixelMeasuresSequence")),
+            _source(dataset, index),
+        )
+
+
+def _thickness_mm(measures: Dataset) -> float | None:
+    """Return None for a missing or senseless value, which is no reason to skip the slice."""
+    try:
+        thickness_mm = float(text(measures, "SliceThickness"))
+    except ValueError:
+        return None
+    return thickness_mm if 0 < thickness_mm < math.inf else None
+
+
+def _source(dataset: Dataset, index: int) -> SourceImage:
+    series, kind, instance = (
+        text(dataset, key) for key in ("SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+    )
+    return SourceImage(series, kind, instance, None if kind == uid.CTImageStorage else index + 1)
 
 
 def _group(dataset: Dataset, index: int, sequence: str) -> Dataset:

@@ -5,7 +5,8 @@ Positions are in DICOM's patient coordinates (LPS, mm): x to the patient's left,
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,21 @@ MAX_BYTES = 2 * 2**30
 MAX_TILT_DEGREES = 31.0
 
 
+class SourceImage(NamedTuple):
+    """The UIDs by which DICOM refers to a slice. `frame` counts from 1, and is None in a classic file."""
+
+    series_uid: str
+    class_uid: str
+    instance_uid: str
+    frame: int | None
+
+
 @dataclass(frozen=True)
 class Frame:
     """The centre of values[row, col] lies at origin + col × col_step + row × row_step.
 
     `values` are in the file's own unit. `padding` marks those that the header declares to be no image.
+    `thickness_mm` and `source` are None unless the header states them.
     """
 
     values: np.ndarray
@@ -30,6 +41,8 @@ class Frame:
     col_step: np.ndarray
     row_step: np.ndarray
     padding: np.ndarray | None = None
+    thickness_mm: float | None = None
+    source: SourceImage | None = None
 
     @property
     def spacing_mm(self) -> np.ndarray:
@@ -78,6 +91,7 @@ class Slice:
     `image` is float32 (size, size), `origin` is (3,) in LPS mm and `direction` is (2, 3).
     `patient` and `series` are the index's. The UIDs are empty unless the source is DICOM.
     `fine` is the same field on the finer grid that a scan is simulated from, if one was asked for.
+    `thickness_mm` and `source` are as in Frame.
     """
 
     image: np.ndarray
@@ -89,6 +103,8 @@ class Slice:
     study_uid: str = ""
     frame_of_reference_uid: str = ""
     fine: np.ndarray | None = None
+    thickness_mm: float | None = None
+    source: SourceImage | None = None
 
 
 def check_size(rows: int, cols: int, frames: int, bytes_per_pixel: int) -> None:
@@ -128,4 +144,5 @@ def upright(frame: Frame) -> Frame:
         values, origin, col_step = values[:, ::-1], origin + (values.shape[1] - 1) * col_step, -col_step
     if row_step[1] < 0:
         values, origin, row_step = values[::-1], origin + (values.shape[0] - 1) * row_step, -row_step
-    return Frame(np.ascontiguousarray(values), origin, col_step, row_step)
+    values = np.ascontiguousarray(values)
+    return replace(frame, values=values, origin=origin, col_step=col_step, row_step=row_step, padding=None)

@@ -1,5 +1,6 @@
 """Axial CT slices from NIfTI, NRRD and MetaImage volumes, on disk or in a zip, in any order of axes."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -82,4 +83,5 @@ def _aspects(lengths: np.ndarray) -> np.ndarray:
 def _read_frame(volume: Volume, stored: MappedSlices, steps: np.ndarray, index: int) -> Frame:
     with np.errstate(over="ignore", invalid="ignore"):  # such a slice is then skipped as not finite
         values = (np.asarray(stored[index], np.float64) * volume.slope + volume.intercept).astype(np.float32)
-    return Frame(values, volume.origin + index * steps[2], steps[0], steps[1])
+    frame = Frame(values, volume.origin + index * steps[2], steps[0], steps[1])
+    return replace(frame, thickness_mm=abs(float(steps[2] @ frame.normal)) or None)
