@@ -116,6 +116,24 @@ SCENES = {
     "a file a slice, no positions": (each(3, lambda at, p: nifti(at / str(p), p, [0] * 4)), "stack"),
     "a file a slab": (lambda root: [nifti(root, 0, zs, False) for zs in ((0, 1), (2, 3))], "stack"),
     "a volume a person": (each(3, lambda at, p: nifti(at, p, range(4), False)), "file name"),
+    "volumes in a folder a person": (
+        each(2, lambda at, p: [nifti(at / f"p0{p}", p, range(4), False) for _ in range(2)]),
+        "folder",
+    ),
+    "volumes in train and test": (
+        each(4, lambda at, p: nifti(at / ("train", "test")[p % 2], p, range(4), False)),
+        "file name",
+    ),
+    "a volume beside its person's DICOM": (
+        each(
+            2, lambda at, p: [nifti(at / str(p), p, range(4), False), scan(at / str(p), p, PatientID=f"P{p}")]
+        ),
+        "folder",
+    ),
+    "no ids, a folder a person in train and test": (
+        each(4, lambda at, p: scan(at / ("train", "test")[p % 2] / str(p), p)),
+        "folder",
+    ),
     "a slice a person": (each(4, lambda at, p: nifti(at, p, [0])), "file name"),
 }
 
@@ -144,6 +162,36 @@ def test_people_who_cannot_be_told_apart_count_once_and_keep_their_slices(tmp_pa
         scan(tmp_path, person, 2.5 * np.arange(8) + offset_mm * person, per_file)
     index = index_paths([tmp_path], CHEST)[1]
     assert (index["patient"].nunique(), set(index["status"])) == (1, {"ok"})
+
+
+@pytest.mark.parametrize("ids", [{}, {"PatientID": "P"}, {"PatientID": "P", "StudyInstanceUID": "1.5"}])
+@pytest.mark.parametrize("offset_mm", [0, 1])
+@pytest.mark.parametrize("sign", ["SeriesNumber", "SeriesDescription", "folder"])
+def test_two_series_without_their_uids_stay_two(tmp_path, ids, offset_mm, sign):
+    for n in range(2):
+        folder, header = (str(n), {}) if sign == "folder" else ("", {sign: str(n + 1)})
+        scan(tmp_path / "p01" / folder, n, 2.5 * np.arange(4) + offset_mm * n, **ids, **header)
+    index = index_paths([tmp_path], CHEST)[1]
+    assert (set(index["status"]), index["patient"].nunique()) == ({"ok"}, 1)
+    series = index["file"].str.extract(r"person(\d)")[0].groupby(index["series"]).sum()
+    assert sorted(series) == ["0000", "1111"]
+
+
+@pytest.mark.parametrize(
+    ("header", "per_file"),
+    [
+        (lambda n: {"SeriesInstanceUID": "1.1", "SeriesNumber": n + 1}, dict),
+        (lambda n: {"SeriesNumber": n + 1}, uids),
+        (lambda n: {}, dict),
+    ],
+    ids=["one uid for all", "a uid for each file", "only the pixels differ"],
+)
+def test_two_series_at_the_same_positions_lose_no_slice(tmp_path, header, per_file):
+    for n in range(2):
+        scan(tmp_path, n, per_file=per_file, **header(n))
+    index = index_paths([tmp_path], CHEST)[1]
+    assert set(index["status"]) == {"ok"}
+    assert sorted(index["file"].str[6].groupby(index["series"]).sum()) == ["0000", "1111"]
 
 
 def test_slices_carry_the_patient_and_series_of_the_index(tmp_path):

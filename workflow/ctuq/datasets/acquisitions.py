@@ -37,6 +37,8 @@ def _by_acquisition(rows: pd.DataFrame) -> pd.Series:
 def _by_moment(rows: pd.DataFrame) -> pd.Series:
     """Without acquisition numbers: if many positions are imaged again, the second images are a pass."""
     position = (rows["z"].diff() >= SAME_POSITION_MM).cumsum()
-    passes = rows["moment"].groupby(position).rank(method="dense").astype(int) - 1
+    # Where an anonymiser left two images no different moments, the names of their files decide.
+    first_file = rows["file"].groupby([position, rows["digest"]]).transform("min")
+    passes = (rows["moment"] + " " + first_file).groupby(position).rank(method="dense").astype(int) - 1
     repeated = (rows["digest"].groupby(position).nunique() > 1).sum()
     return passes * int(repeated >= max(2, position.nunique() / 2))

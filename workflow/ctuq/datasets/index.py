@@ -95,16 +95,25 @@ def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
     # With no id at all, a series is the files of one folder that have one grid.
     folder = posixpath.dirname(file) or "unnamed"
     header = scan.clues(number)
-    named = header["PatientID"]
+    named, series, acquisition = (
+        header["PatientID"],
+        scan.series or f"{folder}:{grid[:6]}",
+        header["acquisition"],
+    )
+    if not header["SeriesInstanceUID"]:
+        if header["SeriesNumber"]:
+            series += f"/{header['SeriesNumber']}"
+        # Numbers repeat between studies, or are removed too. A description is free text, so it is not kept.
+        acquisition += " " + _digest([folder, grid, header["SeriesDescription"]])
     return {
         "grid": grid,
         "patient": scan.patient or folder,
-        "series": scan.series or f"{folder}:{grid[:6]}",
+        "series": series,
         "patient_from": PATIENT_ID if named else UID if scan.series else FOLDER,
         "study_uid": scan.study_uid,
         "reference_uid": scan.frame_of_reference_uid,
         "person": "" if named else person_digest(header["PatientName"], header["PatientBirthDate"]),
-        "acquisition": header["acquisition"],
+        "acquisition": acquisition,
         "moment": header["moment"],
     }
 
@@ -114,7 +123,11 @@ def _grid(frame: Frame) -> str:
     # From one tilted slice to the next, x and y move in some scanners and not in others.
     corner_mm = frame.origin[:2] * (frame.normal[2] > 0.9999)
     numbers = np.r_[frame.values.shape, frame.col_step.round(3), frame.row_step.round(3), corner_mm.round()]
-    return hashlib.sha256(repr((numbers + 0.0).tolist()).encode()).hexdigest()[:12]
+    return _digest((numbers + 0.0).tolist())
+
+
+def _digest(values: list[Any]) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:12]
 
 
 def _in_order(index: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ctuq.datasets.acquisitions import SAME_POSITION_MM
+from ctuq.datasets.person_folders import ScanFile, person_folders
 
 # The values of the column `patient_from`.
 PATIENT_ID, SUBJECT, FILE_NAME = "PatientID", "subject in file name", "file name"
@@ -26,14 +27,20 @@ _MANY = 8
 # Positions are often rounded to 0.1 mm.
 _EVEN_MM = 0.11
 _PLACEHOLDER = re.compile(r"ANON[A-Z]*|UNKNOWN|NONE|N/?A|NULL|REMOVED|TEST|PATIENT|ID|[\W_0X]")
+# The letters of an id that any site might give out, such as P07, CT-Case-12 or sub-01.
+_COMMON_LETTERS = re.compile(
+    r"(ANON[A-Z]*|UNKNOWN|PATIENT|PAT|CASE|SUBJECT|SUBJ|SUB|PARTICIPANT|PERSON|VOLUNTEER|STUDY|SCAN|SAMPLE"
+    r"|TEST|TRAIN|PHANTOM|CHEST|THORAX|LUNG|MRN|CT|ID)*[A-Z]{0,2}"
+)
 _SOURCES = {
     STACK: "slices that stack into one volume, although their ids or file names differ. "
     "Each such volume counts as one person",
     HEADER: "studies that share a FrameOfReferenceUID, or a name and birth date, since PatientID is empty",
-    FOLDER: "the folders, since PatientID is empty. Each top folder counts as one person",
+    FOLDER: "the folders, since the files name no patient. Each such folder counts as one person. If one "
+    "holds several, give each a folder at the top, a PatientID, or volumes whose names start with sub-ID_",
     UID: "the study or series UID, since PatientID is empty. A person's other study would count again",
-    FILE_NAME: "the names of volume files. A person's other volume would count again, unless both names "
-    "start with the same sub-ID_",
+    FILE_NAME: "the names of volume files. A person's other volume would count again, unless both lie in "
+    "that person's own folder or their names start with the same sub-ID_",
     SUBJECT: "the sub-ID_ or LUNA16 UID in the names of volume files",
 }
 
@@ -41,6 +48,17 @@ _SOURCES = {
 def is_placeholder(text: str) -> bool:
     """Whether `text` is empty, or what an anonymiser writes for everyone."""
     return not _PLACEHOLDER.sub("", text.upper())
+
+
+def is_generic(patient: str) -> bool:
+    """Tell whether unrelated people may well have this id, since it is a placeholder, a word or a count.
+
+    A record number of six digits or more is not generic, nor is an id that names its collection.
+    """
+    letters, digits = re.sub(r"[\W\d_]", "", patient.upper()), re.sub(r"\D", "", patient)
+    count = len(digits) < 6 or len(digits.lstrip("0")) < 4 or "1234567890".startswith(digits)
+    word = not digits and len(letters) < 10
+    return is_placeholder(patient) or word or (count and bool(_COMMON_LETTERS.fullmatch(letters)))
 
 
 def person_digest(name: str, born: str) -> str:
@@ -73,19 +91,25 @@ def infer_patients(scans: pd.DataFrame, alike_within: float) -> pd.DataFrame:
         join(rows, STACK)
         unnamed[rows.index] |= rows["patient"].nunique() > 1  # ids that change within a volume say nothing
         # If positions repeat, the stack holds several volumes, and one series would drop slices.
-        if (np.diff(np.sort(rows["z"])) >= SAME_POSITION_MM).all():
-            series[rows.index] = rows["series"].min()
+        volumes = [own for _, own in rows.groupby("acquisition")] if _repeats_position(rows) else [rows]
+        for volume in volumes:
+            if not _repeats_position(volume):
+                series[volume.index] = volume["series"].min()
     for rows in _continued_volumes(scans):
         join(rows, STACK)
-    for rows, source in _same_person(scans, scans[unnamed]):
-        join(rows, source)
+    for rows in _sharing_a_header(scans, scans[unnamed]):
+        join(rows, HEADER)
+    for rows in _sharing_a_folder(scans, unnamed):
+        join(rows, FOLDER)
 
-    # A PatientID names its group, if there is one.
+    # A PatientID names its group, if there is one, or else a subject's id.
     given = scans.drop_duplicates("patient").set_index("patient")["patient_from"].to_dict()
     names: dict[str, str] = {}
     origins = {}
     for group in people.subsets():
-        name = min(group, key=lambda patient: (given[patient] != PATIENT_ID, patient))
+        name = min(
+            group, key=lambda patient: (given[patient] != PATIENT_ID, given[patient] != SUBJECT, patient)
+        )
         reasons = {sources[patient] for patient in group if patient in sources}
         names |= dict.fromkeys(group, name)
         origins[name] = min(reasons, key=list(_SOURCES).index, default=given[name])
@@ -112,6 +136,10 @@ def describe_patients(scans: pd.DataFrame) -> list[str]:
                 "patient. If they are of several people, give each their own PatientID."
             )
     return notes
+
+
+def _repeats_position(rows: pd.DataFrame) -> bool:
+    return bool((np.diff(np.sort(rows["z"])) < SAME_POSITION_MM).any())
 
 
 def _stacks(scans: pd.DataFrame, alike_within: float) -> Iterator[pd.DataFrame]:
@@ -179,7 +207,7 @@ def _continued_volumes(scans: pd.DataFrame) -> Iterator[pd.DataFrame]:
                 yield rows.iloc[[piece, *adjacent]]
 
 
-def _same_person(scans: pd.DataFrame, unnamed: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, str]]:
+def _sharing_a_header(scans: pd.DataFrame, unnamed: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Groups of `unnamed` rows, which have no PatientID to go by, that something else ties together."""
     if unnamed.empty:
         return
@@ -189,7 +217,17 @@ def _same_person(scans: pd.DataFrame, unnamed: pd.DataFrame) -> Iterator[tuple[p
         known = named[named[column].isin(unnamed[column])].drop_duplicates(column)
         for value, rows in pd.concat([known, unnamed]).groupby(column):
             if value:
-                yield rows, HEADER
-    shared = posixpath.commonpath(scans["folder"].unique().tolist())
-    top = unnamed["folder"].str.removeprefix(shared).str.lstrip("/").str.partition("/")[0]
-    yield from ((rows, FOLDER) for folder, rows in unnamed.groupby(top) if folder)
+                yield rows
+
+
+def _sharing_a_folder(scans: pd.DataFrame, unnamed: pd.Series) -> Iterator[pd.DataFrame]:
+    """Yield the rows of each person's folder. Those that name no patient join the one that others name."""
+    volume = (scans["patient_from"] == FILE_NAME) & ~unnamed
+    if not (unnamed | volume).any():
+        return
+    files = scans.assign(stated=scans["patient"].mask(unnamed | volume, ""), volume=volume)
+    files = files.drop_duplicates("file")
+    folders = person_folders([*map(ScanFile, files["file"], files["stated"], files["volume"])])
+    for _, rows in scans.groupby(scans["file"].map(folders)):
+        if rows.loc[~(unnamed | volume), "patient"].nunique() <= 1:
+            yield rows
