@@ -17,7 +17,8 @@ from ctuq.methods.registry import FIRST_ESTIMATE
 from ctuq.physics.scanner import without_matrices
 from ctuq.study.migrations import FORMAT
 from ctuq.study.packed import is_pack, write_pack
-from ctuq.study.recalibrated import SEEN, copy_files, seen_slices, write_site_receipt
+from ctuq.study.recalibrated import copy_files, write_site_receipt
+from ctuq.study.seen import read_seen, write_seen
 from ctuq.study.stored import StoredStudy
 
 # Their rows are methods, never patients.
@@ -58,7 +59,7 @@ def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str 
     with tempfile.TemporaryDirectory(prefix="ctuq-pack-") as name, atomic(out) as partial:
         folder, description = Path(name), _description(study, names, calibrated_on)
         write_json(folder / "study.json", description)
-        write_json(folder / SEEN, seen_slices(study))
+        write_seen(read_seen(study), folder)
         with np.load(study.folder / SCANNER) as arrays, atomic(folder / SCANNER) as scanner:
             np.savez(scanner, allow_pickle=False, **without_matrices(arrays))
         for method in loaded:

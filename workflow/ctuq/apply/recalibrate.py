@@ -12,7 +12,7 @@ import pandas as pd
 from ctuq.apply.conditions import InputConditions
 from ctuq.apply.inputs import Inputs, Item, from_paths
 from ctuq.apply.loaded_method import Method
-from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs, unfit_patients
+from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs
 from ctuq.apply.workers import Task, Workers
 from ctuq.datasets.index import describe_notices
 from ctuq.datasets.nodule_slices import with_nodules
@@ -30,7 +30,8 @@ from ctuq.io.tables import stack
 from ctuq.io.text import as_text
 from ctuq.layout import probe_file
 from ctuq.stats.bounds import units_needed
-from ctuq.study.recalibrated import PARTS, Recalibration, copy_networks, seen_slices
+from ctuq.study.recalibrated import PARTS, Recalibration, copy_networks
+from ctuq.study.seen import describe_namesakes, leaked_patients, read_seen
 from ctuq.study.settings.resolve import preset_layer
 from ctuq.study.stored import StoredStudy
 
@@ -64,8 +65,8 @@ def recalibrate(
 
     first = next(method for method in loaded if method.spec.has_intervals)
     given = from_paths([data], first.target, out.earlier(), centre_bin)
-    seen, (found, slices) = seen_slices(study), scans_or_pairs(data, given)
-    unfit = unfit_patients(slices, seen)
+    seen, (found, slices) = read_seen(study), scans_or_pairs(data, given)
+    unfit = leaked_patients(slices, seen)
     scans = slices[~slices["patient"].isin(unfit)]
     check_enough(data, scans, len(unfit), settings["rcps"])
     caps = dict.fromkeys(sorted(set(scans["patient"])), settings["data"]["slices_per_patient"])
@@ -104,7 +105,8 @@ def recalibrate(
             copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
         prose = first.domain.vocabulary.prose
         left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
-        notes = describe_units(scans), found.notes() if found.sinograms else describe_notices(chosen)
+        notices = found.notes() if found.sinograms else describe_notices(chosen)
+        notes = describe_units(scans), notices + describe_namesakes(scans, seen)
         done = Recalibration(
             stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, scope
         )

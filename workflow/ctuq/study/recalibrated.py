@@ -8,46 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.datasets.index_table import read_index
 from ctuq.domains.choice import domain_of
-from ctuq.errors import InputError
 from ctuq.evaluation.scope import Scope
-from ctuq.io.storage import file_digest, is_unchanged, read_json, write_json
+from ctuq.io.storage import file_digest, write_json
 from ctuq.io.tables import write_csv, write_table
 from ctuq.io.text import as_text
 from ctuq.layout import SCANNER, probe_file
 from ctuq.study.integrity import site_receipt
 from ctuq.study.provenance import describe
-from ctuq.study.receipts import Receipt, read_receipt, write_receipt
+from ctuq.study.receipts import Receipt, write_receipt
+from ctuq.study.seen import SLICES, write_seen
 from ctuq.study.settings.layers import flatten
 from ctuq.study.stored import StoredStudy
 
 # --out must hold none of these, which would pass for parts of the new study.
 PARTS = ["study.json", "report.html", "data", "figures", "measurements"]
 PARTS += ["models", "receipts", "scores", "tables"]
-_SLICES, SEEN = "data/slices.csv", "data/seen.json"
-
-
-def seen_slices(study: StoredStudy) -> list[str]:
-    """The digests of the slices that the networks were trained or validated on."""
-    # data/slices.csv is used only if the splits' own tables were not copied, since users edit it.
-    tables = [f"data/splits/{split}.csv" for split in ("train", "validation")]
-    split = read_receipt(study.folder, "split")
-    if not all((study.folder / name).exists() for name in tables) and (not split or _SLICES in split.outputs):
-        tables = [_SLICES]
-    path = study.folder / (SEEN if study.derived else tables[0])
-    try:
-        if study.derived:
-            return read_json(path)
-        if split and not all(is_unchanged(study.folder / name, split.outputs[name]) for name in tables):
-            raise ValueError("edited")
-        slices = pd.concat(read_index(study.folder / name) for name in tables)
-        return sorted(slices.loc[slices["split"].isin(["train", "validation"]), "digest"])
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{path} is missing or damaged, and tells which patients the networks were trained on. "
-            "Copy it from the study."
-        ) from error
 
 
 def copy_files(study: StoredStudy, paths: Iterable[str], folder: Path) -> None:
@@ -111,12 +87,12 @@ class Recalibration:
     scan_notices: list[str]
     scope: Scope
 
-    def write(self, study: StoredStudy, seen: list[str], folder: Path) -> None:
+    def write(self, study: StoredStudy, seen: frozenset[str], folder: Path) -> None:
         """In study.json, what describes the training of `study` stays, and the rest is new."""
         vocabulary = domain_of(self.settings).vocabulary
         write_table(self.rcps, folder / "tables" / "rcps", vocabulary)
-        write_csv(self.slices, folder / _SLICES, vocabulary)
-        write_json(folder / SEEN, seen)
+        write_csv(self.slices, folder / SLICES, vocabulary)
+        write_seen(seen, folder)
         write_json(folder / "data" / "left_out.json", self.left_out)
         write_csv(self.skipped, folder / "data" / "skipped.csv")
         now = describe(study.preset, self.settings, {})
