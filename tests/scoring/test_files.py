@@ -142,7 +142,7 @@ def test_without_a_split_the_seed_divides_whole_patients_and_the_user_is_told(tm
 @pytest.mark.parametrize(
     ("change", "note"),
     [
-        (lambda a: {}, "each image counts as a patient"),
+        (lambda a: {}, "the guarantee is about images"),
         (lambda a: {"samples": a["samples"][:, 0]}, "one member, so the epistemic variance is 0"),
         (lambda a: {"samples": a["samples"][:, :, :3]}, "6 samples an image are too few"),
         (lambda a: {"samples": a["samples"][:, :, [0] * 10]}, "Collapsed"),

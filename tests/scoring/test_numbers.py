@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from scipy.stats import norm
 
 import ctuq
@@ -95,6 +96,21 @@ def test_nine_patients_are_enough_for_crc_which_is_said_to_be_weaker(tmp_path, c
     assert "With CRC (additive, crc, epsilon 0.1, in expectation)" in said
     assert "is weaker" in " ".join(said.split())
     assert "is weaker" in (out / "score.json").read_text()
+
+
+def test_without_patients_all_that_is_printed_and_written_speaks_of_images(tmp_path, capsys, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        "ctuq.report.figures.style.save", lambda figure, _: drawn.extend(figure.findobj(Text))
+    )
+    out = score(tmp_path, gaussian_set(20), "--bound=crc", figures=True)
+    labels, printed = [text.get_text() for text in drawn], capsys.readouterr().out
+    written = [file.read_text() for file in out.rglob("*") if file.suffix in (".csv", ".json", ".md", ".tex")]
+    said = "\n".join([printed, *labels, *written]).replace(str(tmp_path), "").replace("`patient`", "")
+    assert [line for line in said.lower().splitlines() if "patient" in line] == []
+    assert "Test images" in labels
+    assert "on average over images" in printed
+    assert row(out, "rcps", procedure="additive", chosen=True)["n_units"] == 10
 
 
 def test_patients_and_not_images_are_the_units_of_the_guarantee(tmp_path, capsys):

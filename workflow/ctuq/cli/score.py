@@ -26,7 +26,8 @@ def score(samples: Path, out: Path, **given: Any) -> None:
     test, unit = select(images, split="test"), domain.unit
     ssim, rmse = (cell("ssim", column, member="ensemble") for column in ("ssim_pred", "rmse_hu"))
     whole, body = (cell("calibration", "mace", member="ensemble", region=name) for name in ("all", "body"))
-    say(*notes, "", f"Test images: {len(test):,}. Test patients: {test['patient'].nunique():,}.")
+    patients = f" Test patients: {test['patient'].nunique():,}." if "patient" in test else ""
+    say(*notes, "", f"Test images: {len(test):,}.{patients}")
     say(f"SSIM of the mean {ssim}, RMSE {rmse} {unit}. MACE {whole} over all pixels, {body} over the body.")
     if "rcps" in tables:
         status, before, after, width_before, width = (

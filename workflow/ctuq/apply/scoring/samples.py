@@ -56,7 +56,7 @@ class SampleSet:
         if (total := sum(self._counts)) > MAX_IMAGES:
             raise InputError(
                 f"{source} is too large: it has {total:,} images, and the limit is {MAX_IMAGES:,}. "
-                "Give fewer slices of each patient."
+                "Score a part of them."
             )
         self.shape: tuple[int, ...] = shapes[0]
         self.files: list[Path] = []

@@ -1,13 +1,13 @@
 """From a user's samples to a folder of tables, maps and figures."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ctuq.apply.scoring.division import SPLITS, divide
+from ctuq.apply.scoring.division import SPLITS, divide, units_of
 from ctuq.apply.scoring.measures import quality_tables, risk_tables
 from ctuq.apply.scoring.outputs import draw_figures, write_maps
 from ctuq.apply.scoring.reduction import Progress, Reduced, check_memory, reduce_samples
@@ -31,9 +31,13 @@ def score_samples(
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
     """Return a row for each image, the tables without their `method` column, and notes for the user."""
     samples = SampleSet(source)
-    scale = Scale.of(options.range or samples.stated_range() or (0.0, 1.0), options.hu, domain)
     members, draws = samples.shape[:2]
     images, notes = divide(samples, options.seed)
+    if "patient" not in images:
+        domain = replace(
+            domain, subject="image", vocabulary=replace(domain.vocabulary, words={"patient": "image"})
+        )
+    scale = Scale.of(options.range or samples.stated_range() or (0.0, 1.0), options.hu, domain)
     alpha, about_alpha = options.alpha_for(members * draws)
     check_memory(samples, alpha)
     folder = OutputFolder(out, "score", samples.files)
@@ -42,14 +46,13 @@ def score_samples(
         stage = folder.stage
         reduced = reduce_samples(samples, images["split"].tolist(), scale, options, folder.scratch, progress)
         tables = _evaluate(stage, images, samples.map_names(), reduced, scale, options)
-        for name, table in tables.items():
-            if name in _TABLES:
-                write_table(stack({options.method: table}), stage / "tables" / name)
-            else:
-                write_csv(stack({options.method: table}), stage / "summary" / f"{name}.csv")
+        _write_tables(stage, tables, options.method)
         write_csv(images, stage / "summary" / "images.csv")
         if options.figures:
             draw_figures(stage, options, domain, calibrated="rcps" in tables)
+        if "patient" not in images:  # only now, since the figures read the column by a study's name for it
+            tables = {name: table.rename(columns={"patient": "image"}) for name, table in tables.items()}
+            _write_tables(stage, tables, options.method)
         notes = [scale.describe(), *samples.notes, *notes, *about_alpha, *reduced.notes]
         notes += _remarks(tables, members)
         if "rcps" in tables and len(
@@ -66,19 +69,27 @@ def score_samples(
     return images, tables, notes
 
 
+def _write_tables(stage: Path, tables: dict[str, pd.DataFrame], method: str) -> None:
+    for name, table in tables.items():
+        if name in _TABLES:
+            write_table(stack({method: table}), stage / "tables" / name)
+        else:
+            write_csv(stack({method: table}), stage / "summary" / f"{name}.csv")
+
+
 def _evaluate(
     stage: Path, images: pd.DataFrame, names: list[str], reduced: Reduced, scale: Scale, options: Options
 ) -> dict[str, pd.DataFrame]:
     """Return the tables, and write each λ, the maps and the figures' examples."""
     rows = {split: images[images["split"] == split] for split in SPLITS}
     records = {split: scale.on_study_scale(reduced.records[split]) for split in SPLITS}
-    patients, eps = rows["test"]["patient"].tolist(), options.eps * scale.stretch
+    patients, eps = units_of(rows["test"]), options.eps * scale.stretch
     tables = quality_tables(reduced.records["test"], patients, scale, options.eps)
     fitted, fit = {}, None
     if len(rows["calibration"]):
         fitted = calibrate(
             records["calibration"],
-            rows["calibration"]["patient"].tolist(),
+            units_of(rows["calibration"]),
             domain=scale.domain,
             epsilon=options.epsilon,
             delta=options.delta,
