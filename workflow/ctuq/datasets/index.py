@@ -95,11 +95,8 @@ def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
     # With no id at all, a series is the files of one folder that have one grid.
     folder = posixpath.dirname(file) or "unnamed"
     header = scan.clues(number)
-    named, series, acquisition = (
-        header["PatientID"],
-        scan.series or f"{folder}:{grid[:6]}",
-        header["acquisition"],
-    )
+    named, acquisition = header["PatientID"], header["acquisition"]
+    series = scan.series or f"{folder}:{grid[:6]}"
     if not header["SeriesInstanceUID"]:
         if header["SeriesNumber"]:
             series += f"/{header['SeriesNumber']}"
