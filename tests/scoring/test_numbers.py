@@ -1,5 +1,7 @@
 """`ctuq score` against a known posterior, against direct formulas, and across units."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,7 +109,8 @@ def test_without_patients_all_that_is_printed_and_written_speaks_of_images(tmp_p
     labels, printed = [text.get_text() for text in drawn], capsys.readouterr().out
     written = [file.read_text() for file in out.rglob("*") if file.suffix in (".csv", ".json", ".md", ".tex")]
     said = "\n".join([printed, *labels, *written]).replace(str(tmp_path), "").replace("`patient`", "")
-    assert [line for line in said.lower().splitlines() if "patient" in line] == []
+    # Programs read summary/ by the name of its column `patient`.
+    assert re.findall(r".*(?<!,)patient.*", said.lower()) == []
     assert "Test images" in labels
     assert "on average over images" in printed
     assert row(out, "rcps", procedure="additive", chosen=True)["n_units"] == 10

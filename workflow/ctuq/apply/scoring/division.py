@@ -10,23 +10,23 @@ SPLITS = ("calibration", "test")
 
 
 def divide(samples: SampleSet, seed: int) -> tuple[pd.DataFrame, list[str]]:
-    """Return a row for each image (image, file, patient if given, split), and what had to be assumed."""
+    """A row for each image (image, file, patient, split), and what had to be assumed."""
     notes = []
     patients, splits = samples.labels("patient"), samples.labels("split")
-    if unnamed := patients is None:
+    if patients is None:
+        patients = [str(image) for image in range(len(samples))]
         notes.append(
             "There is no `patient` array, so the guarantee is about images, and takes them to be "
             "independent. If several are of one person, it does not hold until you add that array."
         )
-    patients = patients or [str(image) for image in range(len(samples))]
     if splits is None:
         ranked = shuffled(patients, seed, "split")
         calibrating = set(ranked[: len(ranked) // 2])
         splits = ["calibration" if patient in calibrating else "test" for patient in patients]
+        units = "patients" if samples.has_patients else "images"
         notes.append(
-            f"There is no `split` array, so the {'images' if unnamed else 'patients'} were divided at random "
-            f"with the seed {seed}: {len(calibrating)} for calibration and "
-            f"{len(ranked) - len(calibrating)} for the test."
+            f"There is no `split` array, so the {units} were divided at random with the seed {seed}: "
+            f"{len(calibrating)} for calibration and {len(ranked) - len(calibrating)} for the test."
         )
     images = pd.DataFrame(
         {
@@ -37,12 +37,7 @@ def divide(samples: SampleSet, seed: int) -> tuple[pd.DataFrame, list[str]]:
         }
     )
     _check(images, samples)
-    return images.drop(columns="patient") if unnamed else images, notes
-
-
-def units_of(images: pd.DataFrame) -> list[str]:
-    """Return each image's independent unit: its patient, or without one its own number."""
-    return images["patient" if "patient" in images else "image"].astype("str").tolist()
+    return images, notes
 
 
 def _check(images: pd.DataFrame, samples: SampleSet) -> None:

@@ -101,6 +101,10 @@ class SampleSet:
             raise InputError(f"{first} and {second} do not state one range of values. Give it with --range.")
         return next(iter(ranges))
 
+    @property
+    def has_patients(self) -> bool:
+        return any("patient" in file.stacks for file in self._files)
+
     def labels(self, name: str) -> list[str] | None:
         """Each image's `split` or `patient` as text, or None if no file has that array."""
         lacking = [file.path for file in self._files if name not in file.stacks]

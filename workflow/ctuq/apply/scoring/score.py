@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.apply.scoring.division import SPLITS, divide, units_of
+from ctuq.apply.scoring.division import SPLITS, divide
 from ctuq.apply.scoring.measures import quality_tables, risk_tables
 from ctuq.apply.scoring.outputs import draw_figures, write_maps
 from ctuq.apply.scoring.reduction import Progress, Reduced, check_memory, reduce_samples
@@ -29,15 +29,18 @@ _TABLES = ("ssim", "calibration", "decomposition", "rcps")
 def score_samples(
     source: Path, out: Path, options: Options, domain: Domain, progress: Progress
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
-    """Return a row for each image, the tables without their `method` column, and notes for the user."""
+    """Return a row for each image, the tables without their `method` column, and notes for the user.
+
+    The rows have a `patient` only if the samples do.
+    """
     samples = SampleSet(source)
-    members, draws = samples.shape[:2]
-    images, notes = divide(samples, options.seed)
-    if "patient" not in images:
+    if not samples.has_patients:
         domain = replace(
             domain, subject="image", vocabulary=replace(domain.vocabulary, words={"patient": "image"})
         )
     scale = Scale.of(options.range or samples.stated_range() or (0.0, 1.0), options.hu, domain)
+    members, draws = samples.shape[:2]
+    images, notes = divide(samples, options.seed)
     alpha, about_alpha = options.alpha_for(members * draws)
     check_memory(samples, alpha)
     folder = OutputFolder(out, "score", samples.files)
@@ -46,13 +49,14 @@ def score_samples(
         stage = folder.stage
         reduced = reduce_samples(samples, images["split"].tolist(), scale, options, folder.scratch, progress)
         tables = _evaluate(stage, images, samples.map_names(), reduced, scale, options)
-        _write_tables(stage, tables, options.method)
+        for name, table in tables.items():
+            if name in _TABLES:
+                write_table(stack({options.method: table}), stage / "tables" / name)
+            else:
+                write_csv(stack({options.method: table}), stage / "summary" / f"{name}.csv")
         write_csv(images, stage / "summary" / "images.csv")
         if options.figures:
             draw_figures(stage, options, domain, calibrated="rcps" in tables)
-        if "patient" not in images:  # only now, since the figures read the column by a study's name for it
-            tables = {name: table.rename(columns={"patient": "image"}) for name, table in tables.items()}
-            _write_tables(stage, tables, options.method)
         notes = [scale.describe(), *samples.notes, *notes, *about_alpha, *reduced.notes]
         notes += _remarks(tables, members)
         if "rcps" in tables and len(
@@ -66,15 +70,7 @@ def score_samples(
         }
         facts = {"source": str(source), "members": members, "draws": draws, "settings": settings}
         folder.publish(facts | {"notes": notes}, marker="tables/ssim.csv")
-    return images, tables, notes
-
-
-def _write_tables(stage: Path, tables: dict[str, pd.DataFrame], method: str) -> None:
-    for name, table in tables.items():
-        if name in _TABLES:
-            write_table(stack({method: table}), stage / "tables" / name)
-        else:
-            write_csv(stack({method: table}), stage / "summary" / f"{name}.csv")
+    return images if samples.has_patients else images.drop(columns="patient"), tables, notes
 
 
 def _evaluate(
@@ -83,13 +79,13 @@ def _evaluate(
     """Return the tables, and write each λ, the maps and the figures' examples."""
     rows = {split: images[images["split"] == split] for split in SPLITS}
     records = {split: scale.on_study_scale(reduced.records[split]) for split in SPLITS}
-    patients, eps = units_of(rows["test"]), options.eps * scale.stretch
+    patients, eps = rows["test"]["patient"].tolist(), options.eps * scale.stretch
     tables = quality_tables(reduced.records["test"], patients, scale, options.eps)
     fitted, fit = {}, None
     if len(rows["calibration"]):
         fitted = calibrate(
             records["calibration"],
-            units_of(rows["calibration"]),
+            rows["calibration"]["patient"].tolist(),
             domain=scale.domain,
             epsilon=options.epsilon,
             delta=options.delta,
