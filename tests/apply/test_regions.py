@@ -74,10 +74,12 @@ def test_only_what_was_calibrated_is_promised(copied, nodules):
     assert "generated phantoms" in row_of(table, "lungs", "share_under_minus_950_hu").promise
     assert "No promise: the interval was calibrated on lung nodules" in row_of(table, 99, "mean_hu").promise
     air = row_of(table, 99, "area_mm2")
-    assert air.estimate == pytest.approx(25 * np.load(path)["pixel_mm"] ** 2)
-    assert "the size of the mask itself" in air.promise
-    assert (table["lower"] <= table["estimate"]).all()
-    assert (table["estimate"] <= table["upper"]).all()
+    assert air[["estimate", "lower", "upper", "truth"]].isna().all()
+    assert "not detected" in air.promise
+    given = table[~table["promise"].str.contains("not detected")]
+    assert (given["lower"] <= given["estimate"]).all()
+    assert (given["estimate"] <= given["upper"]).all()
+    assert table["guaranteed"].tolist() == table["promise"].str.contains("confidence").tolist()
 
     sinograms = np.stack([np.load(path)["sinogram"]] * 2)
     twice = study.measure(sinograms, np.stack([labels] * 2))
@@ -89,7 +91,7 @@ def test_only_what_was_calibrated_is_promised(copied, nodules):
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=0.0))
     as_if_made(copied, "scores/crps/review.json")
     assert row_of(study.measure(path, labels), label, "mean_hu").promise == (
-        "No promise: a slice is flagged for review."
+        "No promise: a slice is flagged for review at this region."
     )
 
 

@@ -161,7 +161,8 @@ def test_wheel_keys_and_slider_step_and_the_slice_stays_in_sight(page):
     page.locator("footer p").last.scroll_into_view_if_needed()
     expect(page.locator("#position")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
-    assert listed(page, "#facts")["File"] == f"{HOSTILE.replace('/', '')}.npz"
+    facts = listed(page, "#facts")
+    assert (facts["Patient"], facts["Series"], facts["Maps in"]) == ("Patient 1", "Series 1", "series-001")
 
 
 def test_a_flagged_slice_says_why_and_shows_where_under_the_warning(page, shown):
@@ -232,15 +233,15 @@ def test_of_500_slices_only_those_that_are_shown_are_unpacked(study, open_page, 
 
 def test_an_outline_runs_along_every_edge_of_its_region_and_no_other():
     labels = np.random.default_rng(0).integers(3, size=(9, 12))
-    paths, places = find_outlines(labels)
-    for label in (1, 2):
+    paths, places = find_outlines(labels, names := {1: "4", 2: "7#1"})
+    for label, name in names.items():
         mask = np.pad(labels == label, 1)
         for pattern, axis in [(r"M(\d+) (\d+)H(\d+)", 0), (r"M(\d+) (\d+)V(\d+)", 1)]:
             drawn = np.zeros((10, 13), bool)
-            for x, y, end in np.array(re.findall(pattern, paths[label]), int):
+            for x, y, end in np.array(re.findall(pattern, paths[name]), int):
                 drawn[(y, slice(x, end)) if axis == 0 else (slice(y, end), x)] = True
             np.testing.assert_array_equal(drawn, np.diff(mask, axis=axis)[axis:, 1 - axis :])
-        assert places[label][0] == mask.sum()
+        assert places[name][0] == mask.sum()
 
 
 def test_a_page_with_too_many_pixels_is_thinned_and_says_so(study, tmp_path, monkeypatch):

@@ -1,17 +1,27 @@
 """The borders of a mask's regions, for the viewer."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 
-def find_outlines(labels: np.ndarray) -> tuple[dict[int, str], dict[int, list[int]]]:
-    """By label: an SVG path along its pixels' edges; and its pixel count, top, left, bottom and right."""
+def find_outlines(
+    labels: np.ndarray, names: Mapping[int, str]
+) -> tuple[dict[str, str], dict[str, list[int]]]:
+    """Return by each label's name an SVG path along its edges, and its pixel count and box.
+
+    A box is the top, left, bottom and right pixel.
+    """
     paths, places = {}, {}
     for label in np.unique(labels[labels > 0]).tolist():
         rows, columns = np.nonzero(mask := labels == label)
-        places[label] = [len(rows), *(int(end(one)) for end in (np.min, np.max) for one in (rows, columns))]
+        places[names[label]] = [
+            len(rows),
+            *(int(end(one)) for end in (np.min, np.max) for one in (rows, columns)),
+        ]
         across = (f"M{start} {line}H{stop}" for line, start, stop in _edges(mask))
         down = (f"M{line} {start}V{stop}" for line, start, stop in _edges(mask.T))
-        paths[label] = "".join([*across, *down])
+        paths[names[label]] = "".join([*across, *down])
     return paths, places
 
 

@@ -13,10 +13,11 @@ import pandas as pd
 from ctuq.apply import draws
 from ctuq.apply.conditions import InputConditions
 from ctuq.apply.delivery import deliver
-from ctuq.apply.given_mask import Labels
+from ctuq.apply.given_mask import Mask
 from ctuq.apply.guarantee import guarantee, no_guarantee_reason, why_void, withdrawal
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
+from ctuq.apply.neutral_labels import aliases_of, with_labels
 from ctuq.apply.notices import RESEARCH_ONLY, cautions, whose_calibration
 from ctuq.apply.region_table import RegionTable
 from ctuq.apply.series import SeriesFiles, series_folder
@@ -58,21 +59,21 @@ class Reconstruction:
 
 
 class _Slices:
-    """What is kept of each slice as it is done. With `labels`, their regions are measured."""
+    """What is kept of each slice as it is done. With a `mask`, its regions are measured."""
 
-    def __init__(self, method: Method, inputs: Inputs, labels: Labels | None, progress: Progress) -> None:
-        self._method, self._inputs, self._labels, self._progress = method, inputs, labels, progress
+    def __init__(self, method: Method, inputs: Inputs, mask: Mask | None, progress: Progress) -> None:
+        self._method, self._inputs, self.mask, self._progress = method, inputs, mask, progress
         self._conditions = InputConditions(method, inputs)
         self.rows: list[dict[str, Any]] = []
         self.reasons: list[Reason | None] = []
-        self.regions = None if labels is None else RegionTable(method)
+        self.regions = None if mask is None else RegionTable(method, mask.too_small)
 
     def tasks(self) -> Iterator[Task]:
         for row, item in enumerate(self._inputs.items(self._method)):
             measured = item.measured
-            if self._labels is not None:
+            if self.mask:
                 empty = np.zeros(item.place.image.shape, np.uint16)
-                measured = {**measured, "labels": self._labels.get(row, empty)}
+                measured = {**measured, "labels": self.mask.labels.get(row, empty)}
             yield Task(item.scanner, measured, item)
 
     def add(self, item: Item, record: Record, folder: str = "") -> dict[str, np.ndarray]:
@@ -80,17 +81,17 @@ class _Slices:
         conditions = self._conditions(item) if self._method.fit else None
         self.reasons.append(no_guarantee_reason(self._method, conditions))
         maps, row = deliver(self._method, item, record, self.reasons[-1])
-        if self.regions:
-            self.regions.add(record, row, self._inputs.pixel_mm(item))
+        if self.regions and self.mask:
+            self.regions.add(record, row, self._inputs.pixel_mm(item), self.mask.parts[len(self.rows)])
         self.rows.append(row | {"folder": folder})
         self._progress(len(self.rows), len(self._inputs))
         return maps
 
 
 def into_memory(
-    method: Method, inputs: Inputs, labels: Labels | None, progress: Progress, keep_maps: bool = True
+    method: Method, inputs: Inputs, mask: Mask | None, progress: Progress, keep_maps: bool = True
 ) -> Reconstruction:
-    slices, stacks = _Slices(method, inputs, labels, progress), defaultdict(list)
+    slices, stacks = _Slices(method, inputs, mask, progress), defaultdict(list)
     with Workers(method) as workers:
         for result in workers.predict(method, slices.tasks(), len(inputs)):
             maps = slices.add(result.task.item, result.record)
@@ -102,16 +103,16 @@ def into_memory(
 def into_folder(
     method: Method,
     inputs: Inputs,
-    labels: Labels | None,
+    mask: Mask | None,
     out: OutputFolder,
     formats: Collection[str],
     save_samples: bool,
     progress: Progress,
 ) -> Reconstruction:
     """An interrupted run loses little: each slice's sampling is kept once it counts as done."""
-    asked = [REGIONS] * (labels is not None) + [draws.FOLDER] * save_samples
+    asked = [REGIONS] * (mask is not None) + [draws.FOLDER] * save_samples
     out.check([SUMMARY, SKIPPED, VIEWER, *asked, *map(series_folder, range(1, inputs.series_count + 1))])
-    slices, resumed, total = _Slices(method, inputs, labels, progress), 0, len(inputs)
+    slices, resumed, total = _Slices(method, inputs, mask, progress), 0, len(inputs)
     with (
         out.staging(resumable=True),
         tempfile.TemporaryFile("w+", dir=out.stage) as spool,
@@ -133,7 +134,10 @@ def into_folder(
                         draws.write_draws(out.stage, len(slices.rows), method, item, record)
                     files.add(item.place, maps := slices.add(item, record, folder))
                     maps |= {} if truth is None else {"truth": method.domain.to_unit(truth)}
-                    viewer.add(maps, measured.get("labels"), record["samples"] if save_samples else None)
+                    parts = mask.parts[len(slices.rows) - 1] if mask else {}
+                    viewer.add(
+                        maps, measured.get("labels"), parts, record["samples"] if save_samples else None
+                    )
                     resumed += found
         done = _result(method, inputs, slices, {}, resumed)
         write_csv(done.summary, out.stage / SUMMARY)
@@ -141,7 +145,10 @@ def into_folder(
         if done.regions is not None:
             write_csv(done.regions, out.stage / REGIONS)
         warnings = _warnings(method, slices.reasons)
-        viewer.write(out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings)
+        aliases = aliases_of(method, inputs, mask.file if mask else "", done.summary)
+        viewer.write(
+            out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings, aliases
+        )
         out.publish(_facts(method, slices.reasons) | {"notes": done.notes}, marker=SUMMARY)
     return done
 
@@ -151,6 +158,7 @@ def _result(
 ) -> Reconstruction:
     rows, types = slices.rows, {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
     summary = as_stored(pd.DataFrame(rows).astype(types), method.domain.vocabulary)
+    summary = with_labels(summary, method.domain.subject)
     notes = [*withdrawal(method, slices.reasons), *guarantee(method, slices.reasons), *cautions(method)]
     if len(inputs.scans):
         low, high = method.domain.low, f"{method.domain.high:g} {method.domain.unit}"
@@ -158,12 +166,13 @@ def _result(
             "Each scan's sparse measurement was simulated, with the scan itself as the truth. Its values "
             f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in metal."
         )
-    notes += map(as_text, describe_notices(inputs.scans))
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
         notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
     notes = [
         *map(method.domain.vocabulary.prose, notes),
+        *map(as_text, describe_notices(inputs.scans)),
         *inputs.notes(),
+        *(slices.mask.notes if slices.mask else ()),
         *whose_calibration(method),
         RESEARCH_ONLY,
     ]

@@ -12,6 +12,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from ctuq.apply.given_mask import Part
+from ctuq.apply.neutral_labels import PATIENT, SERIES, count_kinds, without_names
 from ctuq.apply.outlines import find_outlines
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import UNCERTAINTIES
@@ -27,16 +29,17 @@ _DRAWS = (2, 20)
 _STEPS_PER_DOUBLING = 32
 # As a share of the domain's resolution.
 _LEAST_SPREAD = 0.01
-_SKIPPED_SHOWN = 200
 # A spread map's scale ends at the median, over the slices, of this percentile.
 _SPREAD_PERCENTILE = 99.5
-# What the page shows of each slice, by its column in the summary.
-_FACTS = {
-    name: name for name in ("file", "folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")
-}
-_FACTS |= {"patient": "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
-_FACTS |= {"peak_row": "row", "peak_column": "column", "series": "series", "no_guarantee_reason": "void"}
+# What the page shows of each slice, by its column in the summary. No id or file name is among them.
+_FACTS = {name: name for name in ("folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")}
+_FACTS |= {PATIENT: "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
+_FACTS |= {"peak_row": "row", "peak_column": "column", SERIES: "series", "no_guarantee_reason": "void"}
 _FACTS |= {"body_miss_rate": "body_miss_rate", "body_width_hu": "body_width"}
+# What it shows of each row of regions.csv.
+_MEASURES = ["region", "quantity", "estimate", "lower", "upper", "truth", "promise", SERIES]
+# Those of both that hold sentences, in which a name could stand.
+_PROSE = ("void", "promise")
 
 
 class Viewer:
@@ -53,17 +56,18 @@ class Viewer:
         self._tops: dict[str, list[float]] = {}
         self._names: dict[str, None] = {}
         self._draws: dict[str, int] = {}
-        self._places: list[dict[int, list[int]]] = []
+        self._places: list[dict[str, list[int]]] = []
 
     def add(
         self,
         maps: Mapping[str, np.ndarray],
-        labels: np.ndarray | None = None,
+        labels: np.ndarray | None,
+        parts: Mapping[int, Part],
         samples: np.ndarray | None = None,
     ) -> None:
         """A line of the spool: the maps' names, their 16-bit codes for page/pictures.js, and the outlines.
 
-        `labels` are those of a mask. `samples` are (members, draws, H, W), on the [0, 1] scale.
+        `labels` mark these `parts` of a mask. `samples` are (members, draws, H, W), on the [0, 1] scale.
         """
         if samples is not None:
             # Each member's first draw comes before any member's second.
@@ -76,7 +80,8 @@ class Viewer:
             maps = {**maps} | {
                 f"draw{k}": self._domain.to_unit(one) for k, one in enumerate(draws[: self._most_draws])
             }
-        outlines, places = find_outlines(labels) if labels is not None else ({}, {})
+        names = {label: part.name for label, part in parts.items()}
+        outlines, places = find_outlines(labels, names) if labels is not None else ({}, {})
         self._places.append(places)
         self._names |= dict.fromkeys(maps)
         shown = {name: values[:: self._stride, :: self._stride] for name, values in maps.items()}
@@ -103,8 +108,9 @@ class Viewer:
         regions: pd.DataFrame | None,
         notes: Sequence[str],
         warnings: Sequence[str],
+        aliases: Mapping[str, str],
     ) -> None:
-        """`warnings` are those of the `notes` that go on top."""
+        """`warnings` are those of the `notes` that go on top. In every text, `aliases` replace the names."""
         pages = jinja2.Environment(
             loader=jinja2.FileSystemLoader(PAGE),
             autoescape=True,
@@ -114,14 +120,16 @@ class Viewer:
         )
         self._spool.seek(0)
         facts = as_in_code(summary)[list(_FACTS)].rename(columns=_FACTS)
+        if regions is not None:
+            series = summary[["patient", "series", SERIES]].drop_duplicates()
+            regions = regions.merge(series, on=["patient", "series"])[_MEASURES]
         page = pages.get_template("viewer.html").stream(
             method=summary["method"].iloc[0],
-            notes=[note for note in notes if note not in warnings],
-            warnings=warnings,
+            notes=[without_names(note, aliases) for note in notes if note not in warnings],
+            warnings=[without_names(warning, aliases) for warning in warnings],
             orientation=self._domain.orientation,
             stride=self._stride,
-            skipped=skipped.head(_SKIPPED_SHOWN).to_dict("records"),
-            skipped_count=len(skipped),
+            skipped=count_kinds(skipped["reason"]),
             pictures=(line.rstrip().split(maxsplit=2) for line in self._spool),
             data={
                 "side": self._side,
@@ -139,8 +147,8 @@ class Viewer:
                 "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
                 "maps": list(self._names),
                 "draws": self._draws,
-                "slices": _records(facts.assign(places=self._places)),
-                "regions": [] if regions is None else _records(regions),
+                "slices": _records(facts.assign(places=self._places), aliases),
+                "regions": [] if regions is None else _records(regions, aliases),
             },
         )
         with atomic(path) as partial:
@@ -157,6 +165,9 @@ class Viewer:
         return codes.clip(-32767, 32767).astype(np.int32)
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """With None for NaN, which JSON lacks."""
+def _records(table: pd.DataFrame, aliases: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Return its rows, with `aliases` in their sentences, and with None for NaN, which JSON lacks."""
+    for name in table.columns.intersection(_PROSE):
+        neutral = {text: without_names(text, aliases) for text in table[name].dropna().unique()}
+        table = table.assign(**{name: table[name].map(neutral)})
     return json.loads(table.to_json(orient="records", double_precision=15))

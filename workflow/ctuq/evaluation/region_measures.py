@@ -42,6 +42,10 @@ class Region:
         """The median of a ring around the region."""
         return np.median(images[:, *self._box][:, self._ring], axis=1)
 
+    def peak(self, images: np.ndarray) -> np.ndarray:
+        """Return the highest value among the pixels that its measures read: it and its surroundings."""
+        return images[:, *self._box][:, self._reach | self._ring].max(1)
+
     def contrast(self, images: np.ndarray) -> np.ndarray:
         """Of the region's core against its surroundings."""
         return self._core_mean(images) - self.surroundings(images)

@@ -37,13 +37,18 @@ class Peak(NamedTuple):
     column: int
 
 
+def smoothed_spread(record: Record, uncertainty: str) -> np.ndarray:
+    """Return the (H, W) standard deviations, smoothed as they are for the review flag."""
+    spread = std_map(record, uncertainty)
+    return ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA))
+
+
 def shift_peak(record: Record, domain: Domain | None, uncertainty: str = "epistemic") -> Peak:
     """Of the smoothed map of standard deviations, on the [0, 1] scale. It needs no truth.
 
     With a `domain` it is sought in the object alone, since a couch or a cable is no reason for review.
     """
-    spread = std_map(record, uncertainty)
-    smooth = ndimage.gaussian_filter(spread, max(1.0, max(spread.shape) / _SIDES_PER_SIGMA))
+    smooth = smoothed_spread(record, uncertainty)
     if domain and (body := domain.foreground(record["mean"])).any():
         smooth = np.where(body, smooth, -1)
     (row, column), peak = np.unravel_index(smooth.argmax(), smooth.shape), float(smooth.max())

@@ -6,7 +6,6 @@ const fixed = (value, digits) => (Number(value.toFixed(digits)) + 0).toFixed(dig
 const known = (value, text) => (value === null || value === undefined ? null : text(value));
 const amount = (value, digits = DATA.decimals) => known(value, () => `${fixed(value, digits)} ${DATA.unit}`);
 const percent = (share) => known(share, () => `${fixed(100 * share, 1)}%`);
-const seriesOf = (one) => JSON.stringify([one.subject ?? one.patient, one.series]);
 
 // A title, a unit, a factor and the decimal places, by the start of a quantity's name in regions.csv.
 const QUANTITIES = [
@@ -54,8 +53,8 @@ function describeSlice(index) {
   const slice = SLICES[index];
   const spread = (share) => amount(known(share, () => share * DATA.span), FINE);
   fill(byId("facts"), {
-    File: slice.file,
     [DATA.subject]: slice.subject,
+    Series: slice.series,
     "Maps in": slice.folder,
     Position: known(slice.z, (z) => `${fixed(z, 1)} mm`),
     Guarantee: slice.void ? `none (${slice.void})` : "applies",
@@ -78,19 +77,19 @@ function describeSlice(index) {
   byId("why").firstChild.textContent =
     `In the orange ring, around row ${slice.row} and column ${slice.column}, ${doubt} ${spread(slice.shift_score)} on average. ` +
     `On the calibration ${DATA.subject.toLowerCase()}s that rarely passes ${spread(slice.threshold)}. ` +
-    "Something there may be unlike the training data, such as metal. Do not rely on this slice's intervals.";
+    "Something there may be unlike the training data, such as metal. Do not rely on the intervals of this slice's pixels, or of a region near it.";
 }
 
 // A card for each region of the series `key`. `visit` gets the slice where a region is largest, and its box.
 function listRegions(key, visit) {
   const regions = new Map();
-  for (const row of DATA.regions.filter((one) => seriesOf(one) === key)) {
+  for (const row of DATA.regions.filter((one) => one.viewer_series === key)) {
     regions.set(row.region, [...(regions.get(row.region) ?? []), row]);
   }
   const cards = [...regions].map(([label, rows]) => {
-    const sizes = SLICES.map((slice) => (seriesOf(slice) === key ? (slice.places[label]?.[0] ?? 0) : 0));
+    const sizes = SLICES.map((slice) => (slice.series === key ? (slice.places[label]?.[0] ?? 0) : 0));
     const largest = sizes.indexOf(sizes.reduce((one, other) => Math.max(one, other)));
-    const heading = element("h3", sizes[largest] ? `Region ${label} ` : label);
+    const heading = element("h3", /^\d/.test(label) ? `Region ${label} ` : label);
     if (sizes[largest]) {
       const onclick = () => visit(largest, SLICES[largest].places[label].slice(1));
       heading.append(Object.assign(element("button", `Show in slice ${largest + 1}`), { onclick }));
@@ -112,8 +111,9 @@ function measurement(row) {
   const [estimate, lower, upper, truth] = [row.estimate, row.lower, row.upper, row.truth].map((value) =>
     known(value, () => fixed(value * factor, digits)),
   );
-  const text = `${estimate} ${unit}${lower ? ` (${lower} to ${upper})` : ""}${truth ? `, truth ${truth}` : ""}`;
+  const missing = row.promise.includes("not detected") ? "not detected" : "not known";
+  const text = estimate ? `${estimate} ${unit}${lower ? ` (${lower} to ${upper})` : ""}` : missing;
   // Such as share_under_minus_950_hu.
   const words = row.quantity.replace("minus_", "−").replace(/_hu$/, " HU").replaceAll("_", " ");
-  return [title ?? words[0].toUpperCase() + words.slice(1), estimate ? text : "not known"];
+  return [title ?? words[0].toUpperCase() + words.slice(1), truth ? `${text}, truth ${truth}${estimate ? "" : ` ${unit}`}` : text];
 }

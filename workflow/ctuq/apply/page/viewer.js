@@ -33,7 +33,7 @@ async function show(asked) {
   if (index !== state.wanted) return; // a later step has overtaken this one
   Object.assign(state, { index, maps, outlines, side: Math.sqrt(maps.mean.length) });
   describeSlice(index);
-  if (listedSeries !== seriesOf(SLICES[index])) listRegions((listedSeries = seriesOf(SLICES[index])), visit);
+  if (listedSeries !== SLICES[index].series) listRegions((listedSeries = SLICES[index].series), visit);
   for (const card of byId("regions").lastChild.children) card.classList.toggle("here", card.dataset.label in outlines);
   byId("flagged").childNodes.forEach((button, k) => button.setAttribute("aria-current", FLAGGED[k] === index));
   redraw();
