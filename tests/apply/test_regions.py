@@ -97,7 +97,8 @@ def test_only_what_was_calibrated_is_promised(copied, nodules):
 
 def test_one_answer_has_estimates_and_no_samples(study, nodules):
     table = study.measure(*nodules, method="fbp")
-    assert table["estimate"].notna().all()
+    assert table["estimate"].isna().tolist() == table["promise"].str.contains("not detected").tolist()
+    assert not table["guaranteed"].any()
     assert row_of(table, nodules[1].max(), "mean_hu")[["lower", "upper"]].isna().all()
     with pytest.raises(InputError, match="fbp gives one answer, and so no samples"):
         study.sample(nodules[0], "fbp")

@@ -200,6 +200,18 @@ def test_a_region_is_outlined_with_its_measurements(page, shown):
         expect(page.locator("article.here")).to_contain_text(row.promise)
 
 
+def test_each_part_has_its_card_and_one_that_is_not_detected_says_so(study, open_page, tmp_path):
+    labels = np.zeros((64, 64), int)
+    labels[1:4, 1:4] = labels[1:4, 58:62] = 3
+    study.reconstruct(measured(study.path)["sinogram"][0], tmp_path, mask=labels)
+    page = open_page(tmp_path / "viewer.html")
+    expect(page.locator("#left .outlines path")).to_have_count(2)
+    card = "article[data-label='3#2']"
+    assert listed(page, card)["Diameter"] == "not detected"
+    page.click(f"{card} button")
+    expect(page.locator("#pixel")).to_have_text("Row 2, column 60 (pinned)")
+
+
 def test_the_saved_draws_are_flipped_through(page, shown):
     press(page, on_screen(page, *PIXEL))
     for number, (member, draw) in [(2, (1, 0)), (3, (0, 1))]:

@@ -37,8 +37,6 @@ def aliases_of(method: Method, inputs: Inputs, mask_file: str, summary: pd.DataF
     aliases |= dict.fromkeys(map(as_text, inputs.references), "its reference")
     aliases |= dict(zip(summary["file"], summary[SERIES], strict=True))
     aliases = {posixpath.basename(file): label for file, label in aliases.items()} | aliases
-    for column, labels in {"series": SERIES, "patient": PATIENT}.items():
-        aliases = dict(zip(summary[column], summary[labels], strict=True)) | aliases
     if mask_file:
         aliases[f"the mask {mask_file}"] = "the mask"
     if method.study.path.parent != SHIPPED.resolve():
