@@ -86,7 +86,8 @@ def test_names_stay_text_and_bad_files_are_reported(study, tmp_path, capsys):
     page = (tmp_path / "out" / "viewer.html").read_text()
     assert "<img" not in page
     assert "<b>.npz" not in page
-    assert "&lt;b&gt;.npz" in page
+    assert "&lt;b&gt;.npz" not in page
+    assert "truncated or damaged: 2" in page
 
 
 def test_real_scans_with_odd_headers_and_metal_run_through(study, test_data):
@@ -104,7 +105,7 @@ def test_a_stale_qform_is_told_and_the_maps_follow_the_sform(study, tmp_path, ca
     image.set_sform(image.header.get_sform(), "aligned")
     nib.save(image, tmp_path / "stale.nii.gz")
     ctuq_command("reconstruct", study.path, tmp_path / "stale.nii.gz", "--out", tmp_path / "out")
-    for shown in (capsys.readouterr().out, (tmp_path / "out" / "viewer.html").read_text()):
-        assert "stale.nii.gz: its qform and sform differ" in shown
+    assert "stale.nii.gz: its qform and sform differ" in capsys.readouterr().out
+    assert "Series 1: its qform and sform differ" in (tmp_path / "out" / "viewer.html").read_text()
     mean = read(tmp_path / "out" / "series-001" / "mean.nii.gz")
     np.testing.assert_allclose(corners(mean), corners(source), atol=0.02)

@@ -9,10 +9,9 @@ import pytest
 import SimpleITK as sitk
 
 import ctuq
-from ctuq.apply.measurement_match import other_measurement
+from ctuq.evaluation.scope import Scope, measured_rays
 from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import geometry_of
-from ctuq.physics.scanner import Scanner, Simulation, scanner_arrays
 from ctuq.study.settings.resolve import resolve
 from tests.apply.scenes import ctuq_command, measured, refusal
 from tests.io.measured_files import exchange_datasets, write_hdf5
@@ -217,12 +216,16 @@ def test_a_lambda_from_several_geometries_is_promised_for_none_alone(study, tmp_
 
 
 def test_a_study_of_several_arcs_has_a_lambda_for_those_arcs_only():
-    geometry = geometry_of(32, resolve("htc").model_dump()["scan"])
-    scanner = Scanner(scanner_arrays(geometry, simulation=Simulation(arcs_degrees=(30, 90))))
+    scan = resolve("htc").model_dump()["scan"] | {"arcs_degrees": [30, 90]}
+    slices = pd.DataFrame({"patient": ["a"], "series": "a", "rows": 32, "cols": 32, "pixel_mm": 2.0})
+    scope, beam = (
+        Scope.of_simulation({"data": {"size": 32}, "scan": scan}, slices, False),
+        geometry_of(32, scan).beam,
+    )
     for views, known in [(slice(None), True), (slice(12, 25), True), (slice(17, 20), False)]:
-        sinogram = np.zeros(scanner.geometry.shape)
+        sinogram = np.zeros(beam.shape)
         sinogram[views] = 1
-        assert (other_measurement({}, scanner, scanner, sinogram) is None) == known
+        assert scope.has_rays(measured_rays(beam, sinogram)) == known
 
 
 def test_calibration_refuses_a_short_reference_and_a_mix_of_scans_and_pairs(study, scans_of, tmp_path):

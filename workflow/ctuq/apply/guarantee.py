@@ -48,10 +48,10 @@ def withdrawal(method: Method, reasons: Sequence[Reason | None]) -> list[str]:
     return [f"{which} ({void}). {_cure(method, codes)}".rstrip()]
 
 
-def guarantee(method: Method, reasons: Sequence[Reason | None]) -> list[str]:
-    """State the guarantee, if any of the slices with these `reasons` has it."""
+def statement(method: Method, reasons: Sequence[Reason | None]) -> list[str]:
+    """Give the `withdrawal` for the slices with these `reasons`, and the guarantee if any of them has it."""
     if all(reasons) or not (method.fit and method.scope):
-        return []
+        return withdrawal(method, reasons)
     subject, side = method.domain.subject, method.scope.size
     promised = (
         f"{promise({**method.fitted, **method.fit}, method.domain, (side, side))} It holds only for "
@@ -59,7 +59,9 @@ def guarantee(method: Method, reasons: Sequence[Reason | None]) -> list[str]:
         f"{scope_in_words(method.scope)} "
         f"One {subject}, slice or {'lesion' if subject == 'patient' else 'detail'} can fare worse."
     )
-    return [f"For the slices that summary.csv marks as guaranteed: {promised}" if any(reasons) else promised]
+    if any(reasons):
+        promised = f"For the slices that summary.csv marks as guaranteed: {promised}"
+    return [*withdrawal(method, reasons), promised]
 
 
 def scope_in_words(scope: Scope) -> str:
@@ -79,7 +81,7 @@ def label(method: Method, reasons: Sequence[Reason | None]) -> str:
     if any(reasons):
         return f"no guarantee in {sum(map(bool, reasons))}/{len(reasons)}"
     delta = delta_of(method.fitted["bound"], method.fitted["delta"])
-    how = "in expectation" if delta is None else f"at {100 * (1 - delta):.4g}%"
+    how = "by CRC" if delta is None else f"at {100 * (1 - delta):.4g}%"
     return f"guaranteed {how}"
 
 

@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +15,7 @@ from ctuq.apply import draws
 from ctuq.apply.conditions import InputConditions
 from ctuq.apply.delivery import deliver
 from ctuq.apply.given_mask import Mask
-from ctuq.apply.guarantee import guarantee, no_guarantee_reason, why_void, withdrawal
+from ctuq.apply.guarantee import label, no_guarantee_reason, statement, why_void, withdrawal
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.neutral_labels import aliases_of, with_labels
@@ -125,20 +126,25 @@ def into_folder(
         )
         results = workers.predict(method, slices.tasks(), total, save_samples, out.scratch)
         series = groupby(results, key=lambda one: (one.task.item.place.patient, one.task.item.place.series))
+        started = datetime.now()
         for number, (_, own) in enumerate(series, start=1):
-            folder = series_folder(number)
-            with SeriesFiles(out.stage / folder, method.name, formats, method.domain) as files:
+            folder, first = series_folder(number), len(slices.rows)
+            with SeriesFiles(
+                out.stage / folder, method.name, formats, method.domain, number, started
+            ) as files:
                 for (_, measured, item), record, _, found in own:
                     truth = measured.get("truth")
                     if save_samples:
                         draws.write_draws(out.stage, len(slices.rows), method, item, record)
-                    files.add(item.place, maps := slices.add(item, record, folder))
+                    maps = slices.add(item, record, folder)
+                    files.add(item.place, maps, " ".join(statement(method, slices.reasons[-1:])))
                     maps |= {} if truth is None else {"truth": method.domain.to_unit(truth)}
                     parts = mask.parts[len(slices.rows) - 1] if mask else {}
                     viewer.add(
                         maps, measured.get("labels"), parts, record["samples"] if save_samples else None
                     )
                     resumed += found
+                files.label(label(method, slices.reasons[first:]))
         done = _result(method, inputs, slices, {}, resumed)
         write_csv(done.summary, out.stage / SUMMARY)
         write_csv(done.skipped, out.stage / SKIPPED)
@@ -159,7 +165,7 @@ def _result(
     rows, types = slices.rows, {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
     summary = as_stored(pd.DataFrame(rows).astype(types), method.domain.vocabulary)
     summary = with_labels(summary, method.domain.subject)
-    notes = [*withdrawal(method, slices.reasons), *guarantee(method, slices.reasons), *cautions(method)]
+    notes = [*statement(method, slices.reasons), *cautions(method)]
     if len(inputs.scans):
         low, high = method.domain.low, f"{method.domain.high:g} {method.domain.unit}"
         notes.append(

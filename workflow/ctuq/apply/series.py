@@ -18,10 +18,11 @@ FORMATS = ("nifti", "dicom")
 _DICOM_STEPS = 16_000
 # A DICOM viewer starts by showing spreads up to this share of the domain's range.
 _SPREAD_SHOWN = 1 / 40
+_ENDS = ("lower", "upper")
 _TITLES = {
     "mean": "mean",
     **{name: f"{name} standard deviation" for name in UNCERTAINTIES},
-    **{name: f"{name} end of the interval" for name in ("lower", "upper")},
+    **{name: f"{name} end" for name in _ENDS},
 }
 
 
@@ -43,8 +44,8 @@ class SeriesFiles(ExitStack):
         method: str,
         formats: Collection[str],
         domain: Domain,
-        number: int = 1,
-        started: datetime | None = None,
+        number: int,
+        started: datetime,
     ) -> None:
         super().__init__()
         self._number, self._started = number, started
@@ -52,17 +53,27 @@ class SeriesFiles(ExitStack):
         self._writers: dict[tuple[str, str], Writer] = {}
         self._step = max(domain.span, abs(domain.low), abs(domain.high)) / _DICOM_STEPS
 
-    def add(self, place: Slice, maps: Mapping[str, np.ndarray]) -> None:
+    def add(self, place: Slice, maps: Mapping[str, np.ndarray], guarantee: str) -> None:
+        """The ends of the interval get the slice's `guarantee`, or why it has none, as their comment."""
         limit = self._step * np.iinfo(np.int16).max
         for kind in self._formats:
             for name, values in maps.items():
                 if (kind, name) not in self._writers:
                     self._writers[kind, name] = self._open(kind, name)
                 fitted = values.clip(-limit, limit) if kind == "dicom" else values
-                self._writers[kind, name].add(place, fitted)
+                self._writers[kind, name].add(place, fitted, guarantee if name in _ENDS else "")
+
+    def label(self, guarantee: str) -> None:
+        """Put a few words on the `guarantee` first in the descriptions of the ends, which may be cut short."""
+        for (_, name), writer in self._writers.items():
+            if name in _ENDS:
+                writer.description = f"ctuq ({guarantee}) {self._title(name)}"
+
+    def _title(self, name: str) -> str:
+        return f"{self._method} {_TITLES[name]}, {self._domain.unit}"
 
     def _open(self, kind: str, name: str) -> Writer:
-        title = f"ctuq {self._method} {_TITLES[name]}, {self._domain.unit}"
+        title = f"ctuq {self._title(name)}"
         if kind == "nifti":
             return self.enter_context(nifti_writer(self._folder / f"{name}.nii.gz", title))
         _, low, high = self._domain.windows["detail"]
