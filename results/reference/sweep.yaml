@@ -5,7 +5,7 @@ methods:
   dps: {enabled: false}
   crps: {enabled: false}
   crps_shared: {stage_steps: [250, 100, 100, 100, 100, 300], pool_slices: 128}
-rcps: {procedure: additive, procedures: [additive]}
+rcps: {procedure: additive, procedures: [additive], within: image}
 shift: {kinds: []}
 nodules: {enabled: false}
 comparison: {toolbox_pixels: 0}

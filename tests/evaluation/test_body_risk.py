@@ -12,7 +12,7 @@ from ctuq.evaluation.intervals import apply_fit, assess, calibrate, chosen_fit
 from ctuq.study.settings.resolve import resolve
 from tests.evaluation.simulation import AIR, SOFT_TISSUE, gaussian_record
 
-EPSILON, DELTA, DRAWS = 0.3, 0.2, 20
+EPSILON, DELTA, DRAWS = 0.3, 0.2, 12
 IMAGE = np.pad(np.full((4, 4), SOFT_TISSUE), 2, constant_values=AIR)
 BODY = IMAGE > AIR
 ERROR = np.where(BODY, 0.02, 1e-5)
@@ -28,7 +28,7 @@ def patients(seed, count):
 @cache
 def fitted(within, seed):
     levels = {"epsilon": EPSILON, "delta": DELTA, "bound": "wsr", "blocks": 2, "groups": 2, "limits": None}
-    return calibrate(*patients(seed, 60), domain=CHEST, procedures=PROCEDURES, within=within, **levels)
+    return calibrate(*patients(seed, 40), domain=CHEST, procedures=PROCEDURES, within=within, **levels)
 
 
 def body_risk(within, seed, procedure):

@@ -64,7 +64,7 @@ class SeriesFiles(ExitStack):
                 self._writers[kind, name].add(place, fitted, guarantee if name in _ENDS else "")
 
     def label(self, guarantee: str) -> None:
-        """Put a few words on the `guarantee` first in the descriptions of the ends, which may be cut short."""
+        """Put a few words on the `guarantee` first in the ends' descriptions, which may be cut short."""
         for (_, name), writer in self._writers.items():
             if name in _ENDS:
                 writer.description = f"ctuq ({guarantee}) {self._title(name)}"

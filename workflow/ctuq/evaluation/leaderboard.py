@@ -48,7 +48,7 @@ def risk(losses: pd.DataFrame) -> Estimates:
 
 
 def additive_width(losses: pd.DataFrame) -> Estimates:
-    """Likewise from the rows of `additive`, which promises nothing but the risk over the image."""
+    """Likewise from the rows of `additive`, which promises nothing inside nodules."""
     if len(losses):
         yield "additive_width_hu", _mean(losses, "mean_width_hu").within(0)
 

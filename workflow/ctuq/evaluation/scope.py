@@ -153,11 +153,11 @@ class Scope:
             return Reason("grid", f"it has {one.size} pixels a side, and lambda was set on {self.size}")
         if one.rays and not self.has_rays(one.rays):
             return Reason("rays", f"it has {one.rays.describe()}, and lambda was set on {self._geometries}")
-        if reason := self._other_noise(one):
-            return reason
         if not self.pixel_mm[0] / _PIXEL_MARGIN <= one.pixel_mm <= self.pixel_mm[1] * _PIXEL_MARGIN:
             field = f"its field of view is {one.pixel_mm * one.size:.4g} mm"
             return Reason("field", f"{field}, and lambda was set on {self._fields}")
+        if reason := self._other_noise(one):
+            return reason
         if self.generated and not one.generated:
             return Reason("anatomy", "lambda was set on generated phantoms, and this is none of them")
         if domain.lesions and one.shows_organ != self.shows_organ:

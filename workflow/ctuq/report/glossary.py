@@ -64,7 +64,7 @@ _TERMS = {
     "Risk before": f"{_RISK} This is for the raw intervals.",
     "Risk after": "The share that the calibrated intervals miss.",
     **dict.fromkeys(["Width", "Guaranteed width"], _WIDTH),
-    "Additive width": "The same if the intervals need hold only over the image, and not inside nodules.",
+    "Additive width": "The same if the intervals need not hold inside nodules.",
     "Body risk": "The share of the pixels within the body that the intervals miss, averaged over patients.",
     **dict.fromkeys(["In body", "Body width"], "The intervals' mean width within the body alone."),
     "Worst block": "The share missed in the square of the image where most is missed.",
