@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import hdf5plugin  # noqa: F401  (registers Blosc, bitshuffle, LZ4, Zstandard and other filters)
 
 from ctuq.io.arrays import MAX_INFLATION, MAX_PIECE_BYTES, SMALL_BYTES
 from ctuq.io.unusable import Unusable, as_unusable
