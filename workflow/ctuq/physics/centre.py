@@ -3,6 +3,7 @@
 A full turn has every view twice. Half a turn has only a seam, where its last views run on into the mirror
 images of its first. Both are treated alike: wherever views and mirrored views meet, each side gives its
 estimate of the same profile. Only bins that both saw are compared, so the object may overhang the detector.
+Where blank views leave the seam too wide, the centres of mass of the views give the axis.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import scipy  # loads scipy.signal, which takes half a second, only once it is u
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ctuq.io.projections.air import air_levels, noise_of
 from ctuq.io.unusable import Unusable
 
 # The widest gap between a view and a mirrored view that can be bridged.
@@ -20,8 +22,10 @@ WIDEST_GAP_DEGREES = 10.0
 _REACH_DEGREES = 2.0
 _MOST_MEETINGS = 64
 # The share of the detector that must lie in both a view and its mirror image: at a seam, and with more.
-_SEAM_OVERLAP, _OVERLAP = 0.25, 0.1
+_SEAM_OVERLAP, _OVERLAP = 0.25, 0.03
 _WORST_MISMATCH = 0.1
+# Centres of mass give the axis over this arc or more, if the views' masses agree to within this share.
+_LEAST_ARC_DEGREES, _MASS_SHARE = 140, 0.02
 _CURE = "give it with --centre, or as centre_bin"
 
 
@@ -51,6 +55,8 @@ def find_centre(sinogram: np.ndarray, angles_degrees: ArrayLike) -> float:
     if not shows_object(sinogram[kept]):
         raise Unusable(f"no centre of rotation: the sinogram shows no object to find it from; {_CURE}")
     if (mismatch := mirror_mismatch(sinogram[kept], angles[kept])) is None:
+        if (centre := _from_centres_of_mass(sinogram[kept], angles[kept])) is not None:
+            return centre
         raise Unusable(
             "no centre of rotation: it is found from views half a turn apart, to within "
             f"{WIDEST_GAP_DEGREES:g}°, and this scan has none; {_CURE}"
@@ -63,14 +69,22 @@ def find_centre(sinogram: np.ndarray, angles_degrees: ArrayLike) -> float:
     return centre
 
 
+def _from_centres_of_mass(sinogram: np.ndarray, angles_degrees: np.ndarray) -> float | None:
+    """Fit c + a cos θ + b sin θ to each view's centre of mass, if every view holds the whole object."""
+    ring = np.sort(angles_degrees % 360)
+    if 360 - np.diff(ring, append=ring[0] + 360).max() < _LEAST_ARC_DEGREES or air_levels([sinogram]) is None:
+        return None
+    masses = sinogram.sum(axis=1)
+    if not masses.std() < _MASS_SHARE * masses.mean():
+        return None
+    radians = np.radians(angles_degrees)
+    design = np.column_stack([np.ones_like(radians), np.cos(radians), np.sin(radians)])
+    return float(np.linalg.lstsq(design, sinogram @ np.arange(sinogram.shape[1]) / masses)[0][0])
+
+
 def measured(sinogram: np.ndarray) -> np.ndarray:
     """Which views count. One of zeros was not measured."""
     return np.isfinite(sinogram).all(axis=1) & sinogram.any(axis=1)
-
-
-def noise_of(sinogram: np.ndarray) -> float:
-    """The typical standard deviation of a reading, from second differences along the detector."""
-    return float(np.median(np.abs(np.diff(sinogram, 2)))) / (0.6745 * np.sqrt(6))
 
 
 def shows_object(sinogram: np.ndarray) -> bool:
@@ -100,8 +114,9 @@ def mirror_mismatch(sinogram: np.ndarray, angles_degrees: np.ndarray) -> Mismatc
     count, near_sum, far_sum = summed(ones, ones)[0], summed(near, ones), summed(far, ones)
     shared = (summed(near, far) - near_sum * far_sum / count).sum(axis=0)
     spread = (summed(near**2 + far**2, ones) - (near_sum**2 + far_sum**2) / count).sum(axis=0)
-    # So that two stretches of air, which are equal and empty, count as unrelated.
-    spread = np.maximum(spread, 1e-3 * spread.max() + np.finfo(float).tiny)
+    # So that two stretches of air, which are equal and empty, count as unrelated. The spread of a
+    # slope grows with the cube of its length.
+    spread = np.maximum(spread, 1e-3 * spread.max() * (count / count.max()) ** 3 + np.finfo(float).tiny)
     enough = count >= max(bins * (_OVERLAP if len(meetings) > 8 else _SEAM_OVERLAP), 4)
     return Mismatch(edge + np.flatnonzero(enough) / 2, (1 - 2 * shared / spread)[enough], blur)
 

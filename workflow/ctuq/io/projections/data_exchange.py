@@ -1,21 +1,26 @@
 """Raw tomography in the Data Exchange layout of HDF5: a parallel beam, with one slice a detector row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from ctuq.io.arrays import MAX_PIECE_BYTES, Stack
-from ctuq.io.projections.counts import dead_pixels, line_integrals, lost_readings
-from ctuq.io.projections.exchange_metadata import stated_angles, stated_centre, stated_pitch
+from ctuq.io.projections.air import air_levels, noise_of, without_air
+from ctuq.io.projections.counts import Row, normalise
+from ctuq.io.projections.exchange_metadata import stated_angles, stated_centre, stated_field, stated_pitch
 from ctuq.io.projections.hdf5 import dataset_at, opened
-from ctuq.io.projections.stated import ATTENUATION, Projections, as_text, check_sinograms
+from ctuq.io.projections.stated import ATTENUATION, MAX_VIEWS, Projections, as_text, check_sinograms
 from ctuq.io.unusable import Unusable
 
 # Readings that are held at once. Files are mostly chunked by view, so each block costs a pass over the file.
 BLOCK_READINGS = 2**26
+# The flux and the notes come from at most this many rows, spread over the detector.
+_SURVEYED_ROWS = 16
+# A smaller change of flux is corrected without a note.
+_NOTED_FLUX = 0.02
 
 
 @dataclass(frozen=True)
@@ -35,34 +40,42 @@ class _Frames:
         return block.reshape(*block.shape, *[1] * (3 - block.ndim)).transpose([axes.index(a) for a in "ytx"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Scan:
+    """A flat or dark field is either frames or one count for all pixels. `air` is from `air_levels`."""
+
     path: Path
     data: _Frames
-    flats: _Frames
-    darks: _Frames | None
+    flats: _Frames | float
+    darks: _Frames | float
+    air: np.ndarray | None = None
 
     @property
     def rows_at_once(self) -> int:
-        frames = max(one.length("t") for one in (self.data, self.flats, self.darks) if one)
-        return max(BLOCK_READINGS // (frames * self.data.length("x")), 1)
+        stacks = (one for one in (self.data, self.flats, self.darks) if isinstance(one, _Frames))
+        return max(BLOCK_READINGS // (max(one.length("t") for one in stacks) * self.data.length("x")), 1)
 
-    def rows(self, start: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each row's counts (views, bins), and its mean flat and dark fields (bins,)."""
-        rows = slice(start, start + count)
-        with opened(self.path) as file, np.errstate(all="ignore"):
-            flat = self.flats.read(file, rows).mean(axis=1, dtype=np.float64)
-            dark = self.darks.read(file, rows).mean(axis=1, dtype=np.float64) if self.darks else 0 * flat
-            return zip(self.data.read(file, rows), flat, dark, strict=True)
+    def rows(self, rows: slice) -> Iterator[Row]:
+        with opened(self.path) as file:
+            counts = self.data.read(file, rows)
+            flats, darks = (
+                one.read(file, rows) if isinstance(one, _Frames) else np.full(counts[:, :1].shape, one)
+                for one in (self.flats, self.darks)
+            )
+        return map(normalise, counts, flats, darks)
+
+    def survey(self) -> list[Row]:
+        total = self.data.length("y")
+        step = -(-total // min(max(self.rows_at_once // 4, 1), _SURVEYED_ROWS))
+        return list(self.rows(slice(step // 2, total, step)))
 
     def sinogram(self, row: int) -> np.ndarray:
-        return line_integrals(*next(self.rows(row, 1)))
+        return without_air(next(self.rows(slice(row, row + 1))).sinogram, self.air)
 
     def read(self, axes: int) -> Iterator[np.ndarray]:
         total, step = self.data.length("y"), self.rows_at_once
-        sinograms = (
-            line_integrals(*row) for start in range(0, total, step) for row in self.rows(start, step)
-        )
+        blocks = (self.rows(slice(start, start + step)) for start in range(0, total, step))
+        sinograms = (without_air(row.sinogram, self.air) for block in blocks for row in block)
         if axes == 2:
             return sinograms
         if total * self.data.length("t") * self.data.length("x") * 4 > MAX_PIECE_BYTES:
@@ -76,9 +89,15 @@ def read_data_exchange(path: Path) -> Projections:
         scan = _open_scan(path, file, notes)
         rows, views, bins = shape = tuple(map(scan.data.length, "ytx"))
         angles = stated_angles(file, views, notes)
-        bin_mm = stated_pitch(file, "x", notes)
-        slice_mm = stated_pitch(file, "y", []) or bin_mm
+        bin_mm, slice_mm = stated_pitch(file, notes)
         centre = stated_centre(file, bins, notes)
+    surveyed = [row for row in scan.survey() if row.dead.mean() <= 0.5]
+    if not surveyed:
+        raise Unusable(
+            "wrong flat fields: in most pixels /exchange/data_white is saturated, or hardly brighter than "
+            "the dark field; the two may be swapped, or the beam was off"
+        )
+    scan = replace(scan, air=air_levels(row.sinogram for row in surveyed))
     return Projections(
         # The datasets' own inflation was checked as they were opened.
         Stack("/exchange/data", shape, np.dtype(np.float32), 4 * rows * views * bins, scan.read),
@@ -89,7 +108,7 @@ def read_data_exchange(path: Path) -> Projections:
         native_size=bins,
         units=ATTENUATION,
         find_centre=centre is None,
-        notes=(*notes, *_repairs(scan)),
+        notes=(*notes, *_repairs(surveyed, rows), *_flux_change(scan.air, surveyed[0].sinogram)),
         seek=scan.sinogram,
     )
 
@@ -102,19 +121,22 @@ def _open_scan(path: Path, file: h5py.File, notes: list[str]) -> _Scan:
         )
     counts = _frames(data, "/exchange/data", {3: "tyx", 2: "tx"})
     check_sinograms(tuple(map(counts.length, "ytx")), data.dtype)
-    flats, darks = (_field(file, f"/exchange/data_{name}", counts) for name in ("white", "dark"))
+    flats = _field(file, "/exchange/data_white", counts) or stated_field(file, "flat", notes)
+    darks = _field(file, "/exchange/data_dark", counts) or stated_field(file, "dark", notes)
     if flats is None:
         raise Unusable(
-            "incomplete: it has no flat fields in /exchange/data_white; add them, or save corrected line "
-            'integrals with np.savez(path, sinogram=..., angles_degrees=..., units="attenuation")'
+            "incomplete: it has no flat fields in /exchange/data_white, or only blank ones; add them, or "
+            "save corrected line integrals with np.savez(path, sinogram=..., angles_degrees=..., "
+            'units="attenuation")'
         )
     if darks is None:
-        notes.append("it has no /exchange/data_dark, so the dark field is taken as 0")
-    return _Scan(path, counts, flats, darks)
+        notes.append("its dark field is taken as 0, since /exchange/data_dark is missing or blank")
+    return _Scan(path, counts, flats, darks or 0.0)
 
 
 def _field(file: h5py.File, name: str, counts: _Frames) -> _Frames | None:
-    if (dataset := dataset_at(file, name)) is None:
+    """Return None also for a placeholder: areaDetector writes a frame of zeros where none was taken."""
+    if (dataset := dataset_at(file, name)) is None or _is_blank(dataset):
         return None
     frames = _frames(dataset, name, {3: "tyx", 2: "yx" if "y" in counts.axes else "tx", 1: "x"})
     own, wanted = ([one.length(axis) for axis in "yx"] for one in (frames, counts))
@@ -125,6 +147,12 @@ def _field(file: h5py.File, name: str, counts: _Frames) -> _Frames | None:
         )
     check_sinograms(tuple(map(frames.length, "ytx")), dataset.dtype)
     return frames
+
+
+def _is_blank(dataset: h5py.Dataset) -> bool:
+    if dataset.dtype.kind not in "uif" or not dataset.ndim or len(dataset) > MAX_VIEWS:
+        return False
+    return not any(np.nan_to_num(frame).any() for frame in dataset)
 
 
 def _frames(dataset: h5py.Dataset, name: str, defaults: dict[int, str]) -> _Frames:
@@ -144,23 +172,41 @@ def _frames(dataset: h5py.Dataset, name: str, defaults: dict[int, str]) -> _Fram
     return _Frames(name, axes, dataset.shape)
 
 
-def _repairs(scan: _Scan) -> Iterator[str]:
-    """What `line_integrals` fills in. Of a large file, only the middle rows are counted."""
-    total = scan.data.length("y")
-    count = min(max(scan.rows_at_once // 4, 1), total)
-    dead = lost = 0
-    for counts, flat, dark in scan.rows((total - count) // 2, count):
-        gaps = dead_pixels(flat, dark)
-        dead += int(gaps.sum())
-        lost += int((lost_readings(counts, dark) & ~gaps).sum())
-    if dead > count * scan.data.length("x") / 2:
-        raise Unusable(
-            "wrong flat fields: in most pixels /exchange/data_white is no brighter than the dark field; the "
-            "two may be swapped, or the beam was off"
-        )
+def _repairs(surveyed: list[Row], total: int) -> Iterator[str]:
+    """Say what `normalise` left out or filled in, in the `surveyed` rows of the file's `total`."""
+    for kind, masks in {
+        "blank views of /exchange/data": [row.blank_views for row in surveyed],
+        "faulty frames of /exchange/data_white": [row.bad_flats for row in surveyed],
+        "faulty frames of /exchange/data_dark": [row.bad_darks for row in surveyed],
+    }.items():
+        if len(frames := np.flatnonzero(np.any(masks, axis=0))):
+            yield f"{kind} are left out, counted from 0: {_as_ranges(frames)}"
+    where = f" in {len(surveyed)} of its {total} rows" if len(surveyed) < total else ""
+    dead, lost = sum(row.dead.sum() for row in surveyed), sum(row.lost.sum() for row in surveyed)
     if dead or lost:
-        where = f" in the middle {count} of its {total} rows" if count < total else ""
         yield (
-            f"filled in from their neighbours{where}: dead pixels ({dead:,}), and readings at or below the "
-            f"dark field ({lost:,})"
+            f"filled in from their neighbours{where}: dead pixels ({dead:,}), and readings that are "
+            f"saturated, NaN, or at or below the dark field ({lost:,})"
         )
+    if outliers := sum(row.outliers for row in surveyed):
+        yield f"left out of the flat and dark fields{where}: saturated, NaN or outlying pixels ({outliers:,})"
+    if guessed := sum((row.unknown_flat & ~row.dead).sum() for row in surveyed):
+        yield (
+            f"every flat frame is saturated or NaN in runs of neighbouring pixels{where} ({guessed:,}), so "
+            "the flat field is estimated there, and values may be biased"
+        )
+
+
+def _flux_change(air: np.ndarray | None, sinogram: np.ndarray) -> Iterator[str]:
+    if air is not None and np.abs(air).max() > _NOTED_FLUX + noise_of(sinogram):
+        yield (
+            f"the air beside the object shows {np.exp(-air.max()):.0%} to {np.exp(-air.min()):.0%} of the "
+            "flat field's flux, and each view is corrected for that"
+        )
+
+
+def _as_ranges(numbers: np.ndarray, most: int = 12) -> str:
+    """Write rising numbers as in "3, 10 to 14"."""
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    listed = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:most])
+    return f"{listed} and {sum(map(len, runs[most:])):,} more" if runs[most:] else listed
