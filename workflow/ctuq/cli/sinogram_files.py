@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctuq.apply.sinograms import open_sinograms
 from ctuq.datasets.index_table import OK
-from ctuq.datasets.measured import MeasuredScan
+from ctuq.datasets.measured import OVERHANG_NOTE, MeasuredScan
 from ctuq.datasets.measured_geometry import Setup
 from ctuq.datasets.measured_sampling import along_arc
 from ctuq.io.projections.stated import Projections
@@ -41,7 +41,8 @@ def _facts(found: Projections) -> dict[str, Any]:
         # Any study will do: the centre and the check of the geometry depend on the file alone.
         # The field does not: it is `pixel_mm` times a study's size.
         scan = MeasuredScan(replace(found, pixel_mm=None), Setup.of(resolve("paper").model_dump()))
-        facts = {"notes": scan.found.notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
+        notes = (*scan.found.notes, *(note for note in scan.notes if note == OVERHANG_NOTE))
+        facts = {"notes": notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
         found = replace(found, centre_bin=scan.found.centre_bin)
     facts |= dict(zip(COUNTS, (found.sinograms.count, *found.sinograms.shape[-2:]), strict=True))
     return facts | {name: getattr(found, name) for name in ("pixel_mm", *COLUMNS[4:])}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctuq.datasets.measured_geometry import Setup, rays_of
+from ctuq.datasets.measured_geometry import Setup, rays_of, with_covered_field
 from ctuq.datasets.measured_sampling import Averaging, along_arc
 from ctuq.io.projections.stated import ATTENUATION, Projections
 from ctuq.io.unusable import Unusable
@@ -16,9 +16,12 @@ from ctuq.physics.beam import Beam
 from ctuq.physics.centre import find_centre
 from ctuq.physics.filtered_backprojection import filtered_backprojection
 from ctuq.physics.geometry_checks import geometry_fault
+from ctuq.physics.redundancy import wedge_factors
+from ctuq.physics.truncation import dense_reading, extrapolate, is_truncated
 
 # The side of the largest FBP. Its time grows with the square.
 MAX_NATIVE_SIZE = 4096
+OVERHANG_NOTE = "its object overhangs the detector, so its values are biased, most of all near the rim"
 
 
 class MeasuredScan:
@@ -28,7 +31,7 @@ class MeasuredScan:
     sinogram of the file, as it is there.
 
     Attributes:
-        found: With the centre of rotation, if that had to be found.
+        found: With the centre of rotation, if that had to be found, and the grid of a half acquisition.
         sample: A few of the file's sinograms that are finite and not blank.
         rays: All of the file's views and bins, in mm.
         notes: What was assumed or found.
@@ -37,14 +40,18 @@ class MeasuredScan:
     def __init__(self, found: Projections, setup: Setup) -> None:
         self.setup = setup
         self.sample = [one for one in found.sample() if np.isfinite(one).all() and one.any()]
+        self._dense = max(map(dense_reading, self.sample), default=0.0)
         if found.find_centre and self.sample:
             centre = _centre(self.sample, found.angles_degrees)
             notes = (*found.notes, f"the centre of rotation was found at bin {centre:.1f}")
             found = replace(found, centre_bin=centre, find_centre=False, notes=notes)
+        found = with_covered_field(found, setup, self.sample)
         self.found, self.rays = found, rays_of(found, setup, self.sample)
         self.notes = (*found.notes, *self.rays.notes)
         if not self.rays.has_lengths:
-            self.notes += ("it states no pitch, so its values are as if each bin were 1 mm wide",)
+            self.notes += ("it states no pitch, so its values are attenuation per pixel",)
+        if any(map(self.overhangs, self.sample)):
+            self.notes += (OVERHANG_NOTE,)
         if found.units == ATTENUATION and setup.scan["linearisation"]:
             self.notes += (
                 "its values are corrected by scan.linearisation, which suits the study's scanner only",
@@ -58,7 +65,7 @@ class MeasuredScan:
     def averaging(self) -> Averaging:
         if (own := self.setup.own) is None:
             raise Unusable("not an image: it states a sinogram's geometry, and the study denoises images")
-        # Raw counts, which are slow to read, have no views of zeros.
+        # Raw counts are slow to read, and their rows share the blank views.
         sinograms = self.sample if self.found.seek else self.found.sinograms.entries()
         measured = np.array([one.any(1) for one in sinograms if one.any()], bool)
         return Averaging.of(self.rays.beam(own.size, own.snr_db), own, measured)
@@ -73,6 +80,10 @@ class MeasuredScan:
         """The pixels a side that resolve the field as finely as the file's bins do."""
         size = self.found.native_size or round(self.rays.field_mm / self.rays.axis_bin_mm)
         return min(max(size, 1), MAX_NATIVE_SIZE)
+
+    def overhangs(self, stored: np.ndarray) -> bool:
+        """Say whether the object reaches past what the views measure, so that its values are biased."""
+        return is_truncated(stored, self.rays.beam(self.setup.geometry.size), self._dense)
 
     def readings(self, stored: np.ndarray, size: int | None = None) -> np.ndarray:
         """Every view and bin, after `scan.linearisation`, in the study's units on a grid of `size`."""
@@ -89,11 +100,15 @@ class MeasuredScan:
     def fbp(self, stored: np.ndarray, size: int | None = None) -> np.ndarray:
         """From every view and bin, on the [0, 1] scale but not clipped. `size` defaults to `native_size`.
 
-        It is 0 beyond the detector's reach.
+        It is 0 beyond the detector's reach. The views of an object that overhangs are extrapolated.
         """
         beam = self.rays.beam(size := size or self.native_size)
-        readings = torch.from_numpy(self.readings(stored, size).astype(np.float32, order="C"))
-        image = filtered_backprojection(beam, readings[None])[0].numpy()
+        readings, padded = self.readings(stored, size), beam
+        if self.overhangs(stored):
+            readings, padded = extrapolate(readings, beam)
+        readings *= wedge_factors(beam, np.asarray(stored.any(1)))[:, None]
+        sinograms = torch.from_numpy(readings.astype(np.float32, order="C"))[None]
+        image = filtered_backprojection(padded, sinograms)[0].numpy()
         reach = (max(beam.centre_bin, beam.bins - 1 - beam.centre_bin) + 0.5) * beam.axis_bin_pixels
         reach /= math.hypot(1, reach / (beam.source_pixels or math.inf))
         axis = np.arange(size, dtype=np.float32) - (size - 1) / 2

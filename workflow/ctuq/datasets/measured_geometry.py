@@ -15,11 +15,14 @@ from ctuq.io.projections.stated import STUDY, Projections
 from ctuq.io.unusable import Unusable
 from ctuq.physics.beam import Beam, magnification
 from ctuq.physics.geometry import Geometry, fan_distances_mm, geometry_of
+from ctuq.physics.truncation import is_full_turn
 
 # A ray meets the object if it reads this share of the densest one, and this many times the noise.
 _SOLID, _NOISES = 0.08, 5
 # An object fits a field if it seems at most this many times as wide.
 _SLACK = 1.1
+# A full turn whose axis is off the detector's middle by this share of its width is a half acquisition.
+_OFFSET = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,12 @@ class Rays:
     def axis_bin_mm(self) -> float:
         return self.bin_mm / magnification(self.source_mm, self.detector_mm)
 
+    @property
+    def covered_bins(self) -> int:
+        """Count the bins across all that the views measure. A full turn mirrors the detector's far side."""
+        offset = abs(self.centre_bin - (self.bins - 1) / 2)
+        return self.bins + 2 * round(offset) if is_full_turn(np.array(self.angles_degrees)) else self.bins
+
     def beam(self, size: int, snr_db: float = 120) -> Beam:
         """For an image of the field with `size` pixels a side."""
         per_mm = size / self.field_mm
@@ -99,6 +108,17 @@ class Rays:
         return float(np.percentile(sides[solid], 99.8)) if solid.any() else 0.0
 
 
+def with_covered_field(found: Projections, setup: Setup, sample: list[np.ndarray]) -> Projections:
+    """Widen the native grid of a half acquisition, in which the detector sees one side of the axis."""
+    if not found.native_size or found.source_mm is not None:
+        return found
+    rays = _as_stated(found, setup)
+    on_purpose = rays.covered_bins > (1 + 2 * _OFFSET) * rays.bins
+    if on_purpose or any(rays.object_mm(one) > rays.bins * rays.axis_bin_mm for one in sample):
+        return replace(found, native_size=rays.covered_bins)
+    return found
+
+
 def rays_of(found: Projections, setup: Setup, sample: list[np.ndarray]) -> Rays:
     """`sample` are some of the file's sinograms, which show whether the object fits. Raises Unusable."""
     rays = _as_stated(found, setup)
@@ -108,7 +128,8 @@ def rays_of(found: Projections, setup: Setup, sample: list[np.ndarray]) -> Rays:
     # What lies outside the field would be forced into it. Mostly the lengths were those of a finer grid.
     size, factor = setup.geometry.size, 2 ** math.ceil(math.log2(needed / _SLACK / rays.field_mm))
     if found.bin_mm and not found.pixel_mm:
-        return _as_stated(found, setup, rays.bins * rays.axis_bin_mm)
+        bins = rays.covered_bins if needed > rays.bins * rays.axis_bin_mm else rays.bins
+        return _as_stated(found, setup, bins * rays.axis_bin_mm)
     note = (
         f"its object is at least {needed / rays.field_mm * size:.0f} pixels wide, and the study's images "
         f"have {size}, so their pixels are {factor} times as wide: {factor * rays.field_mm / size:.4g} mm"

@@ -1,6 +1,7 @@
 """The weight of each ray in a filtered backprojection, so that every line through the object counts once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ctuq.physics.beam import Beam
 _TAPER_DEGREES = 30
 # A view's weight is the mean over this many angles within its cell.
 _SAMPLES = 4
+# Parallel views that span less than this are a limited-angle scan, whose missing wedge is left empty.
+_LEAST_BRIDGED_DEGREES = 140
 
 
 def ray_weights(beam: Beam, angles_degrees: Sequence[float]) -> np.ndarray:
@@ -39,6 +42,23 @@ def ray_weights(beam: Beam, angles_degrees: Sequence[float]) -> np.ndarray:
     opposite = _arc_window(cells, angles + 180 - 2 * fan)
     # An arc under 180° plus the fan's angle misses more lines far from the axis. The others make up for them.
     return weights(opposite, *windows) * weights(central).sum() / weights(opposite).sum(0)
+
+
+def wedge_factors(beam: Beam, measured: np.ndarray) -> np.ndarray:
+    """Return a factor for each view's weight, by which the views beside a narrow missing wedge share it.
+
+    Without them, parallel views that lack 6° of half a turn give values that are 3% too low.
+    """
+    factors, angles = np.ones(beam.views), np.array(beam.angles_degrees)[measured]
+    if beam.source_pixels is not None or len(angles) < 2:
+        return factors
+    central = ray_weights(replace(beam, bins=1, centre_bin=0), angles.tolist())[:, 0]
+    if not _LEAST_BRIDGED_DEGREES <= np.degrees(central.sum()) < 179.9:
+        return factors
+    directions, at = np.unique(np.round(angles, 4) % 180, return_inverse=True)
+    gaps = np.diff(directions, append=directions[0] + 180)
+    factors[measured] = (np.radians(gaps + np.roll(gaps, 1)) / 2 / np.bincount(at, central))[at]
+    return factors
 
 
 def _rise(share: np.ndarray) -> np.ndarray:

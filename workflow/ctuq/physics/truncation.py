@@ -1,0 +1,81 @@
+"""Truncated projections: whether an object overhangs the detector, and its views continued past the ends."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ctuq.io.projections.air import air_levels, noise_of
+from ctuq.physics.angles import view_cells
+from ctuq.physics.beam import Beam
+
+# An end of a view is inside the object if it reads this share of the dense rays, plus this many noises.
+_SOLID, _NOISES = 0.03, 3
+# It takes more if the readings fall inward from there, as those of an uneven beam may.
+_HOLLOW = 0.12
+# The object overhangs if that is so in this share of the views.
+_LEAST_VIEWS = 0.02
+# Beyond this arc, most rays that miss the detector's nearer end are measured from the opposite side.
+_FULL_TURN_DEGREES = 270
+
+
+def is_full_turn(angles_degrees: np.ndarray) -> bool:
+    """Say whether the views see both sides of the axis, so that the detector needs to cover only one."""
+    cells = view_cells(angles_degrees.tolist())
+    return sum((cell.high - cell.low) / cell.sharers for cell in cells) > _FULL_TURN_DEGREES
+
+
+def dense_reading(sinogram: np.ndarray) -> float:
+    """Return what the rays through the thick of the object read, whatever a few outliers do."""
+    return float(np.percentile(sinogram, 98))
+
+
+def is_truncated(sinogram: np.ndarray, beam: Beam, dense: float = 0) -> bool:
+    """Say whether the object of line integrals (views, bins), of any scale, reaches past the detector.
+
+    `dense` is the `dense_reading` of other rows of the scan, beside which an empty row's drift is nothing.
+    """
+    if not (np.isfinite(sinogram).all() and sinogram.any()) or beam.bins < 8:
+        return False
+    views = sinogram[sinogram.any(axis=1)].astype(np.float64)
+    # Air may read a little more than 0. A higher level is as likely to be a wide, even object.
+    if (air := air_levels([views])) is not None and air.max() < _HOLLOW * dense_reading(views):
+        views -= air[:, None]
+    dense, noise, width = max(dense_reading(views), dense), noise_of(views), max(beam.bins // 64, 3)
+    inside = np.zeros(len(views), bool)
+    for step in _open_ends(sinogram, beam):
+        end, inner = views[:, ::step][:, :width], views[:, ::step][:, width : 6 * width]
+        solid = np.where(inner.mean(axis=1) > end.mean(axis=1), _SOLID, _HOLLOW) * dense + _NOISES * noise
+        # Squared, a chord falls linearly to 0 at the object's edge. One that only fills the detector has
+        # none left at the next bin.
+        next_bin = 2 * end[:, 0] ** 2 - end[:, 1] ** 2
+        inside |= (np.minimum(end[:, 0], np.median(end, axis=1)) > solid) & (next_bin > solid**2)
+    return bool(inside.sum() >= max(_LEAST_VIEWS * len(views), 2))
+
+
+def extrapolate(sinogram: np.ndarray, beam: Beam) -> tuple[np.ndarray, Beam]:
+    """Continue each view past the detector as a uniform cylinder about the axis would, on a wider detector.
+
+    At the distance s from the axis, such a cylinder reads p with p² = 4μ²(R² − s²). One μ is fitted to the
+    slopes at the ends of all views, and each view's last reading gives its R.
+    """
+    width, inward = beam.bins, max(beam.bins // 16, 1)
+    tails = {step: np.zeros((len(sinogram), 0)) for step in (1, -1)}
+    for step in _open_ends(sinogram, beam):
+        squares = sinogram[:, ::step].clip(0) ** 2
+        last = squares[:, 0]
+        reach = max(beam.centre_bin if step == 1 else beam.bins - 1 - beam.centre_bin, 2 * inward)
+        slopes = (squares[:, inward] - last) / (reach**2 - (reach - inward) ** 2)
+        fitted = np.median(slopes[last >= last.max() / 4])
+        # A hollow object has no such slope. Its views fall to 0 within the added bins all the same.
+        slope = max(fitted, last.max() / ((reach + width / 2) ** 2 - reach**2))
+        beyond = (reach + np.arange(1, width // 2 + 1)) ** 2 - reach**2
+        tails[step] = np.sqrt((last[:, None] - slope * beyond).clip(0))
+    wider = np.hstack([tails[1][:, ::-1], sinogram, tails[-1]])
+    return wider, replace(beam, bins=wider.shape[1], centre_bin=beam.centre_bin + tails[1].shape[1])
+
+
+def _open_ends(sinogram: np.ndarray, beam: Beam) -> tuple[int, ...]:
+    """List the ends past which no view measures anything: 1 for the first bin, and −1 for the last."""
+    if not is_full_turn(np.array(beam.angles_degrees)[sinogram.any(axis=1)]):
+        return 1, -1
+    return (1,) if beam.centre_bin > (beam.bins - 1) / 2 else (-1,)
