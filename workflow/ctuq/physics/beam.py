@@ -1,7 +1,7 @@
 """Any 2-D scan with straight rays and a flat detector: parallel or fan, at any angles, pitch and centre."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -80,6 +80,10 @@ class Beam(Geometry):
     def turned(self, degrees: float) -> "Beam":
         """With `degrees` added to every angle. The same sinogram then shows the object turned left."""
         return replace(self, angles_degrees=tuple(angle + degrees for angle in self.angles_degrees))
+
+    def with_views(self, views: Iterable[int]) -> "Beam":
+        """Return the same detector with only the views of these numbers."""
+        return replace(self, angles_degrees=tuple(self.angles_degrees[view] for view in views))
 
     def finer(self, factor: int) -> "Beam":
         """The same rays through an image with `factor` times the pixels a side."""

@@ -1,10 +1,11 @@
 """Whether a sinogram can have been measured with the geometry that is stated for it.
 
 Real data are never quite consistent: beams harden, metal starves rays, objects overhang the detector. So
-a poor fit alone is no fault, unless it is gross. A fault is a poor fit that one likely slip explains.
+a poor fit alone is no fault, unless it is gross. A fault is a poor fit that one likely slip explains. What
+noise adds to a fit does not count.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy import ndimage
 
 from ctuq.physics.beam import Beam
 from ctuq.physics.centre import Mismatch, measured, mirror_mismatch, noise_of, shows_object
-from ctuq.physics.misfit import Misfit
+from ctuq.physics.misfit import Misfit, noise_like
 
 # A slip explains a misfit above the first share if it cuts it by the factor. The second needs no explanation.
 _POOR, _GROSS, _BETTER = 0.015, 0.25, 3
@@ -21,21 +22,68 @@ _POOR, _GROSS, _BETTER = 0.015, 0.25, 3
 _CENTRE_BINS, _CENTRE_SHARE = 1.5, 1 / 400
 # The widest fan that is tried has its source this many detector widths from the axis.
 _NEAREST_SOURCE = 0.8
+# Opposite views may differ by this share of their size and, in quadrature, by this many times their noise.
+_ASYMMETRY, _NOISES = 0.08, 1.25
+
+# Says why a sinogram does not fit its rays, if it does not.
+Check = Callable[[np.ndarray, Beam], str | None]
 
 
 def geometry_fault(sinogram: np.ndarray, beam: Beam) -> str | None:
     """Why line integrals (views, bins), of any scale, do not fit `beam`, with the cure. None if they may."""
     whole = np.asarray(sinogram, np.float64)
-    if not shows_object(sinogram := whole[kept := measured(whole)]):
+    if not shows_object(sinogram := whole[measured(whole)]):
         return None
     if _transposed(whole):
         return (
             "wrong geometry: its columns have equal sums and its rows do not, so it looks transposed, "
             "(bins, views) as from scikit-image's radon; swap its axes, and give one angle for each view"
         )
-    if fault := _not_line_integrals(sinogram):
-        return fault
-    beam = replace(beam, angles_degrees=tuple(np.array(beam.angles_degrees)[kept]))
+    return _not_line_integrals(sinogram) or rays_fault(whole, beam)
+
+
+def shared_fault(sinograms: Sequence[np.ndarray], beam: Beam, check: Check = geometry_fault) -> str | None:
+    """Return the fault of the fullest of the `sinograms` that has one, unless another bears `beam` out."""
+    shared = None
+    for sinogram in sorted(filter(has_object, sinograms), key=lambda one: -np.abs(one).sum(dtype=float)):
+        if not (fault := check(sinogram, beam)) and not leans_off_centre(sinogram, beam):
+            return None
+        shared = shared or fault
+    return shared
+
+
+def leans_off_centre(sinogram: np.ndarray, beam: Beam) -> bool:
+    """Return whether opposite views agree best about another centre, even if too weakly for a fault."""
+    kept = measured(sinogram)
+    mismatch = _mismatch(sinogram[kept].astype(np.float64), beam.with_views(np.flatnonzero(kept)))
+    return mismatch is not None and _far_from(mismatch.centres[mismatch.values.argmin()], beam)
+
+
+def has_object(sinogram: np.ndarray) -> bool:
+    """Return whether the measured views show enough to be checked."""
+    return shows_object(sinogram[measured(sinogram)].astype(np.float64))
+
+
+def mirror_fault(sinogram: np.ndarray) -> str | None:
+    """Check that the second half of the views mirrors the first, wherever both were measured."""
+    pairs = np.stack(np.split(sinogram.astype(np.float64), 2))
+    near, far = pairs[:, pairs.any(axis=2).all(axis=0)]
+    if not near.size:
+        return None
+    difference = near - far[:, ::-1]
+    size, total, noise = map(np.linalg.norm, (near, difference, noise_like(difference)))
+    if total <= np.hypot(_ASYMMETRY * size, _NOISES * noise):
+        return None
+    share = np.sqrt(total**2 - noise**2) / size
+    return f"wrong geometry: views half a turn apart differ by {share:.0%}, and should be mirror images"
+
+
+def rays_fault(sinogram: np.ndarray, beam: Beam) -> str | None:
+    """Check the angles, the centre and the fan as `geometry_fault` does, whatever the values stand for."""
+    if not has_object(sinogram):
+        return None
+    sinogram = sinogram[kept := measured(sinogram)].astype(np.float64)
+    beam = beam.with_views(np.flatnonzero(kept))
     air = _air(sinogram)
     misfit = Misfit(sinogram - (air or 0), truncated=air is None)
     if (stated := misfit(beam)) > _POOR:

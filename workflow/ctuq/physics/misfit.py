@@ -6,7 +6,7 @@ same mass in each view, a centre of mass on a sinusoid, the higher moments, and 
 """
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
 from ctuq.physics.beam import Beam
 
@@ -15,6 +15,27 @@ _BLURS_A_DETECTOR, _MOST_VIEWS = 24, 60
 _STEP, _EDGE = 1.3, 2.5
 # How far the points reach, in radii of the field of view, if the object lies within it and if not.
 _WITHIN, _BEYOND = 1.1, 1.5
+# How often noise is drawn, to find what it adds to a residual.
+NOISE_DRAWS = 16
+# In standard deviations of those draws: how much more than their mean is put down to noise, and the least
+# misfit. So a misfit that is three times another lies more than five of them above the mean.
+_ALLOWED, _LEAST = 2, 0.4
+
+
+def noise_like(sinogram: np.ndarray, draws: int = 1) -> np.ndarray:
+    """Return (draws, views, bins) of white noise that is as strong as the sinogram's, ray by ray.
+
+    It is the second differences along the detector with random signs: a wild bootstrap, which suits Gaussian
+    and Poisson noise alike. What a check makes of it is what the noise alone adds to that check.
+    """
+    rough = ndimage.convolve1d(sinogram.astype(np.float64), np.array([1, -2, 1]) / np.sqrt(6), mode="nearest")
+    return rough * np.random.default_rng(0).choice([-1, 1], (draws, *rough.shape))
+
+
+def beyond_noise(residual: float, of_noise: np.ndarray) -> float:
+    """Return what is left of the size of a `residual` without noise, of which draws have sizes `of_noise`."""
+    mean, deviation = np.mean(of_noise**2), np.std(of_noise**2)
+    return float(np.sqrt(max(residual**2 - mean - _ALLOWED * deviation, _LEAST * deviation)))
 
 
 class Misfit:
@@ -26,17 +47,19 @@ class Misfit:
         edge = _EDGE * self._blur * truncated
         self._samples = np.arange(edge, bins - edge, _STEP * self._blur)
         self._views = np.unique(np.linspace(0, views - 1, _MOST_VIEWS).round().astype(int))
-        self._readings = (
-            sinogram[self._views] @ self._bell(np.arange(bins)[:, None] - self._samples)
-        ).ravel()
+        rays, blur = sinogram[self._views], self._bell(np.arange(bins)[:, None] - self._samples)
+        # All columns but the first are noise alone.
+        columns = rays, *noise_like(rays, NOISE_DRAWS)
+        self._readings = np.column_stack([(one @ blur).ravel() for one in columns])
 
     def __call__(self, beam: Beam) -> float:
-        """The least residual that an object leaves with `beam`, as a share of the readings."""
+        """Return the least residual beyond noise that an object leaves, as a share of the readings."""
         design = self._design(beam)
         normal = design.T @ design
         normal[np.diag_indices_from(normal)] += 1e-6 * normal.diagonal().mean() + 1e-12
         masses = linalg.cho_solve(linalg.cho_factor(normal), design.T @ self._readings)
-        return float(np.linalg.norm(self._readings - design @ masses) / np.linalg.norm(self._readings))
+        residuals = np.linalg.norm(self._readings - design @ masses, axis=0)
+        return beyond_noise(residuals[0], residuals[1:]) / float(np.linalg.norm(self._readings[:, 0]))
 
     def _bell(self, bins: np.ndarray) -> np.ndarray:
         return np.exp(-0.5 * np.minimum((bins / self._blur) ** 2, 60))

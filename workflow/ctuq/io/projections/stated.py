@@ -30,6 +30,7 @@ class Projections:
     centre of rotation, and `source_mm` and `detector_mm` are distances from that centre. `field_mm` is the
     side of the image that the format prescribes, and `native_size` the pixels a side that resolve the data.
     `find_centre` marks raw data with no stated centre. `seek(i)` reads sinogram i without those before it.
+    `patients` has a name for each sinogram. `faulty` are the numbers of those that `sample` passes over.
     """
 
     sinograms: Stack
@@ -49,6 +50,8 @@ class Projections:
     find_centre: bool = False
     notes: tuple[str, ...] = ()
     seek: Callable[[int], np.ndarray] | None = None
+    patients: tuple[str, ...] | None = None
+    faulty: frozenset[int] = frozenset()
 
     def __post_init__(self) -> None:
         check_sinograms(self.sinograms.shape, self.sinograms.dtype)
@@ -65,8 +68,8 @@ class Projections:
 
     def sample(self, most: int = 3) -> list[np.ndarray]:
         """Up to `most` sinograms, evenly spread through the file."""
-        count = self.sinograms.count
-        wanted = sorted({int((part + 0.5) * count / most) for part in range(most)})
+        frames = [frame for frame in range(self.sinograms.count) if frame not in self.faulty]
+        wanted = sorted({frames[int((part + 0.5) * len(frames) / most)] for part in range(most)})
         if self.seek:
             return [self.seek(index) for index in wanted]
         read = islice(self.sinograms.entries(), wanted[-1] + 1)
