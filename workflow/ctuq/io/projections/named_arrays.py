@@ -27,6 +27,9 @@ _NEAR_MISSES = {
 }
 # A study's pixels are never smaller, so a smaller number in a plain file is in metres.
 _PLAIN_LEAST_MM = 0.001
+# Unlike a length's, these other names leave no doubt, and to ignore them would count one person twice.
+_PATIENT = re.compile(r"(patient|subject)s?[\W_]?((id|name)s?)?", re.IGNORECASE)
+_LONGEST_NAME = 1000
 
 
 def read_arrays(stacks: Mapping[str, Stack]) -> Projections:
@@ -42,6 +45,7 @@ def read_arrays(stacks: Mapping[str, Stack]) -> Projections:
         units=_units(named),
         truth=named.get("truth"),
         identity=identity if own else None,
+        patients=_patients(stacks, sinograms.count),
         **stated,
     )
     missed = tuple(_near_misses(stacks, named))
@@ -63,7 +67,7 @@ def _named(stacks: Mapping[str, Stack], name: str) -> Stack | None:
 
 def _find(stacks: Mapping[str, Stack]) -> Stack:
     named = [name for name in stacks if name.lower() in ("sinogram", "sinograms")]
-    names = named or [name for name in stacks if name.lower() not in _NAMES]
+    names = named or [name for name in stacks if name.lower() not in _NAMES and not _PATIENT.fullmatch(name)]
     if len(names) != 1:
         raise Unusable(
             f"no sinogram: it holds the arrays [{', '.join(map(repr, stacks)):.200}]; "
@@ -100,6 +104,25 @@ def _angles(stack: Stack) -> np.ndarray:
     if (count := math.prod(stack.shape)) > MAX_VIEWS:
         raise Unusable(f"too large: angles_degrees has {count} entries, and the limit is {MAX_VIEWS} views")
     return as_angles(stack.whole(), "angles_degrees")
+
+
+def _patients(stacks: Mapping[str, Stack], count: int) -> tuple[str, ...] | None:
+    names = sorted(filter(_PATIENT.fullmatch, stacks), key=lambda name: (name.lower() != "patient", name))
+    if not names:
+        return None
+    stack = stacks[name := names[0]]
+    if stack.shape not in ((), (1,), (count,), (count, 1)) or stack.dtype.itemsize > 4 * _LONGEST_NAME:
+        raise Unusable(
+            f"invalid patient: {name} is {stack.shape} of {stack.dtype}, and must be one name, or one for "
+            f"each of the {count} sinograms, of at most {_LONGEST_NAME} characters"
+        )
+    values = np.broadcast_to(stack.whole().ravel(), count).tolist()
+    texts = [one.decode(errors="backslashreplace") if isinstance(one, bytes) else str(one) for one in values]
+    patients = tuple(text.removesuffix(".0") if stack.dtype.kind == "f" else text.strip() for text in texts)
+    # "nan" and "None" are what a missing value becomes as text.
+    if missing := sorted({"", "nan", "None"}.intersection(patients)):
+        raise Unusable(f"invalid patient: {name} holds {missing[0]!r}; name each sinogram's patient")
+    return patients
 
 
 def _units(named: Mapping[str, Stack]) -> str:

@@ -1,0 +1,36 @@
+"""Which files of sinograms are one person's."""
+
+from pathlib import Path
+
+import pytest
+
+from ctuq.datasets.sinogram_patients import tell_patients
+
+CASES = {
+    "files side by side": ("/data", {"a.npz": None, "b.npz": None}, ["a.npz", "b.npz"]),
+    "a name outweighs a folder": ("/data", {"x/a.npz": "P", "x/b.npz": "Q", "y/c.pt": "P"}, ["P", "Q", "P"]),
+    "subjects": (
+        "/data",
+        {"sub-1_a.npz": None, "ct/sub-1/b.npz": None, "ct/sub-12.npz": None},
+        ["sub-1", "sub-1", "sub-12"],
+    ),
+    "a subject joins names": (
+        "/data",
+        {"sub-1_a.npz": "P", "sub-1_b.npz": None, "sub-1_c.npz": "Q", "d.npz": "Q"},
+        ["P", "P", "P", "P"],
+    ),
+    "a subject's own folder": ("/data/sub-01/ct", {"a.npz": None, "b.npz": None}, ["sub-01", "sub-01"]),
+    "no subject": ("/data/sub-sampled", {"a.npz": None, "b.npz": None}, ["a.npz", "b.npz"]),
+    "a folder a person": (
+        "/data",
+        {"pairs/p01/a.npz": None, "pairs/p01/late/b.npz": None, "pairs/p02/a.npz": None},
+        ["pairs/p01", "pairs/p01", "pairs/p02"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_files_of_one_person_get_one_name(case):
+    root, stated, expected = CASES[case]
+    patients = tell_patients(Path(root), {file: {0: name} for file, name in stated.items()})
+    assert [patients[file][0].name for file in stated] == expected
