@@ -61,7 +61,6 @@ CHANGES = {
     "one view late": (lambda t: (np.roll(scan(t), 1, axis=1), t), "turned by 5 degrees anticlockwise"),
     "views reversed": (lambda t: (scan(t)[:, ::-1], t), "the views run clockwise from -5 degrees"),
     "slices reversed": (lambda t: (scan(t), t[::-1]), "reverse order of slices"),
-    "one slice": (lambda t: (scan(t), [t[0], t[1, ::-1]]), "clockwise; in slice 1"),
     "flipped and in mm": (lambda t: (scan(t, -ANGLES) * 0.8, t), "clockwise and multiplied by 0.8,"),
 }
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from ctuq.datasets.index import index_files, merge_indexes
 from ctuq.datasets.index_table import OK
 from ctuq.datasets.locate import counted, find_files
 from ctuq.datasets.pairs import references
+from ctuq.datasets.sinogram_patients import Patient, tell_patients
 from ctuq.datasets.slices import read_slices
 from ctuq.errors import InputError
 from ctuq.io.arrays import Stack
@@ -52,7 +54,7 @@ class Inputs:
     """`scans` are the usable rows of an index. Names are relative to `root`.
 
     `skipped` has the file, the frame and the reason of all that was left out. `references` are the files that
-    gave another its truth.
+    are another's truth, and so no input. `patients` has the patient of each usable slice of `sinograms`.
     """
 
     root: Path
@@ -60,13 +62,16 @@ class Inputs:
     sinograms: dict[str, Sinograms] = field(default_factory=dict)
     skipped: list[tuple[str, int, str]] = field(default_factory=list)
     references: set[str] = field(default_factory=set)
+    patients: dict[str, dict[int, Patient]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.scans) + sum(one.count - len(one.faults) for one in self.sinograms.values())
 
     @property
     def series_count(self) -> int:
-        return len(self.scans.drop_duplicates(["patient", "series"])) + len(self.sinograms)
+        """Each run of one patient's slices in a file of sinograms is a series."""
+        runs = sum(len(list(groupby(self.patients[file].values()))) for file in self.sinograms)
+        return len(self.scans.drop_duplicates(["patient", "series"])) + runs
 
     def items(self, method: Method) -> Iterator[Item]:
         """Series by series, from foot to head. A scan is measured as the method's study measures its own."""
@@ -77,18 +82,19 @@ class Inputs:
             identity, seed = slice_identity(row.digest), method.study.settings.seed
             measured = simulate(method.scanner, one.image, identity, seed, one.fine)
             yield Item(row.file, row.frame, row.z, one, measured, method.scanner)
-        native_size = self.native_size(method)
-        for file, sinograms in self.sinograms.items():
-            for frame, place, given in sinograms.read(file, native_size):
-                yield Item(
-                    file, frame, float(place.origin[2]), place, given, method.target.scanner(sinograms.beam)
-                )
+        yield from self._measured_items(method)
 
     def places(self, method: Method) -> Iterator[Slice]:
         """Where each of the `items` lies, without the time that simulating them takes."""
         yield from read_slices(self.root, self.scans, method.scanner.geometry.size, method.domain)
+        yield from (item.place for item in self._measured_items(method))
+
+    def _measured_items(self, method: Method) -> Iterator[Item]:
+        native_size = self.native_size(method)
         for file, sinograms in self.sinograms.items():
-            yield from (place for _, place, _ in sinograms.read(file, self.native_size(method)))
+            names = {frame: patient.name for frame, patient in self.patients[file].items()}
+            for frame, place, measured, scanner in sinograms.read(file, names, native_size):
+                yield Item(file, frame, float(place.origin[2]), place, measured, scanner)
 
     def pixel_mm(self, item: Item) -> float | None:
         """None if the item's file does not state it."""
@@ -117,6 +123,14 @@ class Inputs:
     def add(self, file: str, sinograms: Sinograms) -> None:
         self.sinograms[file] = sinograms
         self.skipped += [(file, *fault) for fault in sorted(sinograms.faults.items())]
+
+    def name_patients(self) -> None:
+        """Set `patients`, once all `sinograms` are added."""
+        stated = {
+            file: {frame: one.found.patients[frame] if one.found.patients else None for frame in one.frames}
+            for file, one in self.sinograms.items()
+        }
+        self.patients = tell_patients(self.root, stated) if stated else {}
 
     def skipped_table(self) -> pd.DataFrame:
         rows = [(as_text(file), frame, as_text(reason)) for file, frame, reason in self.skipped]
@@ -157,7 +171,9 @@ def from_paths(
     inputs = Inputs(root, index[index["status"] == OK])
     inputs.skipped += zip(unusable["file"], unusable["frame"], reasons, strict=True)
     paired = references(sorted(arrays))
-    for file in sorted(arrays):
+    # A reference is never an input, whatever becomes of the file that it belongs to.
+    inputs.references = {name for names in paired.values() for name in names}
+    for file in sorted(arrays - inputs.references):
         try:
             with _for(target):
                 if len(names := paired.get(file, [])) > 1:
@@ -166,11 +182,15 @@ def from_paths(
                 inputs.add(file, Sinograms(opened, target, root / names[0] if names else None, centre_bin))
         except Unusable as reason:
             inputs.skipped.append((file, 0, str(reason)))
-    # A reference that holds images has served its purpose.
-    inputs.references = {name for file in inputs.sinograms for name in paired.get(file, [])}
-    inputs.skipped = [row for row in inputs.skipped if row[0] not in inputs.references]
     if not len(inputs):
         raise nothing_usable(inputs)
+    served = {name for file in inputs.sinograms for name in paired.get(file, [])}
+    unused = {name: file for file, names in paired.items() for name in names if name not in served}
+    inputs.skipped += [
+        (name, 0, f"not an input: it is the reference of {file}, which is skipped")
+        for name, file in unused.items()
+    ]
+    inputs.name_patients()
     return inputs
 
 
@@ -181,6 +201,7 @@ def from_array(array: np.ndarray, target: Target, centre_bin: float | None = Non
             inputs.add(_ARRAY, Sinograms(projections_of({"": Stack.of(array)}, centre_bin), target))
     except Unusable as reason:
         raise InputError(f"The sinograms cannot be used: {reason}.") from reason
+    inputs.name_patients()
     return inputs
 
 

@@ -3,7 +3,8 @@
 Networks turn a sinogram in other units into a confident, wrong image, so it must be stopped before them.
 """
 
-from functools import cache
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -11,37 +12,52 @@ from scipy import ndimage
 from ctuq.domains.domain import Domain
 from ctuq.io.projections.stated import ATTENUATION
 from ctuq.physics.measure import project, with_fbp
+from ctuq.physics.misfit import noise_like
 from ctuq.physics.scanner import Scanner
 
-# Of `Plausibility.scale`, for any one slice. A file's median slice must have the domain's `typical_density`.
-POSSIBLE_SCALE = (0.25, 4.0)
-
 _SIDES_PER_SIGMA = 64
-# Opposite views may differ by this share of their size, or by this many times the study's noise.
-_ASYMMETRY, _NOISES = 0.08, 25
+# Metal, once it is blurred, covers at most this share of an image.
+METAL_SHARE = 0.04
+# From less than half a turn, one slice's density is uncertain by this further factor.
+_HALF_TURN_DEGREES, _SHORT_ARC_SLACK = 170, 1.15
+
+
+class Density(NamedTuple):
+    """A slice's `scale`. Most slices of a file must have a `typical` one, and each a `possible` one."""
+
+    scale: float
+    typical: bool
+    possible: bool
 
 
 class Plausibility:
     def __init__(self, scanner: Scanner, domain: Domain) -> None:
         self.scanner, self._geometry, self.domain = scanner, scanner.geometry, domain
         self._bulk = float(domain.to_scale(domain.bulk[1]))
+
+    @cached_property
+    def _disc(self) -> np.ndarray:
         axis = np.linspace(-1, 1, self._geometry.size)
-        disc = self._bulk * (np.hypot(*np.meshgrid(axis, axis)) < 0.7)
-        # Measured, not assumed, since the FBP of a short arc is too dark.
-        self._bulk_level = cache(lambda views: self._level(project(scanner, disc) * np.array(views)[:, None]))
-        self.asymmetry_limit = max(_ASYMMETRY, _NOISES * 10 ** (-self._geometry.snr_db / 20))
+        return project(self.scanner, self._bulk * (np.hypot(*np.meshgrid(axis, axis)) < 0.7))
 
     def scale(self, sinogram: np.ndarray) -> float:
-        """How dense most of the object is, where 1 is what the domain expects."""
-        measured = np.asarray(sinogram.any(1)) | (not self._geometry.has_rays)
-        return self._level(sinogram) / self._bulk_level(tuple(measured))
+        """Return how dense most of the object is, where 1 is what the domain expects."""
+        # A disc is measured alike, since the FBP of a short arc is too dark, and a noisy one too bright.
+        disc = self._disc * (sinogram.any(1, keepdims=True) | (not self._geometry.has_rays))
+        noise = noise_like(sinogram)[0] * np.linalg.norm(disc) / np.linalg.norm(sinogram.astype(np.float64))
+        values = self._smoothed_fbp(sinogram) / _level(self._smoothed_fbp(disc + noise))
+        low, high = self.domain.typical_density
+        # Metal can hold most of the mass.
+        if (scale := _level(values)) > high:
+            beside_metal = _level(values[: int(values.size * (1 - METAL_SHARE))])
+            return beside_metal if low <= beside_metal <= high else scale
+        return scale
 
-    def asymmetry(self, sinogram: np.ndarray) -> float:
-        """How much opposite views differ, as a share of their size. 0 if the geometry has none."""
-        if not self._geometry.mirrored:
-            return 0.0
-        near, far = np.split(sinogram.astype(np.float64), 2)
-        return float(np.linalg.norm(near - far[:, ::-1]) / max(float(np.linalg.norm(near)), 1e-30))
+    def density(self, sinogram: np.ndarray) -> Density:
+        scale, (low, high) = self.scale(sinogram), self.domain.typical_density
+        short = self._geometry.has_rays and self._geometry.arc_degrees < _HALF_TURN_DEGREES
+        slack = _SHORT_ARC_SLACK if short else 1
+        return Density(scale, low <= scale <= high, low / slack <= scale <= high * slack)
 
     def expected_scale(self, units: str) -> str:
         if units == ATTENUATION:
@@ -63,10 +79,14 @@ class Plausibility:
             f"{self.domain.vocabulary.prose('body')} is near 1; {cure}"
         )
 
-    def _level(self, sinogram: np.ndarray) -> float:
-        """The value that has half of the smoothed FBP's mass below it."""
+    def _smoothed_fbp(self, sinogram: np.ndarray) -> np.ndarray:
+        """Return its values in rising order, with none below 0."""
         fbp = with_fbp(self.scanner, sinogram, sinogram)["fbp"]
         smooth = ndimage.gaussian_filter(fbp.astype(np.float64), self._geometry.size / _SIDES_PER_SIGMA)
-        values = np.sort(smooth.clip(0), axis=None)
-        mass = np.cumsum(values)
-        return float(values[min(int(mass.searchsorted(mass[-1] / 2)), values.size - 1)])
+        return np.sort(smooth.clip(0), axis=None)
+
+
+def _level(values: np.ndarray) -> float:
+    """Return the one of the rising `values` that has half of their sum below it."""
+    mass = np.cumsum(values)
+    return float(values[min(int(mass.searchsorted(mass[-1] / 2)), values.size - 1)])

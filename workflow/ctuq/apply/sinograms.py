@@ -1,19 +1,28 @@
-"""A user's sinograms, in the study's geometry or in one that their file states, checked for their scale."""
+"""A user's sinograms, in the study's geometry or in one that their file states, checked slice by slice."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
-from itertools import repeat
+from dataclasses import replace
+from functools import partial
+from itertools import islice, repeat
 from pathlib import Path
 
 import numpy as np
 
-from ctuq.apply.plausibility import POSSIBLE_SCALE
+from ctuq.apply.plausibility import METAL_SHARE, Plausibility
+from ctuq.apply.slice_faults import (
+    object_ends,
+    object_width,
+    scale_faults,
+    stored_faults,
+    truth_faults,
+)
 from ctuq.apply.target import Target
 from ctuq.apply.truth_fit import WORST_MISFIT, TruthFit
 from ctuq.apply.truths import checked_truth, read_reference
 from ctuq.datasets.measured import MeasuredScan
-from ctuq.datasets.measured_record import view_order
-from ctuq.io.arrays import SUFFIXES, open_stacks
+from ctuq.datasets.measured_sampling import Averaging
+from ctuq.io.arrays import SUFFIXES, Stack, open_stacks
 from ctuq.io.own_arrays import MEASUREMENTS, own_kind
 from ctuq.io.projections.opening import open_projections, projections_of
 from ctuq.io.projections.stated import Projections, WrongShape
@@ -22,7 +31,9 @@ from ctuq.io.scans.frames import Slice
 from ctuq.io.unusable import Unusable
 from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import Geometry
+from ctuq.physics.geometry_checks import mirror_fault, rays_fault
 from ctuq.physics.measure import with_fbp
+from ctuq.physics.scanner import Scanner
 from ctuq.seeds import sinogram_identity
 
 
@@ -47,7 +58,6 @@ class Sinograms:
 
     Attributes:
         scan: How they are converted, if the file states a geometry.
-        beam: Their rays once converted, or None if those are the study's own.
         faults: The reason for each slice that is skipped.
         notes: What was assumed or found.
     """
@@ -60,114 +70,149 @@ class Sinograms:
         centre_bin: float | None = None,
     ) -> None:
         self.found, self._target, self.count = found, target, found.sinograms.count
-        self.scan = MeasuredScan(found, target.setup) if found.states_geometry else None
-        self.beam: Beam | None = None
-        self._order, self.notes = None, self.scan.notes if self.scan else found.notes
+        own, setup = target.own.geometry, target.setup
+        self.scan = MeasuredScan(found, setup) if found.states_geometry else None
         if self.scan:
-            self._order = view_order(self.scan.beam, target.own.geometry.beam)
-            self.beam = self.scan.beam if self._order is None else None
-            if not target.direct and (given := found.sinograms.shape[-2:]) != self.scan.beam.shape:
-                reduced = "its {} views of {} bins are reduced to {} of {}, which suit the study's grid"
-                self.notes += (reduced.format(*given, *self.scan.beam.shape),)
-        elif found.sinograms.shape[-2:] != target.own.geometry.shape:
-            raise wrong_shape(found.sinograms.shape, target.own.geometry)
+            self.faults = stored_faults(found, self.scan.rays.beam(own.size))
+        elif found.sinograms.shape[-2:] == own.shape:
+            self.faults = stored_faults(found, setup.own, self._own_rays_fault)
+        else:
+            raise wrong_shape(found.sinograms.shape, own)
+        if self.scan and self.faults:
+            # A slice that is off centre seems wide, and would have the field widened for all.
+            self.scan = MeasuredScan(replace(found, faulty=frozenset(self.faults)), setup)
+        self.notes = (*self.scan.notes, *self._reduction_notes(self.scan)) if self.scan else found.notes
         self.has_spacing = self.scan.rays.has_lengths if self.scan else found.pixel_mm is not None
-        size = target.own.geometry.size
-        self._field_mm = self.scan.rays.field_mm if self.scan else (found.pixel_mm or 1) * size
-        self.truth = found.truth and checked_truth(
-            found.truth, self.count, target.setup, finer=bool(self.scan)
-        )
+        self._field_mm = self.scan.rays.field_mm if self.scan else (found.pixel_mm or 1) * own.size
+        self.truth = found.truth and checked_truth(found.truth, self.count, setup, finer=bool(self.scan))
         if reference and self.truth:
             raise Unusable(f"ambiguous: it holds a truth, and {reference.name} is one too; keep one of them")
         if reference:
             field_mm = self._field_mm if self.has_spacing else None
             widened = self.scan.rays.widened if self.scan else 1
-            self.truth = read_reference(reference, self.count, target.setup, field_mm, widened, centre_bin)
-        self.faults = self._survey(reference)
+            self.truth = read_reference(reference, self.count, setup, field_mm, widened, centre_bin)
+        if self.truth:
+            self.faults = self.truth.faults | self.faults
+        self._check_objects()
+        if not self.frames:
+            raise Unusable(self.faults[0])
 
-    def read(self, name: str, native_size: int | None = None) -> Iterator[tuple[int, Slice, Record]]:
-        """The number, place and measurement of each usable slice. The first is centred on the origin.
+    @property
+    def frames(self) -> list[int]:
+        """The numbers of the usable slices."""
+        return [frame for frame in range(self.count) if frame not in self.faults]
 
-        With `native_size`, the FBP has that many pixels a side and uses every view and bin.
+    def read(
+        self, name: str, patients: Mapping[int, str], native_size: int | None = None
+    ) -> Iterator[tuple[int, Slice, Record, Scanner]]:
+        """Yield the number, place, measurement and scanner of each usable slice.
+
+        The first is centred on the origin. With `native_size`, the FBP has that many pixels a side and uses
+        every view and bin.
         """
-        scanner, found = self._target.scanner(self.beam), self.found
-        size = native_size or scanner.geometry.size
+        found, size = self.found, native_size or self._target.own.geometry.size
         pixel_mm = self._field_mm / size
         # The study's own measurements name their random streams, and so give the study's own results.
         identities = found.identity.whole() if found.identity else None
-        truths = self.truth.entries() if self.truth else repeat(None)
-        for frame, (stored, truth) in enumerate(zip(found.sinograms.entries(), truths, strict=False)):
-            if frame in self.faults:
-                continue
-            sinogram = self._converted(stored)
-            measured = with_fbp(scanner, sinogram if truth is None else truth.clip(0, 1), sinogram)
+        # The FBP of a dense object is not cut at the top of the scale, so neither is its truth.
+        top = None if self._target.direct and self.scan else 1
+        for frame, stored, truth in self._usable():
+            beam, sinogram = self._converted(stored)
+            scanner = self._target.scanner(beam)
+            measured = with_fbp(scanner, sinogram if truth is None else truth.clip(0, top), sinogram)
             if truth is None:
                 del measured["truth"]
             if self.scan and native_size:
                 measured["fbp"] = self.scan.fbp(stored, native_size)
             identity = sinogram_identity(sinogram.tobytes()) if identities is None else identities[frame]
             origin = np.array([*[-pixel_mm * (size - 1) / 2] * 2, frame * (found.slice_mm or 1)])
-            place = Slice(measured["fbp"], pixel_mm, origin, np.eye(3)[:2], name, name)
-            yield frame, place, measured | {"identity": np.asarray(identity)}
+            place = Slice(measured["fbp"], pixel_mm, origin, np.eye(3)[:2], patients[frame], name)
+            yield frame, place, measured | {"identity": np.asarray(identity)}, scanner
 
     def only(self, frames: Collection[int]) -> "Sinograms":
         fewer = copy(self)
         fewer.faults = {frame: "not chosen" for frame in range(self.count) if frame not in frames}
         return fewer
 
-    def _converted(self, stored: np.ndarray) -> np.ndarray:
-        if not self.scan:
-            return np.ascontiguousarray(stored, np.float32)
-        return self.scan.sinogram(stored)[slice(None) if self._order is None else self._order]
+    def _usable(self) -> Iterator[tuple[int, np.ndarray, np.ndarray | None]]:
+        truths = self.truth.images.entries() if self.truth else repeat(None)
+        for frame, (stored, truth) in enumerate(zip(self.found.sinograms.entries(), truths, strict=False)):
+            if frame not in self.faults:
+                yield frame, stored, truth
 
-    def _survey(self, reference: Path | None) -> dict[int, str]:
-        faults, scales, asymmetries = {}, {}, []
-        plausibility, trusted = self._target.plausibility(self.beam), self.scan and self._target.direct
-        for frame, stored in enumerate(self.found.sinograms.entries()):
-            if not np.abs(stored.astype(np.float64)).max() <= np.sqrt(np.finfo(np.float32).max):
-                faults[frame] = "not a sinogram: it holds NaN or infinity"
-            elif not stored.any():
-                faults[frame] = "blank: every value is 0"
-            else:
-                scales[frame] = 1.0 if trusted else plausibility.scale(self._converted(stored))
-                asymmetries.append(0.0 if self.scan else plausibility.asymmetry(stored))
-        if not scales:
-            raise Unusable(faults[0])
-        # First, since views at other angles also blur the object and so spoil its scale.
-        if (asymmetry := np.median(asymmetries)) > plausibility.asymmetry_limit:
-            raise Unusable(
-                f"wrong geometry: views half a turn apart differ by {asymmetry:.0%}, and should be mirror "
-                f"images; the study expects {self._target.own.geometry.describe()}, unless the file states "
-                "its angles_degrees and centre_bin"
+    def _converted(self, stored: np.ndarray) -> tuple[Beam | None, np.ndarray]:
+        """Return a slice's rays, or None for the study's own, and its sinogram in the study's units.
+
+        Views of zeros are dropped here, so that no method can tell them from views that the file never had.
+        Only an arc that the study simulates keeps them, as in its training.
+        """
+        target, own, measured = self._target, self._target.own.geometry, np.asarray(stored.any(1))
+        if not self.scan and (not own.has_rays or target.simulates(measured)):
+            return None, np.ascontiguousarray(stored, np.float32)
+        rays = self.scan.rays.beam(own.size, own.snr_db) if self.scan else own.beam
+        averaging = Averaging.of(rays, own.beam, measured[None])
+        sinogram = averaging(self.scan.readings(stored) if self.scan else stored.astype(np.float64))
+        if (views := target.own_views(averaging.beam)) is None:
+            return averaging.beam, sinogram.astype(np.float32)
+        filled = np.zeros(own.shape, np.float32)
+        filled[views] = sinogram
+        return None, filled
+
+    def _reduction_notes(self, scan: MeasuredScan) -> Iterator[str]:
+        (views, bins), (kept, merged) = self.found.sinograms.shape[-2:], scan.beam.shape
+        if not self._target.direct and (views, bins) != (kept, merged):
+            yield (
+                f"its {views} views of {bins} bins are reduced to {kept} of {merged}, which were measured "
+                "and suit the study's grid"
             )
-        low, high = POSSIBLE_SCALE
-        possible = {frame for frame, scale in scales.items() if low <= scale <= high}
-        cure = plausibility.expected_scale(self.found.units)
-        # Before the scale, since a truth gives the exact factor.
-        self._check_truth(TruthFit(plausibility.scanner, cure), possible or set(scales), reference)
-        low, high = plausibility.domain.typical_density
-        if not low <= (typical := float(np.median(list(scales.values())))) <= high:
-            raise Unusable(plausibility.wrong_scale(typical, cure))
-        return faults | {at: plausibility.wrong_scale(scales[at], cure) for at in scales.keys() - possible}
 
-    def _check_truth(self, fit: TruthFit, frames: set[int], reference: Path | None) -> None:
-        if not self.truth:
+    def _own_rays_fault(self, stored: np.ndarray, beam: Beam) -> str | None:
+        """Check a slice that states no geometry against the study's."""
+        own = self._target.own.geometry
+        if fault := rays_fault(stored, beam) or (own.mirrored and mirror_fault(stored)):
+            return (
+                f"{fault}; the study expects {own.describe()}, unless the file states its angles_degrees and "
+                "centre_bin"
+            )
+        return None
+
+    def _check_objects(self) -> None:
+        """Add the slices to `faults` whose truth or density is wrong."""
+        # The FBP of a stated geometry is for any object.
+        any_density = bool(self.scan and self._target.direct)
+        if any_density and not self.truth:
             return
+        target, wording = self._target, Plausibility(self._target.own, self._target.setup.domain)
+        cure = wording.expected_scale(self.found.units)
+        widths, densities, misfits, with_metal = {}, {}, {}, set()
+        for frame, stored, truth in self._usable():
+            beam, sinogram = self._converted(stored)
+            widths[frame] = object_width(stored)
+            if not any_density:
+                densities[frame] = target.plausibility(beam).density(sinogram)
+            if truth is not None:
+                misfits[frame] = TruthFit(target.scanner(beam), cure).misfit(sinogram, truth)
+                if 0 < np.mean(truth >= 1) < METAL_SHARE:
+                    with_metal.add(frame)
+        ends = object_ends(widths, densities)
+        # Before the density, since a truth gives the exact factor.
+        if self.truth:
+            search = partial(self._truth_change, self.truth.images, cure)
+            self.faults |= truth_faults(misfits, ends, with_metal, search, self.truth.reference)
+        densities = {frame: one for frame, one in densities.items() if frame not in self.faults}
+        confirmed = {frame for frame, misfit in misfits.items() if misfit <= WORST_MISFIT}
+        describe = partial(wording.wrong_scale, cure=cure)
+        self.faults |= scale_faults(densities, ends, confirmed, describe)
 
-        def sinograms() -> Iterator[np.ndarray]:
-            return map(self._converted, self.found.sinograms.entries())
+    def _truth_change(self, truths: Stack, cure: str, frame: int) -> str | None:
+        seek = self.found.seek or partial(_entry, self.found.sinograms)
+        beam, sinogram = self._converted(seek(frame))
+        fit = TruthFit(self._target.scanner(beam), cure)
+        return fit.better(sinogram, _entry(truths, frame), _entry(truths, self.count - 1 - frame), frame)
 
-        misfits = fit.misfits(sinograms(), self.truth, frames)
-        if change := fit.better(sinograms, self.truth, misfits):
-            raise Unusable(
-                f"sinogram and truth disagree: {change}; correct one of them, or leave truth out if the "
-                "sinogram is right"
-            )
-        if reference and (misfit := np.median(list(misfits.values()))) > WORST_MISFIT:
-            raise Unusable(
-                f"bad reference: {reference.name} misses this sinogram by {misfit:.1%}, so it shows another "
-                "object, or the object moved; check the files' names"
-            )
+
+def _entry(stack: Stack, index: int) -> np.ndarray:
+    return next(islice(stack.entries(), index, None))
 
 
 def wrong_shape(shape: tuple[int, ...], geometry: Geometry) -> WrongShape:

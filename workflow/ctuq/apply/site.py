@@ -10,6 +10,7 @@ import pandas as pd
 
 from ctuq.apply.inputs import Inputs, nothing_usable
 from ctuq.datasets.patients import describe_patients
+from ctuq.datasets.sinogram_patients import describe_sinogram_patients
 from ctuq.errors import InputError
 from ctuq.stats.bounds import check_level
 from ctuq.stats.needs import unmet_need
@@ -22,29 +23,35 @@ _NO_REFERENCE = (
 
 def scans_or_pairs(data: Path, given: Inputs) -> tuple[Inputs, pd.DataFrame]:
     """Either the scans of `given` or its sinograms that have a truth, and an index of their slices."""
-    pairs = {file: one for file, one in given.sinograms.items() if one.truth and file not in given.references}
+    pairs = {file: one for file, one in given.sinograms.items() if one.truth}
     if len(given.scans) and (stated := [file for file, one in pairs.items() if one.scan]):
         raise InputError(
             f"{data} holds both scans, whose measurement would be simulated, and measured sinograms such as "
             f"{stated[0]}. One calibration is for one of these. Put each kind in a folder of its own."
         )
-    unused = [file for file in given.sinograms if file not in given.references]
     if len(given.scans):
         skipped = [
-            (file, 0, "not a scan: it holds sinograms, which do not count beside scans") for file in unused
+            (file, 0, "not a scan: it holds sinograms, which do not count beside scans")
+            for file in given.sinograms
         ]
         return replace(given, sinograms={}, skipped=given.skipped + skipped), given.scans
-    skipped = [(file, 0, _NO_REFERENCE) for file in unused if file not in pairs]
+    skipped = [(file, 0, _NO_REFERENCE) for file in given.sinograms if file not in pairs]
     found = replace(given, sinograms=pairs, skipped=given.skipped + skipped)
     if not pairs:
         raise nothing_usable(found)
     rows = [
-        (file, file, file, frame, hashlib.sha256(truth.astype("f4").tobytes()).hexdigest())
+        (
+            *given.patients[file][frame],
+            file,
+            file,
+            frame,
+            hashlib.sha256(truth.astype("f4").tobytes()).hexdigest(),
+        )
         for file, one in pairs.items()
-        for frame, truth in enumerate(one.truth.entries() if one.truth else ())
+        for frame, truth in enumerate(one.truth.images.entries() if one.truth else ())
         if frame not in one.faults
     ]
-    return found, pd.DataFrame(rows, columns=["patient", "series", "file", "frame", "digest"])
+    return found, pd.DataFrame(rows, columns=["patient", "known_by", "series", "file", "frame", "digest"])
 
 
 def only(found: Inputs, chosen: pd.DataFrame) -> Inputs:
@@ -58,12 +65,8 @@ def only(found: Inputs, chosen: pd.DataFrame) -> Inputs:
 
 
 def describe_units(rows: pd.DataFrame) -> list[str]:
-    """How the patients of the rows of `scans_or_pairs` were told apart, where no file says so."""
-    return (
-        describe_patients(rows)
-        if "patient_from" in rows
-        else ["Each file of sinograms counts as one patient."]
-    )
+    """How the patients of the rows of `scans_or_pairs` were told apart."""
+    return describe_sinogram_patients(rows) if "known_by" in rows else describe_patients(rows)
 
 
 def unfit_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str]:

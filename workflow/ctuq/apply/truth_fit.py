@@ -4,29 +4,29 @@ In a parallel beam, views that run the other way, another first angle and a reve
 and turns of the image. Metal and noise fit no truth, so none of these helps them, and they pass.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # loads scipy.optimize only once it is used
 from scipy import ndimage
 
-from ctuq.io.arrays import Stack
 from ctuq.physics.measure import project
+from ctuq.physics.misfit import NOISE_DRAWS, beyond_noise, noise_like
 from ctuq.physics.scanner import Scanner
 
 # A reference that misses its sinogram by more is of something else. Of the discs of HTC 2022, an own full
 # scan misses by at most 0.7%, and another disc's by at least 3.7%.
 WORST_MISFIT = 0.025
-# A misfit below _GOOD needs no explanation. A change explains a misfit if it makes it _FAR_BETTER times less.
-_GOOD, _FAR_BETTER = 0.004, 3
+# A misfit below _GOOD needs no explanation. A change explains a misfit if it makes it FAR_BETTER times less.
+_GOOD, FAR_BETTER = 0.004, 3
 # Beam hardening acts like a small factor, so a factor is only blamed for a misfit above this.
 _HARDENING = 0.01
 # Of two changes that fit about equally well, the simpler is named.
 _ABOUT_EQUAL = 1.2
 # The share of rays that count. The worst are left out, since they may cross metal.
 _RAYS_KEPT = 0.75
+# A ray through air reads less than this share of the densest one.
+_AIR = 0.02
 _SIDES_PER_SIGMA = 32
 _STEP_DEGREES, _TURNS_REFINED = 10, 4
 
@@ -41,11 +41,12 @@ _NAMED = {
 
 
 class _Fit(NamedTuple):
-    """The misfit of the truth after `change`, in words, and after it is multiplied by `factor`."""
+    """The misfit of `truth`, which has had the `change` in words, once it is multiplied by `factor`."""
 
     misfit: float
     change: str
     factor: float
+    truth: np.ndarray
 
 
 class TruthFit:
@@ -54,34 +55,50 @@ class TruthFit:
     def __init__(self, scanner: Scanner, expected_scale: str) -> None:
         self._scanner, self._expected_scale = scanner, expected_scale
 
-    def misfits(
-        self, sinograms: Iterable[np.ndarray], truths: Stack, frames: Collection[int]
-    ) -> dict[int, float]:
-        pairs = enumerate(zip(sinograms, truths.entries(), strict=True))
-        return {frame: self._fit(*pair, factor=1).misfit for frame, pair in pairs if frame in frames}
+    def misfit(self, sinogram: np.ndarray, truth: np.ndarray) -> float:
+        """Return the share by which the projection of `truth` misses `sinogram`, beyond its noise."""
+        return self._beyond_noise(sinogram, self._closest(sinogram, truth))
 
-    def better(
-        self, sinograms: Callable[[], Iterable[np.ndarray]], truths: Stack, misfits: Mapping[int, float]
-    ) -> str | None:
-        """The change by which the truth of a slice with these `misfits` would fit far better, or None."""
-        poor = sorted((frame for frame in misfits if misfits[frame] > _GOOD), key=misfits.__getitem__)
-        # The search is slow, and the slices of a file share their conventions.
-        for frame in dict.fromkeys([poor[len(poor) // 2], poor[-1], poor[0]] if poor else []):
-            sinogram, truth = _entry(sinograms(), frame), _entry(truths.entries(), frame)
-            opposite = _entry(truths.entries(), truths.count - 1 - frame)
-            best = self._simplest_fit(sinogram, truth, opposite)
-            if misfits[frame] > max(best.misfit * _FAR_BETTER, 0 if best.factor == 1 else _HARDENING):
-                scaled = f"multiplied by {best.factor:.3g}, as when the units differ ({self._expected_scale})"
-                changes = " and ".join(filter(None, [best.change, scaled * (best.factor != 1)]))
-                return (
-                    f"truth would fit far better if it were {changes}; in slice {frame} the misfit would "
-                    f"fall from {misfits[frame]:.1%} to {best.misfit:.1%}"
-                )
-        return None
+    def better(self, sinogram: np.ndarray, truth: np.ndarray, opposite: np.ndarray, frame: int) -> str | None:
+        """Return the change by which `truth` would fit far better, in words, or None. This takes seconds.
+
+        `opposite` is the slice that would be the truth if their order were reversed.
+        """
+        given = self._closest(sinogram, truth)
+        if (misfit := self._beyond_noise(sinogram, given)) <= _GOOD:
+            return None
+        best = self._simplest_fit(sinogram, given.truth, opposite)
+        least = self._beyond_noise(sinogram, best)
+        if misfit <= max(least * FAR_BETTER, 0 if best.factor == 1 else _HARDENING):
+            return None
+        scaled = f"multiplied by {best.factor:.3g}, as when the units differ ({self._expected_scale})"
+        changes = " and ".join(filter(None, [best.change, "" if best.factor == 1 else scaled]))
+        return (
+            f"truth would fit far better if it were {changes}; in slice {frame} the misfit would fall from "
+            f"{misfit:.1%} to {least:.1%}"
+        )
+
+    def _closest(self, sinogram: np.ndarray, truth: np.ndarray) -> _Fit:
+        """Fit `truth` as it is or, if that is better, as it may have been before it was clipped at 0."""
+        if (given := self._fit(sinogram, truth, 1)).misfit <= _GOOD:
+            return given
+        restored = self._fit(sinogram, self._unclipped(sinogram, truth), 1)
+        return restored if restored.misfit * _ABOUT_EQUAL < given.misfit else given
+
+    def _unclipped(self, sinogram: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Return `truth` with its pixels at 0 lowered, so far that its air projects to what air reads.
+
+        The noise and streaks of a reconstruction cancel along a ray only while their negative half is there.
+        """
+        clipped = (truth == 0).astype(np.float32)
+        measured, expected, lengths = map(
+            self._smoothed, (sinogram, project(self._scanner, truth), project(self._scanner, clipped))
+        )
+        air = sinogram.any(1, keepdims=True) & (lengths > 1) & (np.abs(measured) < _AIR * measured.max())
+        depth = np.median((expected - measured)[air] / lengths[air]) if air.any() else 0
+        return truth - max(depth, 0) * clipped
 
     def _simplest_fit(self, sinogram: np.ndarray, truth: np.ndarray, opposite: np.ndarray) -> _Fit:
-        """`opposite` is the slice that would be the truth if their order were reversed."""
-
         def misfit(degrees: float, flipped: bool) -> float:
             return self._fit(sinogram, _moved(truth, flipped, degrees)).misfit
 
@@ -104,22 +121,35 @@ class TruthFit:
         self, sinogram: np.ndarray, truth: np.ndarray, factor: float | None = None, change: str = ""
     ) -> _Fit:
         """The misfit is Σ|y − factor × Ax| / Σ|y| over rays through the object. None finds the factor."""
-        sigma = self._scanner.geometry.size / _SIDES_PER_SIGMA  # smoothing takes out most of the noise
-        measured, expected = (
-            ndimage.gaussian_filter1d(rays.astype(np.float64), sigma)
-            for rays in (sinogram, project(self._scanner, truth))
-        )
-        through = np.abs(measured) >= np.abs(measured[sinogram.any(1)]).mean() / 2
-        measured, expected = measured[through], expected[through]
+        measured, expected = self._smoothed(sinogram), self._smoothed(project(self._scanner, truth))
         if factor is None:
-            ratios = measured[expected > 0] / expected[expected > 0]
-            factor = float(np.median(ratios)) if ratios.size else 1.0
-        errors = np.sort(np.abs(measured - factor * expected))[: int(_RAYS_KEPT * measured.size) + 1]
-        return _Fit(float(errors.mean() / np.abs(measured).mean()), change, factor)
+            counted = _through(measured) & (expected > 0)
+            factor = float(np.median(measured[counted] / expected[counted])) if counted.any() else 1.0
+        return _Fit(_misfit(measured, factor * expected), change, factor, truth)
+
+    def _beyond_noise(self, sinogram: np.ndarray, fit: _Fit) -> float:
+        rays = fit.factor * project(self._scanner, fit.truth) * sinogram.any(1, keepdims=True)
+        expected, draws = self._smoothed(rays), self._smoothed(noise_like(sinogram - rays, NOISE_DRAWS))
+        return beyond_noise(fit.misfit, np.array([_misfit(expected + noise, expected) for noise in draws]))
+
+    def _smoothed(self, rays: np.ndarray) -> np.ndarray:
+        """Take out most of the noise, and the detail in which two projectors differ."""
+        return ndimage.gaussian_filter1d(
+            rays.astype(np.float64), self._scanner.geometry.size / _SIDES_PER_SIGMA
+        )
 
 
-def _entry(arrays: Iterable[np.ndarray], index: int) -> np.ndarray:
-    return next(islice(arrays, index, None))
+def _through(smoothed: np.ndarray) -> np.ndarray:
+    """Return which rays pass through the object."""
+    return np.abs(smoothed) >= np.abs(smoothed[smoothed.any(1)]).mean() / 2
+
+
+def _misfit(measured: np.ndarray, expected: np.ndarray) -> float:
+    if not measured.any():
+        return 0.0
+    through = _through(measured)
+    errors = np.sort(np.abs(measured - expected)[through])
+    return float(errors[: int(_RAYS_KEPT * errors.size) + 1].mean() / np.abs(measured[through]).mean())
 
 
 def _moved(image: np.ndarray, flipped: bool, degrees: float) -> np.ndarray:

@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from ctuq.apply.slice_faults import refuse_if_most, stored_faults
 from ctuq.datasets.measured import MeasuredScan
 from ctuq.datasets.measured_geometry import Setup
 from ctuq.datasets.slices import resample
 from ctuq.io.arrays import Stack
 from ctuq.io.projections.opening import open_projections
+from ctuq.io.projections.stated import Projections
 from ctuq.io.scans.frames import MAX_SIDE
 from ctuq.io.unusable import Unusable, as_unusable
 
@@ -17,8 +20,19 @@ from ctuq.io.unusable import Unusable, as_unusable
 _RANGE = (-0.1, 1.1)
 
 
-def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Stack:
-    """On the study's grid. With `finer`, it may have more pixels over the same field. Raises Unusable."""
+class Truth(NamedTuple):
+    """`images` are on the study's grid and scale, but not clipped. `faults` say why some are of no use.
+
+    `reference` is the name of their file, unless that is the sinograms' own.
+    """
+
+    images: Stack
+    faults: dict[int, str]
+    reference: str | None = None
+
+
+def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Truth:
+    """Put it on the study's grid. With `finer`, it may be finer over the same field. Raises Unusable."""
     size, domain = setup.geometry.size, setup.domain
     side = truth.shape[-1] if finer and truth.shape and size < truth.shape[-1] <= MAX_SIDE else size
     if (
@@ -29,23 +43,24 @@ def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Stack:
             f"wrong shape: truth is {truth.shape} of {truth.dtype}, and must be {count, size, size} of real "
             f"numbers{', or a finer square grid over the same field' * finer}"
         )
-    for image in truth.entries():
+    faults = {}
+    for frame, image in enumerate(truth.entries()):
         if not _RANGE[0] <= image.min() <= image.max() <= _RANGE[1]:
-            raise Unusable(
+            faults[frame] = (
                 f"wrong scale: truth runs from {image.min():g} to {image.max():g}, and must be on the "
                 f"[0, 1] scale: ({domain.unit} + {-domain.low:zg}) / {domain.span:g}, clipped"
             )
+    refuse_if_most(faults, count)
     if side == size:
-        return truth
+        return Truth(truth, faults)
     scale = np.full(2, side / size)
-    return Stack.of(
-        np.stack([resample(one.astype("f4"), (scale - 1) / 2, scale, size) for one in truth.entries()])
-    )
+    images = [resample(one.astype("f4"), (scale - 1) / 2, scale, size) for one in truth.entries()]
+    return Truth(Stack.of(np.stack(images)), faults)
 
 
 def read_reference(
     path: Path, count: int, setup: Setup, field_mm: float | None, widened: int, centre_bin: float | None
-) -> Stack:
+) -> Truth:
     """Its images, or the FBPs of its full scans. Raises Unusable.
 
     `field_mm` and `widened` are of the sinogram that it belongs to, as in `Rays`. `centre_bin` is the user's.
@@ -53,20 +68,33 @@ def read_reference(
     try:
         with as_unusable():
             found = open_projections(path)
-            if not found.states_geometry:
-                return checked_truth(found.sinograms, count, setup, finer=True)
-            if centre_bin is not None:
-                found = open_projections(path, centre_bin)
-            if found.sinograms.count != count:
-                raise Unusable(f"it has {found.sinograms.count} sinograms, and needs one for each of {count}")
-            # A pitch that the file omits follows from its own pixels, or else from those of the sinogram.
-            if field_mm and not found.pixel_mm:
-                found = replace(found, field_mm=field_mm / widened)
-            scan = MeasuredScan(found, setup)
-            scan.rays = replace(scan.rays, field_mm=field_mm or scan.rays.field_mm)
-            truths = np.stack([*map(scan.reference, found.sinograms.entries())])
-            if not np.isfinite(truths).all():
-                raise Unusable("it holds NaN or infinity")
-            return Stack.of(truths)
+            if found.states_geometry:
+                found = found if centre_bin is None else open_projections(path, centre_bin)
+                truth = _reconstructed(found, count, setup, field_mm, widened)
+            else:
+                truth = checked_truth(found.sinograms, count, setup, finer=True)
     except Unusable as reason:
         raise Unusable(f"bad reference: {path.name}: {reason}") from reason
+    faults = {frame: f"bad reference: {path.name}: {fault}" for frame, fault in truth.faults.items()}
+    return Truth(truth.images, faults, path.name)
+
+
+def _reconstructed(
+    found: Projections, count: int, setup: Setup, field_mm: float | None, widened: int
+) -> Truth:
+    if found.sinograms.count != count:
+        raise Unusable(f"it has {found.sinograms.count} sinograms, and needs one for each of {count}")
+    # A pitch that the file omits follows from its own pixels, or else from those of the sinogram.
+    if field_mm and not found.pixel_mm:
+        found = replace(found, field_mm=field_mm / widened)
+    scan, size = MeasuredScan(found, setup), setup.geometry.size
+    faults = stored_faults(found, scan.rays.beam(size))
+    scan.rays = replace(scan.rays, field_mm=field_mm or scan.rays.field_mm)
+    images = np.zeros((count, size, size), np.float32)
+    for frame, stored in enumerate(found.sinograms.entries()):
+        try:
+            if frame not in faults:
+                images[frame] = scan.reference(stored)
+        except Unusable as reason:
+            faults[frame] = str(reason)
+    return Truth(Stack.of(images), faults)

@@ -29,15 +29,11 @@ class Averaging:
         """For a file with the rays `beam`, to about the bins of `own`. Coarser sampling is kept.
 
         Half a turn keeps a view for every two pixels of the image's side, or those of `own` if more.
-        `measured` (sinograms, views) is False for views of zeros. No measured view gives way to one of those.
+        `measured` (sinograms, views) is False for views of zeros. Views that none measured are left out.
         """
         step_degrees = min(own.arc_degrees / own.views, 360 / own.size)
-        groups, every = _view_groups(beam, step_degrees), _view_groups(beam, 0)
-        if len(groups) < len(every) and not measured.all():
-            used = np.flatnonzero(measured.any(0))
-            fewer = replace(beam, angles_degrees=tuple(np.array(beam.angles_degrees)[used]))
-            alike = measured[:, used].all()
-            groups = [used[group] for group in _view_groups(fewer, step_degrees if alike else 0)]
+        used = np.flatnonzero(measured.any(0)) if measured.any() else np.arange(beam.views)
+        groups = [used[group] for group in _view_groups(beam.with_views(used), step_degrees)]
         width = min(max(round(own.axis_bin_pixels / beam.axis_bin_pixels), 1), beam.bins)
         first = beam.bins % width // 2
         coarse = replace(
