@@ -43,7 +43,7 @@ def read_disc(root: Path, disc: Disc, setup: Setup) -> MeasuredDisc:
         sinogram = limited.sinogram(_only(limited))
     with _reading(root / disc.full) as path:
         full = MeasuredScan(open_projections(path), setup)
-        truth = full.reference(_only(full))
+        truth = full.reference(_only(full)).clip(0, 1)
     with _reading(root / disc.mask) as path, Image.open(path) as picture:
         if picture.size != (SIZE, SIZE):
             raise Unusable(

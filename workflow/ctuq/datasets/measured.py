@@ -15,7 +15,7 @@ from ctuq.io.unusable import Unusable
 from ctuq.physics.beam import Beam
 from ctuq.physics.centre import find_centre
 from ctuq.physics.filtered_backprojection import filtered_backprojection
-from ctuq.physics.geometry_checks import geometry_fault
+from ctuq.physics.geometry_checks import shared_fault
 from ctuq.physics.redundancy import wedge_factors
 from ctuq.physics.truncation import dense_reading, extrapolate, is_truncated
 
@@ -56,9 +56,7 @@ class MeasuredScan:
             self.notes += (
                 "its values are corrected by scan.linearisation, which suits the study's scanner only",
             )
-        # The fullest sinogram shows most, and the rows of a file share their geometry.
-        fullest = max(self.sample, key=lambda one: np.abs(one).sum(dtype=float), default=None)
-        if fullest is not None and (fault := geometry_fault(fullest, self.rays.beam(setup.geometry.size))):
+        if fault := shared_fault(self.sample, self.rays.beam(setup.geometry.size)):
             raise Unusable(fault)
 
     @cached_property
@@ -115,11 +113,11 @@ class MeasuredScan:
         return np.where(np.hypot(axis, axis[:, None]) <= reach, image, np.float32(0))
 
     def reference(self, stored: np.ndarray) -> np.ndarray:
-        """The truth that a full scan gives: its `fbp`, averaged down to the study's grid, within [0, 1]."""
+        """The truth that a full scan gives: its `fbp`, averaged down to the study's grid, and not clipped."""
         self.check_full(stored)
         size = self.setup.geometry.size
         factor = math.ceil(self.native_size / size)
-        return self.fbp(stored, factor * size).reshape(size, factor, size, factor).mean((1, 3)).clip(0, 1)
+        return self.fbp(stored, factor * size).reshape(size, factor, size, factor).mean((1, 3))
 
     def check_full(self, stored: np.ndarray) -> None:
         """Raises Unusable unless the views are enough for an FBP to stand for the truth."""

@@ -3,14 +3,15 @@
 The guarantee counts patients, so as for scans (patients.py) the rules only ever join what the files name.
 """
 
-import posixpath
 import re
 from collections.abc import Collection, Mapping
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+
+from ctuq.datasets.person_folders import ScanFile, person_folders
 
 # What a patient is known by, from the best evidence to the least, and that in words.
 _ARRAY, _SUBJECT, _FOLDER, _FILE = "patient array", "sub-ID", "folder", "file"
@@ -71,5 +72,8 @@ def describe_sinogram_patients(rows: pd.DataFrame) -> list[str]:
 
 def _folders(files: Collection[str]) -> dict[str, str]:
     """Return the folder of each file's person, or the file itself if it has none."""
-    depth = len(PurePosixPath(posixpath.commonpath([*map(posixpath.dirname, files)])).parts)
-    return {file: "/".join(file.split("/")[: depth + 1]) for file in files}
+    # With the suffix of a volume, a file's name is read as a volume's is.
+    volumes = {file: f"{file.rpartition('.')[0] or file}.nii" for file in files}
+    keys = person_folders([ScanFile(path, "", volume=True) for path in dict.fromkeys(volumes.values())])
+    folders = {file: keys[path].lstrip("/") for file, path in volumes.items()}
+    return {file: file if f"{key}.nii" == volumes[file] else key for file, key in folders.items()}

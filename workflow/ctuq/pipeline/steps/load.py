@@ -12,7 +12,6 @@ from ctuq.datasets.measured_record import write_measured
 from ctuq.datasets.pairs import Disc
 from ctuq.errors import InputError
 from ctuq.evaluation.segmentation import ideal_object, matthews
-from ctuq.io.arrays import Stack
 from ctuq.io.records import record_writer
 from ctuq.io.tables import write_csv
 from ctuq.physics.measure import with_fbp
@@ -56,7 +55,7 @@ def check_one_object(root: Path, files: Disc, disc: MeasuredDisc, setup: Setup) 
     fit, half = TruthFit(Scanner.of(disc.beam), ""), setup.domain.to_scale(setup.domain.bulk[1]) / 2
     ideal = ideal_object(disc.mask, len(disc.truth), setup.domain)
     fits = {
-        files.limited: fit.misfits([disc.sinogram], Stack.of(disc.truth), [0])[0] <= WORST_MISFIT,
+        files.limited: fit.misfit(disc.sinogram, disc.truth) <= WORST_MISFIT,
         files.mask: matthews(disc.truth > half, ideal > half) >= _LEAST_MCC,
     }
     for file in (file for file, same in fits.items() if not same):
