@@ -26,9 +26,10 @@ class InputConditions:
         settings, geometry, place = self._method.study.settings, item.scanner.geometry, item.place
         beam, sinogram = geometry.beam if geometry.has_rays else None, item.measured["sinogram"]
         pixel_mm = self._inputs.pixel_mm(item) or settings.nominal_pixel_mm
-        if item.file in self._inputs.sinograms:
-            shows_organ = self._shows_organ(item.file)
-            return Conditions.of_sinogram(sinogram, beam, pixel_mm, shows_organ, self._method.domain)
+        shows_organ = self._shows_organ(place.patient, place.series)
+        if sinograms := self._inputs.sinograms.get(item.file):
+            conditions = Conditions.of_sinogram(sinogram, beam, pixel_mm, shows_organ, self._method.domain)
+            return replace(conditions, overhangs=item.frame in sinograms.overhanging)
         snr_db, photons = stated_noise(dict(settings.scan))
         return Conditions(
             measured=False,
@@ -37,24 +38,25 @@ class InputConditions:
             photons=photons,
             size=geometry.size,
             pixel_mm=pixel_mm,
-            shows_organ=self._shows_organ((place.patient, place.series)),
+            shows_organ=shows_organ,
             generated=is_phantom(place.patient, place.series),
         )
 
-    def _series_shows_organ(self, series: str | tuple[str, str]) -> bool:
+    def _series_shows_organ(self, patient: str, series: str) -> bool:
         domain = self._method.domain
-        slices = self._slices(series) if domain.lesions else ()
+        slices = self._slices(patient, series) if domain.lesions else ()
         return any(domain.shows_organ(one.image, one.pixel_mm) for one in slices)
 
-    def _slices(self, series: str | tuple[str, str]) -> Iterator[Slice]:
-        """Yield the FBPs of a file of sinograms, or the slices of a scan's (patient, series)."""
+    def _slices(self, patient: str, series: str) -> Iterator[Slice]:
+        """Yield the slices of a scan. The series of sinograms is their file, which gives its FBPs."""
         method, inputs = self._method, self._inputs
-        if isinstance(series, str):
-            sinograms, nominal_mm = inputs.sinograms[series], method.study.settings.nominal_pixel_mm
-            for _, place, _ in sinograms.read(series):
+        if sinograms := inputs.sinograms.get(series):
+            own = {frame: patient for frame, one in inputs.patients[series].items() if one.name == patient}
+            nominal_mm = method.study.settings.nominal_pixel_mm
+            for _, place, _, _ in sinograms.only(own).read(series, own):
                 yield place if sinograms.has_spacing else replace(place, pixel_mm=nominal_mm)
             return
-        rows = inputs.scans[(inputs.scans["patient"] == series[0]) & (inputs.scans["series"] == series[1])]
+        rows = inputs.scans[(inputs.scans["patient"] == patient) & (inputs.scans["series"] == series)]
         # From the middle on, where a chest scan shows lung at once.
         rows = rows.iloc[np.roll(np.arange(len(rows)), -(len(rows) // 2))]
         yield from read_slices(inputs.root, rows, method.scanner.geometry.size, method.domain)

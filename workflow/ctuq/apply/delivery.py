@@ -6,6 +6,7 @@ import numpy as np
 
 from ctuq.apply.inputs import Item
 from ctuq.apply.loaded_method import Method
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.intervals import apply_fit
 from ctuq.evaluation.predictions import UNCERTAINTIES, std_map
 from ctuq.evaluation.scope import Reason, measured_rays
@@ -16,10 +17,10 @@ from ctuq.stats.stretch import missed
 
 
 def deliver(
-    method: Method, item: Item, record: Record, no_guarantee: Reason | None
+    method: Method, item: Item, record: Record, domain: Domain, no_guarantee: Reason | None
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """In the row, what cannot be known is NaN or None."""
-    truth, domain = item.measured.get("truth"), method.domain
+    """Values are in the unit of `domain`. In the row, what cannot be known is NaN or None."""
+    truth = item.measured.get("truth")
     maps = {"mean": domain.to_unit(record["mean"])}
     ssim = mse = miss_rate = width = body_miss_rate = body_width = score = np.nan
     peak: list[Any] = [None, None, np.nan, np.nan]
@@ -33,7 +34,7 @@ def deliver(
         x, y, _ = place.origin + place.pixel_mm * np.array([column, row]) @ place.direction
         peak = [row, column, x, y]
     if method.fit is not None:
-        lower, upper = apply_fit(method.fit, record, domain)
+        lower, upper = apply_fit(method.fit, record, method.domain)
         maps |= {"lower": domain.to_unit(lower), "upper": domain.to_unit(upper)}
         width = (upper - lower).mean() * domain.span
         # The same two masks as in the study's tables.

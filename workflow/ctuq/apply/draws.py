@@ -8,7 +8,9 @@ import psutil
 
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
+from ctuq.apply.output_unit import output_domain
 from ctuq.apply.workers import Task, Workers
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.io.own_arrays import STATED_RANGE
 from ctuq.io.records import Record
@@ -29,11 +31,12 @@ def as_array(method: Method, inputs: Inputs) -> np.ndarray:
     cure = "Give fewer slices, or write them to files with `ctuq reconstruct --save-samples`."
     _check_room(method, len(inputs), psutil.virtual_memory().available, "memory", cure)
     inputs.warn_of_skipped()
+    domain = output_domain(method.domain, inputs)
     draws = np.empty((len(inputs), *method.samples_shape), np.float32)
     tasks = (Task(item.scanner, item.measured) for item in inputs.items(method))
     with Workers(method) as workers:
         for row, result in enumerate(workers.predict(method, tasks, len(inputs), keep_samples=True)):
-            draws[row] = method.domain.to_unit(result.record["samples"])
+            draws[row] = domain.to_unit(result.record["samples"])
     return draws
 
 
@@ -43,9 +46,8 @@ def check_disk(method: Method, slices: int, scratch: Path) -> None:
     _check_room(method, slices, room // 2, "disk", "Give fewer slices, or another --out.")
 
 
-def write_draws(out: Path, row: int, method: Method, item: Item, record: Record) -> None:
+def write_draws(out: Path, row: int, domain: Domain, item: Item, record: Record) -> None:
     """As `ctuq score` reads them. `row` is the slice's in the summary, from 0."""
-    domain = method.domain
     arrays = {name: domain.to_unit(record[name]) for name in ("samples", "truth") if name in record}
     facts = {
         "patient": np.array(as_text(item.place.patient)),

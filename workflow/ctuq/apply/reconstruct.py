@@ -20,6 +20,7 @@ from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.neutral_labels import aliases_of, with_labels
 from ctuq.apply.notices import RESEARCH_ONLY, cautions, whose_calibration
+from ctuq.apply.output_unit import output_domain
 from ctuq.apply.region_table import RegionTable
 from ctuq.apply.series import SeriesFiles, series_folder
 from ctuq.apply.viewer import Viewer
@@ -45,10 +46,11 @@ class Reconstruction:
     Attributes:
         summary: A row for each slice, as in summary.csv.
         skipped: The file, frame and reason of each file or slice that was left out.
-        maps: (slices, H, W) arrays in the domain's unit, in the summary's order. Empty if they went to files.
+        maps: (slices, H, W) arrays in `unit`, in the summary's order. Empty if they went to files.
         notes: What the results do and do not promise, in sentences.
         resumed: How many slices an interrupted run had already sampled.
         regions: A row for each quantity of each region, as in regions.csv. None without a mask.
+        unit: Of the values: HU, /mm, or /pixel for sinograms that state no pitch.
     """
 
     summary: pd.DataFrame
@@ -57,6 +59,7 @@ class Reconstruction:
     notes: list[str]
     resumed: int = 0
     regions: pd.DataFrame | None = None
+    unit: str = "HU"
 
 
 class _Slices:
@@ -64,10 +67,11 @@ class _Slices:
 
     def __init__(self, method: Method, inputs: Inputs, mask: Mask | None, progress: Progress) -> None:
         self._method, self._inputs, self.mask, self._progress = method, inputs, mask, progress
+        self.domain = output_domain(method.domain, inputs)
         self._conditions = InputConditions(method, inputs)
         self.rows: list[dict[str, Any]] = []
         self.reasons: list[Reason | None] = []
-        self.regions = None if mask is None else RegionTable(method, mask.too_small)
+        self.regions = None if mask is None else RegionTable(method, self.domain, mask.too_small)
 
     def tasks(self) -> Iterator[Task]:
         for row, item in enumerate(self._inputs.items(self._method)):
@@ -81,7 +85,7 @@ class _Slices:
         """Returns the slice's maps."""
         conditions = self._conditions(item) if self._method.fit else None
         self.reasons.append(no_guarantee_reason(self._method, conditions))
-        maps, row = deliver(self._method, item, record, self.reasons[-1])
+        maps, row = deliver(self._method, item, record, self.domain, self.reasons[-1])
         if self.regions and self.mask:
             self.regions.add(record, row, self._inputs.pixel_mm(item), self.mask.parts[len(self.rows)])
         self.rows.append(row | {"folder": folder})
@@ -122,7 +126,7 @@ def into_folder(
         if save_samples:
             draws.check_disk(method, total, out.scratch)
         viewer = Viewer(
-            spool, total, inputs.native_size(method) or method.scanner.geometry.size, method.domain
+            spool, total, inputs.native_size(method) or method.scanner.geometry.size, slices.domain
         )
         results = workers.predict(method, slices.tasks(), total, save_samples, out.scratch)
         series = groupby(results, key=lambda one: (one.task.item.place.patient, one.task.item.place.series))
@@ -130,15 +134,15 @@ def into_folder(
         for number, (_, own) in enumerate(series, start=1):
             folder, first = series_folder(number), len(slices.rows)
             with SeriesFiles(
-                out.stage / folder, method.name, formats, method.domain, number, started
+                out.stage / folder, method.name, formats, slices.domain, number, started
             ) as files:
                 for (_, measured, item), record, _, found in own:
                     truth = measured.get("truth")
                     if save_samples:
-                        draws.write_draws(out.stage, len(slices.rows), method, item, record)
+                        draws.write_draws(out.stage, len(slices.rows), slices.domain, item, record)
                     maps = slices.add(item, record, folder)
                     files.add(item.place, maps, " ".join(statement(method, slices.reasons[-1:])))
-                    maps |= {} if truth is None else {"truth": method.domain.to_unit(truth)}
+                    maps |= {} if truth is None else {"truth": slices.domain.to_unit(truth)}
                     parts = mask.parts[len(slices.rows) - 1] if mask else {}
                     viewer.add(
                         maps, measured.get("labels"), parts, record["samples"] if save_samples else None
@@ -155,7 +159,7 @@ def into_folder(
         viewer.write(
             out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings, aliases
         )
-        out.publish(_facts(method, slices.reasons) | {"notes": done.notes}, marker=SUMMARY)
+        out.publish(_facts(method, slices.reasons) | {"unit": done.unit, "notes": done.notes}, marker=SUMMARY)
     return done
 
 
@@ -163,7 +167,7 @@ def _result(
     method: Method, inputs: Inputs, slices: _Slices, maps: dict[str, np.ndarray], resumed: int = 0
 ) -> Reconstruction:
     rows, types = slices.rows, {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
-    summary = as_stored(pd.DataFrame(rows).astype(types), method.domain.vocabulary)
+    summary = as_stored(pd.DataFrame(rows).astype(types), slices.domain.vocabulary)
     summary = with_labels(summary, method.domain.subject)
     notes = [*statement(method, slices.reasons), *cautions(method)]
     if len(inputs.scans):
@@ -173,7 +177,7 @@ def _result(
             f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in metal."
         )
     if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
-        notes.append("Sinograms without pixel_mm are given a nominal spacing of 1 mm.")
+        notes.append("Sinograms that state no pixel size are given a nominal spacing.")
     notes = [
         *map(method.domain.vocabulary.prose, notes),
         *map(as_text, describe_notices(inputs.scans)),
@@ -183,7 +187,7 @@ def _result(
         RESEARCH_ONLY,
     ]
     regions = slices.regions.table() if slices.regions else None
-    return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions)
+    return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions, slices.domain.unit)
 
 
 def _warnings(method: Method, reasons: list[Reason | None]) -> list[str]:
@@ -202,7 +206,7 @@ def _facts(method: Method, reasons: list[Reason | None]) -> dict[str, Any]:
         "void": void and method.domain.vocabulary.prose(void),
         "epsilon": method.fitted.get("epsilon"),
         "delta": delta_of(method.fitted["bound"], method.fitted["delta"]) if not all(reasons) else None,
-        "within": method.fitted.get("within"),
+        "within": {**method.fitted, **(method.fit or {})}.get("within"),
         "scope": method.fitted.get(SCOPE),
         "rule": method.fit,
         "review": method.review,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ctuq.apply.given_mask import Part
 from ctuq.apply.loaded_method import Method
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.predictions import uncertainties_of
 from ctuq.evaluation.procedures import lesion_zone
 from ctuq.evaluation.promise import under_bound
@@ -69,8 +70,8 @@ class RegionTable:
     The regions that are `too_small` for the grid get rows without values, in the one series that there is.
     """
 
-    def __init__(self, method: Method, too_small: Sequence[Part] = ()) -> None:
-        self._method, self._domain, self._too_small = method, method.domain, too_small
+    def __init__(self, method: Method, domain: Domain, too_small: Sequence[Part] = ()) -> None:
+        self._method, self._domain, self._too_small = method, domain, too_small
         self._regions: dict[tuple[str, str, Part], list[_Section]] = defaultdict(list)
         self._organs: dict[tuple[str, str], list[_Section]] = defaultdict(list)
 

@@ -20,7 +20,7 @@ from ctuq.apply.slice_faults import (
 from ctuq.apply.target import Target
 from ctuq.apply.truth_fit import WORST_MISFIT, TruthFit
 from ctuq.apply.truths import checked_truth, read_reference
-from ctuq.datasets.measured import MeasuredScan
+from ctuq.datasets.measured import OVERHANG_NOTE, MeasuredScan
 from ctuq.datasets.measured_sampling import Averaging
 from ctuq.io.arrays import SUFFIXES, Stack, open_stacks
 from ctuq.io.own_arrays import MEASUREMENTS, own_kind
@@ -59,6 +59,7 @@ class Sinograms:
     Attributes:
         scan: How they are converted, if the file states a geometry.
         faults: The reason for each slice that is skipped.
+        overhanging: The slices whose object is wider than the detector.
         notes: What was assumed or found.
     """
 
@@ -82,13 +83,16 @@ class Sinograms:
             # A slice that is off centre seems wide, and would have the field widened for all.
             self.scan = MeasuredScan(replace(found, faulty=frozenset(self.faults)), setup)
         self.notes = (*self.scan.notes, *self._reduction_notes(self.scan)) if self.scan else found.notes
+        self.overhanging = self._overhanging(self.scan) if self.scan else set()
+        if self.overhanging and OVERHANG_NOTE not in self.notes:
+            self.notes += (OVERHANG_NOTE,)
         self.has_spacing = self.scan.rays.has_lengths if self.scan else found.pixel_mm is not None
         self._field_mm = self.scan.rays.field_mm if self.scan else (found.pixel_mm or 1) * own.size
         self.truth = found.truth and checked_truth(found.truth, self.count, setup, finer=bool(self.scan))
         if reference and self.truth:
             raise Unusable(f"ambiguous: it holds a truth, and {reference.name} is one too; keep one of them")
         if reference:
-            field_mm = self._field_mm if self.has_spacing else None
+            field_mm = self._field_mm if self.scan or self.has_spacing else None
             widened = self.scan.rays.widened if self.scan else 1
             self.truth = read_reference(reference, self.count, setup, field_mm, widened, centre_bin)
         if self.truth:
@@ -122,8 +126,8 @@ class Sinograms:
             measured = with_fbp(scanner, sinogram if truth is None else truth.clip(0, top), sinogram)
             if truth is None:
                 del measured["truth"]
-            if self.scan and native_size:
-                measured["fbp"] = self.scan.fbp(stored, native_size)
+            if self.scan and (native_size or (self._target.direct and frame in self.overhanging)):
+                measured["fbp"] = self.scan.fbp(stored, size)
             identity = sinogram_identity(sinogram.tobytes()) if identities is None else identities[frame]
             origin = np.array([*[-pixel_mm * (size - 1) / 2] * 2, frame * (found.slice_mm or 1)])
             place = Slice(measured["fbp"], pixel_mm, origin, np.eye(3)[:2], patients[frame], name)
@@ -157,6 +161,10 @@ class Sinograms:
         filled = np.zeros(own.shape, np.float32)
         filled[views] = sinogram
         return None, filled
+
+    def _overhanging(self, scan: MeasuredScan) -> set[int]:
+        slices = enumerate(self.found.sinograms.entries())
+        return {frame for frame, stored in slices if frame not in self.faults and scan.overhangs(stored)}
 
     def _reduction_notes(self, scan: MeasuredScan) -> Iterator[str]:
         (views, bins), (kept, merged) = self.found.sinograms.shape[-2:], scan.beam.shape
@@ -202,7 +210,8 @@ class Sinograms:
         densities = {frame: one for frame, one in densities.items() if frame not in self.faults}
         confirmed = {frame for frame, misfit in misfits.items() if misfit <= WORST_MISFIT}
         describe = partial(wording.wrong_scale, cure=cure)
-        self.faults |= scale_faults(densities, ends, confirmed, describe)
+        # An object that overhangs seems too dense, so like an object's end it is held only to the widest limit.
+        self.faults |= scale_faults(densities, ends | self.overhanging, confirmed, describe)
 
     def _truth_change(self, truths: Stack, cure: str, frame: int) -> str | None:
         seek = self.found.seek or partial(_entry, self.found.sinograms)

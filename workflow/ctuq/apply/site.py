@@ -1,7 +1,7 @@
 """Which of a site's patients may calibrate a study."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -67,17 +67,6 @@ def only(found: Inputs, chosen: pd.DataFrame) -> Inputs:
 def describe_units(rows: pd.DataFrame) -> list[str]:
     """How the patients of the rows of `scans_or_pairs` were told apart."""
     return describe_sinogram_patients(rows) if "known_by" in rows else describe_patients(rows)
-
-
-def unfit_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str]:
-    """The patients who would make the guarantee false, and why. They are found by pixels, not by ids."""
-    trained = scans.loc[scans["digest"].isin(seen), "patient"]
-    unfit = dict.fromkeys(trained, "the networks were trained or validated on this patient")
-    owners = scans.groupby("digest")["patient"].transform("first")
-    for patient, owner in zip(scans["patient"], owners, strict=True):
-        if patient != owner:
-            unfit.setdefault(patient, f"a copy of the patient {owner}")
-    return unfit
 
 
 def check_enough(data: Path, scans: pd.DataFrame, left_out: int, rcps: Mapping[str, Any]) -> None:

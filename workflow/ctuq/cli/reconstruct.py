@@ -22,7 +22,7 @@ def reconstruct(
     say(f"Method: {summary['method'][0]}. Slices: {len(summary):,}. Series: {summary['folder'].nunique():,}.")
     if done.resumed:
         say(f"Slices that were already sampled: {done.resumed:,}.")
-    width = f"width {{:.{domain.decimals + 1}f}} {domain.unit}"
+    width = "width {:.1f} HU" if done.unit == "HU" else f"width {{:.3g}} {done.unit}"
     lines = {
         "within the body": {"body_miss_rate": "miss rate {:.4f}", "body_width_hu": width},
         "over the image": {"ssim": "SSIM {:.4f}", "miss_rate": "miss rate {:.4f}", "mean_width_hu": width},

@@ -49,7 +49,7 @@ class MeasuredScan:
         self.found, self.rays = found, rays_of(found, setup, self.sample)
         self.notes = (*found.notes, *self.rays.notes)
         if not self.rays.has_lengths:
-            self.notes += ("it states no pitch, so its values are attenuation per pixel",)
+            self.notes += ("it states no pitch, so its values are attenuation per pixel of the detector",)
         if any(map(self.overhangs, self.sample)):
             self.notes += (OVERHANG_NOTE,)
         if found.units == ATTENUATION and setup.scan["linearisation"]:

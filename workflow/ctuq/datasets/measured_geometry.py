@@ -49,7 +49,7 @@ class Rays:
     """Every view and bin of a file, and the field to reconstruct.
 
     The file's values times `gain` are sums of [0, 1] values with lengths in mm. Without `has_lengths`,
-    nothing gave a length in mm, and a pixel stands in for 1 mm. `notes` say what was assumed. The
+    nothing ties the file's attenuation to a length, and those in mm are nominal. `notes` say what was assumed. The
     field is `widened` times as wide as the file says, if its object needs that.
     """
 
@@ -164,6 +164,7 @@ def _as_stated(found: Projections, setup: Setup, field_mm: float | None = None) 
 
     pixel_mm = field_mm / (found.native_size or size)
     own_bin_mm = own and (setup.scan["bin_mm"] or pixel_mm * own.axis_bin_pixels * zoom)
+    lengths = found.bin_mm, found.pixel_mm, found.field_mm, own and setup.scan["bin_mm"]
     middle = like_own.centre_bin if like_own else (bins - 1) / 2
     return Rays(
         _angles(found, setup),
@@ -173,7 +174,7 @@ def _as_stated(found: Projections, setup: Setup, field_mm: float | None = None) 
         *fan,
         field_mm,
         gain=pixel_mm if found.units == STUDY else 1 / setup.domain.attenuation(found.water_per_mm),
-        has_lengths=bool(found.bin_mm or not found.native_size),
+        has_lengths=found.units == STUDY or any(lengths),
         notes=tuple(notes),
     )
 

@@ -14,6 +14,7 @@ from ctuq.errors import InputError
 
 _IN_CODE: Final = "_hu"
 _PER_MM: Final = "_per_mm"
+PER_PIXEL: Final = "_per_pixel"
 # The unit ends a name, but for the ends of its interval.
 _AT_END = r"(?=(?:_low|_high)?$)"
 # A whole word of prose, and so no part of a setting's name, a path or an HTML tag.
@@ -30,7 +31,7 @@ class Vocabulary:
         lacking: Nouns for what the domain does not have. Tables for people leave out the columns about them.
     """
 
-    ending: Literal["_hu", "_per_mm"] = "_hu"
+    ending: Literal["_hu", "_per_mm", "_per_pixel"] = "_hu"
     words: Mapping[str, str] = field(default_factory=dict)
     lacking: tuple[str, ...] = ()
 
@@ -78,4 +79,4 @@ def stored_names(name: str) -> set[str]:
 
 def name_in_code(column: str) -> str:
     """The inverse of `Vocabulary.column`, for every domain."""
-    return re.sub(_PER_MM + _AT_END, _IN_CODE, column)
+    return re.sub(f"({_PER_MM}|{PER_PIXEL}){_AT_END}", _IN_CODE, column)
