@@ -1,16 +1,18 @@
-"""The physics gives the same bits whatever precision a plug-in or a caller has asked of torch."""
+"""The physics gives the same results whatever precision a plug-in or a caller has asked of torch."""
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.overrides import TorchFunctionMode
 
 from ctuq import decompose, ssim
 from ctuq.physics import filters
 from ctuq.physics.consistency import gaussian_update
 from ctuq.physics.geometry import ParallelBeam
+from ctuq.physics.precision import exact_products
 from ctuq.physics.scanner import Scanner, scanner_arrays
 from tests.physics.scenes import study_scanner
+from tests.physics.tensor_cores import tensor_cores
 
 PRODUCTS = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
 REQUESTS = {
@@ -20,16 +22,6 @@ REQUESTS = {
     "tf32 everywhere": lambda: setattr(torch.backends, "fp32_precision", "tf32"),
     "bf16 everywhere": lambda: setattr(torch.backends, "fp32_precision", "bf16"),
 }
-
-
-class TensorCores(TorchDispatchMode):
-    """Stands in for hardware that honours a reduced precision: it rounds the factors of a dense product."""
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        product = operation.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.bmm)
-        if product and {"tf32", "bf16"} & {*settings()} and args[0].layout == torch.strided:
-            args = [factor.bfloat16().float() for factor in args]
-        return operation(*args, **kwargs or {})
 
 
 @pytest.fixture(autouse=True)
@@ -71,16 +63,36 @@ def with_scanner(ct):
 
 
 @pytest.mark.parametrize("mixed", [False, True])
-@pytest.mark.parametrize("name", REQUESTS)
+@pytest.mark.parametrize("name", [name for name in REQUESTS if name != "allow_tf32"])
 def test_reduced_products_reach_a_network_but_neither_physics_nor_statistics(name, mixed):
+    """The physics then multiplies in float64, and so differs by float32's rounding."""
     expected, matrix = physics_and_statistics(), random(8, 8)
     square = matrix @ matrix
     REQUESTS[name]()
     asked = settings()
-    with TensorCores(), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
-        np.testing.assert_equal(physics_and_statistics(), expected)
+    with tensor_cores(), torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        for found, exact in zip(physics_and_statistics(), expected, strict=True):
+            np.testing.assert_allclose(found, exact, rtol=0, atol=1e-5 * np.abs(exact).max())
         assert not torch.equal((matrix @ matrix).float(), square)
     assert settings() == asked
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_a_precision_that_the_processor_lacks_changes_no_bit(name):
+    if torch.cpu.get_capabilities().get("amx_fp16") or torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("this processor has a reduced precision")
+    expected = physics_and_statistics()
+    REQUESTS[name]()
+    np.testing.assert_equal(physics_and_statistics(), expected)
+
+
+def test_a_gpus_products_are_guarded_once_tf32_is_allowed_and_its_convolutions_on_request():
+    def guarded(**options):
+        return isinstance(exact_products(torch.device("cuda"), **options), TorchFunctionMode)
+
+    assert (guarded(), guarded(convolutions=True)) == (False, True)
+    REQUESTS["allow_tf32"]()
+    assert guarded()
 
 
 def test_a_callers_general_setting_can_still_be_taken_back():

@@ -16,6 +16,7 @@ from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import user_path
 from ctuq.io.tables import read_stored
 from ctuq.study.result_files import FACTS, check_results
+from ctuq.study.settings.read_only import read_only, refuse_change
 from ctuq.study.stored import StoredStudy
 
 if TYPE_CHECKING:
@@ -40,14 +41,22 @@ class Study:
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle it by its path, as for the workers of a process pool."""
+        return Study, (self.path,)
+
     @property
     def path(self) -> Path:
         return self._stored.path
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Nested like config.yaml."""
-        return self._stored.settings.model_dump(mode="json")
+        """Nested like config.yaml, and read-only."""
+        return read_only(self._stored.settings.model_dump(mode="json"))
+
+    @settings.setter
+    def settings(self, _: object) -> None:
+        refuse_change()
 
     @property
     def methods(self) -> list[str]:
@@ -91,6 +100,7 @@ class Study:
         # Here, so that reading tables needs no torch.
         from ctuq.apply import draws, given_mask, reconstruct
         from ctuq.apply.series import FORMATS
+        from ctuq.methods.isolation import TorchDefaults
 
         kinds = sorted({formats} if isinstance(formats, str) else set(formats))
         if not kinds or not set(kinds) <= set(FORMATS):
@@ -101,14 +111,15 @@ class Study:
         masks = [marked] if isinstance(marked, Path) else []
         files = [path for path in _as_paths(source) or () if path.is_file()]
         folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files + masks)
-        loaded, given = self._open(source, method, masks, folder, centre_bin)
-        if save_samples:
-            draws.check_sampler(loaded)
-        labels = None if marked is None else given_mask.lay_mask(marked, given, loaded)
-        report = progress or (lambda done, total: None)
-        if folder is None:
-            return reconstruct.into_memory(loaded, given, labels, report)
-        return reconstruct.into_folder(loaded, given, labels, folder, kinds, save_samples, report)
+        with TorchDefaults() as defaults:
+            loaded, given = self._open(source, method, masks, folder, centre_bin)
+            if save_samples:
+                draws.check_sampler(loaded)
+            labels = None if marked is None else given_mask.lay_mask(marked, given, loaded)
+            report = defaults.outside(progress) if progress else lambda done, total: None
+            if folder is None:
+                return reconstruct.into_memory(loaded, given, labels, report)
+            return reconstruct.into_folder(loaded, given, labels, folder, kinds, save_samples, report)
 
     def sample(self, source: Source, method: str | None = None) -> np.ndarray:
         """The draws behind `reconstruct`, as (slices, members, draws, H, W) in the domain's unit.
@@ -118,8 +129,10 @@ class Study:
             method: One of the `methods` that sample. The default is that of `ctuq reconstruct`.
         """
         from ctuq.apply import draws
+        from ctuq.methods.isolation import TorchDefaults
 
-        return draws.as_array(*self._open(source, method))
+        with TorchDefaults():
+            return draws.as_array(*self._open(source, method))
 
     def measure(self, source: Source, mask: PathLike | ArrayLike, method: str | None = None) -> pd.DataFrame:
         """Each region's mean, area and diameter, and the lungs' dark share, as in regions.csv.
@@ -130,12 +143,14 @@ class Study:
             method: One of `methods`. The default is that of `ctuq reconstruct`.
         """
         from ctuq.apply import given_mask, reconstruct
+        from ctuq.methods.isolation import TorchDefaults
 
         marked = _as_mask(mask)
-        loaded, given = self._open(source, method, [marked] if isinstance(marked, Path) else [])
-        labels = given_mask.lay_mask(marked, given, loaded)
-        given.warn_of_skipped()
-        done = reconstruct.into_memory(loaded, given, labels, lambda done, total: None, keep_maps=False)
+        with TorchDefaults():
+            loaded, given = self._open(source, method, [marked] if isinstance(marked, Path) else [])
+            labels = given_mask.lay_mask(marked, given, loaded)
+            given.warn_of_skipped()
+            done = reconstruct.into_memory(loaded, given, labels, lambda done, total: None, keep_maps=False)
         return cast(pd.DataFrame, done.regions)
 
     def _open(

@@ -27,7 +27,8 @@ from ctuq.io.records import Record
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, probe_file
 from ctuq.methods.building import load_models
-from ctuq.methods.devices import choose_device, explain_out_of_memory
+from ctuq.methods.devices import available_device, explain_out_of_memory
+from ctuq.methods.isolation import PrivateGenerator, TorchDefaults, flushing_denormals
 from ctuq.methods.registry import FIRST_ESTIMATE
 from ctuq.physics.scanner import Scanner
 from ctuq.study.code import plugin_code, tracked_digest
@@ -43,19 +44,12 @@ _MOST_SAMPLES = 2**26
 
 @contextmanager
 def _as_in_the_study(study: StoredStudy) -> Iterator[None]:
-    """Flush subnormal numbers and let cuDNN tune, as jobs do. Left on, both would change a caller's work."""
-    benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
-    torch.set_flush_denormal(True)
+    """Compute in this thread as the study's jobs did, whatever a caller has asked of torch."""
     draws, file = study.settings.compute.batch_draws, study.folder / "study.json"
     lower = f"Lower compute.batch_draws (now {draws}) in {file}, or run"
-    try:
-        with explain_out_of_memory(
-            f"{'Run' if study.pack else lower} on the CPU with CUDA_VISIBLE_DEVICES set to nothing."
-        ):
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.backends.cudnn.benchmark = benchmark
+    cure = f"{'Run' if study.pack else lower} on the CPU with CUDA_VISIBLE_DEVICES set to nothing."
+    with TorchDefaults(), flushing_denormals(), explain_out_of_memory(cure):
+        yield
 
 
 @cache
@@ -88,9 +82,9 @@ class Method:
         self.tracked = tracked_digest(name, self.options)
 
         # Building a network draws its first weights, which must not move a caller's random stream.
-        with _as_in_the_study(study), torch.random.fork_rng(devices=[]):
+        with _as_in_the_study(study), PrivateGenerator(torch.initial_seed()):
             # A GPU is never required here: a study from a cluster is also applied on laptops.
-            device = choose_device(say=_say_once)
+            device = available_device(say=_say_once)
             # On a CPU, compiling would need a C++ compiler.
             compiled = settings.compute.compile and device.type == "cuda"
             self.scanner = Scanner.load(study.folder / SCANNER, device)

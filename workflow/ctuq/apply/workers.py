@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ import torch
 
 from ctuq.apply.loaded_method import Method
 from ctuq.io.records import Record, Records, record_writer
-from ctuq.physics.precision import full_float32
+from ctuq.methods.isolation import single_threaded
 from ctuq.physics.scanner import Scanner
 
 # Each holds a batch, which takes about 400 MB for the preset cpu.
@@ -51,12 +51,7 @@ class Workers(ExitStack):
 
     def __enter__(self) -> Self:
         if self._threaded:
-            # These settings belong to the process, so workers must not change and restore them in turn.
-            self.enter_context(full_float32(torch.device("cpu")))
-            self.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
-            self.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-            self._pool = ThreadPoolExecutor(self._count, initializer=torch.set_num_threads, initargs=(1,))
+            self._pool = ThreadPoolExecutor(self._count)
             self.callback(self._pool.shutdown, cancel_futures=True)
         return self
 
@@ -89,9 +84,11 @@ class Workers(ExitStack):
         rounds = math.ceil(total / self._count / method.batch_slices(keep_samples))
         batches = _batches(tasks, math.ceil(total / self._count / rounds) if total else 1)
         ahead = self._count if self._threaded else 0
-        running = deque(self._start(work, batch) for batch in islice(batches, ahead))
+        running: deque[Future[Any]] = deque()
         while True:
-            running.extend(self._start(work, batch) for batch in islice(batches, 1))
+            # Making the tasks computes too, and the other cores are the workers'.
+            with single_threaded() if self._threaded else nullcontext():
+                running.extend(self._start(work, one) for one in islice(batches, ahead + 1 - len(running)))
             probed.result()
             if not running:
                 return
@@ -103,10 +100,15 @@ class Workers(ExitStack):
 
     def _start(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
         if self._threaded:
-            return self._pool.submit(work, *arguments)
+            return self._pool.submit(_on_one_core, work, *arguments)
         done: Future[Any] = Future()
         done.set_result(work(*arguments))
         return done
+
+
+def _on_one_core(work: Callable[..., Any], *arguments: Any) -> Any:
+    with single_threaded():
+        return work(*arguments)
 
 
 def _batches(tasks: Iterable[Task], size: int) -> Iterator[list[Task]]:

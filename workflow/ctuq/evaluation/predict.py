@@ -1,7 +1,7 @@
 """From measurements to records: draw from every member with the same latents, and reduce as they come."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,11 +13,13 @@ from torch import Tensor
 from ctuq.evaluation.reduce import SliceReducer
 from ctuq.io.records import Record
 from ctuq.methods.devices import Mixed, precision
+from ctuq.methods.isolation import PrivateGenerator
 from ctuq.methods.kinds import GaussianSampler, IntervalMethod, conditions_of
 from ctuq.methods.registry import draws_of, method_spec
 from ctuq.methods.sampler import Latents, Measurement, Sampler
 from ctuq.physics.measure import measure
 from ctuq.physics.noise import view_rms
+from ctuq.physics.precision import exact_products
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
@@ -48,6 +50,7 @@ class Predictor:
     """A method's trained `models`: none for FBP.
 
     With `samples` None the method has one answer, which is the mean of its members' images or intervals.
+    A `plugin` may draw from the global generators, which no built-in method does.
     """
 
     models: Sequence[Sampler]
@@ -59,6 +62,7 @@ class Predictor:
     batch_draws: int = 8
     mixed_precision: Mixed = False
     latents: type[Latents] = Latents
+    plugin: bool = False
 
     @classmethod
     def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any], method: str) -> "Predictor":
@@ -72,7 +76,7 @@ class Predictor:
                 "alpha": ensemble["alpha"],
             }
         pace = {key: settings["compute"][key] for key in ("batch_slices", "batch_draws", "mixed_precision")}
-        return cls(models, seed=settings["seed"], **drawing, **pace)
+        return cls(models, seed=settings["seed"], plugin="sampler" in options, **drawing, **pace)
 
     def predict(
         self, scanner: Scanner, records: Iterable[Record], scored: bool = False, keep_samples: bool = False
@@ -101,8 +105,9 @@ class Predictor:
         few = replace(self, mixed_precision=False, latents=HostLatents)
         if self.samples is not None and self.samples > _PROBE_DRAWS:
             few = replace(few, samples=_PROBE_DRAWS, alpha=max(self.alpha, 2 / _PROBE_DRAWS))
-        # TF32 rounds far more than a CPU does.
-        with _seeded_globally(scanner.device), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        seeded = _seeded_generators() if self.plugin else nullcontext()
+        # A GPU's TF32 rounds far more than a CPU does.
+        with seeded, exact_products(scanner.device, convolutions=True):
             (record,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
         return record
 
@@ -184,13 +189,12 @@ def _parts(conditions: list[Sequence[Tensor]], index: int) -> np.ndarray:
 
 
 @contextmanager
-def _seeded_globally(device: torch.device) -> Iterator[None]:
-    """A plug-in may draw from the global generator of torch or numpy. The caller gets both back unmoved."""
+def _seeded_generators() -> Iterator[None]:
+    """Seed what a plug-in draws from the global generators of torch and numpy, and move neither."""
     generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
     np.random.set_bit_generator(np.random.MT19937(0))  # type: ignore[attr-defined]
     try:
-        with torch.random.fork_rng([device] * (device.type == "cuda")):
-            torch.manual_seed(0)
+        with PrivateGenerator(0):
             yield
     finally:
         np.random.set_bit_generator(generator)  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +11,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
+
+from ctuq.errors import InputError
 
 
 def visible_gpus() -> list[str]:
@@ -24,6 +28,20 @@ def visible_gpus() -> list[str]:
     return query.stdout.split() if query.returncode == 0 else []
 
 
+def no_usable_gpu(fault: str) -> InputError:
+    """Return the refusal of a run that requires a GPU. `fault` gives the cause in whole sentences."""
+    return InputError(
+        f"No GPU can be used on {platform.node()}: {fault} "
+        "To run on the CPU all the same, add --set compute.require_gpu=false."
+    )
+
+
+def is_leased(device: str) -> bool:
+    """Tell whether one of the user's jobs holds `device`."""
+    with _lease_file(device).open("w") as lock:
+        return not _acquire(lock)
+
+
 @contextmanager
 def lease_gpu(say: Callable[[str], None] = lambda _: None) -> Iterator[str | None]:
     """Wait for a free device and make it the only visible one. The kernel ends the lease if the job dies.
@@ -35,19 +53,28 @@ def lease_gpu(say: Callable[[str], None] = lambda _: None) -> Iterator[str | Non
     if not devices or given_by_slurm:
         yield None
         return
-    folder = Path(tempfile.gettempdir()) / f"ctuq-gpus-{os.getuid()}"
-    folder.mkdir(mode=0o700, exist_ok=True)
     for attempt in itertools.count():
         for device in devices:
-            with (folder / device.replace("/", "-")).open("w") as lock:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                os.environ["CUDA_VISIBLE_DEVICES"] = device
-                say(f"leased GPU {device}")
-                yield device
-                return
+            with _lease_file(device).open("w") as lock:
+                if _acquire(lock):
+                    os.environ["CUDA_VISIBLE_DEVICES"] = device
+                    say(f"leased GPU {device}")
+                    yield device
+                    return
         if attempt == 0:
             say(f"waiting for a GPU, since your other ctuq jobs hold all of these: {', '.join(devices)}")
         time.sleep(0.5)
+
+
+def _lease_file(device: str) -> Path:
+    folder = Path(tempfile.gettempdir()) / f"ctuq-gpus-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / device.replace("/", "-")
+
+
+def _acquire(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

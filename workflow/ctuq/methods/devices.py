@@ -10,7 +10,7 @@ from typing import Literal
 import torch
 
 from ctuq.errors import PREFIX, InputError
-from ctuq.io.gpus import visible_gpus
+from ctuq.io.gpus import no_usable_gpu, visible_gpus
 
 # The setting compute.mixed_precision.
 Mixed = bool | Literal["auto"]
@@ -21,20 +21,27 @@ _NO_MEMORY = re.compile(r"CUDA (\w* ?error: )?out of memory|CU[A-Z]+_STATUS_\w*A
 
 
 def choose_device(required: bool = False, say: Callable[[str], None] = print) -> torch.device:
-    """The GPU if torch can use it, else the CPU, or an InputError if the GPU is `required`.
+    """Return the `available_device`, and tune torch for it. Only a process of ctuq's own may call this."""
+    # Air is exactly 0, and the subnormal numbers that decay toward it slow a CPU tenfold.
+    torch.set_flush_denormal(True)
+    tune_convolutions()
+    return available_device(required, say)
+
+
+def tune_convolutions() -> None:
+    """Let cuDNN time its algorithms. That holds for the whole process, so only commands and jobs ask it."""
+    torch.backends.cudnn.benchmark = True
+
+
+def available_device(required: bool = False, say: Callable[[str], None] = print) -> torch.device:
+    """Return the GPU if torch can use it, else the CPU, or raise an InputError if the GPU is `required`.
 
     `say` is told why a GPU that the host has goes unused.
     """
-    # Air is exactly 0, and the subnormal numbers that decay toward it slow a CPU tenfold.
-    torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
     if (fault := _gpu_fault()) is None:
         return torch.device("cuda")
     if required:
-        raise InputError(
-            f"No GPU can be used on {platform.node()}: {fault}. "
-            "To run on the CPU all the same, add --set compute.require_gpu=false."
-        )
+        raise no_usable_gpu(f"{fault}.")
     if visible_gpus():
         say(f"Running on the CPU, since the GPU cannot be used: {fault}.")
     return torch.device("cpu")
@@ -97,7 +104,6 @@ def precision(device: torch.device, mixed: Mixed) -> torch.autocast:
 
 
 if __name__ == "__main__":
-    try:
-        print(f"torch {torch.__version__} can use the {device_name(choose_device(required=True))}.")
-    except InputError as error:
-        sys.exit(PREFIX + str(error))
+    if reason := _gpu_fault():
+        sys.exit(f"{PREFIX}{reason}.")
+    print(f"torch {torch.__version__} can use the {device_name(torch.device('cuda'))}.")
