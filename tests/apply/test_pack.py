@@ -4,10 +4,13 @@ import io
 import json
 import pickle
 import random
+import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -93,8 +96,9 @@ def test_a_damaged_pack_is_refused_or_unharmed(pack, tmp_path):
             refused += "damaged" in str(error)
         else:  # a byte such as a member's date
             assert number >= 4
-            packed.write_pack(folder, path)
-            assert path.read_bytes() == whole
+            with zipfile.ZipFile(pack) as original:
+                names = original.namelist()[1:]
+                assert all((folder / name).read_bytes() == original.read(name) for name in names)
     assert refused > 30
 
 
@@ -133,6 +137,17 @@ def test_a_file_that_is_no_pack_is_not_replaced(smoke_study, tmp_path):
         "pack", smoke_study, "--out", tmp_path / "x", "--method=fbp"
     )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_pack_is_read_without_a_temporary_folder(pack, smoke_study, tmp_path, monkeypatch):
+    """So a killed run leaves nothing there, and cleaning that folder harms no open study."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    study = ctuq.load_study(shutil.copy(pack, tmp_path / "own.ctuq"))
+    descriptors = psutil.Process().num_fds()
+    assert len(study.reconstruct(measured(smoke_study)["sinogram"][0], method="dps").summary) == 1
+    assert pickle.loads(pickle.dumps(study)).tables.keys() == ctuq.load_study(pack).tables.keys() > {"ssim"}
+    assert psutil.Process().num_fds() <= descriptors
+    assert [path.name for path in tmp_path.iterdir()] == ["own.ctuq"]
 
 
 def test_a_pack_needs_no_astra(pack, smoke_study, tmp_path):

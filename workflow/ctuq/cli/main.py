@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ctuq.cli.arguments import parse
 from ctuq.errors import PREFIX, InputError
+from ctuq.io.full_disk import NO_ROOM, DiskFull
 from ctuq.io.storage import user_path
 
 
@@ -17,6 +18,18 @@ def _expanded(value: object) -> object:
     if isinstance(value, list):
         return [*map(_expanded, value)]
     return user_path(value) if isinstance(value, Path) else value
+
+
+def _explain(error: OSError) -> str:
+    if error.errno in NO_ROOM:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again at exit
+            return f"The file that the output is redirected to cannot be written: {error.strerror}."
+    if isinstance(error, DiskFull):
+        return str(error)
+    return f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."
 
 
 def main(words: Sequence[str] | None = None) -> None:
@@ -31,13 +44,14 @@ def main(words: Sequence[str] | None = None) -> None:
             command(arguments, arguments.flags)
         else:
             command(**vars(arguments))
+        sys.stdout.flush()
     except InputError as error:
         sys.exit(PREFIX + str(error))
     except BrokenPipeError:  # as in `ctuq inspect --csv | head`
         sys.stderr.close()
         sys.exit(141)
     except OSError as error:
-        sys.exit(f"{PREFIX}{error.filename or 'A file'} cannot be used: {error.strerror or error}.")
+        sys.exit(PREFIX + _explain(error))
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:

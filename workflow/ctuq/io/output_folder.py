@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ctuq.errors import InputError
+from ctuq.io.full_disk import writing_to
 from ctuq.io.storage import file_digest, is_unchanged, read_json, write_json
 
 
@@ -72,8 +73,9 @@ class OutputFolder:
     def locked(self) -> Iterator[int]:
         """Hold the folder, and yield the lock's descriptor. The kernel frees it however the process ends."""
         new, path = not self.path.exists(), self.path / ".ctuq.lock"
-        self.path.mkdir(parents=True, exist_ok=True)
-        with path.open("a") as lock:
+        with writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+        with writing_to(self.path), path.open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # A holder removes the file as it leaves, and a lock on a removed file keeps nobody out.
@@ -116,7 +118,8 @@ class OutputFolder:
             self.stage.mkdir(parents=True)
             self.scratch.mkdir(exist_ok=True)
             try:
-                yield
+                with writing_to(self.path):  # before the stage is removed, while the disk is still full
+                    yield
                 resumable = False
             finally:
                 shutil.rmtree(self.stage if resumable else self._work, ignore_errors=True)

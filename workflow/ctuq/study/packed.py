@@ -1,26 +1,67 @@
 """A study as one file: a zip of what `ctuq reconstruct` needs, with a list of the members' digests.
 
-It is read by unpacking it into a temporary folder, which is then a study folder like any other.
+It is read into memory, where its members have paths as those of a study folder do. So nothing of it is ever
+left in a temporary folder.
 """
 
-import atexit
+import errno
 import json
+import os
 import re
 import tempfile
+import weakref
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path, PosixPath
+from typing import Any, ClassVar, Self
 
 from ctuq.errors import InputError
-from ctuq.io.storage import file_digest
+from ctuq.io.storage import content_digest, file_digest
 from ctuq.layout import SHIPPED
 
 _MANIFEST, _KIND = "pack.json", "a packed ctuq study"
 MOST_BYTES = 2**32
 # Each part starts with a letter, so no member can leave the folder.
 _MEMBER = re.compile(r"([a-z][\w-]*/){0,3}[a-z][\w-]*\.(json|csv|npz|pt)")
-# By a file's size and time. Each folder is removed when Python exits.
-_UNPACKED: dict[tuple[Path, int, int], tempfile.TemporaryDirectory[str]] = {}
+
+
+class _PackPath(PosixPath):
+    """A path such as chest.ctuq/study.json, which any library can read.
+
+    pathlib passes on a path's class and nothing else, so each pack has a subclass with its `members`' bytes.
+    """
+
+    members: ClassVar[Mapping[str, bytes]]
+
+    def __fspath__(self) -> str:
+        """Name a copy of the member in a file that no folder lists, and that lasts as long as this path."""
+        if self.is_dir():
+            return str(self)
+        if (content := self.members.get(str(self))) is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
+        in_memory = hasattr(os, "memfd_create")
+        copy = os.fdopen(os.memfd_create(self.name), "w+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, copy.close)
+        copy.write(content)
+        copy.seek(0)
+        return f"/dev/fd/{copy.fileno()}"
+
+    def exists(self, **_: Any) -> bool:
+        return self.is_file() or self.is_dir()
+
+    def is_file(self, **_: Any) -> bool:
+        return str(self) in self.members
+
+    def is_dir(self, **_: Any) -> bool:
+        return any(name.startswith(f"{self}/") for name in self.members)
+
+    def glob(self, pattern: str, **_: Any) -> Iterator[Self]:  # type: ignore[override]
+        """Yield the files that match a `pattern` without **."""
+        inside = (path for path in map(type(self), self.members) if path.is_relative_to(self))
+        depth = len(self.parts) + len(Path(pattern).parts)
+        return (path for path in inside if len(path.parts) == depth and path.match(pattern))
 
 
 def shipped(name: Path) -> Path | None:
@@ -60,34 +101,25 @@ def write_pack(folder: Path, path: Path) -> None:
 
 
 def unpacked(path: Path) -> Path:
-    """A folder with the content of the pack `path`. Raises an InputError unless every byte is as it was."""
+    """Return the pack `path` as a folder to read. Raise an InputError unless every byte is as it was."""
     if not is_pack(path):
         raise InputError(
             f"{path} is neither a study folder nor a file from `ctuq pack`, or it is damaged. "
             "Name the study first, and then the input."
         )
-    key = path.resolve(), path.stat().st_size, path.stat().st_mtime_ns
-    if key not in _UNPACKED:
-        folder = tempfile.TemporaryDirectory(prefix="ctuq-study-")
-        try:
-            _unpack(path, Path(folder.name))
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            ValueError,
-            KeyError,
-            TypeError,
-            RuntimeError,
-        ) as error:
-            folder.cleanup()
-            raise InputError(f"{path} is damaged: {str(error)[:200]}. Copy it or pack it again.") from error
-        atexit.register(folder.cleanup)
-        _UNPACKED[key] = folder
-    return Path(_UNPACKED[key].name)
+    try:
+        return _as_folder(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: {str(error)[:200]}. Copy it or pack it again.") from error
 
 
-def _unpack(path: Path, folder: Path) -> None:
+@lru_cache(maxsize=2)
+def _as_folder(path: Path, *_size_and_time: int) -> Path:
+    members = {str(path / name): content for name, content in _read(path)}
+    return type("PackPath", (_PackPath,), {"members": members})(path)
+
+
+def _read(path: Path) -> Iterator[tuple[str, bytes]]:
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         if sum(member.file_size for member in members) > MOST_BYTES + 2**20:
@@ -100,5 +132,6 @@ def _unpack(path: Path, folder: Path) -> None:
         for name in digests:
             if not _MEMBER.fullmatch(name):
                 raise ValueError(f"{name!r} is no file of a study")
-            if file_digest(Path(archive.extract(name, folder))) != digests[name]:
+            if content_digest(content := archive.read(name)) != digests[name]:
                 raise ValueError(f"{name} has changed")
+            yield name, content

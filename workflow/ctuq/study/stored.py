@@ -18,7 +18,7 @@ from ctuq.study.settings.schema import Settings
 class StoredStudy:
     """`description` is the content of study.json in today's form, and `settings` are its settings, typed.
 
-    A study from the file `pack` lies in a temporary `folder`.
+    The `folder` of a study from the file `pack` lies in memory, and can only be read.
     """
 
     folder: Path
@@ -30,12 +30,9 @@ class StoredStudy:
     def read(cls, path: Path) -> "StoredStudy":
         """Of a folder, a pack, or the name of a pack that comes with ctuq."""
         if not (path := located(path)).is_file():
-            return cls._from_folder(path)
-        folder = unpacked(path)
-        try:
-            study = cls._from_folder(folder)
-        except InputError as error:
-            raise InputError(str(error).replace(str(folder), str(path))) from error
+            study = cls._from_folder(path)
+            return replace(study, folder=path.resolve())
+        study = cls._from_folder(unpacked(path))
         if any("sampler" in own for own in study.settings.model_dump()["methods"].values()):
             raise InputError(f"{path} names code to run, which no pack from `ctuq pack` does. Do not use it.")
         return replace(study, pack=path.resolve())
@@ -48,7 +45,7 @@ class StoredStudy:
             if stored["format"] <= FORMAT:
                 description = migrate_description(stored)
                 _ = description["preset"], description["preset_settings"]
-                return cls(folder.resolve(), description, validate(description["settings"]))
+                return cls(folder, description, validate(description["settings"]))
         except (FileNotFoundError, NotADirectoryError) as error:
             hidden = shipped(folder)
             hint = f" It hides the study of that name that comes with ctuq: give {hidden}." if hidden else ""

@@ -6,6 +6,7 @@ from pathlib import Path
 from torch.optim import Optimizer
 
 from ctuq.errors import InputError
+from ctuq.io.full_disk import DiskFull
 from ctuq.methods.building import load, save
 from ctuq.methods.sampler import Sampler
 from ctuq.methods.training.batches import Batches
@@ -45,6 +46,8 @@ class Checkpoint:
         }
         try:
             save(content, self.path)
+        except DiskFull:
+            raise
         except (OSError, RuntimeError) as error:  # torch reports a failed write as either
             raise InputError(
                 f"{self.path} could not be written, probably because the disk is full ({error}). "
