@@ -43,6 +43,19 @@ def contents(folder: Path) -> dict[str, bytes]:
     return files
 
 
+def survivors(processes: list[psutil.Process], seconds: float = 60) -> list[list[str]]:
+    """The commands of the `processes` that have not ended within `seconds`. They are then killed."""
+    deadline, alive = time.monotonic() + seconds, {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                if time.monotonic() > deadline:
+                    alive[process] = process.cmdline()
+                    process.kill()
+                time.sleep(0.05)
+    return list(alive.values())
+
+
 @dataclass(frozen=True)
 class Run:
     """`jobs` are those that started, by the names of their logs."""
@@ -142,8 +155,8 @@ class Started:
             start_new_session=True,
         )
 
-    def wait_until(self, happened: Callable[[], object]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def wait_until(self, happened: Callable[[], object], seconds: float = PATIENCE_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
         while not happened():
             assert self.process.poll() is None, self.finish()
             assert time.monotonic() < deadline

@@ -2,9 +2,12 @@
 
 import re
 import socket
+import subprocess
 from collections import Counter
 
 import pytest
+
+from tests.workflow.bench import CHECKOUT
 
 
 @pytest.fixture
@@ -28,6 +31,15 @@ def listed(run):
                 (rule, fields.get("wildcards"), dict(re.findall(r"(\w+)=([^,]+)", fields["resources"])))
             )
     return jobs
+
+
+def test_the_manuals_flag_for_a_model_of_gpu_reaches_every_job_that_takes_one(paper):
+    (flags,) = re.findall(r"`(-- [^`]*gpu_model=a100)`", (CHECKOUT / "docs/cluster.md").read_text())
+    words = subprocess.check_output(["bash", "-c", f"echo {flags}"], text=True).split()
+    paper.preset = "compare"
+    jobs = listed(paper.run("--dry-run", "--set=comparison.ablation=false", *words))
+    assert {(own.get("gpu"), own.get("gpu_model")) for _, _, own in jobs} == {(None, None), ("1", "a100")}
+    assert {"train_model", "tune_setting"} < {rule for rule, _, own in jobs if "gpu" in own}
 
 
 def test_plain_snakemake_lists_the_papers_archives_and_jobs_with_their_resources(paper):

@@ -2,7 +2,10 @@
 
 import fcntl
 import os
+import shutil
 from pathlib import Path
+
+import pytest
 
 REQUIRED = "--set=compute.require_gpu=true"
 # No host has a card of this name, so no build of torch can use it.
@@ -53,6 +56,24 @@ def test_a_job_says_that_it_waits_and_with_no_gpus_asked_for_why_it_uses_the_cpu
     assert "infer/dps-0: waiting for a GPU" in run.out
     assert "infer/dps-0: Running on the CPU, since the GPU cannot be used" in run.out
     assert predictions.read_bytes() == before
+
+
+def test_an_unusable_gpu_is_not_announced_and_no_job_waits_for_it(finished):
+    """One training is held, so the other can end only if they run side by side."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+    finished.variables |= LISTED
+    shutil.rmtree(finished.study / "models")
+    held = finished.trap("seed-0/weights.pt")
+    with finished.start("train") as started:
+        started.wait_until(held.exists)
+        started.wait_until(lambda: any(finished.study.glob("models/*/seed-0/model.json")), seconds=120)
+        held.unlink()
+        run = started.finish()
+    assert run.status == 0, run.out + run.err
+    assert "on this machine's CPU." in run.out
+    assert "GPU: none can be used" in run.out
+    assert "leased GPU" not in run.out
 
 
 def test_a_lack_of_memory_names_settings_that_help(finished):

@@ -1,5 +1,6 @@
 """`ctuq run --over`."""
 
+import psutil
 import pytest
 
 from ctuq.cli import run
@@ -8,7 +9,7 @@ from ctuq.pipeline.sweeps import sweep as sweeps
 from ctuq.pipeline.sweeps.grid import folder_name, read_grid
 from ctuq.study.settings.resolve import resolve
 from tests.apply.scenes import ctuq_command, refusal
-from tests.workflow.bench import contents
+from tests.workflow.bench import contents, survivors
 
 
 def logs(study):
@@ -46,6 +47,19 @@ def test_other_views_train_again_on_the_same_slices(finished):
     assert contents(usual / "models/dps") == contents(finished.study / "models/dps")
     ssim = select(read_table(finished.study / "tables/sweep.csv"), method="fbp")["ssim_pred"]
     assert ssim.iloc[0] < ssim.iloc[1]
+
+
+def test_a_killed_sweep_stops_its_studies_with_a_checkpoint(finished):
+    held = finished.trap("dps/seed-0/checkpoint.pt", passes=1)
+    settings = "--set=compute.checkpoint_minutes=0", "--set=methods.fbpconvnet.enabled=false"
+    with finished.start("train", "--over", "ensemble.samples=[20]", *settings, "--set=seed=1") as started:
+        started.wait_until(held.exists)
+        family = psutil.Process(started.process.pid).children(recursive=True)
+        started.process.kill()
+        assert not survivors(family)
+        started.finish()
+    (log,) = finished.study.glob("conditions/*/logs/train/dps-0.log")
+    assert "stopped at step 2 of" in log.read_text()
 
 
 def test_a_repeated_option_makes_a_grid_whose_folders_keep_their_names():

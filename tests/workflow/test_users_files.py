@@ -7,7 +7,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.workflow.bench import TINY, TRAININGS, contents
+from tests.workflow.bench import TINY, TRAININGS, contents, survivors
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,18 @@ def test_an_edited_output_is_kept_aside_when_it_is_made_again(finished, original
     assert contents(finished.study / "tables") == contents(original.study / "tables")
 
 
-def test_the_folder_stays_locked_if_only_the_launcher_is_killed(finished):
+def test_the_folder_stays_locked_until_the_jobs_of_a_killed_launcher_have_stopped(finished):
     shutil.rmtree(finished.study / "models" / "dps")
     held = finished.trap("dps/seed-0/weights.pt")
     with finished.start("train") as started:
         started.wait_until(held.exists)
         family = psutil.Process(started.process.pid).children(recursive=True)
+        for member in family:
+            member.suspend()
         started.process.kill()
         try:
             assert "Another run is at work" in finished.refusal("train")
         finally:
             for member in family:
-                member.kill()
+                member.resume()
+        assert not survivors(family)

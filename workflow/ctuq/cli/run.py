@@ -1,5 +1,6 @@
 """`ctuq run`."""
 
+import os
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from ctuq.errors import InputError
 from ctuq.layout import PRESETS, TARGETS
 from ctuq.pipeline.launcher import launch
+from ctuq.pipeline.orphans import PARENT, stop_with_parent
 from ctuq.pipeline.request import Request, make_request
 from ctuq.pipeline.sweeps.grid import read_grid
 from ctuq.pipeline.sweeps.sweep import Command, ablate, sweep
@@ -18,6 +20,8 @@ _DEFAULT = "demo"
 
 
 def run(arguments: Namespace, flags: Sequence[str]) -> None:
+    if PARENT in os.environ:  # a condition of a sweep. A user's own run may outlive their shell
+        stop_with_parent()
     preset, targets = _preset_and_targets(arguments.words)
     paths = {"data.path": arguments.data, "data.splits": arguments.splits}
     paths = {key: path for key, path in paths.items() if path is not None}

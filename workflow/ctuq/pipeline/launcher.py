@@ -9,16 +9,17 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Sequence
-from contextlib import redirect_stderr, suppress
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from ctuq.errors import PREFIX, InputError
-from ctuq.io.gpus import visible_gpus
+from ctuq.io.full_disk import reported_in
 from ctuq.layout import ROOT
 from ctuq.pipeline.listing import SNAKEMAKE
+from ctuq.pipeline.orphans import as_parent, interrupt
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.schedule import Run
 
@@ -77,7 +78,10 @@ def _placement(run: Run) -> list[str]:
         return ["--profile", str(ROOT / "workflow" / "profiles" / "slurm"), "--cores", "1024"]
     # Snakemake counts only cores by itself. A job that asks for more memory than there is runs alone.
     asked = [need.mem_mb for _, need in run.request.settings.compute.resources]
-    limits = {"gpu": len(visible_gpus()), "mem_mb": max(psutil.virtual_memory().total // 10**6, *asked)}
+    limits = {
+        "gpu": len(run.request.gpus or ()),
+        "mem_mb": max(psutil.virtual_memory().total // 10**6, *asked),
+    }
     resources = ["--resources", *(f"{name}={limit}" for name, limit in limits.items() if limit)]
     return [*(resources if run.local else ()), "--cores", "all"]
 
@@ -94,13 +98,13 @@ def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
         *flags,
     ]
     verbose = bool(run.dry_run or flags or request.slurm)
-    errors, stops, tail = [], [], deque[str](maxlen=30)
+    errors, stops, tail, full = [], [], deque[str](maxlen=30), None
 
     def stop(number: int, _: object) -> None:
         # Ctrl-C reaches Snakemake and its jobs by itself, and they need a moment to save their checkpoints.
         stops.append(number)
         if number == signal.SIGTERM:
-            _interrupt(process.pid)
+            interrupt(process.pid)
 
     # First, or Snakemake would inherit a background script's deafness to SIGINT.
     signal.signal(signal.SIGINT, stop)
@@ -108,8 +112,8 @@ def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
         command,
         # Snakemake keeps its own log where it starts. Flags may hold paths from the current folder.
         cwd=Path() if flags else request.study,
-        env=os.environ | request.environment(),
-        pass_fds=[] if run.lock is None else [run.lock],  # so that the lock outlives a killed launcher
+        env=os.environ | request.environment() | as_parent(),
+        pass_fds=[] if run.lock is None else [run.lock],  # held until the jobs have stopped
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
@@ -118,6 +122,7 @@ def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
         signal.signal(signal.SIGTERM, stop)
         for line in process.stderr:
             tail.append(line)
+            full = full or reported_in(line, request.study)
             if line.startswith(PREFIX):
                 errors.append(line.removeprefix(PREFIX).strip())
             elif verbose or _PROGRESS.match(line):
@@ -128,16 +133,8 @@ def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if errors and process.returncode and not stops:
         raise InputError(errors[0])
+    if full and process.returncode and not stops:  # Snakemake's own files, or a job's log
+        raise full
     if process.returncode or stops:
         print(*() if verbose or stops else tail, sep="", end="", file=sys.stderr)
         raise InputError(_CARRY_ON)
-
-
-def _interrupt(snakemake: int) -> None:
-    """Snakemake cancels its jobs on a cluster, but would wait for the local ones to finish."""
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(snakemake)
-        process.send_signal(signal.SIGINT)
-        for job in process.children():
-            with suppress(psutil.NoSuchProcess):
-                job.terminate()

@@ -1,19 +1,22 @@
 """What a run is about to do, said before any work, and the reasons not to start."""
 
 import math
+import os
 import re
 import shutil
 import subprocess
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from ctuq.errors import PREFIX, InputError
-from ctuq.io.gpus import visible_gpus
+from ctuq.io.gpus import is_leased, no_usable_gpu, visible_gpus
 from ctuq.layout import ROOT
 from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.scan_settings import projector_bytes
@@ -72,6 +75,20 @@ def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
     return [*map(domain_of(settings).vocabulary.prose, shortage(patients, settings["rcps"]))]
 
 
+def try_gpus(request: Request) -> None:
+    """Tell `request` which of the visible GPUs torch can use, so that no job waits its turn for another."""
+
+    def fault(device: str) -> str:
+        # A card that another study is using may be too busy to answer. Jobs wait for it.
+        return "" if is_leased(device) else _gpu_fault(device)
+
+    devices = visible_gpus()
+    with ThreadPoolExecutor() as pool:
+        faults = dict(zip(devices, pool.map(fault, devices), strict=True))
+    request.gpus = [device for device in devices if not faults[device]]
+    request.gpu_fault = next(filter(None, faults.values()), "")
+
+
 def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]:
     lines = [f"Study: {request.study} (preset {request.preset})."]
     if download := _download_bytes(request, due):
@@ -80,6 +97,10 @@ def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]
         lines.append(f"Download: {_size(download)} in {archives}, to {request.scans.root}.")
     for place, size in _disk_needs(request, due):
         lines.append(f"Disk: about {_size(size)} at {place}, where {_size(_free(place))} are free.")
+    if request.gpu_fault and request.gpus:
+        lines.append(f"GPU: only {', '.join(request.gpus)} can be used. For another, {request.gpu_fault}")
+    elif request.gpu_fault:
+        lines.append(f"GPU: none can be used, since {request.gpu_fault}")
     if trainings := Counter(job.wildcards["method"] for job in due if job.step == "train"):
         what = ", ".join(f"{count} × {method}" for method, count in trainings.items())
         lines.append(f"Training: {what}, on {_where(request, local)}.")
@@ -98,15 +119,16 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
         check_projector_memory(request.settings, local)
     if not local:
         _check_paths_for_cluster(request.study)
-    if compute.require_gpu and local and any(job.step == "train" for job in due) and not visible_gpus():
+    lacks_gpu = compute.require_gpu and local and not request.gpus
+    if lacks_gpu and any(job.step == "train" for job in due) and not request.gpu_fault:
         raise InputError(
             "This machine has no GPU, and these networks would take months on a CPU. Run `ctuq run cpu` or "
             "`ctuq run demo`, submit to a cluster with --slurm, or insist with "
             "--set compute.require_gpu=false."
         )
-    wants_gpu = compute.require_gpu and request.settings.cluster.gpus and any(job.gpu for job in due)
-    if local and wants_gpu:  # each job checks too, but the first starts only after the download
-        _try("ctuq.methods.devices", stdout=subprocess.DEVNULL)
+    # Each job checks too, but the first starts only after the download.
+    if lacks_gpu and request.settings.cluster.gpus and any(job.gpu for job in due):
+        raise no_usable_gpu(request.gpu_fault or _gpu_fault(""))
     for place, size in _disk_needs(request, due) if compute.check_disk else ():
         if size > _free(place):
             raise InputError(
@@ -121,7 +143,8 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
     }
     for method in sorted(training & request.settings.plugins.keys()):
         print(f"Trying {method} for one step.", flush=True)
-        _try("ctuq.pipeline.trial", method, request.settings.model_dump_json())
+        if fault := _fault_of("ctuq.pipeline.trial", method, request.settings.model_dump_json()):
+            raise InputError(fault)
 
 
 def check_projector_memory(settings: Settings, local: bool) -> None:
@@ -139,14 +162,18 @@ def check_projector_memory(settings: Settings, local: bool) -> None:
         )
 
 
-def _try(module: str, *arguments: str, stdout: int | None = None) -> None:
-    """Run a check in a process of its own, since the Snakefile must not import torch."""
+def _gpu_fault(device: str) -> str:
+    variables = os.environ | {"CUDA_VISIBLE_DEVICES": device}
+    return _fault_of("ctuq.methods.devices", env=variables, stdout=subprocess.DEVNULL)
+
+
+def _fault_of(module: str, *arguments: str, **options: Any) -> str:
+    """Run a check in a process of its own, since the Snakefile must not import torch. Return its error."""
     command = [sys.executable, "-P", "-m", module, *arguments]
-    trial = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, errors="replace")
-    if trial.returncode:
-        _, found, message = trial.stderr.rpartition(PREFIX)
-        ended = f"The trial ended with status {trial.returncode}. {trial.stderr[-300:]}"
-        raise InputError(" ".join((message if found else ended).split()))
+    trial = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace", **options)
+    _, found, message = trial.stderr.rpartition(PREFIX)
+    ended = f"The trial ended with status {trial.returncode}. {trial.stderr[-300:]}"
+    return " ".join((message if found else ended).split()) if trial.returncode else ""
 
 
 def _check_paths_for_cluster(study: Path) -> None:
@@ -170,7 +197,7 @@ def _listing(names: Sequence[str], most: int = 3) -> str:
 def _where(request: Request, local: bool) -> str:
     if not local:
         return f"the cluster's {'GPUs' if request.settings.cluster.gpus else 'CPUs'}"
-    gpus = len(visible_gpus())
+    gpus = len(request.gpus or ())
     return f"this machine's {f'{gpus} GPUs' if gpus > 1 else 'GPU' if gpus else 'CPU'}"
 
 

@@ -40,6 +40,8 @@ class Request(BaseModel):
         listing: While jobs are only being listed, the file that takes them.
         due_file: Once it is known which jobs are due, the file that names them.
         locked: Whether this run holds the study folder.
+        gpus: Once this machine's GPUs have been tried, those that its jobs may use.
+        gpu_fault: Why the others cannot be used, if there are any.
     """
 
     preset: str
@@ -54,6 +56,8 @@ class Request(BaseModel):
     listing: Path | None = None
     due_file: Path | None = None
     locked: bool = False
+    gpus: list[str] | None = None
+    gpu_fault: str = ""
 
     @cached_property
     def scans(self) -> Scans:
@@ -76,7 +80,8 @@ class Request(BaseModel):
         paths = [] if ROOT.is_relative_to(PACKAGE) else [PACKAGE.parent]
         paths += [Path(path).resolve() for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
         search_path = os.pathsep.join(dict.fromkeys(map(str, paths)))
-        return {VARIABLE: self.model_dump_json(), "PYTHONPATH": search_path}
+        usable = {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus or ())} if self.gpu_fault else {}
+        return {VARIABLE: self.model_dump_json(), "PYTHONPATH": search_path, **usable}
 
 
 def make_request(

@@ -101,6 +101,8 @@ class Run(ExitStack):
         if self.request.redraw:
             return [f"Redrawing {self.request.study}."]
         due = self.due(found)
+        if self.local and self.request.gpus is None and any(job.gpu for job in due):
+            preflight.try_gpus(self.request)
         return preflight.explain(self.request, due, found) + preflight.announce(self.request, due, self.local)
 
     def hand_over(self, found: Review) -> None:

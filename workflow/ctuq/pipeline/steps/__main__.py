@@ -14,8 +14,10 @@ from typing import TextIO
 from filelock import FileLock
 
 from ctuq.errors import PREFIX, InputError
+from ctuq.io.full_disk import DiskFull, writing_to
 from ctuq.io.gpus import lease_gpu
 from ctuq.io.storage import file_digest
+from ctuq.pipeline.orphans import stop_with_parent
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.receipts import JobSpec, Receipt, receipt_path, write_receipt
 from ctuq.study.settings.layers import nest
@@ -79,8 +81,9 @@ def main(spec: JobSpec) -> int:
                 stack.enter_context(lease_gpu(lambda news: print(f"{spec.name}: {news}", flush=True)))
             else:  # or FBP would take memory on a card that another job has leased
                 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-            _run(spec)
-        except InputError as error:
+            with writing_to(Path()):
+                _run(spec)
+        except (InputError, DiskFull) as error:
             message = f"{spec.name}: {error}" if spec.wildcards else str(error)
         except OSError as error:
             traceback.print_exc()
@@ -101,6 +104,7 @@ def main(spec: JobSpec) -> int:
 
 
 if __name__ == "__main__":
+    stop_with_parent()
     status = main(JobSpec(**json.loads(sys.argv[1])))
     # Every file is closed, and unloading torch or pandas politely would take longer than most small jobs.
     os._exit(status)

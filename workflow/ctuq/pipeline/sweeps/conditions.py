@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ctuq.errors import PREFIX, InputError
+from ctuq.pipeline.orphans import as_parent
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.schedule import Run
 from ctuq.pipeline.sweeps.sharing import job_keys, take_over
@@ -118,7 +119,7 @@ class _Round(ExitStack):
             said = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             environment = os.environ | {"PYTHONPATH": one.request.environment()["PYTHONPATH"]}
             process = subprocess.Popen(
-                [*words, "--", *self._flags], stdout=said, stderr=said, env=environment
+                [*words, "--", *self._flags], stdout=said, stderr=said, env=environment | as_parent()
             )
             self._running.append((one, process, said))
 
