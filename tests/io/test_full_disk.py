@@ -75,6 +75,12 @@ def test_a_command_names_the_output_when_the_quota_is_used_up(smoke_study, tmp_p
     assert f" {out}. " in message
 
 
+def test_a_full_redirected_output_is_named(smoke_study, monkeypatch):
+    with FULL.open("w") as output:
+        monkeypatch.setattr(sys, "stdout", output)
+        assert "redirected" in refusal("inspect", smoke_study / "data/phantoms/phantom-0000")
+
+
 def test_a_temporary_folder_goes_when_its_process_group_is_killed(tmp_path):
     code = """
 from ctuq.io.storage import temporary_folder

@@ -20,13 +20,18 @@ def _expanded(value: object) -> object:
     return user_path(value) if isinstance(value, Path) else value
 
 
+def _is_output_full() -> bool:
+    try:
+        print(flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again at exit
+        return error.errno in NO_ROOM
+    return False
+
+
 def _explain(error: OSError) -> str:
-    if error.errno in NO_ROOM:
-        try:
-            sys.stdout.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again at exit
-            return f"The file that the output is redirected to cannot be written: {error.strerror}."
+    if error.errno in NO_ROOM and _is_output_full():
+        return f"The file that the output is redirected to cannot be written: {error.strerror}."
     if isinstance(error, DiskFull):
         return str(error)
     return f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."

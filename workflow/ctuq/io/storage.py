@@ -43,7 +43,7 @@ def atomic(path: Path) -> Iterator[Path]:
 def temporary_folder() -> Iterator[Path]:
     """Yield a new folder in the system's temporary one. It is removed even if this process is killed."""
     folder = Path(tempfile.gettempdir(), f"ctuq-{uuid.uuid4().hex}").resolve()
-    command = ["/bin/sh", "-c", _REMOVE_AFTERWARDS, "sh", folder]
+    command = ["/bin/sh", "-c", _REMOVE_AFTERWARDS, "sh", str(folder)]
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, env={"PATH": os.defpath}, start_new_session=True, **quiet
