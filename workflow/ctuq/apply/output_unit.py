@@ -23,7 +23,7 @@ def output_domain(domain: Domain, inputs: Inputs) -> Domain:
     alike = {file for file, one in scans.items() if np.isclose(_at_one(one), high)}
     if others := [file for file in (*inputs.scans["file"], *inputs.sinograms) if file not in alike]:
         raise InputError(
-            f"{first} states no pitch, so its values are attenuation per pixel, and are on another scale than "
+            f"{first} states no pitch, so its values are attenuation per pixel, and on another scale than "
             f"those of {others[0]}. State its pitch, or reconstruct the two in separate runs."
         )
     previews = [np.percentile(scan.fbp(one, _PREVIEW_SIZE), _BRIGHTEST_PERCENTILE) for one in scan.sample]

@@ -1,6 +1,5 @@
 """`ctuq pack`: a study's networks and calibration, without its images, patient ids and paths."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from ctuq.apply.api import Study
 from ctuq.apply.loaded_method import Method
 from ctuq.errors import InputError
-from ctuq.io.storage import atomic, write_json
+from ctuq.io.storage import atomic, temporary_folder, write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import SCANNER, probe_file
 from ctuq.methods.registry import FIRST_ESTIMATE
@@ -56,8 +55,8 @@ def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str 
             "Run or calibrate the study again, and pack that."
         )
     names = [method.name for method in loaded]
-    with tempfile.TemporaryDirectory(prefix="ctuq-pack-") as name, atomic(out) as partial:
-        folder, description = Path(name), _description(study, names, calibrated_on)
+    with temporary_folder() as folder:
+        description = _description(study, names, calibrated_on)
         write_json(folder / "study.json", description)
         write_seen(read_seen(study), folder)
         with np.load(study.folder / SCANNER) as arrays, atomic(folder / SCANNER) as scanner:
@@ -67,10 +66,13 @@ def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str 
         for title, table in Study(study.path).tables.items():
             if title in _TABLES:
                 write_csv(table[table["method"].isin(names)], folder / "tables" / f"{title}.csv")
-        write_pack(folder, partial)
-        # Its projector is built anew, so it is tried before anyone relies on it.
-        if unlike := [name for name in names if Method(StoredStudy.read(partial), name).changed]:
-            raise InputError(f"Once packed, {unlike[0]} would give other results. Share the folder instead.")
+        with atomic(out) as partial:
+            write_pack(folder, partial)
+            # Its projector is built anew, so it is tried before anyone relies on it.
+            if unlike := [name for name in names if Method(StoredStudy.read(partial), name).changed]:
+                raise InputError(
+                    f"Once packed, {unlike[0]} would give other results. Share the folder instead."
+                )
     return names
 
 

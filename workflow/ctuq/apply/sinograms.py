@@ -210,7 +210,7 @@ class Sinograms:
         densities = {frame: one for frame, one in densities.items() if frame not in self.faults}
         confirmed = {frame for frame, misfit in misfits.items() if misfit <= WORST_MISFIT}
         describe = partial(wording.wrong_scale, cure=cure)
-        # An object that overhangs seems too dense, so like an object's end it is held only to the widest limit.
+        # An object that overhangs seems too dense, so it is held only to the limit of an object's end.
         self.faults |= scale_faults(densities, ends | self.overhanging, confirmed, describe)
 
     def _truth_change(self, truths: Stack, cure: str, frame: int) -> str | None:

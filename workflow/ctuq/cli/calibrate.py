@@ -13,12 +13,14 @@ from ctuq.domains.choice import domain_of
 from ctuq.evaluation.promise import promise
 from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.tables import rounded, select
+from ctuq.methods.devices import tune_convolutions
 
 
 def calibrate(
     study: Path, data: Path, out: Path, method: list[str], centre: float | None, **changes: Any
 ) -> None:
     reuse_freed_memory()
+    tune_convolutions()
     domain = domain_of(load_study(study).settings)
 
     def say(*lines: str) -> None:

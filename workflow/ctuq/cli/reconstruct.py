@@ -8,6 +8,7 @@ from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.tables import as_in_code
+from ctuq.methods.devices import tune_convolutions
 
 _EXAMPLES = 5
 
@@ -16,6 +17,7 @@ def reconstruct(
     study: Path, inputs: list[Path], out: Path, kind: str, centre: float | None, **options: Any
 ) -> None:
     reuse_freed_memory()
+    tune_convolutions()
     loaded, formats = load_study(study), ["nifti", "dicom"] if kind == "both" else [kind]
     done = loaded.reconstruct(inputs, out, formats=formats, progress=Progress(), centre_bin=centre, **options)
     summary, domain = as_in_code(done.summary), domain_of(loaded.settings)

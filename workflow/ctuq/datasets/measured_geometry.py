@@ -49,8 +49,8 @@ class Rays:
     """Every view and bin of a file, and the field to reconstruct.
 
     The file's values times `gain` are sums of [0, 1] values with lengths in mm. Without `has_lengths`,
-    nothing ties the file's attenuation to a length, and those in mm are nominal. `notes` say what was assumed. The
-    field is `widened` times as wide as the file says, if its object needs that.
+    nothing ties the file's attenuation to a length, and those in mm are nominal. `notes` say what was
+    assumed. The field is `widened` times as wide as the file says, if its object needs that.
     """
 
     angles_degrees: tuple[float, ...]

@@ -10,6 +10,7 @@
 
 An `IntervalFit` is the λ that one procedure found under one bound, as a JSON-able dict: `procedure`, `bound`,
 `status`, `lambdas` (one a group), `limits`, and `edges` or `blocks`. Stored studies list them as `rules`.
+A fit's own `within`, if it has one, takes the place of its study's.
 """
 
 from collections.abc import Mapping

@@ -143,12 +143,12 @@ class Scope:
 
     def why_not_covered(self, one: Conditions, domain: Domain) -> Reason | None:
         """Return the first way in which a slice is unlike the calibration set, or None if there is none."""
-        if one.measured != self.measured:
-            if one.measured:
-                return Reason("measured", "this is a given sinogram, and lambda was set on simulated scans")
-            return Reason("simulated", "this scan is simulated, and lambda was set on measured sinograms")
         if one.overhangs:
             return Reason("overhang", "the object is wider than the detector, which biases its values")
+        if one.measured != self.measured:
+            if one.measured:
+                return Reason("measured", "the input is a sinogram, and lambda was set on simulated scans")
+            return Reason("simulated", "this scan is simulated, and lambda was set on measured sinograms")
         if one.size != self.size:
             return Reason("grid", f"it has {one.size} pixels a side, and lambda was set on {self.size}")
         if one.rays and not self.has_rays(one.rays):

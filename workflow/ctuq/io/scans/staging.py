@@ -6,7 +6,6 @@ SimpleITK and nibabel cannot look into a zip, and SimpleITK aborts the process o
 import posixpath
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 from ctuq.io.scans.data_files import HEADER_SUFFIX, MAX_METAIMAGE_HEADER_BYTES, Source, data_file, exists
 from ctuq.io.scans.frames import MAX_BYTES
 from ctuq.io.scans.zips import open_zip, split_member
+from ctuq.io.storage import temporary_folder
 from ctuq.io.unusable import Unusable
 
 VOLUME_SUFFIX = re.compile(r"\.(mhd|mha|nrrd|nhdr|(?:nii|hdr)(?:\.gz|\.bz2|\.zst)?)$", re.IGNORECASE)
@@ -39,7 +39,7 @@ def staged(root: Path, file: str) -> Iterator[tuple[Path, Path]]:
     archive, member = split_member(root, file)
     with ExitStack() as stack:
         source = stack.enter_context(open_zip(root / archive)) if archive else root
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctuq-")))
+        folder = stack.enter_context(temporary_folder())
         # Names from a zip are never used as paths, so nothing lands outside the folder.
         header = pixels = _place(source, member, folder / f"scan.{VOLUME_SUFFIX.findall(member)[0].lower()}")
         if name := data_file(source, member):
