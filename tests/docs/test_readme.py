@@ -9,7 +9,7 @@ from tests.docs.pages import DOCS
 
 README = DOCS.parent / "README.md"
 REFERENCE = DOCS.parent / "results" / "reference"
-PAGES = [README, REFERENCE / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [README, DOCS.parent / "CHANGELOG.md", REFERENCE / "README.md", *sorted(DOCS.glob("*.md"))]
 # The leaderboard's column behind each of the README's results.
 COLUMNS = ["ssim_pred", "body_mace", "mean_width_hu", "test_risk", "nodule_miss_rate", "nodule_contrast_kept"]
 
