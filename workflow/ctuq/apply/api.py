@@ -1,6 +1,7 @@
 """`ctuq.load_study`: a finished study's tables, and its methods to apply to new data."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -150,6 +151,8 @@ class Study:
             loaded, given = self._open(source, method, [marked] if isinstance(marked, Path) else [])
             labels = given_mask.lay_mask(marked, given, loaded)
             given.warn_of_skipped()
+            for note in labels.notes:
+                warnings.warn(note, stacklevel=2)
             done = reconstruct.into_memory(loaded, given, labels, lambda done, total: None, keep_maps=False)
         return cast(pd.DataFrame, done.regions)
 
