@@ -5,7 +5,7 @@ import pytest
 
 import ctuq
 from ctuq.datasets.index_table import read_index
-from tests.apply.scenes import copy_study
+from tests.apply.scenes import copy_study, with_most_lung
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +31,8 @@ def scans_of(smoke_study, tmp_path_factory):
         return folder
 
     return gather
+
+
+@pytest.fixture(scope="session")
+def chest_slice(scans_of) -> Path:
+    return with_most_lung(scans_of("test"))

@@ -10,9 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 
 from ctuq.cli.main import main
+from ctuq.domains.chest.chest import CHEST
 from ctuq.io.storage import file_digest
 from tests.conftest import SOURCES
 
@@ -46,6 +48,13 @@ def as_if_made(study: Path, file: str) -> None:
 def measured(study: Path, name: str = "test") -> np.ndarray:
     """The study's own records, with the fields `sinogram` and `truth`."""
     return np.load(study / "measurements" / f"{name}-0.npy")
+
+
+def with_most_lung(folder: Path) -> Path:
+    """Of the phantoms in `folder`, which the guarantee of a study of phantoms covers."""
+    files = sorted(folder.rglob("*.dcm"))[:12]
+    lung = [CHEST.region_labels(CHEST.to_scale(pydicom.dcmread(file).pixel_array)) == 0 for file in files]
+    return files[np.sum(lung, axis=(1, 2)).argmax()]
 
 
 def contents(folder: Path) -> dict[str, str]:

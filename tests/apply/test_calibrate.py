@@ -77,12 +77,10 @@ def test_the_studys_own_patients_give_its_own_lambda_and_unfit_ones_are_left_out
     copy.save_as(scans / "twin.dcm")
     (scans / "notes.txt").write_text("not a scan")
     ctuq_command("calibrate", study.path, "--data", scans, "--out", tmp_path, "--method", "dps")
-    (theirs,) = select(study.tables["rcps"], method="dps", procedure="additive", chosen=True).to_dict(
-        "records"
-    )
+    (theirs,) = select(study.tables["rcps"], method="dps", procedure="lesion", chosen=True).to_dict("records")
     (ours,) = select(ctuq.load_study(tmp_path).tables["rcps"], chosen=True).to_dict("records")
     assert ours["n_units"] == theirs["n_units"]
-    assert ours["lambda_hu"] == pytest.approx(theirs["lambda_hu"], abs=0.05)
+    assert ours["lambda"] == pytest.approx(theirs["lambda"], rel=5e-4)
     reviews = [json.loads((at / "scores/dps/review.json").read_text()) for at in (study.path, tmp_path)]
     assert reviews[0]["threshold"] == pytest.approx(reviews[1]["threshold"], rel=1e-3)
     left_out = json.loads((tmp_path / "data" / "left_out.json").read_text())

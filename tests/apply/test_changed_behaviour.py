@@ -13,19 +13,19 @@ from ctuq.evaluation.procedures import Prediction
 from ctuq.methods.crps.cascade import Head
 from ctuq.methods.sampler import Sampler
 from ctuq.physics import filters
-from tests.apply.scenes import ctuq_command, edit_json, measured, python, refusal
+from tests.apply.scenes import ctuq_command, edit_json, measured, python, refusal, with_most_lung
 from tests.conftest import SOURCES
 from tests.workflow.store_study import STORED
 
 
 @pytest.fixture
 def told(tmp_path, capsys):
-    """`told(study, method, sinograms)` reconstructs a slice, and gives all that the user reads about it."""
+    """`told(study, method, source)` reconstructs a slice, and gives all that the user reads about it."""
 
-    def reconstruct(study, method, sinograms):
+    def reconstruct(study, method, source):
         out = tmp_path / "out"
         capsys.readouterr()
-        ctuq_command("reconstruct", study, sinograms, "--out", out, "--method", method)
+        ctuq_command("reconstruct", study, source, "--out", out, "--method", method)
         manifest = json.loads((out / "reconstruct.json").read_text())
         texts = capsys.readouterr().out, html.unescape((out / "viewer.html").read_text())
         return manifest["void"], [*texts, " ".join(manifest["notes"])]
@@ -52,7 +52,7 @@ def assert_void(told, cause):
 
 
 @pytest.mark.slow
-def test_edited_source_files_that_give_the_same_results_get_no_notice(study, tmp_path):
+def test_edited_source_files_that_give_the_same_results_get_no_notice(study, chest_slice, tmp_path):
     shutil.copytree(SOURCES / "ctuq", tmp_path / "ctuq")
     for file in (tmp_path / "ctuq").glob("[emp]*/**/*.py"):
         file.write_text(file.read_text() + "\n\ndef _unused():\n    return 1\n")
@@ -61,9 +61,8 @@ import ctuq, sys
 assert ctuq.__file__.startswith(sys.argv[1])
 print(*ctuq.load_study(sys.argv[2]).reconstruct(sys.argv[3]).notes, sep="\\n")
 """
-    source = study.path / "measurements/test-0.npy"
-    run = python(code, tmp_path, study.path, source, sources=tmp_path)
-    assert run.stdout.splitlines() == study.reconstruct(source).notes, run.stderr
+    run = python(code, tmp_path, study.path, chest_slice, sources=tmp_path)
+    assert run.stdout.splitlines() == study.reconstruct(chest_slice).notes, run.stderr
     assert "95% confidence" in run.stdout
 
 
@@ -107,8 +106,10 @@ def test_a_change_of_behaviour_voids_the_guarantee(study, told, monkeypatch, cha
 
 
 @pytest.mark.slow
-def test_calibrate_sets_the_guarantee_anew_for_the_changed_behaviour(study, scans_of, told, tmp_path):
-    source, new = study.path / "measurements/test-0.npy", tmp_path / "new"
+def test_calibrate_sets_the_guarantee_anew_for_the_changed_behaviour(
+    study, scans_of, chest_slice, told, tmp_path
+):
+    source, new = chest_slice, tmp_path / "new"
     with pytest.MonkeyPatch.context() as patch:
         blurred(patch)
         assert_void(told(study.path, "dps", source), "other results")
@@ -147,7 +148,7 @@ class Plugin:
         )
 
     def told(self):
-        return self._told(self.study, "diffusion", self.folder / "study/measurements/test-0.npy")
+        return self._told(self.study, "diffusion", with_most_lung(self.folder / "site"))
 
 
 @pytest.fixture

@@ -19,15 +19,6 @@ def codes(result):
     return result.summary["no_guarantee_reason"].str.partition(":")[0].tolist()
 
 
-@pytest.fixture(scope="module")
-def chest_slice(study):
-    """The file of the test phantom with the most lung."""
-    slices = pd.read_csv(study.path / "data/slices.csv").query("split == 'test'")
-    files = [study.path / "data/phantoms" / file for file in slices["file"]]
-    lung = [CHEST.region_labels(CHEST.to_scale(pydicom.dcmread(file).pixel_array)) == 0 for file in files]
-    return files[np.sum(lung, axis=(1, 2)).argmax()]
-
-
 def changed(file, target, pixels=None, **header):
     image = pydicom.dcmread(file)
     image.update(header)
@@ -141,6 +132,12 @@ def with_noise(sinograms, snr_db):
 def test_pairs_give_it_to_such_sinograms_only(study, on_pairs, tmp_path, change, pixel_mm, code):
     np.savez(tmp_path / "a.npz", sinogram=change(measured(study.path)["sinogram"][:4]), pixel_mm=pixel_mm)
     assert codes(on_pairs.reconstruct(tmp_path / "a.npz")) == [code] * 4
+
+
+def test_an_object_that_overhangs_has_none(study, on_pairs, tmp_path):
+    sinogram = measured(study.path)["sinogram"][0][:, 28:-28]
+    np.savez(tmp_path / "a.npz", sinogram=sinogram, angles_degrees=np.arange(0, 360, 5), pixel_mm=6.0)
+    assert codes(on_pairs.reconstruct(tmp_path / "a.npz")) == ["overhang"]
 
 
 def test_a_simulated_scan_has_none_under_a_calibration_on_pairs(on_pairs, chest_slice):

@@ -57,9 +57,17 @@ def test_a_half_rerun_study_is_refused(smoke_study, copied, case):
 
 def test_an_infeasible_calibration_gives_no_interval_and_no_flag(smoke_study, copied, tmp_path):
     records, patients = list(Records([smoke_study / "predictions/dps/calibration-0.npy"]))[:3], list("abc")
+    with_nodules = list(Records([smoke_study / "predictions/dps/nodules_calibration-0.npy"]))[:3]
     few = {
         "rules": calibrate(
-            records, patients, domain=CHEST, epsilon=0.1, delta=0.05, bound="wsr", procedures=["additive"]
+            records,
+            patients,
+            domain=CHEST,
+            epsilon=0.1,
+            delta=0.05,
+            bound="wsr",
+            procedures=["lesion"],
+            with_nodules=with_nodules,
         ),
         "review": review_threshold([1.0, 2.0, 3.0], patients, 0.05),
     }
@@ -71,7 +79,7 @@ def test_an_infeasible_calibration_gives_no_interval_and_no_flag(smoke_study, co
     assert {file.name[0] for file in (out / "series-001").iterdir()} == set("meap")
     assert done.summary[["miss_rate", "mean_width_hu", "flagged"]].isna().all(axis=None)
     for text in (" ".join(done.notes), (out / "viewer.html").read_text()):
-        assert "no intervals and no guarantee" in text
+        assert "no guarantee (no intervals" in text
         assert "needs at least 32 calibration patients, has 3" in text
         assert "No slice can be flagged" in text
         assert "confidence" not in text

@@ -13,6 +13,7 @@ from ctuq.errors import InputError
 from ctuq.io.storage import read_json
 from ctuq.io.tables import read_table
 from tests.apply.scenes import as_if_made, ctuq_command, edit_json, measured, refusal
+from tests.data.scan_files import dataset, save
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +64,19 @@ def test_a_regions_mean_is_that_of_the_draws_stretched_by_the_stored_lambda(stud
     assert row.truth == pytest.approx(np.load(path)["truth"][labels == label].mean() * 4000 - 1000, abs=0.01)
 
 
-def test_only_what_was_calibrated_is_promised(copied, nodules):
+def as_phantom(source, path, z=0):
+    """The truth in the file `source` as a scan that a calibration on phantoms covers."""
+    with np.load(source) as arrays:
+        hu, spacing = (4000 * arrays["truth"] - 1000).round() + z, [f"{arrays['pixel_mm']:.4f}"] * 2
+    ids = {"PatientID": "phantom-9999", "SeriesInstanceUID": "2.25.1"}
+    return save(path, dataset(hu.astype(np.int16), z, PixelSpacing=spacing, **ids))
+
+
+def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=1.0))
     as_if_made(copied, "scores/crps/review.json")
-    (path, labels), study = nodules, ctuq.load_study(copied)
+    (sinogram, labels), study = nodules, ctuq.load_study(copied)
+    path = as_phantom(sinogram, tmp_path / "1.dcm")
     label, labels = labels.max(), labels.copy()
     labels[1:6, 1:6] = 99
     table = study.measure(path, labels)
@@ -81,12 +91,13 @@ def test_only_what_was_calibrated_is_promised(copied, nodules):
     assert (given["estimate"] <= given["upper"]).all()
     assert table["guaranteed"].tolist() == table["promise"].str.contains("confidence").tolist()
 
-    sinograms = np.stack([np.load(path)["sinogram"]] * 2)
-    twice = study.measure(sinograms, np.stack([labels] * 2))
+    twice = study.measure([path, as_phantom(sinogram, tmp_path / "2.dcm", z=2)], np.stack([labels] * 2))
     assert row_of(twice, label, "mean_hu").slices == 2
     assert "several slices" in row_of(twice, label, "mean_hu").promise
-    assert np.isnan(row_of(twice, label, "diameter_mm").estimate)
-    assert "no pixel_mm" in row_of(twice, label, "diameter_mm").promise
+    given = study.measure(np.load(sinogram)["sinogram"], labels)
+    assert not given["guaranteed"].any()
+    assert np.isnan(row_of(given, label, "diameter_mm").estimate)
+    assert "no pixel_mm" in row_of(given, label, "diameter_mm").promise
 
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=0.0))
     as_if_made(copied, "scores/crps/review.json")

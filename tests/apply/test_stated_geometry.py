@@ -59,12 +59,12 @@ def test_another_geometry_is_reconstructed_upright_and_in_hu_without_a_guarantee
     assert mean.mean() == pytest.approx(truth.mean(), abs=20)
     assert result.summary["ssim"].item() > 0.9
     assert "beam views" in result.summary["other_measurement"].item()
-    assert "set for another measurement (72 parallel-beam views over 360" in result.notes[0]
-    assert "`ctuq calibrate STUDY --data PAIRS --out NEW`" in result.notes[0]
+    assert result.summary["no_guarantee_reason"].item().startswith("measured")
+    assert "`ctuq calibrate STUDY --data YOURS --out NEW`" in result.notes[0]
     assert "confidence" not in " ".join(result.notes)
 
 
-def test_the_studys_own_rays_in_another_order_and_unit_keep_the_guarantee(study, tmp_path):
+def test_the_studys_own_rays_in_another_order_and_unit_are_its_own(study, tmp_path):
     sinogram = measured(study.path)["sinogram"][0]
     stated = {
         "sinogram": sinogram[::-1] * 5 * 4 * 0.03,
@@ -77,16 +77,14 @@ def test_the_studys_own_rays_in_another_order_and_unit_keep_the_guarantee(study,
         study.reconstruct(path, method="fbpconvnet"),
     )
     np.testing.assert_allclose(result.maps["mean"], own.maps["mean"], atol=0.05)
-    assert study.reconstruct(path).notes[0].startswith("With 95% confidence")
+    assert study.reconstruct(path).summary["other_measurement"].item() == ""
 
 
-def test_only_slices_of_another_measurement_lose_the_guarantee(study):
+def test_only_slices_with_other_rays_are_named(study):
     whole, partial = measured(study.path)["sinogram"][:2]
     partial[1::2] = 0
     result = study.reconstruct([whole, partial])
     assert result.summary["other_measurement"].str[:2].tolist() == ["", "36"]
-    assert "no guarantee for 1 of these slices" in result.notes[0]
-    assert "For the other slices: With 95% confidence" in result.notes[0]
 
 
 @pytest.mark.parametrize("first", [0, 2])
@@ -148,11 +146,31 @@ def raw(tmp_path):
 def test_raw_counts_give_an_fbp_as_fine_as_their_bins_about_the_centre_that_is_found(study, raw, tmp_path):
     result = study.reconstruct(raw, method="fbp")
     assert "raw.h5: the centre of rotation was found at bin 104.3." in result.notes
-    # Without a pitch a bin counts as 1 mm.
-    images = (result.maps["mean"][:, 36:164, 36:164] + 1000) / 4000 * 4 / PIXEL_MM
+    assert result.unit == "/pixel"
+    images = result.maps["mean"][:, 36:164, 36:164] * 4 / (PIXEL_MM * PER_MM)
     assert np.abs(images - [fine(0), fine(1)]).mean() < 0.01
     assert "seems to be at bin 104.3, not 95" in refusal(
         "reconstruct", study.path, raw, "--out", tmp_path / "out", "--method=fbp", "--centre=95"
+    )
+
+
+@pytest.mark.parametrize("method", ["fbp", "crps"])
+def test_attenuation_without_a_pitch_is_per_pixel_in_every_output(study, tmp_path, method):
+    stated = arrays(bin_mm=2 * PIXEL_MM, centre_bin=99.5)
+    path = saved(tmp_path / "in/a.npz", stated | {"bin_mm": None, "pixel_mm": None})
+    mask = np.zeros((1, 64, 64), int)
+    mask[0, 30:34, 30:34] = 1
+    result = study.reconstruct(path, tmp_path / "out", method=method, mask=mask)
+    expected = coarse(0) * 2 * PIXEL_MM * PER_MM
+    mean = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out/series-001/mean.nii.gz"))
+    assert mean.mean() == pytest.approx(expected.mean(), rel=0.03)
+    (row,) = result.regions.query("quantity == 'mean_per_pixel'").itertuples()
+    assert row.estimate == pytest.approx(expected[mask[0] > 0].mean(), rel=0.1)
+    assert not [name for name in (*result.summary, *result.regions["quantity"]) if "_hu" in name]
+    assert "HU" not in (tmp_path / "out/viewer.html").read_text().partition("<script>")[0]
+    saved(tmp_path / "in/b.npz", arrays())
+    assert "a.npz states no pitch" in refusal(
+        "reconstruct", study.path, path.parent, "--out", tmp_path / "both"
     )
 
 
@@ -185,7 +203,7 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     ctuq_command("calibrate", study.path, "--data", pairs, "--out", tmp_path / "site", *options)
     printed = capsys.readouterr().out
     assert "60 views of 200 bins are reduced to 31 of 100" in printed
-    assert "measured as these were: 31 parallel-beam views" in printed
+    assert "in measured sinograms (31 parallel-beam views" in printed
 
     skipped = pd.read_csv(tmp_path / "site/data/skipped.csv").set_index("file")["reason"]
     assert skipped["alone.npz"].startswith("no reference")
@@ -200,7 +218,8 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     # Conformal risk control leaves the largest mean loss with (6 × loss + 1) / 7 ≤ 0.2.
     assert 0.062 < rows["miss_rate"].mean() <= 0.4 / 6
     own = site.reconstruct(measured(study.path)["sinogram"][0])
-    assert "another measurement (31 parallel-beam views over 183" in own.notes[0]
+    assert rows["guaranteed"].all()
+    assert own.summary["no_guarantee_reason"].item().startswith("rays")
 
 
 def test_a_lambda_from_several_geometries_is_promised_for_none_alone(study, tmp_path, capsys):

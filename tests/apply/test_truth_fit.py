@@ -1,5 +1,6 @@
 """A sinogram in another convention than its truth is refused, with the change that would make them fit."""
 
+import copy
 import re
 
 import astra
@@ -94,7 +95,7 @@ def test_the_first_angle_is_found_on_a_shorter_arc(tmp_path, truths, arc):
     ],
 )
 def test_metal_and_noise_pass_and_do_not_hide_a_flip(tmp_path, study, scanner, truths, kind, metal):
-    options = study.settings["shift"]
+    options = copy.deepcopy(study.settings["shift"])
     options["metal"] |= metal
     one = shift(kind, scanner, truths[0], 6.0, 0, options)
     for truth in (one["truth"], truths[0]):

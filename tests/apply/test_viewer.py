@@ -166,13 +166,11 @@ def test_wheel_keys_and_slider_step_and_the_slice_stays_in_sight(page):
 
 
 def test_a_flagged_slice_says_why_and_shows_where_under_the_warning(page, shown):
-    expect(page.locator("body > :first-child")).to_contain_text(
-        "generated phantoms, so the guarantee says nothing"
-    )
-    expect(page.locator("#flag")).to_have_text("Not flagged")
+    expect(page.locator("body > :first-child")).to_contain_text("There is no guarantee (measured")
+    expect(page.locator("#flag")).to_have_text("No guarantee. Not flagged")
     expect(page.locator("#why")).to_be_hidden()
     page.keyboard.press("f")
-    expect(page.locator("#flag")).to_have_text("Flagged for review")
+    expect(page.locator("#flag")).to_have_text("No guarantee. Flagged for review")
     row = shown[1].summary.iloc[2]
     said = [row["peak_row"], row["peak_column"], 4000 * row["shift_score"], 4000 * row["threshold"]]
     assert numbers(page.locator("#why p").inner_text())[:4] == pytest.approx(said, abs=0.06)
@@ -226,7 +224,7 @@ def test_a_void_guarantee_stands_on_top(study, open_page, tmp_path):
     np.savez(tmp_path / "few.npz", sinogram=sinogram[:30], angles_degrees=5.0 * np.arange(30))
     study.reconstruct(tmp_path / "few.npz", tmp_path / "out")
     page = open_page(tmp_path / "out" / "viewer.html", phone=True)
-    expect(page.locator("#warnings p").first).to_contain_text("There is no guarantee for these slices")
+    expect(page.locator("#warnings p").first).to_contain_text("There is no guarantee")
     expect(page.locator("#warnings p").first).to_be_in_viewport()
     expect(page.locator("#flag")).to_contain_text("No guarantee")
 

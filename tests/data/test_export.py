@@ -130,7 +130,7 @@ def test_each_run_gives_each_source_study_a_new_study_with_numbered_series(tmp_p
         for number, place in enumerate(load(tmp_path / "in"), start=1):
             folder = tmp_path / f"{day}-{number}"
             with SeriesFiles(folder, "crps", ["dicom"], CHEST, number, datetime(2020, 1, day)) as files:
-                files.add(place, dict.fromkeys(["mean", "upper"], place.image))
+                files.add(place, dict.fromkeys(["mean", "upper"], place.image), "")
             for image in map(pydicom.dcmread, folder.rglob("*.dcm")):
                 assert (image.StudyDate, image.FrameOfReferenceUID) == (f"2020010{day}", "1.2.3")
                 numbers[image.StudyInstanceUID].append(image.SeriesNumber)

@@ -1,4 +1,5 @@
 import tempfile
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -135,9 +136,10 @@ def test_a_compressed_nifti_is_not_confused_with_a_plain_one_of_its_name(tmp_pat
 @pytest.mark.parametrize("method", ["crps", "m" * 80])
 @pytest.mark.parametrize("slices", [1, 3])
 def test_ctuqs_own_map_is_no_scan_under_any_name_or_in_a_zip(tmp_path, method, slices):
-    with SeriesFiles(tmp_path / "out", method, ["nifti"], CHEST) as files:
+    with SeriesFiles(tmp_path / "out", method, ["nifti"], CHEST, 1, datetime.now()) as files:
         for piece in load(save_volume(tmp_path / "in", volume(), ".mha"))[:slices]:
-            files.add(piece, {"mean": to_hu(piece.image)})
-    (tmp_path / "out" / "mean.nii.gz").rename(tmp_path / "out" / "ct.nii.gz")
+            files.add(piece, {"upper": to_hu(piece.image)}, "")
+        files.label("no guarantee")
+    (tmp_path / "out" / "upper.nii.gz").rename(tmp_path / "out" / "ct.nii.gz")
     for path in (tmp_path / "out", pack(tmp_path / "out", tmp_path / "a.zip")):
         assert list(statuses(path).values()) == ["skipped: not a scan: a map that ctuq wrote"]

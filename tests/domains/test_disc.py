@@ -1,6 +1,7 @@
 """The disc: its scale, its parts, and the way of generated discs through DICOM and the index."""
 
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -85,8 +86,8 @@ def test_each_domain_skips_the_others_files(tmp_path):
 def test_a_dicom_map_states_its_unit_and_keeps_its_digits(tmp_path, domain):
     values = domain.to_unit(np.random.default_rng(0).uniform(size=(16, 16)))
     place = Slice(values, 0.3, np.zeros(3), np.eye(3)[:2], "07a", "1", "", "")
-    with SeriesFiles(tmp_path, "fbp", ["dicom"], domain) as files:
-        files.add(place, {"mean": values})
+    with SeriesFiles(tmp_path, "fbp", ["dicom"], domain, 1, datetime.now()) as files:
+        files.add(place, {"mean": values}, "")
     image = pydicom.dcmread(tmp_path / "mean" / "00001.dcm")
     assert (image.RescaleType, image.SeriesDescription) == (domain.unit, f"ctuq fbp mean, {domain.unit}")
     np.testing.assert_allclose(

@@ -123,9 +123,9 @@ def test_with_too_few_nodules_only_their_part_of_the_promise_falls_back():
     fit = fitted(inserted, fallback_bound="crc")
     assert (fit["bound"], fit["lesion_bound"]) == ("wsr", "crc")
     assert fit["lambdas"] == fitted(inserted, bound="crc")["lambdas"]
-    said = promise(LEVELS | fit, CHEST)
+    said = promise(LEVELS | fit | {"within": "image"}, CHEST, (32, 32))
     assert said.startswith(
-        "With 95% confidence, the intervals miss at most 10% of a patient's pixels, on average"
+        "With 95% confidence, the intervals miss at most 10% of all pixels, air included, on average"
     )
     assert "Inside lung nodules like the inserted ones, the same limit holds in expectation" in said
     # Where the image asks for more than the nodules do, it keeps its own bound's λ.

@@ -60,7 +60,9 @@ def make_study(
 
     `plugins` are those of the `samplers` that the settings name as a user's.
     """
-    settings = resolve("smoke", [layer or {}]).model_dump(mode="json")
+    settings = resolve(
+        "smoke", [{"rcps": {"procedure": "additive", "within": "image"}}, layer or {}]
+    ).model_dump(mode="json")
     for name, options in settings["methods"].items():
         options["enabled"] = name in samplers or (name == "fbpconvnet" and fbpconvnet)
     settings["methods"] |= {name: {"sampler": "mine.py:Mine", "enabled": True} for name in plugins}
@@ -93,7 +95,9 @@ def _write_data(counts: dict[str, int]) -> None:
         {"patient": f"{split}{k}", "split": split} for split, count in counts.items() for k in range(count)
     ]
     slices = (
-        pd.DataFrame(rows).assign(file="a.dcm", status="ok", frame=0).reindex(columns=[*COLUMNS, "split"])
+        pd.DataFrame(rows)
+        .assign(series="1", file="a.dcm", status="ok", frame=0, rows=SIDE, cols=SIDE, pixel_mm=360 / SIDE)
+        .reindex(columns=[*COLUMNS, "split"])
     )
     skipped = slices[:1].assign(file=f"{HOSTILE}\udcff.dcm", status="skipped: not a scan: text")
     write_csv(slices, Path("data/slices.csv"))

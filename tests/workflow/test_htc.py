@@ -92,10 +92,9 @@ def test_each_disc_is_judged_by_the_others_lambda_and_by_the_simulations(bench, 
         risks["lambda"]["simulated", "measured"] == risks["lambda"]["simulated", "simulated"] != own["lambda"]
     )
     result = study.reconstruct(bench.folder / "discs")
-    limited = result.summary[result.summary["file"].str.contains("limited")]
-    # The delivered λ is set on all five: (5 × loss + 1) / 6 ≤ 0.3.
-    assert limited["miss_rate"].mean() == pytest.approx(0.16, abs=0.002)
-    assert result.summary["other_measurement"].eq("").tolist() == [False, True] * 5
+    # The delivered λ is set on all five: (5 × loss + 1) / 6 ≤ 0.3, over the image and within the disc.
+    assert result.summary[["miss_rate", "body_miss_rate"]].mean().max() == pytest.approx(0.16, abs=0.002)
+    assert result.summary["guaranteed"].tolist() == [True] * 5
 
 
 def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(bench, study, tmp_path, capsys):

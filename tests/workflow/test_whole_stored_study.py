@@ -10,6 +10,7 @@ import pytest
 import ctuq
 from ctuq.cli.main import main
 from ctuq.study.migrations import FORMAT
+from tests.apply.scenes import with_most_lung
 from tests.workflow.bench import Bench, contents, copy_sources
 from tests.workflow.store_study import COMMAND, STORED
 
@@ -53,9 +54,8 @@ def check_maps(stored, folder, expected, left_out=()):
     for method in study.methods:
         done = study.reconstruct(sinogram, method=method)
         assert not any("void" in note for note in done.notes)
-        assert any("95% confidence" in note for note in done.notes) == (
-            method not in ("fbp", "tv", "fbpconvnet")
-        )
+        scan = study.reconstruct(with_most_lung(stored.folder / "site"), method=method)
+        assert scan.summary["guaranteed"].item() == (method not in ("fbp", "tv", "fbpconvnet"))
         with np.load(stored.folder / "maps" / f"{expected}-{method}.npz") as maps:
             assert done.maps.keys() >= maps.keys()
             for name, values in maps.items():
@@ -86,6 +86,7 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
             str(stored.folder / folder),
             "--data",
             str(stored.folder / "site"),
+            "--within=image",
             "--out",
             str(new := stored.folder / "new"),
         ]

@@ -45,10 +45,6 @@ def deliver(
     return {name: values.astype(np.float32) for name, values in maps.items()}, {
         "file": as_text(item.file),
         "method": method.name,
-        "guaranteed": no_guarantee is None,
-        "no_guarantee_reason": str(no_guarantee or ""),
-        "body_miss_rate": body_miss_rate,
-        "body_width_hu": body_width,
         "ssim": float(ssim),
         "miss_rate": float(miss_rate),
         "mean_width_hu": float(width),
@@ -63,6 +59,10 @@ def deliver(
         "other_measurement": _other_rays(method, item),
         "folder": "",
         **dict(zip(("peak_row", "peak_column", "peak_x_mm", "peak_y_mm"), peak, strict=True)),
+        "guaranteed": no_guarantee is None,
+        "no_guarantee_reason": str(no_guarantee or ""),
+        "body_miss_rate": body_miss_rate,
+        "body_width_hu": body_width,
     }
 
 

@@ -22,7 +22,7 @@ _BEFORE_REGIONS = (
     *("procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"),
     *("test_risk_before", "test_risk", "mean_width_hu", "status", "chosen", "n_needed"),
 )
-_AFTER_REGIONS = ("miss_worst_block", "body_risk", "body_width_hu", "uncut_width_hu", "mean_width_before_hu")
+_AFTER_REGIONS = ("miss_worst_block", "body_width_hu", "uncut_width_hu", "mean_width_before_hu", "body_risk")
 
 
 class _Counts:

@@ -69,7 +69,7 @@ function describeSlice(index) {
   });
   byId("position").textContent = `Slice ${index + 1} of ${SLICES.length}`;
   const flag = { true: "Flagged for review", false: "Not flagged", null: "" }[slice.flagged];
-  byId("flag").textContent = slice.void ? `No guarantee${slice.flagged ? ", and flagged" : ""}` : flag;
+  byId("flag").textContent = [slice.void && "No guarantee", flag].filter(Boolean).join(". ");
   byId("flag").classList.toggle("raised", Boolean(slice.flagged || slice.void));
   document.body.classList.toggle("is-flagged", slice.flagged === true);
   byId("why").hidden = !slice.flagged;
