@@ -6,6 +6,8 @@ import pytest
 import SimpleITK as sitk
 
 import ctuq
+from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.procedures import lesion_zone
 from ctuq.io.tables import read_table, select
 from tests.apply.scenes import ctuq_command, measured
 
@@ -45,15 +47,17 @@ def test_the_files_hold_hu_and_spreads_have_no_offset(study, scans_of, tmp_path,
     record, row = np.load(study.path / "predictions" / "dps" / "test-0.npy")[2], summary.iloc[2]
     files = (tmp_path / row["folder"]).glob("*.nii.gz")
     maps = {file.name.split(".")[0]: sitk.GetArrayFromImage(sitk.ReadImage(file))[0] for file in files}
-    (lam,) = select(study.tables["rcps"], method="dps", procedure="additive", chosen=True)["lambda"]
+    (lam,) = select(study.tables["rcps"], method="dps", procedure="lesion", chosen=True)["lambda"]
+    spread = np.sqrt(record["epistemic"] + record["aleatoric"])
+    amount = lam * spread * np.where(lesion_zone(record["mean"], CHEST), 2, 1)
     middle = (record["lower"] + record["upper"]) / 2
     expected = {
         "mean": record["mean"] * 4000 - 1000,
         "epistemic": np.sqrt(record["epistemic"]) * 4000,
         "aleatoric": np.sqrt(record["aleatoric"]) * 4000,
-        "predictive": np.sqrt(record["epistemic"] + record["aleatoric"]) * 4000,
-        "lower": np.minimum(record["lower"] - lam, middle).clip(0, 1) * 4000 - 1000,
-        "upper": np.maximum(record["upper"] + lam, middle).clip(0, 1) * 4000 - 1000,
+        "predictive": spread * 4000,
+        "lower": np.minimum(record["lower"] - amount, middle).clip(0, 1) * 4000 - 1000,
+        "upper": np.maximum(record["upper"] + amount, middle).clip(0, 1) * 4000 - 1000,
     }
     assert maps.keys() == expected.keys()
     for name, hu in expected.items():

@@ -126,12 +126,18 @@ def with_noise(sinograms, snr_db):
         (lambda y: y, 6.0, ""),
         (lambda y: with_noise(y, 36), 6.0, "noise"),
         (lambda y: y * (np.arange(72) % 2)[:, None], 6.0, "rays"),
+        (lambda y: np.where(y > 0.2 * y.max(), with_noise(y, 28), y), 6.0, "noise"),
+        (lambda y: with_noise(y, 43).clip(0), 6.0, "noise"),
         (lambda y: y, 3.0, "field"),
     ],
 )
 def test_pairs_give_it_to_such_sinograms_only(study, on_pairs, tmp_path, change, pixel_mm, code):
     np.savez(tmp_path / "a.npz", sinogram=change(measured(study.path)["sinogram"][:4]), pixel_mm=pixel_mm)
     assert codes(on_pairs.reconstruct(tmp_path / "a.npz")) == [code] * 4
+
+
+def test_a_sinogram_of_unknown_size_has_none_if_the_pairs_stated_theirs(study, on_pairs):
+    assert codes(on_pairs.reconstruct(measured(study.path)["sinogram"][0])) == ["field"]
 
 
 def test_an_object_that_overhangs_has_none(study, on_pairs, tmp_path):
@@ -144,6 +150,12 @@ def test_a_simulated_scan_has_none_under_a_calibration_on_pairs(on_pairs, chest_
     assert codes(on_pairs.reconstruct(chest_slice)) == ["simulated"]
 
 
+def without_record(folder):
+    """As the earlier formats stored it."""
+    edit_json(folder / "scores/dps/rules.json", lambda rules: [rules.pop(key) for key in ("scope", "within")])
+    as_if_made(folder, "scores/dps/rules.json")
+
+
 def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, chest_slice, tmp_path):
     for file in sorted(scans_of("calibration").rglob("*.dcm"))[:12]:
         changed(file, tmp_path / "scans" / f"{file.parent.name}.dcm", gas_for_lung)
@@ -151,6 +163,9 @@ def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, ch
     ctuq_command("calibrate", study.path, *options)
     new = ctuq.load_study(tmp_path / "new")
     assert codes(new.reconstruct(changed(chest_slice, tmp_path / "a.dcm", gas_for_lung))) == [""]
+    assert codes(new.reconstruct(chest_slice)) == ["anatomy"]
+    without_record(new.path)
+    assert codes(new.reconstruct(tmp_path / "a.dcm")) == [""]
     assert codes(new.reconstruct(chest_slice)) == ["anatomy"]
     (row,) = new.tables["rcps"].query("chosen").itertuples()
     # Conformal risk control allows a mean loss with (12 × loss + 1) / 13 ≤ 0.1.
@@ -160,11 +175,7 @@ def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, ch
 def test_a_study_of_an_earlier_format_gets_the_same_record_from_its_files(
     study, copied, chest_slice, tmp_path
 ):
-    def without_record(rules):
-        del rules["scope"], rules["within"]
-
-    edit_json(copied / "scores/dps/rules.json", without_record)
-    as_if_made(copied, "scores/dps/rules.json")
+    without_record(copied)
     ctuq_command("pack", copied, "--out", tmp_path / "old.ctuq", "--method=dps")
     recorded = json.loads((study.path / "scores/dps/rules.json").read_text())["scope"]
     for path in (copied, tmp_path / "old.ctuq"):

@@ -48,6 +48,9 @@ def by_region(table):
 def with_threshold(folder, threshold):
     edit_json(folder / "scores/crps/review.json", lambda review: review.update(threshold=float(threshold)))
     as_if_made(folder, "scores/crps/review.json")
+    # A volume does not show that it is one of the phantoms.
+    edit_json(folder / "scores/crps/rules.json", lambda rules: rules["scope"].update(generated=False))
+    as_if_made(folder, "scores/crps/rules.json")
     return ctuq.load_study(folder)
 
 

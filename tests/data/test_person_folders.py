@@ -23,6 +23,8 @@ LAYOUTS = {
     "the id in each name": within(["A12", "A13", "100234"], ["{}_001", "{}_002"]),
     "dates": [["a/20190301", "a/20200502"], ["b/ct_2018", "b/ct_2021"], ["c/190301_x", "c/200502_y"]],
     "a folder a study": within(["LIDC-IDRI-0001", "LIDC-IDRI-0002"], ["2019/ct", "2021/ct"]),
+    "series numbers": [["LUNG1-001/201", "LUNG1-001/301"], ["LUNG1-002/202", "LUNG1-002/401"]],
+    "many series": within(["A-01", "A-02"], [*"abcdefghijklm"]),
     "many phases": within(["a", "b"], [f"phase_{n}" for n in range(20)]),
     "many scans": within(["Patient 1", "Patient 2"], [f"p{n}" for n in range(20)]),
     "a zip a person": within(["a.zip", "b.zip"], ["x", "y"]),

@@ -21,6 +21,12 @@ CASES = {
     ),
     "a subject's own folder": ("/data/sub-01/ct", {"a.npz": None, "b.npz": None}, ["sub-01", "sub-01"]),
     "no subject": ("/data/sub-sampled", {"a.npz": None, "b.npz": None}, ["a.npz", "b.npz"]),
+    "a subject's runs": ("/data", {"sub-02-run2.npz": None, "sub-02.npz": None}, ["sub-02", "sub-02"]),
+    "a file a slice": (
+        "/data",
+        dict.fromkeys([*(f"smith/{k:03d}.npz" for k in range(20)), "jones/040.npz", "jones/041.npz"]),
+        ["smith"] * 20 + ["jones"] * 2,
+    ),
     "a folder a person": (
         "/data",
         {"pairs/p01/a.npz": None, "pairs/p01/late/b.npz": None, "pairs/p02/a.npz": None},

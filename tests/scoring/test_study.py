@@ -6,8 +6,10 @@ import pytest
 import torch
 
 from ctuq.datasets.index_table import read_index
+from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.intervals import assess, calibrate
 from ctuq.io.records import Records
-from ctuq.io.tables import read_table, select
+from ctuq.io.tables import read_table, select, stack, write_csv
 from ctuq.layout import model_folder
 from ctuq.methods.building import load_trained
 from ctuq.methods.sampler import Latents
@@ -44,10 +46,19 @@ def scored(smoke_study, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["ssim", "calibration", "rcps"])
-def test_the_tables_agree_in_every_row_and_column(smoke_study, scored, name):
+def test_the_tables_agree_in_every_row_and_column(smoke_study, scored, name, tmp_path):
     theirs = select(read_table(smoke_study / "tables" / f"{name}.csv"), method=METHOD)
-    if name == "rcps":  # samples alone mark no lesions
-        theirs = theirs[theirs["procedure"] != "lesion"].drop(columns=["miss_lesion", "lesion_bound"])
+    if name == "rcps":  # of the study's own records, since `ctuq score` holds the risk over the image only
+        calibration, test = (
+            (
+                Records([smoke_study / f"predictions/{METHOD}/{split}-0.npy"]),
+                read_index(smoke_study / f"data/splits/{split}.csv")["patient"].tolist(),
+            )
+            for split in ("calibration", "test")
+        )
+        fitted = calibrate(*calibration, domain=CHEST, epsilon=0.1, delta=0.05, bound="wsr")
+        write_csv(stack({METHOD: assess(fitted, *test, CHEST)["rcps"]}), tmp_path / "rcps.csv")
+        theirs = read_table(tmp_path / "rcps.csv")
     theirs = theirs.reset_index(drop=True)
     ours = read_table(scored / "tables" / f"{name}.csv")
     assert list(ours) == list(theirs)

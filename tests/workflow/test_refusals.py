@@ -34,7 +34,7 @@ def test_slurm_without_sbatch_is_refused(empty):
 @pytest.mark.parametrize("target", ["all", "figures"])
 @pytest.mark.parametrize(
     ("study", "message"),
-    [({"format": 3}, "has the study format 3, and this ctuq reads up to 2"), ({"format": 1}, "is damaged")],
+    [({"format": 4}, "has the study format 4, and this ctuq reads up to 3"), ({"format": 1}, "is damaged")],
 )
 def test_a_newer_or_damaged_study_is_refused_and_left_alone(empty, target, study, message):
     empty.study.mkdir()

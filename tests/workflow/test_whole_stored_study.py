@@ -133,7 +133,9 @@ def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_c
     assert not [job for job in run.jobs if job.startswith("train")]
     assert contents(stored.study / "models") == models
     assert not (stored.study / "kept").exists()
-    assert len(json.loads((stored.study / "study.json").read_text())["accepted_models"]) == 8
+    assert len(json.loads((stored.study / "study.json").read_text())["accepted_models"]) == len(
+        list(stored.study.glob("models/*/seed-*"))
+    )
     for name in ("ssim.csv", "rcps.csv"):
         now = rows_of_the_release(tables(stored.study)[name], before[name])[before[name].columns]
         pd.testing.assert_frame_equal(now, before[name], rtol=2e-3, atol=5e-3)

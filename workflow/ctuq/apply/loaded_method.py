@@ -76,7 +76,7 @@ class Method:
         self.scope: Scope | None = None
         if self.spec.has_intervals:
             rules, self.review = (read_json(study.folder / at) for at in study.calibration_files(name))
-            self.fitted = migrate_rules(study, rules)
+            self.fitted = migrate_rules(study, rules, self.review["n_units"])
             self.scope = Scope(**self.fitted[SCOPE])
             self.fit = chosen_fit(self.fitted, settings.rcps.procedure)
         self.tracked = tracked_digest(name, self.options)

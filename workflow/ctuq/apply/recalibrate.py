@@ -9,9 +9,10 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from ctuq.apply.conditions import InputConditions
+from ctuq.apply.input_conditions import InputConditions
 from ctuq.apply.inputs import Inputs, Item, from_paths
 from ctuq.apply.loaded_method import Method
+from ctuq.apply.output_unit import output_domain
 from ctuq.apply.site import check_enough, describe_units, only, scans_or_pairs
 from ctuq.apply.workers import Task, Workers
 from ctuq.datasets.index import describe_notices
@@ -72,6 +73,8 @@ def recalibrate(
     caps = dict.fromkeys(sorted(set(scans["patient"])), settings["data"]["slices_per_patient"])
     chosen = spread_slices(scans, caps, settings["seed"]).assign(split="calibration")
 
+    shown = output_domain(first.domain, found)
+
     with out.staging(resumable=True), Workers(*loaded) as workers:
         # For each sampler and slice, the files of its `_versions`.
         files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.spec.has_intervals}
@@ -107,8 +110,10 @@ def recalibrate(
         left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
         notices = found.notes() if found.sinograms else describe_notices(chosen)
         notes = describe_units(scans), notices + describe_namesakes(scans, seen)
+        rcps = stack(tables)
+        rcps[[name for name in rcps if name.endswith("_hu")]] *= shown.span / first.domain.span
         done = Recalibration(
-            stack(tables), reviews, settings, chosen, left_out, found.skipped_table(), *notes, scope
+            rcps, reviews, settings, chosen, left_out, found.skipped_table(), *notes, scope, shown
         )
         done.write(study, seen, out.stage)
         out.publish({}, marker="study.json")

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ctuq.apply import draws
-from ctuq.apply.conditions import InputConditions
 from ctuq.apply.delivery import deliver
 from ctuq.apply.given_mask import Mask
 from ctuq.apply.guarantee import label, no_guarantee_reason, statement, why_void, withdrawal
+from ctuq.apply.input_conditions import InputConditions
 from ctuq.apply.inputs import Inputs, Item
 from ctuq.apply.loaded_method import Method
 from ctuq.apply.neutral_labels import aliases_of, with_labels

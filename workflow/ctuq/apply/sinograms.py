@@ -192,6 +192,8 @@ class Sinograms:
             return
         target, wording = self._target, Plausibility(self._target.own, self._target.setup.domain)
         cure = wording.expected_scale(self.found.units)
+        if self.scan and not self.has_spacing:
+            cure = "but it states no pitch, which decides that; state one, or use --method fbp"
         widths, densities, misfits, with_metal = {}, {}, {}, set()
         for frame, stored, truth in self._usable():
             beam, sinogram = self._converted(stored)

@@ -42,7 +42,7 @@ def calibrate(
         say(f"Skipped files or slices, which data/skipped.csv lists: {len(done.skipped):,}.")
     for row in delivered:
         body, width = (
-            f"{rounded(row[f'calibration_{name}'], domain.vocabulary.ending)} {domain.unit}"
+            f"{rounded(row[f'calibration_{name}'], done.domain.vocabulary.ending)} {done.domain.unit}"
             for name in ("body_width_hu", "width_hu")
         )
         old = rounded(row["risk_of_old_rule"])

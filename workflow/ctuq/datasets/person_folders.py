@@ -42,8 +42,11 @@ class ScanFile(NamedTuple):
     volume: bool
 
 
-def person_folders(files: Sequence[ScanFile]) -> dict[str, str]:
-    """Return a key for each path, equal for the files of one person. Slices in a collection get none."""
+def person_folders(files: Sequence[ScanFile], whole_scans: bool = True) -> dict[str, str]:
+    """Return a key for each path, equal for the files of one person. Slices in a collection get none.
+
+    Without `whole_scans` a volume may hold one slice, so their count and serial numbers say nothing.
+    """
     holding_all = _places(posixpath.commonpath([posixpath.dirname(file.path) for file in files]))
     places = {place for file in files if file.volume for place in _places(file.path)}
     uses = Counter((place.count("/"), _numbered(_words(posixpath.basename(place)))[1]) for place in places)
@@ -53,14 +56,24 @@ def person_folders(files: Sequence[ScanFile]) -> dict[str, str]:
             recurring[level].add(number)
 
     def search(collection: Sequence[ScanFile], depth: int, key: str) -> Iterator[tuple[str, str]]:
-        for name, own in _entries(collection, depth).items():
+        entries = _entries(collection, depth)
+        series = Counter(
+            _without_numbers(name) for name, own in entries.items() if own[0].path.count("/") > depth
+        )
+        for name, own in entries.items():
+            # Folders such as A-001/ and A-002/ are people, however many scans each holds.
+            numbered = series[_without_numbers(name)] > 1 and not _NOT_PEOPLE.search(_words(name))
             if own[0].path.count("/") == depth:
                 if own[0].volume:
                     yield own[0].path, f"{key}/{VOLUME_SUFFIX.sub('', name)}"
             elif own[0].volume and _VISIT.fullmatch(_words(name)):  # baseline/a.nii is followup/a.nii
                 yield from search(own, depth + 1, key)
             elif _is_collection(
-                name, _entries(own, depth + 1), depth < len(holding_all), recurring[depth + 1]
+                name,
+                _entries(own, depth + 1),
+                depth < len(holding_all),
+                recurring[depth + 1],
+                whole_scans and not numbered,
             ):
                 yield from search(own, depth + 1, f"{key}/{name}")
             else:
@@ -70,11 +83,12 @@ def person_folders(files: Sequence[ScanFile]) -> dict[str, str]:
 
 
 def _is_collection(
-    name: str, entries: dict[str, list[ScanFile]], holds_all: bool, recurring: set[str]
+    name: str, entries: dict[str, list[ScanFile]], holds_all: bool, recurring: set[str], by_count: bool
 ) -> bool:
     """Tell whether the folder `name` holds several people. The strongest evidence comes first.
 
-    `recurring` are the serial numbers that several entries at this depth have, in any folder.
+    `recurring` are the serial numbers that several entries at this depth have, in any folder. Only with
+    `by_count` do those and the number of its volumes count.
     """
     if len({file.patient for own in entries.values() for file in own} - {""}) > 1:
         return True
@@ -87,7 +101,9 @@ def _is_collection(
     volumes = [_words(entry) for entry, own in entries.items() if own[0].volume]
     folders = [_words(entry) for entry, own in entries.items() if posixpath.basename(own[0].path) != entry]
     people = {person[0] for entry in (*volumes, *folders) if (person := _PERSON.search(entry))}
-    return len(people) > 1 or len(volumes) > MOST_VOLUMES_OF_A_PERSON or _are_serial(volumes, recurring)
+    if len(people) > 1:
+        return True
+    return by_count and (len(volumes) > MOST_VOLUMES_OF_A_PERSON or _are_serial(volumes, recurring))
 
 
 def _are_serial(names: Sequence[str], recurring: set[str]) -> bool:
@@ -102,6 +118,10 @@ def _numbered(name: str) -> tuple[str, str]:
     """Return `name` without its first serial number, and that number."""
     number = _SERIAL_NUMBER.search(name)
     return _SERIAL_NUMBER.sub("#", name, count=1), number[0] if number else ""
+
+
+def _without_numbers(name: str) -> str:
+    return re.sub(r"\d+", "#", _words(name))
 
 
 def _entries(files: Sequence[ScanFile], depth: int) -> dict[str, list[ScanFile]]:

@@ -21,7 +21,7 @@ _SOURCES = {
     _FOLDER: "their folders. Each counts as one person, unless its files hold the array `patient`",
     _FILE: "their files. A person's other file would count again, unless both hold the same `patient` array",
 }
-_BIDS_SUBJECT = re.compile(r"(?:^|/)(sub-[A-Za-z0-9]+)(?=[_./])")
+_BIDS_SUBJECT = re.compile(r"(?:^|/)(sub-[A-Za-z0-9]+)(?=[-_./])")
 
 
 class Patient(NamedTuple):
@@ -74,6 +74,8 @@ def _folders(files: Collection[str]) -> dict[str, str]:
     """Return the folder of each file's person, or the file itself if it has none."""
     # With the suffix of a volume, a file's name is read as a volume's is.
     volumes = {file: f"{file.rpartition('.')[0] or file}.nii" for file in files}
-    keys = person_folders([ScanFile(path, "", volume=True) for path in dict.fromkeys(volumes.values())])
+    keys = person_folders(
+        [ScanFile(path, "", volume=True) for path in dict.fromkeys(volumes.values())], whole_scans=False
+    )
     folders = {file: keys[path].lstrip("/") for file, path in volumes.items()}
     return {file: file if f"{key}.nii" == volumes[file] else key for file, key in folders.items()}

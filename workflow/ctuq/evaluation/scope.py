@@ -27,7 +27,7 @@ SCOPE = "scope"
 # One new patient in twenty lies outside the range of forty others, so each range has a margin.
 _NOISE_MARGIN_DB, _PIXEL_MARGIN = 2.5, 1.1
 # A calibration is one of chests if this share of its patients show lung. Many chest slices pass below it.
-_WITH_ORGAN = 0.25
+WITH_ORGAN = 0.25
 
 
 class Reason(NamedTuple):
@@ -47,10 +47,10 @@ class Conditions:
     Attributes:
         measured: Whether the user gave its sinogram. Otherwise ctuq simulated that from an image.
         rays: Its measured views. None in a study that denoises images.
-        snr_db: Of the noise against the readings.
+        snr_db: Of the noise behind the object against the readings. `air_snr_db` is of that beside it.
         photons: The count of a ray through air that has this noise. A simulation states this or the SNR.
-            A measured sinogram gives an estimate of both, since its scanner may hold either fixed.
-        size: The pixels a side of the reconstruction, which are `pixel_mm` wide.
+            A measured sinogram gives an estimate of each, since its scanner may hold any fixed.
+        size: The pixels a side of the reconstruction, which are `pixel_mm` wide, if that is known.
         shows_organ: Whether any slice of its series shows the domain's organ: for a chest, lung.
         generated: Whether it is one of ctuq's phantoms.
         overhangs: Whether the object is wider than the detector.
@@ -61,20 +61,28 @@ class Conditions:
     snr_db: float | None
     photons: float | None
     size: int
-    pixel_mm: float
+    pixel_mm: float | None
     shows_organ: bool
     generated: bool = False
     overhangs: bool = False
+    air_snr_db: float | None = None
 
     @classmethod
     def of_sinogram(
-        cls, sinogram: np.ndarray, beam: Beam | None, pixel_mm: float, shows_organ: bool, domain: Domain
+        cls,
+        sinogram: np.ndarray,
+        beam: Beam | None,
+        pixel_mm: float | None,
+        shows_organ: bool,
+        domain: Domain,
     ) -> "Conditions":
         """Describe a measured `sinogram` of `beam`. Without a beam it is a noisy image."""
         size, rays = beam.size if beam else len(sinogram), measured_rays(beam, sinogram)
-        sigma, snr_db = estimate_noise(sinogram)
-        photons = (sigma * domain.attenuation() * pixel_mm) ** -2
-        return cls(True, rays, snr_db, photons, size, pixel_mm, shows_organ)
+        noise = estimate_noise(sinogram)
+        # Without a pixel size it is only compared with others that have none.
+        photons = (noise.floor * domain.attenuation() * (pixel_mm or 1)) ** -2
+        snr_db, air_snr_db = noise.snr_db(noise.in_object), noise.snr_db(noise.floor)
+        return cls(True, rays, snr_db, photons, size, pixel_mm, shows_organ, air_snr_db=air_snr_db)
 
 
 @dataclass(frozen=True)
@@ -89,9 +97,11 @@ class Scope:
     snr_db: Sequence[float] | None
     photons: Sequence[float] | None
     size: int
-    pixel_mm: Sequence[float]
+    pixel_mm: Sequence[float] | None
     shows_organ: bool
     generated: bool
+    air_snr_db: Sequence[float] | None = None
+    assumed_field: bool = False
 
     @classmethod
     def of_sinograms(cls, slices: Sequence[Conditions], patients: Sequence[str], domain: Domain) -> "Scope":
@@ -99,8 +109,9 @@ class Scope:
         return cls(
             measured=True,
             rays=record_beams(beams, any_start=not domain.orientation) if beams else None,
-            snr_db=_range(one.snr_db for one in slices if one.snr_db is not None),
-            photons=_range(one.photons for one in slices if one.photons is not None),
+            snr_db=_range(one.snr_db for one in slices),
+            air_snr_db=_range(one.air_snr_db for one in slices),
+            photons=_range(one.photons for one in slices),
             size=slices[0].size,
             pixel_mm=_range(one.pixel_mm for one in slices),
             shows_organ=mostly_show_organ([one.shows_organ for one in slices], patients),
@@ -153,38 +164,45 @@ class Scope:
             return Reason("grid", f"it has {one.size} pixels a side, and lambda was set on {self.size}")
         if one.rays and not self.has_rays(one.rays):
             return Reason("rays", f"it has {one.rays.describe()}, and lambda was set on {self._geometries}")
-        if not self.pixel_mm[0] / _PIXEL_MARGIN <= one.pixel_mm <= self.pixel_mm[1] * _PIXEL_MARGIN:
-            field = f"its field of view is {one.pixel_mm * one.size:.4g} mm"
-            return Reason("field", f"{field}, and lambda was set on {self._fields}")
-        if reason := self._other_noise(one):
+        if reason := self._other_field(one) or self._other_noise(one):
             return reason
         if self.generated and not one.generated:
             return Reason("anatomy", "lambda was set on generated phantoms, and this is none of them")
         if domain.lesions and one.shows_organ != self.shows_organ:
-            own, theirs = ("no ", "with") if self.shows_organ else ("", "without")
-            shows = f"its series shows {own}{domain.lesions.organ_name}"
+            own, theirs = ("little or nothing of ", "with") if self.shows_organ else ("", "without")
+            shows = f"its series shows {own}the {domain.lesions.organ_name}"
             return Reason("anatomy", f"{shows}, and lambda was set on scans {theirs} them")
         return None
 
     def describe(self) -> str:
         """Name the acquisition, as in "simulated scans (72 views ...; ...)"."""
         parts = [self._geometries] if self.rays else []
-        parts += [_noise(self.snr_db, self.photons), f"a field of view of {self._fields}"]
+        parts += [_noise(self.snr_db, None, self.photons if self.pixel_mm else None), self._fields]
         return f"{'measured sinograms' if self.measured else 'simulated scans'} ({'; '.join(parts)})"
 
+    def _other_field(self, one: Conditions) -> Reason | None:
+        if one.pixel_mm is None or self.pixel_mm is None:
+            alike = one.pixel_mm is None and self.pixel_mm is None
+        else:
+            alike = self.pixel_mm[0] / _PIXEL_MARGIN <= one.pixel_mm <= self.pixel_mm[1] * _PIXEL_MARGIN
+        own = _field([one.pixel_mm] if one.pixel_mm else None, one.size)
+        return None if alike else Reason("field", f"it has {own}, and lambda was set on {self._fields}")
+
     def _other_noise(self, one: Conditions) -> Reason | None:
+        photons_db = (
+            one.photons and 10 * np.log10(one.photons),
+            self.photons and [*10 * np.log10(self.photons)],
+        )
         outside = [
             own is None or not ends[0] - _NOISE_MARGIN_DB <= own <= ends[1] + _NOISE_MARGIN_DB
-            for own, ends in [
-                (one.snr_db, self.snr_db),
-                (one.photons and 10 * np.log10(one.photons), self.photons and [*10 * np.log10(self.photons)]),
-            ]
+            for own, ends in [(one.snr_db, self.snr_db), (one.air_snr_db, self.air_snr_db), photons_db]
             if ends
         ]
         if outside and not any(outside):
             return None
-        own = _noise(None if one.snr_db is None else [one.snr_db], [one.photons] if one.photons else None)
-        return Reason("noise", f"it has {own}, and lambda was set on {_noise(self.snr_db, self.photons)}")
+        own = _noise(*(None if x is None else [x] for x in (one.snr_db, one.air_snr_db, one.photons)))
+        theirs = _noise(self.snr_db, self.air_snr_db, self.photons)
+        return Reason("noise", f"it has {own}, and lambda was set on {theirs}")
 
     @property
     def _geometries(self) -> str:
@@ -193,7 +211,7 @@ class Scope:
 
     @property
     def _fields(self) -> str:
-        return f"{_between([self.size * pixel_mm for pixel_mm in self.pixel_mm], '.4g')} mm"
+        return _field(self.pixel_mm, self.size) + (" (assumed)" if self.assumed_field else "")
 
 
 def measured_rays(beam: Beam | None, sinogram: np.ndarray) -> Beam | None:
@@ -208,7 +226,7 @@ def pixel_sizes_mm(slices: pd.DataFrame, size: int) -> list[float]:
 
 def mostly_show_organ(shows_organ: Sequence[bool], patients: Sequence[str]) -> bool:
     """Tell the anatomy of a calibration set from that of each of its slices."""
-    return bool(pd.Series(shows_organ).groupby(list(patients)).any().mean() >= _WITH_ORGAN)
+    return bool(pd.Series(shows_organ).groupby(list(patients)).any().mean() >= WITH_ORGAN)
 
 
 def _simulated_rays(size: int, scan: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -220,15 +238,24 @@ def _simulated_rays(size: int, scan: Mapping[str, Any]) -> dict[str, Any] | None
     return record_beams([replace(whole, angles_degrees=tuple(arc)) for arc in arcs] or [whole])
 
 
-def _range(values: Iterable[float]) -> list[float]:
-    ordered = sorted(map(float, values))
-    return [ordered[0], ordered[-1]]
+def _range(values: Iterable[float | None]) -> list[float] | None:
+    known = sorted(float(value) for value in values if value is not None)
+    return [known[0], known[-1]] if known else None
 
 
-def _noise(snr_db: Sequence[float] | None, photons: Sequence[float] | None) -> str:
+def _field(pixel_mm: Sequence[float] | None, size: int) -> str:
+    if pixel_mm is None:
+        return "an unknown field of view"
+    return f"a field of view of {_between([size * one for one in pixel_mm], '.4g')} mm"
+
+
+def _noise(
+    snr_db: Sequence[float] | None, air_snr_db: Sequence[float] | None, photons: Sequence[float] | None
+) -> str:
     parts = [f"an SNR of {_between(snr_db, '.0f')} dB"] if snr_db else []
+    parts += [f"{_between(air_snr_db, '.0f')} dB in air"] if air_snr_db else []
     parts += [f"the noise of {_between(photons, '.2g')} photons a ray"] if photons else []
-    return " with ".join(parts) or "a noise level that was not recorded"
+    return ", ".join(parts) or "a noise level that was not recorded"
 
 
 def _between(ends: Sequence[float], form: str) -> str:

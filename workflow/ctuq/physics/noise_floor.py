@@ -1,35 +1,60 @@
 """The noise of a sinogram, estimated from that sinogram alone."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaincinv
 
 # Differences of this order along the detector remove most of an object, and keep white noise.
 _ORDER = 4
-# The views and bins of a patch, and the share of the patches that count as the smoothest.
-_PATCH, _SMOOTHEST = 8, 0.05
-_HIGHEST_DB = 120.0
+# The views and bins of a patch.
+_PATCH = 8
+# The smoothest share of all patches, which are mostly of air, and of those behind the object.
+_OF_ALL, _OF_OBJECT = 0.05, 0.25
+# A patch lies behind the object if it reads this share of the densest ones.
+_BEHIND = 0.5
+# No noise is taken to be below this share of the readings: 120 dB.
+_LEAST = 1e-6
 
 
-def estimate_noise(sinogram: np.ndarray) -> tuple[float, float]:
-    """Return the noise's standard deviation σ and the SNR, 20 log₁₀(rms(y) / σ), of a (views, bins) sinogram.
+class Noise(NamedTuple):
+    """Standard deviations where the noise is least and behind the object, and the `rms` of the readings."""
 
-    σ comes from the differences between neighbouring bins in the smoothest patches, which are mostly of air.
-    Views of zeros and patches of one value, as in clipped air, do not count.
+    floor: float
+    in_object: float
+    rms: float
+
+    def snr_db(self, sigma: float) -> float:
+        return 20 * math.log10(self.rms / sigma)
+
+
+def estimate_noise(sinogram: np.ndarray) -> Noise:
+    """Estimate it from the differences between neighbouring bins, in the smoothest patches of (views, bins).
+
+    Counted photons give more noise behind the object, where its fine detail also adds a little. Views of
+    zeros do not count, nor do patches in which the air was clipped.
     """
     views = sinogram[sinogram.any(1)].astype(np.float64)
     order = min(_ORDER, views.shape[1] - 1)
     squares = np.diff(views, order) ** 2 / math.comb(2 * order, order)
     high, wide = np.minimum(squares.shape, _PATCH)
     rows, columns = squares.shape[0] // high, squares.shape[1] // wide
-    patches = squares[: rows * high, : columns * wide].reshape(rows, high, columns, wide)
-    variances = patches.mean((1, 3))[(patches > 0).mean((1, 3)) > 0.75]
+
+    def patch_means(values: np.ndarray) -> np.ndarray:
+        return values[: rows * high, : columns * wide].reshape(rows, high, columns, wide).mean((1, 3))
+
+    middles, rms = views[:, order // 2 :], float(np.sqrt(np.mean(views**2)))
+    variances, levels = patch_means(squares), patch_means(middles)
+    unclipped = patch_means((middles == 0) | (middles == views.min())) < 0.05
     # Under white noise a patch's variance follows a gamma law. About 4 in 10 differences are independent.
     shape = max(0.4 * high * wide, 1) / 2
-    variance = (
-        np.quantile(variances, _SMOOTHEST) * shape / gammaincinv(shape, _SMOOTHEST) if variances.size else 0
-    )
-    rms = np.sqrt(np.mean(views**2))
-    sigma = max(np.sqrt(variance), rms * 10 ** (-_HIGHEST_DB / 20))
-    return float(sigma), 20 * math.log10(rms / sigma)
+
+    def sigma(among: np.ndarray, share: float) -> float:
+        variance = (
+            np.quantile(variances[among], share) * shape / gammaincinv(shape, share) if among.any() else 0
+        )
+        return max(math.sqrt(variance), _LEAST * rms)
+
+    behind = unclipped & (levels >= _BEHIND * np.percentile(levels, 95))
+    return Noise(sigma(unclipped, _OF_ALL), sigma(behind, _OF_OBJECT), rms)

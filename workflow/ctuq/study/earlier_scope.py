@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ctuq.datasets.index_table import read_index
-from ctuq.evaluation.scope import SCOPE, Scope
+from ctuq.evaluation.quantities import QUANTITIES
+from ctuq.evaluation.region_measures import MEAN
+from ctuq.evaluation.scope import SCOPE, WITH_ORGAN, Scope
 from ctuq.io.records import Records
 from ctuq.layout import MEASURED
 from ctuq.study.stored import StoredStudy
@@ -17,25 +19,41 @@ _RAYS = "measurements"
 _FIELD_FACTOR = 1.3
 
 
-def migrate_rules(study: StoredStudy, stored: dict[str, Any]) -> dict[str, Any]:
-    """Add the `Scope` that the study's own files show. Such a λ holds the risk over the whole image."""
+def migrate_rules(study: StoredStudy, stored: dict[str, Any], patients: int) -> dict[str, Any]:
+    """Add the `Scope` that the study's own files show of a λ that so many `patients` set.
+
+    Such a λ holds the risk over the whole image.
+    """
     if SCOPE in stored:
         return stored
     kept = {key: value for key, value in stored.items() if key != _RAYS}
-    return kept | {"within": "image", SCOPE: asdict(_scope(study, stored.get(_RAYS)))}
+    return kept | {"within": "image", SCOPE: asdict(_scope(study, stored, patients))}
 
 
-def _scope(study: StoredStudy, rays: dict[str, Any] | None) -> Scope:
-    settings, of_chests = study.settings.model_dump(), study.settings.data.domain == "chest"
+def _scope(study: StoredStudy, stored: dict[str, Any], patients: int) -> Scope:
+    settings, rays = study.settings.model_dump(), stored.get(_RAYS)
     if rays and (discs := study.folder / f"measurements/{MEASURED}.npy").is_file():
         return Scope.of_stored_sinograms(settings, Records([discs]))
-    slices = _calibration_slices(study)
+    slices, of_chests = _calibration_slices(study), _of_chests(study, stored, patients)
     has_sizes = "pixel_mm" in slices
-    scope = Scope.of_simulation(settings, slices if has_sizes else _nominal(study), shows_organ=of_chests)
+    scope = Scope.of_simulation(settings, slices if has_sizes else _nominal(study), of_chests)
     # A calibration on pairs has a table without sizes, and has not kept its sinograms.
     if rays or (len(slices) and not has_sizes):
-        return replace(scope, measured=True, rays=rays, snr_db=None, photons=None)
-    return replace(scope, generated=scope.generated or study.calibrated_on_phantoms)
+        return replace(scope, measured=True, rays=rays, snr_db=None, photons=None, assumed_field=True)
+    scope = replace(scope, generated=scope.generated or study.calibrated_on_phantoms)
+    if has_sizes:
+        return scope
+    # Chests and phantoms have about the nominal field. Of anything else it is not known.
+    return (
+        replace(scope, assumed_field=True) if of_chests or scope.generated else replace(scope, pixel_mm=None)
+    )
+
+
+def _of_chests(study: StoredStudy, stored: dict[str, Any], patients: int) -> bool:
+    """Go by how many patients had lung in which to insert a nodule, or without nodules by data.domain."""
+    if not (nodules := stored.get(QUANTITIES, {}).get(MEAN)):
+        return study.settings.data.domain == "chest"
+    return nodules["n_units"] >= WITH_ORGAN * patients
 
 
 def _calibration_slices(study: StoredStudy) -> pd.DataFrame:

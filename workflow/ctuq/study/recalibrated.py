@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.domains.choice import domain_of
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.scope import Scope
 from ctuq.io.storage import file_digest, write_json
 from ctuq.io.tables import write_csv, write_table
@@ -74,7 +74,7 @@ def write_site_receipt(
 class Recalibration:
     """`rcps` is the new table, `reviews` each sampler's threshold, and `left_out` the unfit patients.
 
-    `scope` is what the new λ was set on.
+    `scope` is what the new λ was set on, and `domain` has the unit of `rcps`.
     """
 
     rcps: pd.DataFrame
@@ -86,10 +86,11 @@ class Recalibration:
     patient_notes: list[str]
     scan_notices: list[str]
     scope: Scope
+    domain: Domain
 
     def write(self, study: StoredStudy, seen: frozenset[str], folder: Path) -> None:
         """In study.json, what describes the training of `study` stays, and the rest is new."""
-        vocabulary = domain_of(self.settings).vocabulary
+        vocabulary = self.domain.vocabulary
         write_table(self.rcps, folder / "tables" / "rcps", vocabulary)
         write_csv(self.slices, folder / SLICES, vocabulary)
         write_seen(seen, folder)

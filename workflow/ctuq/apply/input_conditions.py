@@ -25,9 +25,10 @@ class InputConditions:
     def __call__(self, item: Item) -> Conditions:
         settings, geometry, place = self._method.study.settings, item.scanner.geometry, item.place
         beam, sinogram = geometry.beam if geometry.has_rays else None, item.measured["sinogram"]
-        pixel_mm = self._inputs.pixel_mm(item) or settings.nominal_pixel_mm
         shows_organ = self._shows_organ(place.patient, place.series)
         if sinograms := self._inputs.sinograms.get(item.file):
+            found = sinograms.found
+            pixel_mm = place.pixel_mm if found.pixel_mm or found.bin_mm or found.field_mm else None
             conditions = Conditions.of_sinogram(sinogram, beam, pixel_mm, shows_organ, self._method.domain)
             return replace(conditions, overhangs=item.frame in sinograms.overhanging)
         snr_db, photons = stated_noise(dict(settings.scan))
@@ -37,7 +38,7 @@ class InputConditions:
             snr_db=snr_db,
             photons=photons,
             size=geometry.size,
-            pixel_mm=pixel_mm,
+            pixel_mm=place.pixel_mm,
             shows_organ=shows_organ,
             generated=is_phantom(place.patient, place.series),
         )
