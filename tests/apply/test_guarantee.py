@@ -27,11 +27,14 @@ def changed(file, target, pixels=None, **header):
     return scan_files.save(target, image)
 
 
+def without_lung(hu):
+    return np.where(CHEST.foreground(CHEST.to_scale(hu)) & (hu < -200), 40, hu).astype(hu.dtype)
+
+
 def gas_for_lung(hu):
-    """An abdomen: tissue in place of the lungs, and a loop of bowel that is 60 mm wide."""
-    body, (rows, columns) = CHEST.foreground(CHEST.to_scale(hu)), np.indices(hu.shape)
-    filled = np.where(body & (hu < -200), 40, hu)
-    return np.where(np.hypot(rows - 30, columns - 36) < 5, -1000, filled).astype(hu.dtype)
+    """An abdomen, with a loop of bowel that is 60 mm wide."""
+    rows, columns = np.indices(hu.shape)
+    return np.where(np.hypot(rows - 30, columns - 36) < 5, -1000, without_lung(hu)).astype(hu.dtype)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +161,7 @@ def without_record(folder):
 
 def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, chest_slice, tmp_path):
     for file in sorted(scans_of("calibration").rglob("*.dcm"))[:12]:
-        changed(file, tmp_path / "scans" / f"{file.parent.name}.dcm", gas_for_lung)
+        changed(file, tmp_path / "scans" / f"{file.parent.name}.dcm", without_lung)
     options = "--data", tmp_path / "scans", "--out", tmp_path / "new", "--method=dps", "--bound=crc"
     ctuq_command("calibrate", study.path, *options)
     new = ctuq.load_study(tmp_path / "new")
@@ -168,6 +171,7 @@ def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, ch
     assert codes(new.reconstruct(tmp_path / "a.dcm")) == [""]
     assert codes(new.reconstruct(chest_slice)) == ["anatomy"]
     (row,) = new.tables["rcps"].query("chosen").itertuples()
+    assert row.procedure == "scaled"
     # Conformal risk control allows a mean loss with (12 × loss + 1) / 13 ≤ 0.1.
     assert max(row.calibration_body_risk, row.calibration_risk) == pytest.approx(0.025, abs=1e-3)
 

@@ -24,7 +24,8 @@ def test_it_finds_the_level_of_white_noise(snr_db):
 def test_counted_photons_give_more_noise_behind_the_object():
     counts = np.random.default_rng(0).poisson(1e4 * np.exp(-5 * DISC))
     noise = estimate_noise(np.log(1e4 / counts))
-    assert noise.floor == pytest.approx(0.01, rel=0.15)
+    # Air has 0.01. Only a quarter of the patches are of air, so their smoothest are less extreme.
+    assert 0.01 < noise.floor < 0.013
     # Half the densest ray leaves a sixth of the photons, and that ray a thirty-fourth.
     assert 0.024 < noise.in_object < 0.058
 

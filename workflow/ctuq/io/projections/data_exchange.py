@@ -21,6 +21,8 @@ BLOCK_READINGS = 2**26
 _SURVEYED_ROWS = 16
 # A smaller change of flux is corrected without a note.
 _NOTED_FLUX = 0.02
+# Air that reads more than this in every view may be an object that covers the detector.
+_DOUBTFUL_FLUX = 0.1
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,8 @@ def _flux_change(air: np.ndarray | None, sinogram: np.ndarray) -> Iterator[str]:
             f"the air beside the object shows {np.exp(-air.max()):.0%} to {np.exp(-air.min()):.0%} of the "
             "flat field's flux, and each view is corrected for that"
         )
+        if air.min() > _DOUBTFUL_FLUX:
+            yield "no view has the full flux; if that air is a wide, even object, all values are too low"
 
 
 def _as_ranges(numbers: np.ndarray, most: int = 12) -> str:
