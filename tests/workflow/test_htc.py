@@ -101,8 +101,10 @@ def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(ben
     site = "--data", bench.folder / "discs", "--out", tmp_path / "site"
     ctuq_command("calibrate", study.path, *site)
     new = tmp_path / "htc2022_02c"
-    write_disc(new, 7, 150, 60)
-    ctuq_command("reconstruct", tmp_path / "site", f"{new}_limited.mat", "--out", tmp_path / "out")
+    write_disc(new, 7, 41, 45)
+    # The new one's arc is not among the calibration's, so both the guarantee and its withdrawal are printed.
+    known = shutil.copy(bench.folder / "discs/htc2022_04a_limited.mat", tmp_path)
+    ctuq_command("reconstruct", tmp_path / "site", f"{new}_limited.mat", known, "--out", tmp_path / "out")
     printed = capsys.readouterr().out.replace(str(tmp_path), "")
     assert "In expectation over the calibration set" in printed.split("Method:")[1]
     assert "corrected by scan.linearisation" in printed

@@ -177,7 +177,7 @@ class Scope:
     def describe(self) -> str:
         """Name the acquisition, as in "simulated scans (72 views ...; ...)"."""
         parts = [self._geometries] if self.rays else []
-        parts += [_noise(self.snr_db, None, self.photons if self.pixel_mm else None), self._fields]
+        parts += [_noise(self.snr_db, self.air_snr_db, self.photons if self.pixel_mm else None), self._fields]
         return f"{'measured sinograms' if self.measured else 'simulated scans'} ({'; '.join(parts)})"
 
     def _other_field(self, one: Conditions) -> Reason | None:
@@ -253,7 +253,9 @@ def _noise(
     snr_db: Sequence[float] | None, air_snr_db: Sequence[float] | None, photons: Sequence[float] | None
 ) -> str:
     parts = [f"an SNR of {_between(snr_db, '.0f')} dB"] if snr_db else []
-    parts += [f"{_between(air_snr_db, '.0f')} dB in air"] if air_snr_db else []
+    if snr_db and air_snr_db:
+        behind, beside = (_between(ends, ".0f") for ends in (snr_db, air_snr_db))
+        parts = [f"an apparent SNR of {behind} dB behind the object and {beside} dB beside it"]
     parts += [f"the noise of {_between(photons, '.2g')} photons a ray"] if photons else []
     return ", ".join(parts) or "a noise level that was not recorded"
 
