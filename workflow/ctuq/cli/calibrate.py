@@ -52,5 +52,5 @@ def calibrate(
             say(f"  No slice can be flagged for review: the threshold {reason}.")
     scope = f"The guarantee now holds for patients like these, {scope_in_words(done.scope)}"
     if done.patient_notes:
-        scope += " It takes each of these patients for a different person, and is void if they are not."
+        scope += " It takes these patients to be different ones, and is void if they are not."
     say("", promise(rcps, domain, [done.scope.size] * 2), scope, RESEARCH_ONLY, "", f"New study: {out}")

@@ -18,8 +18,8 @@ _ARRAY, _SUBJECT, _FOLDER, _FILE = "patient array", "sub-ID", "folder", "file"
 _SOURCES = {
     _ARRAY: "the array `patient` in their files",
     _SUBJECT: "the sub-ID in their files' paths",
-    _FOLDER: "their folders. Each counts as one person, unless its files hold the array `patient`",
-    _FILE: "their files. A person's other file would count again, unless both hold the same `patient` array",
+    _FOLDER: "their folders. If a folder holds several, name them in its files (docs/sinograms.md)",
+    _FILE: "their files. If two files are of one patient, name that one in both (docs/sinograms.md)",
 }
 _BIDS_SUBJECT = re.compile(r"(?:^|/)(sub-[A-Za-z0-9]+)(?=[-_./])")
 
