@@ -57,7 +57,7 @@ function describeSlice(index) {
     Series: slice.series,
     "Maps in": slice.folder,
     Position: known(slice.z, (z) => `${fixed(z, 1)} mm`),
-    Guarantee: slice.void ? `none (${slice.void})` : "applies",
+    Guarantee: slice.void ? `none (${slice.void.split(":")[0]})` : "applies",
     [`Missed in the ${DATA.body}`]: percent(slice.body_miss_rate),
     [`Width in the ${DATA.body}`]: amount(slice.body_width, FINE),
     "Missed, all pixels": percent(slice.miss_rate),
@@ -69,7 +69,7 @@ function describeSlice(index) {
   });
   byId("position").textContent = `Slice ${index + 1} of ${SLICES.length}`;
   const flag = { true: "Flagged for review", false: "Not flagged", null: "" }[slice.flagged];
-  byId("flag").textContent = [slice.void && "No guarantee", flag].filter(Boolean).join(". ");
+  byId("flag").textContent = [slice.void ? "No guarantee" : "Guarantee applies", flag].filter(Boolean).join(". ");
   byId("flag").classList.toggle("raised", Boolean(slice.flagged || slice.void));
   document.body.classList.toggle("is-flagged", slice.flagged === true);
   byId("why").hidden = !slice.flagged;
