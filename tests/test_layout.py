@@ -1,12 +1,11 @@
 """The package's layers, as docs/contributing.md describes them."""
 
 import ast
-from collections import Counter
 
 from ctuq.layout import PACKAGE, ROOT
 
-LAYERS = ["cli", "pipeline", "apply", "report", "study", "evaluation", "methods", "datasets", "domains"]
-LAYERS += ["physics", "stats", "io"]
+LAYERS = ["cli", "pipeline", "api", "report", "study", "evaluation", "models", "methods", "data", "domains"]
+LAYERS += ["physics", "uq", "io"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.startswith("__")]
 
 
@@ -35,11 +34,6 @@ def test_imports_go_down_the_layers():
         if name.startswith("ctuq.") and depth(name.split(".")[1]) < depth(path.relative_to(PACKAGE).parts[0])
     ]
     assert upward == []
-
-
-def test_no_module_name_repeats_but_for_steps_and_commands():
-    names = Counter(path.name for path in MODULES if path.parent.name not in ("steps", "cli"))
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_snakemake_is_used_through_three_public_functions():

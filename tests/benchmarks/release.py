@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.datasets.phantoms import write_phantoms
+from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
 from ctuq.layout import ROOT
 from tests.benchmarks.comparison import Comparison, timed

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from ctuq.evaluation.predict import Predictor
 from ctuq.methods.sampler import Latents
 from ctuq.methods.training.batches import collate
+from ctuq.models.predictor import Predictor
 from ctuq.seeds import derive_seed
-from ctuq.stats.quantiles import order_statistics
+from ctuq.uq.quantiles import order_statistics
 from tests.benchmarks.comparison import Comparison, timed
 from tests.methods.small import model_of, slices
 from tests.physics.scenes import scanner

@@ -7,9 +7,9 @@ from scipy import ndimage
 
 import ctuq
 from ctuq.domains.chest.units import HU_PER_UNIT
-from ctuq.evaluation.toolbox import toolbox_metrics
+from ctuq.evaluation.quality.toolbox import toolbox_metrics
 from tests.benchmarks.comparison import Comparison, timed
-from tests.stats.peers import skimage_ssim
+from tests.uq.peers import skimage_ssim
 
 SIZE = 256
 EPSILON, DELTA = 0.1, 0.05

@@ -8,7 +8,7 @@ import pytest
 import ctuq
 from ctuq.cli import inspect
 from ctuq.cli.main import main
-from tests.apply.scenes import python, refusal
+from tests.api.scenes import python, refusal
 from tests.conftest import SOURCES
 from tests.scoring.posterior import gaussian_set
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctuq.datasets import luna16
+from ctuq.data.download import luna16
 from ctuq.domains.chest.phantom_anatomy import HALF_LENGTH_MM, draw_chest, draw_slice
 
 FAULTS = ("drop", "ignore_range", "wrong_range", "429", "503", "html", "wrong_bytes", "wrong_size")

@@ -9,10 +9,10 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.slices import read_slices
+from ctuq.data.index.locate import index_paths
+from ctuq.data.scans.frames import Slice
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
-from ctuq.io.scans.frames import Slice
 
 NAME, BIRTH_DATE = "Quixote^Dulcinea", "19470613"
 MARKER_HU = 2500

@@ -4,10 +4,10 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from pydicom.fileset import FileSet
 
-from ctuq.datasets.locate import index_paths
+from ctuq.data.index.locate import index_paths
+from ctuq.data.scans.dicom import reader as dicom
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
-from ctuq.io.scans import dicom
 from tests.data.scan_files import body, dataset, load, save, statuses
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pydicom
 import pytest
 
-from ctuq.datasets.phantoms import write_phantoms
+from ctuq.data.phantoms import write_phantoms
+from ctuq.data.scans.frames import Slice, SourceImage
+from ctuq.data.scans.writers import dicom_writer
 from ctuq.domains.chest.chest import CHEST
-from ctuq.io.scans.frames import Slice, SourceImage
-from ctuq.io.scans.writers import dicom_writer
 
 PLACE = Slice(np.zeros((8, 8)), 2 / 3, np.array([-1e3 / 3, 1e-7, 12345.678]), np.eye(3)[:2], "P", "S")
 CLASSIC = SourceImage("1.2.840.3", pydicom.uid.CTImageStorage, "1.2.840.4", None)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydicom import Dataset, uid
 
-from ctuq.datasets.locate import index_paths
+from ctuq.data.index.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
 from tests.data.scan_files import body, dataset, save, statuses
 from tests.data.test_dicom import assert_reads_as

@@ -7,14 +7,13 @@ import pytest
 import requests
 from filelock import FileLock
 
-from ctuq.datasets import luna16
-from ctuq.datasets.folders import list_files
-from ctuq.datasets.locate import index_paths
+from ctuq.data.download import cache as download_module
+from ctuq.data.download import luna16, transfer
+from ctuq.data.download.cache import download
+from ctuq.data.index.folders import list_files
+from ctuq.data.index.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.io import download as download_module
-from ctuq.io import transfer
-from ctuq.io.download import download
 from tests.data.luna_server import serve, write_archives
 
 FIRST = "subset0.zip"

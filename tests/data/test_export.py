@@ -8,11 +8,11 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from ctuq.apply.series import SeriesFiles
+from ctuq.api.map_files import SeriesFiles
+from ctuq.data.scans.frames import Slice
+from ctuq.data.scans.writers import dicom_writer, nifti_writer
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
-from ctuq.io.scans.frames import Slice
-from ctuq.io.scans.writers import dicom_writer, nifti_writer
 from tests.data.scan_files import BIRTH_DATE, NAME, POSES, body, dataset, load, save, save_volume, volume
 
 WRITERS = {

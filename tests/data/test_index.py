@@ -4,10 +4,10 @@ import shutil
 import pandas as pd
 import pytest
 
-from ctuq.datasets.folders import fingerprint, list_files, shard_files
-from ctuq.datasets.index import index_files, merge_indexes
-from ctuq.datasets.index_table import read_index
-from ctuq.datasets.locate import index_paths
+from ctuq.data.index.folders import fingerprint, list_files, shard_files
+from ctuq.data.index.indexing import index_files, merge_indexes
+from ctuq.data.index.locate import index_paths
+from ctuq.data.index.table import read_index
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.io.tables import write_csv
@@ -93,7 +93,7 @@ def test_a_missing_or_empty_folder_is_named(tmp_path):
 
 
 def test_a_long_first_read_is_announced_once(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("ctuq.datasets.folders._LONG_READ_BYTES", 10)
+    monkeypatch.setattr("ctuq.data.index.folders._LONG_READ_BYTES", 10)
     (tmp_path / "scan.raw").write_bytes(bytes(11))
     for _ in range(2):
         fingerprint(tmp_path, ["scan.raw"], tmp_path / ".cache.json")

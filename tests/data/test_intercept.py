@@ -6,10 +6,10 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.reading import standard_frame
+from ctuq.data.index.locate import index_paths
+from ctuq.data.scans.frames import Frame
+from ctuq.data.scans.reading import standard_frame
 from ctuq.domains.chest.chest import CHEST
-from ctuq.io.scans.frames import Frame
 from ctuq.io.unusable import Unusable
 from tests.data.scan_files import save_volume
 

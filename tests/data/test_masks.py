@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from ctuq.io.scans.frames import Slice
-from ctuq.io.scans.masks import MaskVolume, checked_labels, connected_parts
+from ctuq.data.masks.volume import MaskVolume, checked_labels, connected_parts
+from ctuq.data.scans.frames import Slice
 from ctuq.io.unusable import Unusable
 
 ORIGIN = (-40.0, 25.0, -100.0)

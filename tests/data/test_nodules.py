@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from ctuq.datasets.annotations import Annotation, find_annotations, read_annotations
-from ctuq.datasets.index import index_files, merge_indexes
-from ctuq.datasets.locate import find_files
-from ctuq.datasets.nodule_slices import annotated_slices, measure_annotated, with_nodules
+from ctuq.data.annotations import Annotation, find_annotations, read_annotations
+from ctuq.data.index.indexing import index_files, merge_indexes
+from ctuq.data.index.locate import find_files
+from ctuq.data.nodule_slices import annotated_slices, measure_annotated, with_nodules
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.physics.measure import project, simulate

@@ -9,10 +9,10 @@ import pytest
 import SimpleITK as sitk
 
 from ctuq.cli.inspect import inspect
-from ctuq.datasets.folders import list_files, shard_files
-from ctuq.datasets.index import index_files, merge_indexes
-from ctuq.datasets.index_table import read_index
-from ctuq.datasets.locate import index_paths
+from ctuq.data.index.folders import list_files, shard_files
+from ctuq.data.index.indexing import index_files, merge_indexes
+from ctuq.data.index.locate import index_paths
+from ctuq.data.index.table import read_index
 from ctuq.domains.chest.chest import CHEST
 from ctuq.io.tables import write_csv
 from ctuq.layout import SPLITS

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from ctuq.datasets.person_folders import ScanFile, person_folders
+from ctuq.data.patients.folders import ScanFile, person_folders
 
 
 def one_each(*paths):

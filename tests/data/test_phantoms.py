@@ -3,8 +3,8 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.phantoms import write_phantoms
+from ctuq.data.index.locate import index_paths
+from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.canvas import Canvas
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu

@@ -3,8 +3,8 @@ import pandas as pd
 import pydicom
 import pytest
 
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.splits import choose_slices
+from ctuq.data.index.locate import index_paths
+from ctuq.data.patients.splits import choose_slices
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import load

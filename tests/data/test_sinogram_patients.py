@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ctuq.datasets.sinogram_patients import tell_patients
+from ctuq.data.patients.of_sinograms import tell_patients
 
 CASES = {
     "files side by side": ("/data", {"a.npz": None, "b.npz": None}, ["a.npz", "b.npz"]),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from skimage.transform import resize
 
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.slices import read_slices
+from ctuq.data.index.locate import index_paths
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from tests.data.scan_files import body, dataset, load, save

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctuq.datasets import luna16
-from ctuq.datasets.splits import choose_slices, left_out_patients
-from ctuq.datasets.splits_file import read_splits
+from ctuq.data.download import luna16
+from ctuq.data.patients.splits import choose_slices, left_out_patients
+from ctuq.data.patients.splits_file import read_splits
 from ctuq.errors import InputError
 from ctuq.io.tables import write_csv
 

@@ -13,12 +13,12 @@ import SimpleITK as sitk
 from nibabel.openers import Opener
 
 from ctuq.cli.inspect import inspect
-from ctuq.datasets.folders import fingerprint, shard_files
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.reading import open_scan
+from ctuq.data.index.folders import fingerprint, shard_files
+from ctuq.data.index.locate import index_paths
+from ctuq.data.scans.reading import open_scan
+from ctuq.data.scans.writers import nifti_writer
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
-from ctuq.io.scans.writers import nifti_writer
 from tests.data.scan_files import POSES, load, pack, statuses, volume
 
 HU = sitk.GetArrayFromImage(volume())

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from ctuq.apply.series import SeriesFiles
-from ctuq.datasets import luna16
-from ctuq.datasets.locate import index_paths
+from ctuq.api.map_files import SeriesFiles
+from ctuq.data.download import luna16
+from ctuq.data.index.locate import index_paths
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import POSES, load, pack, save_volume, statuses, volume

@@ -9,8 +9,8 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 
+from ctuq.data.scans import zips
 from ctuq.domains.chest.units import to_hu
-from ctuq.io.scans import zips
 from tests.data.scan_files import body, dataset, load, save, save_volume, statuses, volume
 
 

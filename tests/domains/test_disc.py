@@ -8,15 +8,15 @@ import pandas as pd
 import pydicom
 import pytest
 
-from ctuq.apply.series import SeriesFiles
-from ctuq.datasets.index_table import read_index
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.phantoms import write_phantoms
-from ctuq.datasets.slices import read_slices
+from ctuq.api.map_files import SeriesFiles
+from ctuq.data.index.locate import index_paths
+from ctuq.data.index.table import read_index
+from ctuq.data.phantoms import write_phantoms
+from ctuq.data.scans.frames import Slice
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Phantom
 from ctuq.errors import InputError
-from ctuq.io.scans.frames import Slice
 from ctuq.io.tables import write_csv
 from ctuq.study.settings.resolve import resolve
 

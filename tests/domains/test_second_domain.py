@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.phantoms import write_phantoms
-from ctuq.datasets.slices import read_slices
+from ctuq.data.index.locate import index_paths
+from ctuq.data.phantoms import write_phantoms
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.domain import Domain, Phantom, Window
 from tests.data.scan_files import dataset, save

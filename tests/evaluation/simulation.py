@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ctuq.evaluation.reduce import SliceReducer
+from ctuq.models.reduce import SliceReducer
 
 EPS = 1e-4
 AIR, LUNG, SOFT_TISSUE, BONE = 0.05, 0.08, 0.26, 0.45

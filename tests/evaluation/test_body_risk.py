@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.intervals import apply_fit, assess, calibrate, chosen_fit
+from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 from ctuq.study.settings.resolve import resolve
 from tests.evaluation.simulation import AIR, SOFT_TISSUE, gaussian_record
 

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.maps import map_statistics
-from ctuq.evaluation.reduce import SliceReducer
-from ctuq.evaluation.shifts import auroc
+from ctuq.evaluation.coverage.shifts import auroc
+from ctuq.evaluation.quality.maps import map_statistics
+from ctuq.models.reduce import SliceReducer
 from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.statements import CLAIMS, judge
 from ctuq.report.claims.verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most, every, in_words
-from ctuq.stats.jackknife import Estimate, auroc_interval, interval, range_interval, replicate_means
+from ctuq.uq.jackknife import Estimate, auroc_interval, interval, range_interval, replicate_means
 
 COUNT = 30
 PATIENTS = [f"p{k:02d}" for k in range(COUNT)]

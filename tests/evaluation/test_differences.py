@@ -6,9 +6,9 @@ import pytest
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.differences import differences
-from ctuq.evaluation.scores import score
-from ctuq.stats.jackknife import interval, replicate_means
+from ctuq.evaluation.quality.differences import differences
+from ctuq.evaluation.quality.scores import score
+from ctuq.uq.jackknife import interval, replicate_means
 from tests.evaluation.simulation import EPS, draw_slice, reduced
 
 

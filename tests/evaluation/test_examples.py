@@ -4,7 +4,7 @@ import pytest
 from ctuq import decompose
 from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.examples import collect_examples, example_slices
-from ctuq.evaluation.reduce import SliceReducer
+from ctuq.models.reduce import SliceReducer
 
 
 @pytest.mark.parametrize(

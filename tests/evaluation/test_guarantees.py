@@ -8,8 +8,8 @@ from scipy.special import ndtr
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.intervals import apply_fit, calibrate, chosen_fit
-from ctuq.evaluation.procedures import PROCEDURES
+from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit
+from ctuq.models.calibration.procedures import PROCEDURES
 from tests.evaluation.simulation import BONE, LUNG, SOFT_TISSUE, anatomy, gaussian_record
 
 EPSILON, DELTA, DRAWS = 0.3, 0.2, 30

@@ -5,12 +5,12 @@ import pytest
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation import fitting
-from ctuq.evaluation.intervals import apply_fit, assess, calibrate, chosen_fit
-from ctuq.evaluation.procedures import PROCEDURES
-from ctuq.stats.bounds import shuffled, upper_bounds
-from ctuq.stats.rcps import calibrate_rcps
-from ctuq.stats.stretch import missed
+from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
+from ctuq.models.calibration import fitting
+from ctuq.models.calibration.procedures import PROCEDURES
+from ctuq.uq.bounds import shuffled, upper_bounds
+from ctuq.uq.rcps import calibrate_rcps
+from ctuq.uq.stretch import missed
 from tests.evaluation.simulation import AIR, BONE, LUNG, anatomy, gaussian_record
 
 IMAGE = anatomy(16)

@@ -5,13 +5,13 @@ import pytest
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
-from ctuq.evaluation.nodule_draws import count_invented, observe
-from ctuq.evaluation.nodules import nodule_table
-from ctuq.evaluation.procedures import RAW_QUANTILES
-from ctuq.evaluation.promise import promise
-from ctuq.evaluation.quantities import calibrate_quantities, holds
-from ctuq.evaluation.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_organ, measure_regions
+from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
+from ctuq.evaluation.nodules.draws import count_invented, observe
+from ctuq.evaluation.nodules.tables import nodule_table
+from ctuq.models.calibration.guarantee import promise
+from ctuq.models.calibration.procedures import RAW_QUANTILES
+from ctuq.models.calibration.quantities import calibrate_quantities, holds
+from ctuq.models.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_organ, measure_regions
 from tests.evaluation.simulation import LUNG, anatomy, gaussian_record, reduced
 
 SIZE, CENTRE = 64, (23.3, 30.6)

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.predict import Predictor
-from ctuq.evaluation.scores import score
+from ctuq.evaluation.quality.scores import score
 from ctuq.methods.building import load_trained, save
+from ctuq.models.predictor import Predictor
 from tests.methods.small import CPU, METHODS, method_settings, model_of, slices, trained
 from tests.physics.scenes import scanner
 

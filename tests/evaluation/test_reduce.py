@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from ctuq.errors import InputError
-from ctuq.evaluation.reduce import SliceReducer
+from ctuq.models.reduce import SliceReducer
 from tests.evaluation.simulation import EPS, draw_slice, reduced
-from tests.stats.peers import skimage_ssim
+from tests.uq.peers import skimage_ssim
 
 
 @pytest.mark.parametrize("chunk", [1, 3, 11])

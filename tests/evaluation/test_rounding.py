@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.differences import differences
-from ctuq.evaluation.scores import score
-from ctuq.evaluation.shifts import assess_shifts, auroc
+from ctuq.evaluation.coverage.shifts import assess_shifts, auroc
+from ctuq.evaluation.quality.differences import differences
+from ctuq.evaluation.quality.scores import score
 from ctuq.io.tables import read_table, stack, write_csv
 from ctuq.report.claims.verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most
-from ctuq.stats.jackknife import Estimate
+from ctuq.uq.jackknife import Estimate
 from tests.evaluation.simulation import EPS, draw_slice, reduced
 from tests.evaluation.test_claims import LEANS, judged, tables_for
 

@@ -3,10 +3,10 @@ import pytest
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.scores import score
-from ctuq.stats.calibration import calibration_metrics
+from ctuq.evaluation.quality.scores import score
+from ctuq.uq.calibration import calibration_metrics
 from tests.evaluation.simulation import AIR, EPS, anatomy, draw_slice, reduced
-from tests.stats.peers import skimage_ssim
+from tests.uq.peers import skimage_ssim
 
 PATIENTS = ["a", "a", "b"]
 

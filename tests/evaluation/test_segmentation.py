@@ -6,7 +6,7 @@ from skimage.filters import threshold_otsu
 from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from ctuq.domains.disc.disc import DISC
-from ctuq.evaluation.segmentation import ideal_object, matthews, segment, segmentation_scores
+from ctuq.evaluation.quality.segmentation import ideal_object, matthews, segment, segmentation_scores
 from tests.physics.scenes import radii
 
 OUTLINE = radii(96) < 40

@@ -6,7 +6,7 @@ from scipy.stats import mannwhitneyu
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.shifts import assess_shifts, auroc, review_threshold, shift_peak
+from ctuq.evaluation.coverage.shifts import assess_shifts, auroc, review_threshold, shift_peak
 from tests.evaluation.simulation import AIR, anatomy, gaussian_record
 
 IMAGE = anatomy(64)

@@ -5,7 +5,7 @@ import pytest
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation import toolbox
+from ctuq.evaluation.quality import toolbox
 
 
 def overconfident(slices=4):

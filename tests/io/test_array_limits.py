@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from ctuq.apply.scoring.reduction import check_memory
-from ctuq.apply.scoring.samples import SampleSet
-from tests.apply.scenes import measured, refusal
+from ctuq.api.scoring.reduction import check_memory
+from ctuq.api.scoring.samples import SampleSet
+from tests.api.scenes import measured, refusal
 from tests.io.claims import header, save_members, zeros
 from tests.scoring.posterior import gaussian_set, score
 

@@ -15,7 +15,7 @@ import torch
 from ctuq.io.full_disk import DiskFull, reported_in, writing_to
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import atomic, temporary_folder
-from tests.apply.scenes import refusal
+from tests.api.scenes import refusal
 from tests.conftest import SOURCES
 
 FULL = Path("/dev/full")

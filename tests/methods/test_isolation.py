@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from ctuq.methods.isolation import PrivateGenerator, TorchDefaults
-from tests.apply.scenes import python
+from tests.api.scenes import python
 from tests.physics.tensor_cores import tensor_cores
 
 

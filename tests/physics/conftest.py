@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from ctuq.datasets.index import index_files
-from ctuq.datasets.slices import read_slices
+from ctuq.data.index.indexing import index_files
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
 
 

@@ -8,8 +8,8 @@ import SimpleITK as sitk
 import torch
 from scipy import ndimage
 
-from ctuq.datasets.index import index_files
-from ctuq.datasets.slices import read_slices
+from ctuq.data.index.indexing import index_files
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.methods.crps.texture import vary_texture

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from ctuq.data.sinograms.checks.geometry import geometry_fault
 from ctuq.io.unusable import Unusable
 from ctuq.physics.centre import find_centre
-from ctuq.physics.geometry_checks import geometry_fault
 from tests.physics.ellipses import beam_of, body, scan
 
 HALF, FULL = np.arange(0, 180, 2.0), np.arange(0, 360, 3.0)

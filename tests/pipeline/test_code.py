@@ -123,6 +123,6 @@ for step in {STEPS}:
 
 def test_inference_does_not_depend_on_the_code_after_it(tmp_path):
     files = digests(tmp_path, PACKAGE / "pipeline" / "steps" / "infer.py")
-    after = ("cli/", "apply/", "report/", "study/settings/", "stats/bounds", "stats/rcps", "io/tables")
+    after = ("cli/", "api/", "report/", "study/settings/", "uq/bounds", "uq/rcps", "io/tables")
     assert [name for name in files if name.removeprefix("ctuq/").startswith(after)] == []
     assert {name.rpartition("/")[0] for name in files if "pipeline" in name} == {"ctuq/pipeline/steps"}

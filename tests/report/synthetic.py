@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.index_table import COLUMNS
-from ctuq.evaluation.reduce import SliceReducer
+from ctuq.data.index.table import COLUMNS
 from ctuq.io.records import record_writer
 from ctuq.io.storage import write_json, write_text
 from ctuq.io.tables import write_csv
+from ctuq.models.reduce import SliceReducer
 from ctuq.pipeline.steps import calibrate, detect, score, summarise, tabulate
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.provenance import describe

@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 import torch
 
-from ctuq.apply.scoring import samples
+from ctuq.api.scoring import samples
 from ctuq.cli.main import main
-from ctuq.evaluation.procedures import PROCEDURES
 from ctuq.io.storage import read_json
 from ctuq.io.tables import read_table
-from ctuq.stats.bounds import BOUNDS
+from ctuq.models.calibration.procedures import PROCEDURES
+from ctuq.uq.bounds import BOUNDS
 from tests.conftest import SOURCES
 from tests.scoring.posterior import contents, gaussian_set, row, score
 

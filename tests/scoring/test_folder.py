@@ -7,7 +7,7 @@ import pytest
 
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import read_json, write_json
-from tests.apply.scenes import python
+from tests.api.scenes import python
 from tests.scoring.posterior import contents, gaussian_set, score
 
 # Kills the process when it is about to move a file to the name that it is given.

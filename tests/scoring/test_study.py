@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import torch
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.intervals import assess, calibrate
+from ctuq.evaluation.coverage.intervals import assess, calibrate
 from ctuq.io.records import Records
 from ctuq.io.tables import read_table, select, stack, write_csv
 from ctuq.layout import model_folder

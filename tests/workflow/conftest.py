@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ctuq.datasets.phantoms import write_phantoms
+from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
 from tests.workflow.bench import TINY, Bench, copy_sources
 

@@ -1,6 +1,6 @@
 """A study whose folder of scans holds a table of real nodules."""
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.io.tables import read_table, select
 
 NODULES = [

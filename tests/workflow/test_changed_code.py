@@ -52,11 +52,11 @@ def test_figure_code_reruns_the_figures_and_the_report(finished, edit):
 
 
 def test_an_edit_of_training_code_or_of_a_reader_costs_no_training(finished, edit):
-    for file in ("methods/dps/wasserstein.py", "methods/training/loop.py", "datasets/slices.py"):
+    for file in ("methods/dps/wasserstein.py", "methods/training/loop.py", "data/scans/slices.py"):
         edit(file)
     run = finished.run("train")
     assert run.jobs == {"extract/0", "simulate/0"}
-    assert "the code in ctuq/datasets/slices.py changed" in run.out
+    assert "the code in ctuq/data/scans/slices.py changed" in run.out
 
 
 def test_a_new_version_reruns_the_training_of_that_method(finished, new_version):
@@ -110,10 +110,10 @@ def test_the_option_brings_a_model_back_after_its_rerun_has_begun(finished, new_
 
 
 def test_accepted_slices_are_read_afresh_once_some_must_be_made_again(finished, edit):
-    edit("datasets/patients.py")
+    edit("data/patients/of_scans.py")
     assert not finished.run("train", "--accept-models").jobs
     said = finished.run("train", "--dry-run", "--set", "data.patients.test=2").out
-    assert re.search(r"Redoing .*index/0.*: the code in ctuq/datasets/patients.py changed", said)
+    assert re.search(r"Redoing .*index/0.*: the code in ctuq/data/patients/of_scans.py changed", said)
 
 
 def test_an_unfinished_training_is_named_before_it_starts_again_and_can_be_accepted(finished, new_version):

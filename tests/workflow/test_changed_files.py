@@ -8,7 +8,7 @@ import sys
 import pandas as pd
 import pydicom
 
-from ctuq.datasets.phantoms import write_phantoms
+from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
 from ctuq.io.storage import file_digest
 from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TRAININGS, contents, copy_sources

@@ -13,17 +13,17 @@ from scipy.io import loadmat
 from sklearn.metrics import matthews_corrcoef
 
 import ctuq
-from ctuq.datasets.challenge import read_disc
-from ctuq.datasets.measured_geometry import Setup
-from ctuq.datasets.pairs import challenge_discs
+from ctuq.data.sinograms.challenge import read_disc
+from ctuq.data.sinograms.field import Setup
+from ctuq.data.sinograms.pairs import challenge_discs
 from ctuq.domains.disc.disc import DISC
 from ctuq.errors import InputError
-from ctuq.evaluation.segmentation import segment
+from ctuq.evaluation.quality.segmentation import segment
 from ctuq.physics.beam import Beam
 from ctuq.pipeline.steps.load import check_one_object
 from ctuq.study.settings.resolve import resolve
-from tests.apply.scenes import ctuq_command, refusal
-from tests.io.measured_files import write_htc
+from tests.api.scenes import ctuq_command, refusal
+from tests.data.measured_files import write_htc
 from tests.physics.peers import astra_sinogram
 from tests.report.test_disc_report import FOREIGN, OF_THE_SOURCES
 from tests.report.test_page import words

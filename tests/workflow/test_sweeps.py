@@ -8,7 +8,7 @@ from ctuq.io.tables import read_table, select
 from ctuq.pipeline.sweeps import sweep as sweeps
 from ctuq.pipeline.sweeps.grid import folder_name, read_grid
 from ctuq.study.settings.resolve import resolve
-from tests.apply.scenes import ctuq_command, refusal
+from tests.api.scenes import ctuq_command, refusal
 from tests.workflow.bench import contents, survivors
 
 

@@ -10,7 +10,7 @@ import pytest
 import ctuq
 from ctuq.cli.main import main
 from ctuq.study.migrations import FORMAT
-from tests.apply.scenes import with_most_lung
+from tests.api.scenes import with_most_lung
 from tests.workflow.bench import Bench, contents, copy_sources
 from tests.workflow.store_study import COMMAND, STORED
 
@@ -120,7 +120,7 @@ def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_c
     for file, old, new in [
         ("presets/smoke.yaml", "learning_rate: 5.0e-3", "learning_rate: 1.0e-3"),
         ("presets/smoke.yaml", "seeds: [0, 1]", "seeds: [0, 1, 2]"),
-        ("ctuq/datasets/phantoms.py", '"phantom", patient', '"another phantom", patient'),
+        ("ctuq/data/phantoms.py", '"phantom", patient', '"another phantom", patient'),
         ("ctuq/methods/registry.py", "version: int = 1", "version: int = 1000"),
     ]:
         path = stored.sources / "workflow" / file

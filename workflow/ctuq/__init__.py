@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ctuq.apply.api import load_study
+    from ctuq.api.study import load_study
     from ctuq.methods.kinds import ImageMethod, IntervalMethod, Untrained
     from ctuq.methods.sampler import Batch, Latents, Measurement, Sampler, Step
-    from ctuq.stats.bounds import upper_bound
-    from ctuq.stats.calibration import calibration_metrics
-    from ctuq.stats.rcps import calibrate_rcps
-    from ctuq.stats.similarity import ssim
-    from ctuq.stats.variance import decompose
+    from ctuq.uq.bounds import upper_bound
+    from ctuq.uq.calibration import calibration_metrics
+    from ctuq.uq.rcps import calibrate_rcps
+    from ctuq.uq.similarity import ssim
+    from ctuq.uq.variance import decompose
 
 __version__ = "0.2.0"
 
@@ -36,12 +36,12 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(["Batch", "Latents", "Measurement", "Sampler", "Step"], "ctuq.methods.sampler"),
     **dict.fromkeys(["ImageMethod", "IntervalMethod", "Untrained"], "ctuq.methods.kinds"),
-    "calibrate_rcps": "ctuq.stats.rcps",
-    "calibration_metrics": "ctuq.stats.calibration",
-    "decompose": "ctuq.stats.variance",
-    "load_study": "ctuq.apply.api",
-    "ssim": "ctuq.stats.similarity",
-    "upper_bound": "ctuq.stats.bounds",
+    "calibrate_rcps": "ctuq.uq.rcps",
+    "calibration_metrics": "ctuq.uq.calibration",
+    "decompose": "ctuq.uq.variance",
+    "load_study": "ctuq.api.study",
+    "ssim": "ctuq.uq.similarity",
+    "upper_bound": "ctuq.uq.bounds",
 }
 
 

@@ -1,6 +1,6 @@
 # From the scans to their measurements.
 
-from ctuq.datasets.luna16 import CATALOGUE
+from ctuq.data.download.luna16 import CATALOGUE
 from ctuq.layout import SCANNER
 
 # A user may edit this table and give it back as the splits file. Then it is theirs.

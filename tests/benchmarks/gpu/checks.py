@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from ctuq.evaluation.predict import HostLatents
 from ctuq.methods.kinds import Untrained
 from ctuq.methods.sampler import Step
 from ctuq.methods.training.batches import Batches, collate
+from ctuq.models.predictor import HostLatents
 from ctuq.physics.consistency import gaussian_update
 from tests.benchmarks.gpu.cases import Case, images, scanners
 

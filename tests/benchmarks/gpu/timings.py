@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from ctuq.evaluation.predict import Predictor
 from ctuq.methods.devices import precision
 from ctuq.methods.kinds import Untrained
 from ctuq.methods.registry import METHODS
 from ctuq.methods.training.batches import Batches, collate
+from ctuq.models.predictor import Predictor
 from tests.benchmarks.comparison import timed
 from tests.benchmarks.gpu.cases import FULL_SIZE, Case
 from tests.benchmarks.gpu.checks import difference, last_step, samples_of

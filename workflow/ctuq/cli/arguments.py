@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ctuq import __version__
-from ctuq.apply.scoring.score_options import ALPHA, KRCPS, Options
+from ctuq.api.scoring.options import ALPHA, KRCPS, Options
 from ctuq.layout import PRESETS, TARGETS
 
 _BOUNDS = ("hoeffding", "hb", "wsr", "crc")

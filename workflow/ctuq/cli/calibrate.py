@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from ctuq.apply.api import load_study
-from ctuq.apply.guarantee import scope_in_words
-from ctuq.apply.notices import RESEARCH_ONLY
-from ctuq.apply.recalibrate import recalibrate
-from ctuq.apply.scoring.score_options import describe_rcps, risk_control_name
+from ctuq.api.calibrate import recalibrate
+from ctuq.api.guarantee import scope_in_words
+from ctuq.api.notices import RESEARCH_ONLY
+from ctuq.api.scoring.options import describe_rcps, risk_control_name
+from ctuq.api.study import load_study
 from ctuq.cli import progress
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.promise import promise
 from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.tables import rounded, select
 from ctuq.methods.devices import tune_convolutions
+from ctuq.models.calibration.guarantee import promise
 
 
 def calibrate(

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.cli.progress import say
-from ctuq.datasets.index import describe_notices
-from ctuq.datasets.index_table import OK, PUBLIC_COLUMNS
-from ctuq.datasets.locate import index_paths
-from ctuq.datasets.patients import FILE_NAME, SUBJECT, describe_patients
+from ctuq.data.index.indexing import describe_notices
+from ctuq.data.index.locate import index_paths
+from ctuq.data.index.table import OK, PUBLIC_COLUMNS
+from ctuq.data.patients.of_scans import FILE_NAME, SUBJECT, describe_patients
+from ctuq.data.sinograms.formats.opening import SUFFIXES
 from ctuq.domains.choice import domain_of
-from ctuq.io.projections.opening import SUFFIXES
 from ctuq.io.tables import csv_bytes, select
 from ctuq.io.text import printable
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctuq.apply import pack as packing
+from ctuq.api import pack as packing
 from ctuq.cli.progress import say
 
 

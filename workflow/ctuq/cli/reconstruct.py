@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ctuq.apply.api import load_study
+from ctuq.api.study import load_study
 from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory

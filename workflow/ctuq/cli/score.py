@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ctuq.apply.scoring.score import score_samples
-from ctuq.apply.scoring.score_options import Options, describe_rcps, risk_control_name
+from ctuq.api.scoring.options import Options, describe_rcps, risk_control_name
+from ctuq.api.scoring.score import score_samples
 from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError

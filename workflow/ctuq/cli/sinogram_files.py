@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.apply.sinograms import open_sinograms
-from ctuq.datasets.index_table import OK
-from ctuq.datasets.measured import OVERHANG_NOTE, MeasuredScan
-from ctuq.datasets.measured_geometry import Setup
-from ctuq.datasets.measured_sampling import along_arc
-from ctuq.io.projections.stated import Projections
+from ctuq.data.index.table import OK
+from ctuq.data.sinograms.averaging import along_arc
+from ctuq.data.sinograms.checked import open_sinograms
+from ctuq.data.sinograms.field import Setup
+from ctuq.data.sinograms.formats.stated import Projections
+from ctuq.data.sinograms.measured import OVERHANG_NOTE, MeasuredScan
 from ctuq.io.unusable import Unusable, as_unusable
 from ctuq.study.settings.resolve import resolve
 

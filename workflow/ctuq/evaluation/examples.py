@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.intervals import apply_fit
-from ctuq.evaluation.predictions import UNCERTAINTIES, Record, Records, std_map
-from ctuq.evaluation.procedures import RAW_QUANTILES
+from ctuq.evaluation.coverage.intervals import apply_fit
+from ctuq.models.calibration.procedures import RAW_QUANTILES
+from ctuq.models.prediction import UNCERTAINTIES, Record, Records, std_map
 
 COUNT = 3
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.differences import metric_interval, metric_replicates
-from ctuq.evaluation.nodules import nodule_rows
-from ctuq.evaluation.predictions import Records, std_map, whole_methods
-from ctuq.evaluation.procedures import IntervalFit
-from ctuq.evaluation.shifts import auroc_by_patient, squared_error_away
-from ctuq.stats.calibration import SUMS, pixel_sums
-from ctuq.stats.jackknife import Estimate, effective_patients, interval, replicate_means
+from ctuq.evaluation.coverage.shifts import auroc_by_patient, squared_error_away
+from ctuq.evaluation.nodules.tables import nodule_rows
+from ctuq.evaluation.quality.differences import metric_interval, metric_replicates
+from ctuq.models.calibration.procedures import IntervalFit
+from ctuq.models.prediction import Records, std_map, whole_methods
+from ctuq.uq.calibration import SUMS, pixel_sums
+from ctuq.uq.jackknife import Estimate, effective_patients, interval, replicate_means
 
 # The columns of the table `leaderboard`. `quality` gives those of Tables 1 and 2 as well.
 RANKED = (

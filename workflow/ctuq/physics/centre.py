@@ -13,8 +13,8 @@ import scipy  # loads scipy.signal, which takes half a second, only once it is u
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from ctuq.io.projections.air import air_levels, noise_of
 from ctuq.io.unusable import Unusable
+from ctuq.physics.air import air_levels, noise_of
 
 # The widest gap between a view and a mirrored view that can be bridged.
 WIDEST_GAP_DEGREES = 10.0

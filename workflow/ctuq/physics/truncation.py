@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctuq.io.projections.air import air_levels, noise_of
+from ctuq.physics.air import air_levels, noise_of
 from ctuq.physics.angles import view_cells
 from ctuq.physics.beam import Beam
 

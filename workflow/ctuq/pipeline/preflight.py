@@ -57,10 +57,10 @@ def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str
 
 def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
     # Here, since these need numpy and pandas, and a run that has nothing to train or calibrate does not.
-    from ctuq.datasets.index_table import read_index
-    from ctuq.datasets.splits_file import read_splits
+    from ctuq.data.index.table import read_index
+    from ctuq.data.patients.splits_file import read_splits
     from ctuq.domains.choice import domain_of
-    from ctuq.stats.needs import shortage
+    from ctuq.uq.needs import shortage
 
     data, chosen = request.settings.data, request.study / "data" / "splits" / "calibration.csv"
     if discs := request.scans.discs:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ctuq.datasets import luna16
-from ctuq.datasets.annotations import find_annotations, read_annotations
-from ctuq.datasets.folders import fingerprint, list_files, shard_files
-from ctuq.datasets.pairs import Disc, challenge_discs
+from ctuq.data.annotations import find_annotations, read_annotations
+from ctuq.data.download import luna16
+from ctuq.data.index.folders import fingerprint, list_files, shard_files
+from ctuq.data.sinograms.pairs import Disc, challenge_discs
 from ctuq.errors import InputError
 from ctuq.io.storage import file_digest
 from ctuq.study.settings.schema import Settings

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import rounded
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.report.exhibits import cell
 from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.names import PROCEDURES

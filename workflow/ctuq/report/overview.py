@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import MISSING, select
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.physics.scan_settings import describe_grid
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
 from ctuq.report.exhibits import cell

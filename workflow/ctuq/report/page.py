@@ -8,9 +8,9 @@ import jinja2
 import pandas as pd
 from PIL import Image
 
-from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, draws_of
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.physics.scan_settings import describe_scan
 from ctuq.report.captions import measured
 from ctuq.report.disc_scores import disc_tables
@@ -23,9 +23,9 @@ from ctuq.report.overview import collapsed, diverged, infeasible, overview, verd
 from ctuq.report.paper_tables import paper_tables
 from ctuq.report.results import Results
 from ctuq.report.verdict import guarantees, lead, ranking
-from ctuq.stats.jackknife import FEWEST_PATIENTS
 from ctuq.study.settings.departures import epoch_reading
 from ctuq.study.settings.layers import flatten
+from ctuq.uq.jackknife import FEWEST_PATIENTS
 
 TEMPLATES = ROOT / "workflow" / "report"
 

@@ -9,11 +9,11 @@ import pandas as pd
 
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.predictions import whole_methods
-from ctuq.evaluation.promise import promise
 from ctuq.io.storage import read_json
 from ctuq.io.tables import read_table, rounded, select
 from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
+from ctuq.models.calibration.guarantee import promise
+from ctuq.models.prediction import whole_methods
 from ctuq.report.figures.catalogue import figure_names
 from ctuq.study.result_files import FACTS, SUMMARY, summary_file, table_file
 from ctuq.study.stored import StoredStudy

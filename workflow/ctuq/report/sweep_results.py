@@ -7,10 +7,10 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.compact_table import CompactTable
 from ctuq.io.storage import write_text
 from ctuq.io.tables import as_stored, rounded, select, write_table
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.report.figures.style import STYLE, save
 from ctuq.report.figures.sweep_plots import sweep_curves
 from ctuq.report.paper_tables import BOLD, INTERVALS, ranked_columns

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.datasets.index_table import read_index
-from ctuq.evaluation.quantities import QUANTITIES
-from ctuq.evaluation.region_measures import MEAN
-from ctuq.evaluation.scope import SCOPE, WITH_ORGAN, Scope
+from ctuq.data.index.table import read_index
 from ctuq.io.records import Records
 from ctuq.layout import MEASURED
+from ctuq.models.calibration.quantities import QUANTITIES
+from ctuq.models.calibration.scope import SCOPE, WITH_ORGAN, Scope
+from ctuq.models.region_measures import MEAN
 from ctuq.study.stored import StoredStudy
 
 # Where such a file has the rays of the measured sinograms that set λ.

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.scope import Scope
 from ctuq.io.storage import file_digest, write_json
 from ctuq.io.tables import write_csv, write_table
 from ctuq.io.text import as_text
 from ctuq.layout import SCANNER, probe_file
+from ctuq.models.calibration.scope import Scope
 from ctuq.study.integrity import site_receipt
 from ctuq.study.provenance import describe
 from ctuq.study.receipts import Receipt, write_receipt

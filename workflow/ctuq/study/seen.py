@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.datasets import luna16
-from ctuq.datasets.index_table import read_index
-from ctuq.datasets.patients import is_generic
+from ctuq.data.download import luna16
+from ctuq.data.index.table import read_index
+from ctuq.data.patients.of_scans import is_generic
+from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX
 from ctuq.errors import InputError
-from ctuq.io.scans.staging import VOLUME_SUFFIX
 from ctuq.io.storage import is_unchanged, read_json, write_json
 from ctuq.io.text import first_few
 from ctuq.study.receipts import read_receipt

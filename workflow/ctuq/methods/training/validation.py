@@ -10,7 +10,7 @@ from ctuq.io.records import Record
 from ctuq.methods.sampler import Latents, Sampler
 from ctuq.methods.training.batches import collate
 from ctuq.physics.scanner import Scanner
-from ctuq.stats.similarity import ssim
+from ctuq.uq.similarity import ssim
 
 _DRAWS = 4
 _SLICES_AT_ONCE = 8

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ctuq.datasets.annotations import read_annotations
-from ctuq.datasets.index_table import OK, read_index
-from ctuq.datasets.nodule_slices import annotated_slices, measure_annotated
+from ctuq.data.annotations import read_annotations
+from ctuq.data.index.table import OK, read_index
+from ctuq.data.nodule_slices import annotated_slices, measure_annotated
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import record_writer
 from ctuq.physics.scanner import Scanner

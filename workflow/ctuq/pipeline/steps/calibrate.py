@@ -4,17 +4,17 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.intervals import assess, calibrate, lesion_risks
-from ctuq.evaluation.leave_one_out import assess_left_out
-from ctuq.evaluation.scope import SCOPE, Scope, mostly_show_organ, pixel_sizes_mm
+from ctuq.evaluation.coverage.intervals import assess, calibrate, lesion_risks
+from ctuq.evaluation.coverage.leave_one_out import assess_left_out
 from ctuq.io.records import Records
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import NODULE_SETS
 from ctuq.methods.registry import CONSTANT_WIDTH
+from ctuq.models.calibration.scope import SCOPE, Scope, mostly_show_organ, pixel_sizes_mm
 from ctuq.pipeline.steps.job import Job
 
 

@@ -1,8 +1,8 @@
 """Have Uncertainty Toolbox check each sampler's Table 2, and recalibrate its variance as a baseline."""
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.toolbox import compare_metrics, recalibrate_variance, sample_pixels
+from ctuq.evaluation.quality.toolbox import compare_metrics, recalibrate_variance, sample_pixels
 from ctuq.io.records import Records
 from ctuq.io.tables import by_method, stack, write_table
 from ctuq.pipeline.steps.job import Job

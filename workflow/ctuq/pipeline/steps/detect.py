@@ -1,13 +1,13 @@
 """How a sampler's uncertainty answers each shift, its threshold for review, and its probe."""
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.intervals import chosen_fit
-from ctuq.evaluation.probe import write_probe
-from ctuq.evaluation.shifts import assess_shifts
+from ctuq.evaluation.coverage.intervals import chosen_fit
+from ctuq.evaluation.coverage.shifts import assess_shifts
 from ctuq.io.records import Records
 from ctuq.io.storage import read_json, write_json
 from ctuq.io.tables import write_csv
+from ctuq.models.probe import write_probe
 from ctuq.pipeline.steps.job import Job
 
 

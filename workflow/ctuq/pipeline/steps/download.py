@@ -7,8 +7,8 @@ import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from ctuq.datasets.luna16 import Archive, archive_url
-from ctuq.io.download import download
+from ctuq.data.download.cache import download
+from ctuq.data.download.luna16 import Archive, archive_url
 from ctuq.io.storage import write_json
 from ctuq.pipeline.steps.job import Job
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ctuq.datasets.index_table import read_index
-from ctuq.datasets.slices import read_slices
+from ctuq.data.index.table import read_index
+from ctuq.data.scans.slices import read_slices
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import record_writer, share
 from ctuq.pipeline.steps.job import Job

@@ -1,6 +1,6 @@
 """Write the phantoms as CT files."""
 
-from ctuq.datasets.phantoms import write_phantoms
+from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.choice import domain_of
 from ctuq.pipeline.steps.job import Job
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ctuq.datasets.folders import list_files, shard_files
-from ctuq.datasets.index import index_files
+from ctuq.data.index.folders import list_files, shard_files
+from ctuq.data.index.indexing import index_files
 from ctuq.domains.choice import domain_of
 from ctuq.io.tables import write_csv
 from ctuq.pipeline.steps.job import Job

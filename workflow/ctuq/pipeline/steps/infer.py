@@ -5,14 +5,14 @@ from functools import partial
 
 import torch
 
-from ctuq.datasets.measured_record import read_measured
+from ctuq.data.sinograms.records import read_measured
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.predict import Predictor, without_samples
 from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.records import Record, Records, record_writer, share
 from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
+from ctuq.models.predictor import Predictor, without_samples
 from ctuq.physics.scanner import Scanner
 from ctuq.pipeline.steps.job import Job
 
@@ -60,8 +60,8 @@ def _observer(name: str, job: Job) -> Callable[..., Record] | None:
     if not (has_nodules or (name in NODULE_SETS and NODULE_SETS["calibration"] in job.outputs)):
         return None
     # Here, since they need scipy, and the other sets only torch and numpy.
-    from ctuq.evaluation.nodule_draws import observe
-    from ctuq.evaluation.region_measures import measure_organ
+    from ctuq.evaluation.nodules.draws import observe
+    from ctuq.models.region_measures import measure_organ
 
     return partial(observe if has_nodules else measure_organ, domain=domain_of(job.settings))
 

@@ -1,6 +1,6 @@
 """Insert nodules into one job's share of the calibration and test slices."""
 
-from ctuq.datasets.nodule_slices import with_nodules
+from ctuq.data.nodule_slices import with_nodules
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records, record_writer
 from ctuq.physics.scanner import Scanner

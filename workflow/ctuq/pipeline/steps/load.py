@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctuq.apply.truth_fit import WORST_MISFIT, TruthFit
-from ctuq.datasets.challenge import MeasuredDisc, read_disc
-from ctuq.datasets.measured_geometry import Setup
-from ctuq.datasets.measured_record import write_measured
-from ctuq.datasets.pairs import Disc
+from ctuq.data.sinograms.challenge import MeasuredDisc, read_disc
+from ctuq.data.sinograms.checks.truth_fit import WORST_MISFIT, TruthFit
+from ctuq.data.sinograms.field import Setup
+from ctuq.data.sinograms.pairs import Disc
+from ctuq.data.sinograms.records import write_measured
 from ctuq.errors import InputError
-from ctuq.evaluation.segmentation import ideal_object, matthews
+from ctuq.evaluation.quality.segmentation import ideal_object, matthews
 from ctuq.io.records import record_writer
 from ctuq.io.tables import write_csv
 from ctuq.physics.measure import with_fbp

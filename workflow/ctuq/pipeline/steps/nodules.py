@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.close_ups import collect_close_ups
-from ctuq.evaluation.intervals import delivered_fit
-from ctuq.evaluation.nodules import invention_table, nodule_table, quantity_table
+from ctuq.evaluation.coverage.intervals import delivered_fit
+from ctuq.evaluation.nodules.close_ups import collect_close_ups
+from ctuq.evaluation.nodules.tables import invention_table, nodule_table, quantity_table
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic, read_json
 from ctuq.io.tables import by_method, stack, write_table

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import pandas as pd
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation import leaderboard
-from ctuq.evaluation.intervals import delivered_fit
+from ctuq.evaluation.coverage.intervals import delivered_fit
 from ctuq.io.records import Records
 from ctuq.io.storage import read_json
 from ctuq.io.tables import by_method, read_table, select, write_csv, write_table

@@ -1,8 +1,8 @@
 """One method's rows of Tables 1 and 2, from its predictions of the test slices."""
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.scores import score
+from ctuq.evaluation.quality.scores import score
 from ctuq.io.records import Records
 from ctuq.io.tables import write_csv
 from ctuq.methods.registry import method_spec

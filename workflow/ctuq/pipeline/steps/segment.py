@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.index_table import read_index
+from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.intervals import assess, calibrate
-from ctuq.evaluation.predictions import std_map
-from ctuq.evaluation.segmentation import ideal_object, segment, segmentation_scores
+from ctuq.evaluation.coverage.intervals import assess, calibrate
+from ctuq.evaluation.quality.segmentation import ideal_object, segment, segmentation_scores
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic
 from ctuq.io.tables import by_method, read_table, select, stack, write_table
+from ctuq.models.prediction import std_map
 from ctuq.pipeline.steps.job import Job
 
 

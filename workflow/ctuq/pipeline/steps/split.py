@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from ctuq.datasets.index import describe_notices, merge_indexes
-from ctuq.datasets.index_table import COLUMNS, OK, read_index
-from ctuq.datasets.patients import describe_patients
-from ctuq.datasets.splits import choose_slices, left_out_patients
+from ctuq.data.index.indexing import describe_notices, merge_indexes
+from ctuq.data.index.table import COLUMNS, OK, read_index
+from ctuq.data.patients.of_scans import describe_patients
+from ctuq.data.patients.splits import choose_slices, left_out_patients
 from ctuq.domains.choice import domain_of
 from ctuq.io.storage import write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import SPLITS
 from ctuq.pipeline.steps.job import Job
-from ctuq.stats.needs import shortage
+from ctuq.uq.needs import shortage
 
 
 def run(job: Job) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.datasets.index_table import OK, read_index
+from ctuq.data.index.table import OK, read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.examples import collect_examples
 from ctuq.io.records import Records

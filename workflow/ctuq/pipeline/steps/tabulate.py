@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from ctuq.domains.choice import domain_of
-from ctuq.evaluation.differences import differences
-from ctuq.evaluation.maps import map_statistics
-from ctuq.evaluation.predictions import ENSEMBLE, whole_methods
+from ctuq.evaluation.quality.differences import differences
+from ctuq.evaluation.quality.maps import map_statistics
 from ctuq.io.records import Records
 from ctuq.io.storage import read_json
 from ctuq.io.tables import by_method, read_table, select, stack, write_csv, write_table
 from ctuq.methods.registry import method_spec
+from ctuq.models.prediction import ENSEMBLE, whole_methods
 from ctuq.pipeline.steps.job import Job
 from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import papers_methods

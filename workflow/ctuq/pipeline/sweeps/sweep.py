@@ -10,9 +10,9 @@ from ctuq.io.output_folder import OutputFolder
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.sweeps.conditions import Condition, announce, run_conditions
 from ctuq.pipeline.sweeps.grid import as_typed, folder_name
-from ctuq.stats.quantiles import order_statistics
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.schema import Settings
+from ctuq.uq.quantiles import order_statistics
 
 _WITH_TABLES = {"all", "tables", "figures", "report"}
 

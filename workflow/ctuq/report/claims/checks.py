@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
-from ctuq.evaluation.shifts import auroc_by_patient
+from ctuq.evaluation.coverage.shifts import auroc_by_patient
 from ctuq.io.tables import rounded, select
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.report.claims.evidence import Evidence, replicates
 from ctuq.report.claims.published import BASELINE
 from ctuq.report.claims.verdicts import UNKNOWN, above, at_least, at_most, every, in_words
-from ctuq.stats.bounds import CONFIDENCE_BOUNDS
-from ctuq.stats.jackknife import (
+from ctuq.uq.bounds import CONFIDENCE_BOUNDS
+from ctuq.uq.jackknife import (
     Estimate,
     difference_interval,
     effective_patients,

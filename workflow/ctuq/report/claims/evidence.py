@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import select
-from ctuq.stats.jackknife import effective_patients, replicate_means
+from ctuq.models.prediction import ENSEMBLE
+from ctuq.uq.jackknife import effective_patients, replicate_means
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from functools import partial
 
 import pandas as pd
 
-from ctuq.evaluation.predictions import ENSEMBLE
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.report.claims import checks, published
 from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import BASELINE, MEMBERS, PAPER, SAMPLER, SLIDES
 from ctuq.report.claims.verdicts import UNKNOWN
-from ctuq.stats.calibration import SCORING_RULES
-from ctuq.stats.jackknife import FEWEST_PATIENTS
+from ctuq.uq.calibration import SCORING_RULES
+from ctuq.uq.jackknife import FEWEST_PATIENTS
 
 COLUMNS = ["method", "claim", "source", "published", "measured", "verdict", "rule", "note", "name"]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from ctuq.io.tables import rounded
-from ctuq.stats.jackknife import ROUNDING, Estimate
+from ctuq.uq.jackknife import ROUNDING, Estimate
 
 HOLDS, FAILS, UNKNOWN = VERDICTS = ("holds", "does not hold", "cannot tell")
 

@@ -8,7 +8,7 @@ from ctuq.report.figures.mosaic import Mosaic, grey, scale_top
 from ctuq.report.figures.names import PROCEDURES
 from ctuq.report.figures.style import BLUE, INK, ORANGE, RED, Sheet
 from ctuq.report.results import Results
-from ctuq.stats.stretch import missed
+from ctuq.uq.stretch import missed
 
 _CALIBRATED, _RAW = "#bfe2f6", "#74b6dc"
 

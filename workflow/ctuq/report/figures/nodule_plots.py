@@ -7,8 +7,8 @@ from ctuq.report.figures.mosaic import Mosaic, grey
 from ctuq.report.figures.names import NODULES
 from ctuq.report.figures.style import ORANGE
 from ctuq.report.results import Results
-from ctuq.stats.stretch import missed
 from ctuq.study.result_files import CLOSE_UPS
+from ctuq.uq.stretch import missed
 
 
 def close_ups(results: Results, sampler: str) -> Figure:

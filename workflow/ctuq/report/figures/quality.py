@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctuq.evaluation.predictions import ENSEMBLE
 from ctuq.io.tables import select
 from ctuq.methods.registry import METHODS
+from ctuq.models.prediction import ENSEMBLE
 from ctuq.report.figures.style import GUIDE, METHOD_COLOURS, Sheet, label_in_unit
 from ctuq.report.results import Results
 

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 
 from ctuq.errors import InputError
 from ctuq.methods.registry import METHODS, draws_of
-from ctuq.stats.quantiles import order_statistics
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.scan_limits import scan_misfit
 from ctuq.study.settings.schema import Plugin, Settings
+from ctuq.uq.quantiles import order_statistics
 
 # The largest value of a setting, or of each number in its list.
 LARGEST = {

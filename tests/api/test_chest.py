@@ -1,0 +1,90 @@
+"""`chest`, the trained study that comes with ctuq, and its model card."""
+
+import re
+import shutil
+import zipfile
+
+import pandas as pd
+import pytest
+import yaml
+
+import ctuq
+from ctuq.errors import InputError
+from ctuq.study.settings.layers import flatten
+from tests.api.scenes import python
+from tests.docs.pages import DOCS
+
+REFERENCE = DOCS.parent / "results" / "reference"
+
+
+@pytest.fixture(scope="module")
+def chest():
+    return ctuq.load_study("chest")
+
+
+@pytest.mark.slow
+def test_it_works_in_any_folder_without_astra_or_snakemake(smoke_study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = (
+        "import sys; sys.modules.update(astra=None, snakemake=None); from ctuq.cli.main import main; main()"
+    )
+    run = python(code, "reconstruct", "chest", smoke_study / "data/phantoms/phantom-0000", "--out", "maps")
+    assert run.returncode == 0, run.stderr
+    assert "With 95% confidence" in run.stdout
+    assert "The calibration is that of the study chest, on 42 patients: chest CT" in run.stdout
+    assert "`ctuq calibrate STUDY" in run.stdout
+    assert "measurement was simulated" in run.stdout
+    assert "3000 HU stands for that or more" in run.stdout
+
+
+def test_a_folder_of_its_name_takes_precedence(chest, smoke_study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "chest").mkdir()
+    with pytest.raises(InputError, match=f"hides the study .* give {re.escape(str(chest.path))}"):
+        ctuq.load_study("chest")
+    shutil.copy(smoke_study / "study.json", "chest")
+    assert ctuq.load_study("chest").path == tmp_path / "chest"
+    with pytest.raises(InputError, match=r"no study\.json\.$"):
+        ctuq.load_study("elsewhere/chest")
+
+
+def test_it_is_small_and_names_no_patient_or_place(chest):
+    assert chest.path.stat().st_size < 15e6
+    slices = pd.read_csv(REFERENCE / "slices.csv")
+    private = {*slices["patient"], *slices["series"], "/tmp/", "/home/", "/work/"}
+    with zipfile.ZipFile(chest.path) as archive:
+        texts = [archive.read(name).decode() for name in archive.namelist() if name.endswith(("json", "csv"))]
+    assert texts
+    assert [word for word in private if any(word in text for text in texts)] == []
+
+
+def test_it_has_the_settings_of_its_recipe(chest):
+    recipe = flatten(yaml.safe_load((REFERENCE / "chest.yaml").read_text()))
+    settings = flatten(chest.settings)
+    assert {key: settings[key] for key in recipe} == recipe
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "form"),
+    [
+        ("SSIM", "ssim_pred", "{:.4f}"),
+        ("pixels missed", "test_risk", "{:.1%}"),
+        ("interval width, HU", "mean_width_hu", "{:.0f}"),
+        ("MACE in the body", "body_mace", "{:.3f}"),
+        ("pixels missed inside nodules", "nodule_miss_rate", "{:.1%}"),
+        ("nodule contrast kept", "nodule_contrast_kept", "{:.0%}"),
+    ],
+)
+def test_the_model_card_gives_its_figures(chest, row, column, form):
+    own = chest.tables["leaderboard"].set_index("method").loc["crps"]
+    value, low, high = (form.format(own[column + end]) for end in ("", "_low", "_high"))
+    assert f"| {row} | {value} | {low} to {high} |" in (DOCS / "chest.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_it_meets_its_targets_on_a_luna16_patient_who_is_not_in_its_training(chest, test_data):
+    files = sorted((test_data / "chest-ct" / "scans" / "LIDC-IDRI-0008").glob("*.dcm"))[2::6]
+    summary = chest.reconstruct(files).summary
+    assert len(summary) == 3
+    assert summary["ssim"].min() >= 0.97
+    assert summary["miss_rate"].max() <= 0.1

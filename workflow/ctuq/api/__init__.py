@@ -1,0 +1,1 @@
+"""What a user calls on their own data: studies, calibration, scoring and packs."""

@@ -1,0 +1,124 @@
+"""`ctuq pack`: a study's networks and calibration, without its images, patient ids and paths."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctuq.api.loaded_method import Method
+from ctuq.api.study import Study
+from ctuq.errors import InputError
+from ctuq.io.storage import atomic, temporary_folder, write_json
+from ctuq.io.tables import write_csv
+from ctuq.layout import SCANNER, probe_file
+from ctuq.methods.registry import FIRST_ESTIMATE
+from ctuq.physics.scanner import without_matrices
+from ctuq.study.migrations import FORMAT
+from ctuq.study.packed import is_pack, write_pack
+from ctuq.study.recalibrated import copy_files, write_site_receipt
+from ctuq.study.seen import read_seen, write_seen
+from ctuq.study.stored import StoredStudy
+
+# Their rows are methods, never patients.
+_TABLES = {
+    "ssim",
+    "calibration",
+    "rcps",
+    "shift",
+    "cost",
+    "nodules",
+    "inventions",
+    "quantities",
+    "leaderboard",
+}
+_PLACES = {
+    "data": ("path", "splits"),
+    "download": ("folder", "base_url", "catalogue"),
+    "nodules": ("annotations",),
+    "cluster": ("account", "cpu_partition", "gpu_partition"),
+}
+_LONGEST_TEXT = 300
+
+
+def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str = "") -> list[str]:
+    """Returns the methods in `out`: by default all that are built in. `calibrated_on` names the patients."""
+    study = StoredStudy.read(path)
+    if out.exists() and (not is_pack(out) or out.resolve() == study.path):
+        raise InputError(f"{out} is in the way, and is not an earlier pack to replace. Give another --out.")
+    if len(calibrated_on := " ".join(calibrated_on.split())) > _LONGEST_TEXT:
+        raise InputError(f"--calibrated-on takes at most {_LONGEST_TEXT} letters.")
+    loaded = [Method(study, name) for name in _chosen(study, methods)]
+    if void := next((method for method in loaded if method.changed), None):
+        raise InputError(
+            f"{void.name} is not the sampler that was calibrated, since {void.changed}. "
+            "Run or calibrate the study again, and pack that."
+        )
+    names = [method.name for method in loaded]
+    with temporary_folder() as folder:
+        description = _description(study, names, calibrated_on)
+        write_json(folder / "study.json", description)
+        write_seen(read_seen(study), folder)
+        with np.load(study.folder / SCANNER) as arrays, atomic(folder / SCANNER) as scanner:
+            np.savez(scanner, allow_pickle=False, **without_matrices(arrays))
+        for method in loaded:
+            _add(method, description["settings"], folder)
+        for title, table in Study(study.path).tables.items():
+            if title in _TABLES:
+                write_csv(table[table["method"].isin(names)], folder / "tables" / f"{title}.csv")
+        with atomic(out) as partial:
+            write_pack(folder, partial)
+            # Its projector is built anew, so it is tried before anyone relies on it.
+            if unlike := [name for name in names if Method(StoredStudy.read(partial), name).changed]:
+                raise InputError(
+                    f"Once packed, {unlike[0]} would give other results. Share the folder instead."
+                )
+    return names
+
+
+def _chosen(study: StoredStudy, methods: Sequence[str]) -> list[str]:
+    plugins = study.settings.plugins
+    wanted = {*map(study.choose, methods)} or {name for name in study.methods if name not in plugins}
+    if own := sorted(wanted & plugins.keys()):
+        raise InputError(
+            f"{own[0]} is a plug-in, and a pack holds no code. Share the study's folder instead."
+        )
+    if wanted.isdisjoint(study.settings.with_intervals):
+        raise InputError(
+            f"A pack needs a built-in method with intervals, and none is among {', '.join(sorted(wanted))}."
+        )
+    return [name for name in study.methods if name in {FIRST_ESTIMATE, *wanted}]
+
+
+def _description(study: StoredStudy, methods: Sequence[str], calibrated_on: str) -> dict[str, Any]:
+    """Made from a list of what may go in, so that nothing private slips through."""
+    settings = study.settings.model_dump(mode="json")
+    for section, keys in _PLACES.items():
+        settings[section] |= dict.fromkeys(keys)
+    settings["comparison"]["ablation"] = False
+    settings["methods"] = {
+        name: own | {"enabled": name in methods}
+        for name, own in settings["methods"].items()
+        if "sampler" not in own
+    }
+    packed = {"calibrated_on": calibrated_on or study.description.get("packed", {}).get("calibrated_on", "")}
+    return {key: study.description[key] for key in ("preset", "commit", "packages", "hardware")} | {
+        "format": FORMAT,
+        "packed": packed | {"phantoms": study.calibrated_on_phantoms},
+        "departures": [],
+        "accepted_models": {},
+        "accepted_data": [],
+        "settings": settings,
+        "preset_settings": settings,
+    }
+
+
+def _add(method: Method, settings: dict[str, Any], folder: Path) -> None:
+    study = method.study
+    copy_files(study, [*study.weights(method.name), *study.calibration_files(method.name)], folder)
+    if method.spec.has_intervals:
+        # In today's format, since a pack lacks the files from which an earlier one is migrated.
+        write_json(folder / study.calibration_files(method.name)[0], method.fitted)
+        # Without its image, which is drawn again.
+        np.savez(folder / probe_file(method.name), probe_maps=method.probe_maps)
+    write_site_receipt(study, method.name, settings, None, folder)

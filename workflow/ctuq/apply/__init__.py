@@ -1,1 +1,0 @@
-"""A finished study, or samples from elsewhere, put to use: reconstruct, calibrate and score."""

@@ -1,0 +1,1 @@
+"""From files and arrays to measured slices, their patients and a study's splits."""

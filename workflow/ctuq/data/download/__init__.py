@@ -1,0 +1,1 @@
+"""LUNA16's catalogue and download."""

@@ -1,0 +1,1 @@
+"""The table of the slices in a folder of scans."""

@@ -1,0 +1,171 @@
+"""The index: a row for each usable slice, and for each skipped file or slice with its reason."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.data.index.acquisitions import SAME_POSITION_MM, separate_acquisitions
+from ctuq.data.index.table import CLUES, NUMBERS, OK, PART_COLUMNS, TYPES
+from ctuq.data.patients.of_scans import (
+    FILE_NAME,
+    FOLDER,
+    PATIENT_ID,
+    SUBJECT,
+    UID,
+    infer_patients,
+    person_digest,
+)
+from ctuq.data.scans.frames import Frame, Scan
+from ctuq.data.scans.reading import open_scan, standard_frame
+from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX, pixel_file
+from ctuq.data.scans.zips import list_members
+from ctuq.domains.domain import Domain
+from ctuq.io.unusable import Unusable, as_unusable
+
+_ORDER = ["patient", "series", "z", "file", "frame"]
+_EMPTY_ROW = {column: "" for column in PART_COLUMNS if column not in NUMBERS} | {"frame": 0}
+_NOTICES_SHOWN = 5
+
+Row = dict[str, Any]
+
+
+def index_files(root: Path, files: Iterable[str], domain: Domain) -> pd.DataFrame:
+    """Decode every slice of `files`. Pass the result through `merge_indexes`, even if it is the only one.
+
+    `z` is the position along the slice normal in mm, rising toward the head. `rows`, `cols`, `mean_hu` and
+    `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
+    """
+    rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file, domain)]
+    return _in_order(pd.DataFrame(rows, columns=PART_COLUMNS).astype(TYPES))
+
+
+def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
+    if not file.lower().endswith(".zip"):
+        return _index_file(root, file, domain)
+    try:
+        with as_unusable():
+            members = list_members(root / file) if (root / file).is_file() else []
+    except Unusable as reason:
+        return [{"file": file, "status": f"skipped: {reason}"}]
+    rows = [row for member in members for row in _index_file(root, f"{file}/{member}", domain)]
+    if all(row["status"].startswith("skipped: not a scan: neither") for row in rows):
+        return [
+            {"file": file, "status": "skipped: not a scan: a zip without DICOM, MetaImage, NIfTI or NRRD"}
+        ]
+    return rows
+
+
+def _index_file(root: Path, file: str, domain: Domain) -> list[Row]:
+    source = {"file": file}
+    with suppress(Unusable), as_unusable():  # if this fails, so does open_scan, which gives the reason
+        source["data_file"] = pixel_file(root, file)
+    try:
+        scan = open_scan(root, file, domain)
+    except Unusable as reason:
+        return [source | {"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"}]
+    source |= {"patient": scan.patient, "series": scan.series, "notice": scan.notice}
+    rows = [source | _index_frame(file, scan, frame, domain) for frame in range(scan.frames)]
+    if any(row["status"] == OK for row in rows):
+        return rows
+    # A mask is one skipped file, not hundreds of skipped slices. Its middle slice gives the reason.
+    return [rows[len(rows) // 2] | {"frame": 0}]
+
+
+def _index_frame(file: str, scan: Scan, number: int, domain: Domain) -> Row:
+    try:
+        with as_unusable():
+            frame = standard_frame(scan.read(number), domain)
+            clues = _clues(file, scan, number, _grid(frame))
+    except Unusable as reason:
+        return {"frame": number, "status": f"skipped: {reason}"}
+    return clues | {
+        "z": round(frame.z, 4) + 0.0,
+        "rows": frame.values.shape[0],
+        "cols": frame.values.shape[1],
+        "pixel_mm": round(float(frame.spacing_mm.max()), 6),
+        "mean_hu": round(float(frame.values.mean(dtype=np.float64)), 4 + domain.decimals),
+        "status": OK,
+        "frame": number,
+        "digest": frame.digest,
+    }
+
+
+def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
+    if scan.clues is None:
+        by_name = scan.patient == VOLUME_SUFFIX.sub("", file)
+        return {"grid": grid, "patient_from": FILE_NAME if by_name else SUBJECT}
+    # With no id at all, a series is the files of one folder that have one grid.
+    folder = posixpath.dirname(file) or "unnamed"
+    header = scan.clues(number)
+    named, acquisition = header["PatientID"], header["acquisition"]
+    series = scan.series or f"{folder}:{grid[:6]}"
+    if not header["SeriesInstanceUID"]:
+        if header["SeriesNumber"]:
+            series += f"/{header['SeriesNumber']}"
+        # Numbers repeat between studies, or are removed too. A description is free text, so it is not kept.
+        acquisition += " " + _digest([folder, grid, header["SeriesDescription"]])
+    return {
+        "grid": grid,
+        "patient": scan.patient or folder,
+        "series": series,
+        "patient_from": PATIENT_ID if named else UID if scan.series else FOLDER,
+        "study_uid": scan.study_uid,
+        "reference_uid": scan.frame_of_reference_uid,
+        "person": "" if named else person_digest(header["PatientName"], header["PatientBirthDate"]),
+        "acquisition": acquisition,
+        "moment": header["moment"],
+    }
+
+
+def _grid(frame: Frame) -> str:
+    """Equal for the slices of one volume: a digest of their shape, spacing, orientation and x and y."""
+    # From one tilted slice to the next, x and y move in some scanners and not in others.
+    corner_mm = frame.origin[:2] * (frame.normal[2] > 0.9999)
+    numbers = np.r_[frame.values.shape, frame.col_step.round(3), frame.row_step.round(3), corner_mm.round()]
+    return _digest((numbers + 0.0).tolist())
+
+
+def _digest(values: list[Any]) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:12]
+
+
+def _in_order(index: pd.DataFrame) -> pd.DataFrame:
+    """Sort, and drop the rows of data files, which are part of their header's scan."""
+    index = index[(index["status"] == OK) | ~index["file"].isin(index["data_file"])]
+    return index.sort_values(_ORDER, ignore_index=True)
+
+
+def merge_indexes(frames: Iterable[pd.DataFrame], domain: Domain) -> pd.DataFrame:
+    """One index in order of patient, series and position. Of slices at one position, the first is kept.
+
+    Patients and series are settled here, where all files are known. `patient_from` says from what.
+    """
+    index = _in_order(pd.concat(list(frames), ignore_index=True))
+    if (ok := index["status"] == OK).any():
+        scans = infer_patients(index[ok], domain.alike_within)
+        # Where ids were joined, skipped files get the new id too.
+        names = dict(zip(index.loc[ok, "patient"], scans["patient"], strict=True))
+        index["patient"] = index["patient"].map(names).fillna(index["patient"])
+        index.loc[ok, "patient_from"] = scans["patient_from"]
+        index.loc[ok, "series"] = separate_acquisitions(scans.sort_values(_ORDER))
+    index = _in_order(index.drop(columns=CLUES))
+    usable = index[index["status"] == OK]
+    repeated = usable.groupby(["patient", "series"])["z"].diff() < SAME_POSITION_MM
+    kept = usable["file"].mask(repeated).ffill()[repeated]
+    index.loc[kept.index, "status"] = "skipped: duplicate: at the same position as " + kept
+    return index
+
+
+def describe_notices(scans: pd.DataFrame) -> list[str]:
+    """What the user should know about the files of these usable rows."""
+    noticed = scans[scans["notice"] != ""].drop_duplicates("file")
+    lines = [f"Check {row.file}: {row.notice}." for row in noticed[:_NOTICES_SHOWN].itertuples()]
+    if len(noticed) > _NOTICES_SHOWN:
+        lines.append(f"Files with such a notice that are not listed: {len(noticed) - _NOTICES_SHOWN:,}.")
+    return lines

@@ -1,0 +1,1 @@
+"""Regions that a user marks, resampled to the reconstruction's grid."""

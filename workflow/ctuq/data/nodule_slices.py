@@ -1,0 +1,97 @@
+"""Measured slices with nodules in them, inserted or annotated.
+
+Beside a measurement, each record holds `pixel_mm`, `labels` (H, W), and `kinds` and `diameters_mm`, whose
+k-th entries are of the label k + 1. A nodule that found no room has no pixel.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ctuq.data.annotations import Annotation
+from ctuq.data.masks.volume import labels_of
+from ctuq.data.scans.frames import Slice
+from ctuq.data.scans.slices import read_slices, resample
+from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX
+from ctuq.domains.domain import Domain, Lesions
+from ctuq.io.records import Record
+from ctuq.layout import ANNOTATED
+from ctuq.physics.measure import project, simulate, with_fbp
+from ctuq.physics.scanner import Scanner
+from ctuq.seeds import derive_seed, slice_identity
+
+# A slice shows a nodule if it passes within half its radius of its centre, or within this distance.
+_NEAR_MM = 1.5
+
+
+def with_nodules(
+    lesions: Lesions,
+    scanner: Scanner,
+    measured: Record,
+    pixel_mm: float,
+    diameters_mm: Sequence[float],
+    seed: int,
+) -> Record:
+    """`measured` as it would be with a nodule of each kind and diameter, and the same draw of the noise."""
+    truth, noisy, finer = measured["truth"], measured["sinogram"], scanner.simulation.oversample
+    nodules = [(kind, diameter_mm) for kind in lesions.kinds for diameter_mm in diameters_mm]
+    rng = np.random.default_rng(derive_seed(seed, "nodules", int(measured["identity"])))
+    added, covers = lesions.draw(truth, pixel_mm, nodules, finer, rng)
+
+    def coarse(image: np.ndarray) -> np.ndarray:
+        return resample(image, np.full(2, (finer - 1) / 2), np.full(2, float(finer)), len(truth))
+
+    before = project(scanner, truth)
+    sinogram = scanner.noise.carry(noisy, before, before + project(scanner, added), rng)
+    views = scanner.measured_views(torch.tensor(noisy)[None])[0, :, None].numpy()
+    changed = with_fbp(scanner, (truth + coarse(added)).clip(0, 1), np.where(views, sinogram, 0))
+    labels = labels_of(np.stack([*map(coarse, covers)]))
+    return changed | {"identity": measured["identity"]} | _described(labels, nodules, pixel_mm)
+
+
+def annotated_slices(index: pd.DataFrame, annotations: Sequence[Annotation]) -> list[tuple[int, Annotation]]:
+    """For each annotation of a series in `index`, the position of the row that passes through it, if any."""
+    rows: dict[str, np.ndarray] = {}
+    for series, own in index.groupby("series").indices.items():
+        # A volume's series is its path, and a table names it with or without its folder and suffix.
+        path = VOLUME_SUFFIX.sub("", str(series))
+        rows |= dict.fromkeys([str(series), path, path.rpartition("/")[2]], np.asarray(own))
+    found, z = [], index["z"].to_numpy()
+    for nodule in (one for one in annotations if one.series in rows):
+        own = rows[nodule.series]
+        nearest = own[np.abs(z[own] - nodule.centre_mm[2]).argmin()]
+        if abs(z[nearest] - nodule.centre_mm[2]) <= max(nodule.diameter_mm / 4, _NEAR_MM):
+            found.append((int(nearest), nodule))
+    return sorted(found)
+
+
+def measure_annotated(
+    root: Path, rows: pd.DataFrame, nodules: Sequence[Annotation], scanner: Scanner, domain: Domain, seed: int
+) -> Iterator[Record]:
+    """A record for each of the index's `rows`, with the one of `nodules` that it passes through."""
+    slices = read_slices(root, rows, scanner.geometry.size, domain, scanner.simulation.oversample)
+    for digest, one, nodule in zip(rows["digest"], slices, nodules, strict=True):
+        measured = simulate(scanner, one.image, slice_identity(digest), seed, one.fine)
+        labels = _cross_section(one, nodule).astype(np.uint16)
+        yield measured | _described(labels, [(ANNOTATED, nodule.diameter_mm)], one.pixel_mm)
+
+
+def _cross_section(one: Slice, nodule: Annotation) -> np.ndarray:
+    """The pixels within the nodule's ball, and the one nearest to its centre if that is in the image."""
+    offset = np.array(nodule.centre_mm) - one.origin
+    column, row = one.direction @ offset / one.pixel_mm
+    squared = ((nodule.diameter_mm / 2) ** 2 - (np.cross(*one.direction) @ offset) ** 2) / one.pixel_mm**2
+    rows, columns = np.indices(one.image.shape)
+    nearest = (rows == round(row)) & (columns == round(column))
+    return nearest | ((rows - row) ** 2 + (columns - column) ** 2 <= squared)
+
+
+def _described(
+    labels: np.ndarray, nodules: Sequence[tuple[str, float]], pixel_mm: float
+) -> dict[str, np.ndarray]:
+    kinds, diameters_mm = zip(*nodules, strict=True)
+    facts = {"kinds": np.array(kinds), "diameters_mm": np.array(diameters_mm, float)}
+    return {"labels": labels, "pixel_mm": np.asarray(pixel_mm), **facts}

@@ -1,0 +1,1 @@
+"""Which files are one patient, and which patients go to which split."""

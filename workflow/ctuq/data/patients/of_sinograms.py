@@ -1,0 +1,81 @@
+"""Which slices of files of sinograms are one patient's.
+
+The guarantee counts patients, so as for scans (patients.py) the rules only ever join what the files name.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from ctuq.data.patients.folders import ScanFile, person_folders
+
+# What a patient is known by, from the best evidence to the least, and that in words.
+_ARRAY, _SUBJECT, _FOLDER, _FILE = "patient array", "sub-ID", "folder", "file"
+_SOURCES = {
+    _ARRAY: "the array `patient` in their files",
+    _SUBJECT: "the sub-ID in their files' paths",
+    _FOLDER: "their folders. If a folder holds several, name them in its files (docs/sinograms.md)",
+    _FILE: "their files. If two files are of one patient, name that one in both (docs/sinograms.md)",
+}
+_BIDS_SUBJECT = re.compile(r"(?:^|/)(sub-[A-Za-z0-9]+)(?=[-_./])")
+
+
+class Patient(NamedTuple):
+    name: str
+    known_by: str
+
+
+def tell_patients(
+    root: Path, stated: Mapping[str, Mapping[int, str | None]]
+) -> dict[str, dict[int, Patient]]:
+    """Return the patient of each slice. `stated` has what each file under `root` calls those, if anything."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to load, and scans do without
+
+    people, folders = DisjointSet(), _folders(stated)
+    # Above the files that were given, a name such as sub-sampled is no subject.
+    above = [name for name in _BIDS_SUBJECT.findall(f"{root.as_posix()}/") if re.search(r"\d", name)]
+    clues = {}
+    for file, names in stated.items():
+        for name in set(names.values()):
+            subjects = _BIDS_SUBJECT.findall(file) or ([] if name else above)
+            own = [Patient(name, _ARRAY)] if name else []
+            own += [Patient(subject, _SUBJECT) for subject in subjects[-1:]]
+            clues[file, name] = own or [Patient(folders[file], _FILE if folders[file] == file else _FOLDER)]
+    for own in clues.values():
+        for clue in own:
+            people.add(clue.name)
+            people.merge(own[0].name, clue.name)
+    best: dict[str, Patient] = {}
+    for clue in sorted(
+        chain(*clues.values()), key=lambda one: (list(_SOURCES).index(one.known_by), one.name)
+    ):
+        best.setdefault(people[clue.name], clue)
+    return {
+        file: {frame: best[people[clues[file, name][0].name]] for frame, name in names.items()}
+        for file, names in stated.items()
+    }
+
+
+def describe_sinogram_patients(rows: pd.DataFrame) -> list[str]:
+    """Return a sentence for each way in which the `patient` of these rows is `known_by`."""
+    counts = rows.groupby("known_by")["patient"].nunique()
+    return [
+        f"{counts[source]:,} patient{' is' if counts[source] == 1 else 's are'} told apart by {words}."
+        for source, words in _SOURCES.items()
+        if source in counts
+    ]
+
+
+def _folders(files: Collection[str]) -> dict[str, str]:
+    """Return the folder of each file's person, or the file itself if it has none."""
+    # With the suffix of a volume, a file's name is read as a volume's is.
+    volumes = {file: f"{file.rpartition('.')[0] or file}.nii" for file in files}
+    keys = person_folders(
+        [ScanFile(path, "", volume=True) for path in dict.fromkeys(volumes.values())], whole_scans=False
+    )
+    folders = {file: keys[path].lstrip("/") for file, path in volumes.items()}
+    return {file: file if f"{key}.nii" == volumes[file] else key for file, key in folders.items()}

@@ -1,0 +1,61 @@
+"""Generated patients, written as CT files so that they take the same path as real scans."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ctuq.data.scans.dicom.ct_image import PHANTOM_NOTE, ct_image, derive_uid
+from ctuq.domains.domain import Domain
+from ctuq.io.storage import atomic
+from ctuq.seeds import derive_seed
+
+
+def write_phantoms(
+    folder: Path,
+    domain: Domain,
+    *,
+    patients: int,
+    slices: Callable[[int], int],
+    size: int,
+    seed: int,
+    texture: float = 0.0,
+) -> None:
+    """Write `slices(i)` DICOM files for each patient i, as folder/<id>/NNN.dcm. A seed fixes the bytes."""
+    for i in range(patients):
+        _write_patient(folder, domain, f"phantom-{i:04d}", slices(i), size, seed, texture)
+
+
+def is_phantom(patient: str, series: str) -> bool:
+    """Whether these are ids that `write_phantoms` gives."""
+    return bool(re.fullmatch(r"phantom-\d{4,}", patient)) and series.startswith("2.25.")
+
+
+def _write_patient(
+    folder: Path, domain: Domain, patient: str, slices: int, size: int, seed: int, texture: float
+) -> None:
+    rng = np.random.default_rng(derive_seed(seed, "phantom", patient))
+    phantom = domain.draw_phantom(rng, texture) if texture and domain.lesions else domain.draw_phantom(rng)
+    pixel_mm = phantom.field_mm / size
+    corner_mm = -pixel_mm * (size - 1) / 2
+    # With a random start, patients of one slice show every level of the object between them.
+    levels = 2 * (np.arange(slices) + rng.uniform()) / max(slices, 1) - 1
+    for number, z_mm in enumerate(phantom.half_length_mm * levels):
+        image = ct_image(
+            phantom.draw_slice(float(z_mm), size, rng),
+            origin=np.array([corner_mm, corner_mm, z_mm]),
+            direction=np.eye(3)[:2],
+            pixel_mm=pixel_mm,
+            patient=patient,
+            study_uid=derive_uid("study", seed, patient),
+            frame_of_reference_uid=derive_uid("frame of reference", seed, patient),
+            series_uid=derive_uid("series", seed, patient, slices, size),
+            number=number + 1,
+            step=domain.step,
+            unit=domain.unit,
+        )
+        image.PatientPosition = "HFS"
+        image.SeriesDescription = f"{PHANTOM_NOTE} {domain.name} phantom"
+        with atomic(folder / patient / f"{number:03d}.dcm") as partial:
+            image.save_as(partial, enforce_file_format=True)

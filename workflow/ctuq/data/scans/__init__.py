@@ -1,0 +1,1 @@
+"""CT images in files: reading them as slices, and writing maps in their place."""

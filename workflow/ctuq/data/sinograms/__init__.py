@@ -1,0 +1,1 @@
+"""Measured sinograms with their geometry and truth."""

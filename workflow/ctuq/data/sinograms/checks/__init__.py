@@ -1,0 +1,1 @@
+"""Checks that a sinogram fits its geometry, its scale and its truth."""

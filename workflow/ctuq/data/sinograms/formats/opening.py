@@ -1,0 +1,40 @@
+"""Opens a file of sinograms in any of the formats. Whatever is wrong with it raises Unusable."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ctuq.data.sinograms.formats.named_arrays import read_arrays
+from ctuq.data.sinograms.formats.stated import Projections
+from ctuq.io import arrays
+from ctuq.io.arrays import Stack, open_stacks
+from ctuq.io.unusable import Unusable, as_unusable
+
+HTC_SUFFIXES, HDF5_SUFFIXES = (".mat",), (".h5", ".hdf5", ".hdf")
+SUFFIXES = (*arrays.SUFFIXES, *HTC_SUFFIXES, *HDF5_SUFFIXES)
+
+
+def open_projections(path: Path, centre_bin: float | None = None) -> Projections:
+    """The file's ending gives its format. `centre_bin` replaces whatever the file says of the centre."""
+    if (suffix := path.suffix.lower()) not in (*HTC_SUFFIXES, *HDF5_SUFFIXES):
+        return projections_of(open_stacks(path), centre_bin)
+    if not path.is_file():
+        raise Unusable("cannot be read: it is missing, or is a broken link, a pipe or a folder")
+    # Imported here, since numpy's files need neither scipy nor h5py.
+    with as_unusable():
+        if suffix in HTC_SUFFIXES:
+            from ctuq.data.sinograms.formats.htc_mat import read_htc
+
+            return _centred(read_htc(path), centre_bin)
+        from ctuq.data.sinograms.formats.data_exchange import read_data_exchange
+
+        return _centred(read_data_exchange(path), centre_bin)
+
+
+def projections_of(stacks: Mapping[str, Stack], centre_bin: float | None = None) -> Projections:
+    """As `open_projections`, for arrays that are open already."""
+    return _centred(read_arrays(stacks), centre_bin)
+
+
+def _centred(found: Projections, centre_bin: float | None) -> Projections:
+    return found if centre_bin is None else replace(found, centre_bin=centre_bin, find_centre=False)

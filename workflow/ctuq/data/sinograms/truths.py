@@ -1,0 +1,100 @@
+"""The truth of a file's sinograms: its array `truth`, or a second file with images or a full scan."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ctuq.data.scans.frames import MAX_SIDE
+from ctuq.data.scans.slices import resample
+from ctuq.data.sinograms.checks.slices import refuse_if_most, stored_faults
+from ctuq.data.sinograms.field import Setup
+from ctuq.data.sinograms.formats.opening import open_projections
+from ctuq.data.sinograms.formats.stated import Projections
+from ctuq.data.sinograms.measured import MeasuredScan
+from ctuq.io.arrays import Stack
+from ctuq.io.unusable import Unusable, as_unusable
+
+# Resampling can carry a truth a little past the ends of the scale.
+_RANGE = (-0.1, 1.1)
+
+
+class Truth(NamedTuple):
+    """`images` are on the study's grid and scale, but not clipped. `faults` say why some are of no use.
+
+    `reference` is the name of their file, unless that is the sinograms' own.
+    """
+
+    images: Stack
+    faults: dict[int, str]
+    reference: str | None = None
+
+
+def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Truth:
+    """Put it on the study's grid. With `finer`, it may be finer over the same field. Raises Unusable."""
+    size, domain = setup.geometry.size, setup.domain
+    side = truth.shape[-1] if finer and truth.shape and size < truth.shape[-1] <= MAX_SIDE else size
+    if (
+        truth.shape not in [(count, side, side), *[(side, side)] * (count == 1)]
+        or truth.dtype.kind not in "uif"
+    ):
+        raise Unusable(
+            f"wrong shape: truth is {truth.shape} of {truth.dtype}, and must be {count, size, size} of real "
+            f"numbers{', or a finer square grid over the same field' * finer}"
+        )
+    faults = {}
+    for frame, image in enumerate(truth.entries()):
+        if not _RANGE[0] <= image.min() <= image.max() <= _RANGE[1]:
+            faults[frame] = (
+                f"wrong scale: truth runs from {image.min():g} to {image.max():g}, and must be on the "
+                f"[0, 1] scale: ({domain.unit} + {-domain.low:zg}) / {domain.span:g}, clipped"
+            )
+    refuse_if_most(faults, count)
+    if side == size:
+        return Truth(truth, faults)
+    scale = np.full(2, side / size)
+    images = [resample(one.astype("f4"), (scale - 1) / 2, scale, size) for one in truth.entries()]
+    return Truth(Stack.of(np.stack(images)), faults)
+
+
+def read_reference(
+    path: Path, count: int, setup: Setup, field_mm: float | None, widened: int, centre_bin: float | None
+) -> Truth:
+    """Its images, or the FBPs of its full scans. Raises Unusable.
+
+    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Rays`. `centre_bin` is the user's.
+    """
+    try:
+        with as_unusable():
+            found = open_projections(path)
+            if found.states_geometry:
+                found = found if centre_bin is None else open_projections(path, centre_bin)
+                truth = _reconstructed(found, count, setup, field_mm, widened)
+            else:
+                truth = checked_truth(found.sinograms, count, setup, finer=True)
+    except Unusable as reason:
+        raise Unusable(f"bad reference: {path.name}: {reason}") from reason
+    faults = {frame: f"bad reference: {path.name}: {fault}" for frame, fault in truth.faults.items()}
+    return Truth(truth.images, faults, path.name)
+
+
+def _reconstructed(
+    found: Projections, count: int, setup: Setup, field_mm: float | None, widened: int
+) -> Truth:
+    if found.sinograms.count != count:
+        raise Unusable(f"it has {found.sinograms.count} sinograms, and needs one for each of {count}")
+    # A pitch that the file omits follows from its own pixels, or else from those of the sinogram.
+    if field_mm and not found.pixel_mm:
+        found = replace(found, field_mm=field_mm / widened)
+    scan, size = MeasuredScan(found, setup), setup.geometry.size
+    faults = stored_faults(found, scan.rays.beam(size))
+    scan.rays = replace(scan.rays, field_mm=field_mm or scan.rays.field_mm)
+    images = np.zeros((count, size, size), np.float32)
+    for frame, stored in enumerate(found.sinograms.entries()):
+        try:
+            if frame not in faults:
+                images[frame] = scan.reference(stored)
+        except Unusable as reason:
+            faults[frame] = str(reason)
+    return Truth(Stack.of(images), faults)

@@ -1,1 +1,0 @@
-"""From files to a study's slices: the index, the patients and their splits."""

@@ -1,0 +1,1 @@
+"""How often calibrated intervals hold the truth, on test slices and under shifts."""

@@ -1,0 +1,1 @@
+"""Results inside lung nodules, and in regions that a user marks."""

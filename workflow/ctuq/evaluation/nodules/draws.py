@@ -1,0 +1,38 @@
+"""What is kept of the draws of a slice with nodules, while inference still has them."""
+
+import numpy as np
+from scipy import ndimage
+
+from ctuq.domains.domain import Domain
+from ctuq.io.records import Record
+from ctuq.models.region_measures import measure_regions
+
+# Inventions are sought with a disc of this diameter, in so many draws of each member.
+_INVENTED_MM, _DRAWS_SEARCHED = 4.0, 4
+
+
+def observe(record: Record, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
+    """From a record with `samples`: each nodule's measures, the inventions, and two samples to show."""
+    samples, pixel_mm = record["samples"], float(record["pixel_mm"])
+    draws = samples[:, :_DRAWS_SEARCHED].reshape(-1, *record["mean"].shape)
+    counts = count_invented(np.stack([record["mean"], *draws]), record["truth"], pixel_mm, domain)
+    return measure_regions(record, range(1, len(record["kinds"]) + 1), alpha) | {
+        "invented": np.array([counts[0], counts[1:].mean() if len(draws) > 1 else np.nan]),
+        "shown_samples": draws[[0, -1]],
+    }
+
+
+def count_invented(images: np.ndarray, truth: np.ndarray, pixel_mm: float, domain: Domain) -> np.ndarray:
+    """In each of (n, H, W) `images`: the places where a small disc is visibly brighter than a clear truth.
+
+    NaN if the slice does not show the organ.
+    """
+    if not (lesions := domain.lesions) or not (organ := lesions.organ(truth)).any():
+        return np.full(len(images), np.nan)
+    radius = _INVENTED_MM / 2 / pixel_mm
+    offsets = np.arange(-np.ceil(radius), np.ceil(radius) + 1)
+    disc = (radius + 0.5 - np.hypot(offsets, offsets[:, None])).clip(0, 1)
+    disc /= disc.sum()
+    clear = organ & (ndimage.correlate(truth, disc) < domain.to_scale(lesions.clear_below))
+    brighter = ndimage.correlate(images - truth, disc[None]) > lesions.visible_contrast / domain.span
+    return np.array([ndimage.label(one & clear, np.ones((3, 3)))[1] for one in brighter], float)

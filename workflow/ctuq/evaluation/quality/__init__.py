@@ -1,0 +1,1 @@
+"""How close the reconstructions and their variances come to the truth."""

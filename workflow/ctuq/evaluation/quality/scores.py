@@ -1,0 +1,169 @@
+"""Tables 1 and 2 of the paper for one method, from its records of the test slices."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctuq.domains.domain import Domain
+from ctuq.errors import InputError
+from ctuq.models.prediction import ENSEMBLE, Record, Records, check_patients, std_map
+from ctuq.models.reduce import draw_counts
+from ctuq.uq.calibration import LEVELS, METRICS, SUMS, calibration_curves, metrics_from_sums, pixel_sums
+from ctuq.uq.patches import PATCH, patch_means
+from ctuq.uq.similarity import Reference
+
+# A sampler whose spread is below this share of its error ignores its latent. A calibrated one has 1.
+COLLAPSED_BELOW = 0.1
+
+_SSIMS = ["ssim_pred", "ssim_min", "ssim_max", "ssim_avg"]
+_RESIDUALS = ["residual", "sample_residual"]
+_VARIED = ["varied", "count"]
+# Beyond this size, only ensembles of 2ᵏ members and the whole one are scored.
+_EVERY_SIZE_UP_TO = 8
+
+
+def score(
+    records: Records, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
+) -> dict[str, pd.DataFrame]:
+    """The tables `ssim`, `calibration`, `slices`, `curves` and `scaling`, in one pass over the records.
+
+    `members` names the records' members in order, and `eps` is the floor that they were reduced with.
+    A method with one answer gets the one member "", and no rows in `calibration`, `curves` and `scaling`.
+    """
+    check_patients(records, patients, "test")
+    names = [str(member) for member in members]
+    rows: list[dict[str, Any]] = []
+    slice_sums, scaling = [], []
+    totals: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(SUMS)))
+    for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
+        reference = Reference(record["truth"])
+        sampled = "aleatoric" in record
+        metrics = _sampler_metrics(record, reference, names) if sampled else _image_metrics(record, reference)
+        rows += [{"slice": index, "patient": patient, **row} for row in metrics]
+        if sampled:
+            scaling += _scaling_ssims(record, reference)
+            for member, region, sums in _region_sums(record, names, eps, domain):
+                totals[member, region] += sums
+                if region == "all":
+                    slice_sums.append(sums)
+    slices = pd.DataFrame(rows)
+    if slice_sums:
+        slices = slices.join(pd.DataFrame(np.stack(slice_sums), columns=SUMS))
+    by_size = pd.DataFrame(scaling, columns=[*_VARIED, "ssim"]).groupby(_VARIED, as_index=False)
+    return {
+        "ssim": _ssim_table(slices, domain),
+        "calibration": _calibration_table(totals),
+        "slices": slices,
+        "curves": _curves_table(totals),
+        "scaling": by_size.mean(),
+    }
+
+
+def _quality(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.ndarray) -> dict[str, Any]:
+    """One slice's row, from the `ssim` and `mse` of its mean and those of its samples."""
+    return {
+        "member": member,
+        "samples": ssims.size,
+        "ssim_pred": ssim,
+        "ssim_min": float(ssims.min()),
+        "ssim_max": float(ssims.max()),
+        "ssim_avg": float(ssims.mean(dtype=np.float64)),
+        "psnr": -10 * np.log10(mse) if mse > 0 else np.inf,
+        "mse": mse,
+        "sample_mse": float(mses.mean(dtype=np.float64)),
+        **dict.fromkeys(_RESIDUALS, np.nan),
+    }
+
+
+def _residuals(record: Record) -> dict[str, float]:
+    return {name: float(record[name]) for name in _RESIDUALS if name in record}
+
+
+def _image_metrics(record: Record, reference: Reference) -> list[dict[str, Any]]:
+    ssim, mse = reference.compare(record["mean"][None])
+    return [_quality("", ssim[0], mse[0], ssim, mse) | _residuals(record)]
+
+
+def _sampler_metrics(record: Record, reference: Reference, members: list[str]) -> list[dict[str, Any]]:
+    ssims, mses = record["sample_ssim"], record["sample_mse"]
+    if len(ssims) != len(members) or len({*members, ENSEMBLE}) != len(members) + 1:
+        raise InputError(f"The records hold {len(ssims)} members, which need a name each, not {members}.")
+    ssim, mse = reference.compare(np.concatenate([record["member_mean"], record["mean"][None]]))
+    rows = [_quality(name, ssim[k], mse[k], ssims[k], mses[k]) for k, name in enumerate(members)]
+    return [*rows, _quality(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | _residuals(record)]
+
+
+def _region_sums(
+    record: Record, members: list[str], eps: float, domain: Domain
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Member, region and the sums behind Table 2, for one slice."""
+    truth = record["truth"]
+    body = domain.foreground(truth)
+    means = [*record["member_mean"], record["mean"]]
+    stds = [*np.sqrt(record["member_variance"].astype(np.float64) + eps**2), std_map(record, "predictive")]
+    for member, mean, std in zip([*members, ENSEMBLE], means, stds, strict=True):
+        inside, outside = (pixel_sums(mean[at], std[at], truth[at]) for at in (body, ~body))
+        yield member, "all", inside + outside
+        yield member, "body", inside
+    # The floor is noise of each pixel alone, so a mean of 64 pixels has an eighth of it.
+    std = np.sqrt(record["patch_variance"].astype(np.float64) + (eps / PATCH) ** 2)
+    at = patch_means(body) == 1
+    yield ENSEMBLE, "patches", pixel_sums(record["patch_mean"][at], std[at], patch_means(truth)[at])
+
+
+def _scaling_ssims(record: Record, reference: Reference) -> list[tuple[str, int, float]]:
+    """What varies, its count and the SSIM of the mean, for one slice."""
+    means = record["member_mean"]
+    members, draws = record["sample_ssim"].shape
+    by_draws = zip(draw_counts(draws), record["ssim_by_draws"].tolist(), strict=True)
+    rows = [("draws", count, ssim) for count, ssim in by_draws]
+    # Runs of neighbours on a ring use every member equally often, without all 2^members subsets.
+    runs = np.zeros(means.shape)
+    for size in range(1, members + 1):
+        runs += np.roll(means, 1 - size, axis=0)
+        if size <= _EVERY_SIZE_UP_TO or size in draw_counts(members):
+            distinct = runs[:1] if size == members else runs
+            rows.append(("members", size, reference.compare(distinct / size)[0].mean()))
+    return rows
+
+
+def _ssim_table(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
+    columns = [*_SSIMS, "psnr", "mse", "sample_mse", "samples", *_RESIDUALS]
+    means = slices.groupby("member", sort=False)[columns].mean()
+    table = means[[*_SSIMS, "psnr"]].assign(rmse_hu=np.sqrt(means["mse"]) * domain.span)
+    return table.join(_collapse(means)).join(means[_RESIDUALS]).reset_index()
+
+
+def _collapse(means: pd.DataFrame) -> pd.DataFrame:
+    """For a posterior sampler, a sample's squared error is 2P/(P+1) times that of the mean of P samples.
+
+    The ratio's excess over 1 is the samples' variance over the mean's squared error. Its root, as a share
+    of a posterior sampler's, is `spread_skill`.
+    """
+    samples = means["samples"].where(means["samples"] > 1)
+    ratio = (means["sample_mse"] / means["mse"]).where(samples.notna())
+    ideal = 2 * samples / (samples + 1)
+    spread = np.sqrt((ratio - 1).clip(lower=0) / (ideal - 1))
+    collapsed = spread < COLLAPSED_BELOW
+    if ENSEMBLE in collapsed:
+        # Members that differ give the ensemble a spread even if none of them uses its latent.
+        collapsed[ENSEMBLE] = collapsed.drop(ENSEMBLE).all()
+    ratios = {"collapse_ratio": ratio, "collapse_ratio_ideal": ideal}
+    return pd.DataFrame({**ratios, "spread_skill": spread, "collapsed": collapsed})
+
+
+def _calibration_table(totals: dict[tuple[str, str], np.ndarray]) -> pd.DataFrame:
+    rows = [(*key, *map(float, metrics_from_sums(sums).values())) for key, sums in totals.items()]
+    return pd.DataFrame(rows, columns=["member", "region", *METRICS])
+
+
+def _curves_table(totals: dict[tuple[str, str], np.ndarray]) -> pd.DataFrame:
+    rows = [
+        (*key, *point)
+        for key, sums in totals.items()
+        for point in zip(LEVELS, *calibration_curves(sums), strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["member", "region", "expected", "observed", "observed_interval"])

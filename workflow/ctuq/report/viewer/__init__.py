@@ -1,0 +1,1 @@
+"""The offline page that shows reconstructions with their uncertainty."""

@@ -1,0 +1,173 @@
+"""viewer.html: one file that holds the slices, its styles and its script, and asks for nothing else."""
+
+import base64
+import json
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ctuq.data.masks.regions import Part
+from ctuq.domains.domain import Domain
+from ctuq.io.storage import atomic
+from ctuq.io.tables import as_in_code
+from ctuq.models.prediction import UNCERTAINTIES
+from ctuq.report.viewer.labels import PATIENT, SERIES, count_kinds, without_names
+from ctuq.report.viewer.outlines import find_outlines
+
+PAGE = Path(__file__).with_name("page")
+
+# 512 slices of 256 × 256. Beyond this the pictures are thinned, so that a browser can still open the page.
+MOST_PIXELS = 2**25
+# The fewest and the most of a slice's saved draws that the page holds.
+_DRAWS = (2, 20)
+_STEPS_PER_DOUBLING = 32
+# As a share of the domain's resolution.
+_LEAST_SPREAD = 0.01
+# A spread map's scale ends at the median, over the slices, of this percentile.
+_SPREAD_PERCENTILE = 99.5
+# What the page shows of each slice, by its column in the summary. No id or file name is among them.
+_FACTS = {name: name for name in ("folder", "z", "ssim", "miss_rate", "shift_score", "threshold", "flagged")}
+_FACTS |= {PATIENT: "subject", "rmse_hu": "rmse", "mean_width_hu": "mean_width"}
+_FACTS |= {"peak_row": "row", "peak_column": "column", SERIES: "series", "no_guarantee_reason": "void"}
+_FACTS |= {"body_miss_rate": "body_miss_rate", "body_width_hu": "body_width"}
+# What it shows of each row of regions.csv.
+_MEASURES = ["region", "quantity", "estimate", "lower", "upper", "truth", "promise", SERIES]
+# Those of both that hold sentences, in which a name could stand.
+_PROSE = ("void", "promise")
+
+
+class Viewer:
+    """Takes `count` square slices of at most `size` pixels a side, and keeps them in the text file `spool`.
+
+    Their values are in the unit of `domain`, whose range sets how finely they are kept and shown.
+    """
+
+    def __init__(self, spool: IO[str], count: int, size: int, domain: Domain) -> None:
+        self._spool, self._domain = spool, domain
+        self._stride = math.ceil(size * math.sqrt(count / MOST_PIXELS))
+        self._side = len(range(0, size, self._stride))
+        self._most_draws = min(max(MOST_PIXELS // (count * self._side**2), _DRAWS[0]), _DRAWS[1])
+        self._tops: dict[str, list[float]] = {}
+        self._names: dict[str, None] = {}
+        self._draws: dict[str, int] = {}
+        self._places: list[dict[str, list[int]]] = []
+
+    def add(
+        self,
+        maps: Mapping[str, np.ndarray],
+        labels: np.ndarray | None,
+        parts: Mapping[int, Part],
+        samples: np.ndarray | None = None,
+    ) -> None:
+        """A line of the spool: the maps' names, their 16-bit codes for page/pictures.js, and the outlines.
+
+        `labels` mark these `parts` of a mask. `samples` are (members, draws, H, W), on the [0, 1] scale.
+        """
+        if samples is not None:
+            # Each member's first draw comes before any member's second.
+            draws = samples.swapaxes(0, 1).reshape(-1, *samples.shape[2:])
+            self._draws = {
+                "shown": min(len(draws), self._most_draws),
+                "all": len(draws),
+                "members": len(samples),
+            }
+            maps = {**maps} | {
+                f"draw{k}": self._domain.to_unit(one) for k, one in enumerate(draws[: self._most_draws])
+            }
+        names = {label: part.name for label, part in parts.items()}
+        outlines, places = find_outlines(labels, names) if labels is not None else ({}, {})
+        self._places.append(places)
+        self._names |= dict.fromkeys(maps)
+        shown = {name: values[:: self._stride, :: self._stride] for name, values in maps.items()}
+        sizes = {name: shown[name] for name in UNCERTAINTIES if name in shown}
+        if "lower" in shown:
+            sizes["width"] = shown["upper"] - shown["lower"]
+        if "truth" in shown:
+            sizes["error"] = np.abs(shown["mean"] - shown["truth"])
+        for name, values in sizes.items():
+            self._tops.setdefault(name, []).append(float(np.percentile(values, _SPREAD_PERCENTILE)))
+        shown.pop("predictive", None)  # the page adds up its two parts
+        codes = np.stack([self._codes(name, values, shown["mean"]) for name, values in shown.items()]).ravel()
+        # Steps between neighbours are small, and their high bytes, kept together, compress to little.
+        steps = np.diff(codes, prepend=0).astype(np.int16)
+        folded = ((steps << 1) ^ (steps >> 15)).astype("<i2")
+        packed = zlib.compress(folded.view(np.uint8).reshape(-1, 2).T.tobytes(), 1)
+        self._spool.write(f"{','.join(shown)} {base64.b64encode(packed).decode()} {json.dumps(outlines)}\n")
+
+    def write(
+        self,
+        path: Path,
+        summary: pd.DataFrame,
+        skipped: pd.DataFrame,
+        regions: pd.DataFrame | None,
+        notes: Sequence[str],
+        warnings: Sequence[str],
+        aliases: Mapping[str, str],
+    ) -> None:
+        """`warnings` are those of the `notes` that go on top. In every text, `aliases` replace the names."""
+        pages = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(PAGE),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._spool.seek(0)
+        facts = as_in_code(summary)[list(_FACTS)].rename(columns=_FACTS)
+        if regions is not None:
+            series = summary[["patient", "series", SERIES]].drop_duplicates()
+            regions = regions.merge(series, on=["patient", "series"])[_MEASURES]
+        page = pages.get_template("viewer.html").stream(
+            method=summary["method"].iloc[0],
+            notes=[without_names(note, aliases) for note in notes if note not in warnings],
+            warnings=[without_names(warning, aliases) for warning in warnings],
+            orientation=self._domain.orientation,
+            stride=self._stride,
+            skipped=count_kinds(skipped["reason"]),
+            pictures=(line.rstrip().split(maxsplit=2) for line in self._spool),
+            data={
+                "side": self._side,
+                "stride": self._stride,
+                "stepsPerDoubling": _STEPS_PER_DOUBLING,
+                "unit": self._domain.unit,
+                "subject": self._domain.subject.capitalize(),
+                "body": self._domain.vocabulary.prose("body"),
+                "low": self._domain.low,
+                "high": self._domain.high,
+                "resolution": self._domain.resolution,
+                "decimals": self._domain.decimals,
+                "span": self._domain.span,
+                "windows": self._domain.viewer_windows,
+                "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
+                "maps": list(self._names),
+                "draws": self._draws,
+                "slices": _records(facts.assign(places=self._places), aliases),
+                "regions": [] if regions is None else _records(regions, aliases),
+            },
+        )
+        with atomic(path) as partial:
+            page.dump(str(partial), encoding="utf-8")
+
+    def _codes(self, name: str, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Spreads to 1%, and all else to the domain's resolution. Differences from the mean are smallest."""
+        low, resolution = self._domain.low, self._domain.resolution
+        if name in UNCERTAINTIES:
+            codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(values / resolution, _LEAST_SPREAD)))
+        else:
+            own, base = (np.rint((one.astype(float) - low) / resolution) for one in (values, mean))
+            codes = own if name == "mean" else own - base
+        return codes.clip(-32767, 32767).astype(np.int32)
+
+
+def _records(table: pd.DataFrame, aliases: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Return its rows, with `aliases` in their sentences, and with None for NaN, which JSON lacks."""
+    for name in table.columns.intersection(_PROSE):
+        neutral = {text: without_names(text, aliases) for text in table[name].dropna().unique()}
+        table = table.assign(**{name: table[name].map(neutral)})
+    return json.loads(table.to_json(orient="records", double_precision=15))

@@ -1,0 +1,1 @@
+"""Uncertainty quantification: arrays in, numbers out."""

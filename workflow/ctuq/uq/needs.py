@@ -1,0 +1,60 @@
+"""How many calibration patients a procedure needs, which is known before anything is trained."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from ctuq.uq.bounds import BOUNDS, CONFIDENCE_BOUNDS, units_needed
+
+
+def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) -> int:
+    """The fewest calibration patients with which `procedure` can be feasible."""
+    needed = units_needed(epsilon, delta, bound)
+    return next(n for n in count(needed) if n - allocating(n) >= needed) if procedure == "krcps" else needed
+
+
+def bound_for(patients: int, epsilon: float, delta: float, bound: str, fallback: str | None) -> str:
+    """`bound`, or `fallback` if only that can do with so few. No loss decides it, so its promise holds."""
+    needed = {one: units_needed(epsilon, delta, one) for one in (bound, fallback or bound)}
+    return fallback if fallback and needed[fallback] <= patients < needed[bound] else bound
+
+
+def allocating(patients: int) -> int:
+    """How many patients choose the λ of krcps's groups. A few suffice, and the bound needs the rest."""
+    return max(1, patients // 10)
+
+
+def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str = "patient") -> str:
+    """What the settings `rcps` need beyond so many patients, and the cures. "" if there are enough.
+
+    `option` is what a user types before a setting's name: "rcps." or "--". `subject` is the domain's.
+    """
+    procedure, epsilon, delta, chosen = (rcps[key] for key in ("procedure", "epsilon", "delta", "bound"))
+    needed = {bound: patients_needed(procedure, epsilon, delta, bound) for bound in BOUNDS}
+    if patients >= needed[chosen]:
+        return ""
+    enough = [
+        f"set {option}bound={bound}, which needs {needed[bound]}, "
+        for bound in CONFIDENCE_BOUNDS
+        if needed[bound] <= patients
+    ]
+    levels = f"epsilon {epsilon:g}" if chosen == "crc" else f"epsilon {epsilon:g} and delta {delta:g}"
+    weaker = (
+        f" {option}bound=crc needs only {needed['crc']}, but its promise is weaker: it holds in expectation "
+        "over the calibration set, with no delta."
+    )
+    need = (
+        f"the {chosen} bound needs at least {needed[chosen]} at {levels}. "
+        f"Add calibration {subject}s, {''.join(enough[-1:])}or raise {option}epsilon."
+    )
+    return need + weaker if not enough and needed["crc"] <= patients else need
+
+
+def shortage(patients: int, rcps: Mapping[str, Any], subject: str = "patient") -> list[str]:
+    """A warning if so many patients cannot give the intervals that the settings `rcps` ask for."""
+    if not (need := unmet_need(patients, rcps, "rcps.", subject)):
+        return []
+    return [
+        f"Warning: too few calibration {subject}s, so the intervals will be infeasible and carry no "
+        f"guarantee. There are {patients}, and {rcps['procedure']} with {need}"
+    ]
