@@ -6,9 +6,9 @@ import signal
 import numpy as np
 import pytest
 import torch
+from ctuq.api.loaded_method import Method
 
 import ctuq
-from ctuq.api.loaded_method import Method
 from ctuq.errors import InputError
 from ctuq.methods.devices import precision
 from ctuq.models import predictor as predict

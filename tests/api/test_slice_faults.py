@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from ctuq.data.sinograms.target import Target
 
 from ctuq.data.inputs import from_array, from_paths
 from ctuq.data.sinograms.field import Setup
 from ctuq.data.sinograms.formats.opening import open_projections
-from ctuq.data.sinograms.target import Target
 from ctuq.errors import InputError
 from ctuq.physics.measure import measure_slice
 from ctuq.physics.scanner import Scanner, Simulation

@@ -6,15 +6,16 @@ import re
 import astra
 import numpy as np
 import pytest
+from ctuq.data.sinograms.target import Target
 
 from ctuq.data.inputs import from_paths
 from ctuq.data.sinograms.field import Setup
-from ctuq.data.sinograms.target import Target
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.errors import InputError
 from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.scanner import Scanner, scanner_arrays
+from ctuq.physics.scanner_file import load_scanner
 from tests.api.scenes import measured, refusal
 
 ANGLES = np.arange(72) * 5.0
@@ -27,7 +28,7 @@ def truths(smoke_study):
 
 @pytest.fixture(scope="module")
 def scanner(smoke_study):
-    return Scanner.load(smoke_study / "measurements/scanner-all.npz")
+    return load_scanner(smoke_study / "measurements/scanner-all.npz")
 
 
 def scan(truths, degrees=ANGLES):

@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 from ctuq.models.calibration import fitting
 from ctuq.models.calibration.procedures import PROCEDURES
 from ctuq.uq.bounds import shuffled, upper_bounds

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
 from ctuq.evaluation.nodules.draws import count_invented, observe
 from ctuq.evaluation.nodules.tables import nodule_table
 from ctuq.models.calibration.guarantee import promise

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from ctuq.physics.beam import Beam
 from scipy import special
 
 from ctuq.errors import InputError
-from ctuq.physics.beam import Beam
 from ctuq.physics.consistency import gaussian_update
 from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.noise import PoissonNoise
 from ctuq.physics.scanner import Scanner, Simulation, scanner_arrays
+from ctuq.physics.scanner_file import load_scanner
 from tests.physics.peers import astra_sinogram
 from tests.physics.scenes import phantom, study_scanner
 
@@ -155,7 +156,7 @@ def test_a_turned_beam_shows_the_object_turned_left():
 def test_a_stored_beam_keeps_its_noise_and_simulation(name, tmp_path):
     spec = GEOMETRIES[name][0], PoissonNoise(1e4, 0.1), Simulation(2, (90.0, 45.0))
     np.savez(tmp_path / "scanner.npz", **scanner_arrays(*spec))
-    loaded, images = Scanner.load(tmp_path / "scanner.npz"), random(2, SIZE, SIZE)
+    loaded, images = load_scanner(tmp_path / "scanner.npz"), random(2, SIZE, SIZE)
     assert (loaded.geometry, loaded.noise, loaded.simulation) == spec
     assert torch.equal(loaded.project(images), Scanner.of(spec[0]).project(images))
 

@@ -6,7 +6,8 @@ import torch
 from scipy import ndimage
 
 from ctuq.physics.geometry import GEOMETRIES, ParallelBeam
-from ctuq.physics.scanner import Scanner, scanner_arrays
+from ctuq.physics.scanner import scanner_arrays
+from ctuq.physics.scanner_file import load_scanner
 from tests.physics.peers import astra_fbp, astra_project, astra_projector
 from tests.physics.scenes import phantom, radii, scanner
 
@@ -144,7 +145,7 @@ def test_a_stored_scanner_is_the_same_scanner(settings, tmp_path):
     ct = scanner(*settings)
     images = random(2, ct.geometry.size, ct.geometry.size)
     np.savez(tmp_path / "scanner.npz", **scanner_arrays(ct.geometry))
-    loaded = Scanner.load(tmp_path / "scanner.npz")
+    loaded = load_scanner(tmp_path / "scanner.npz")
     assert loaded.geometry == ct.geometry
     assert torch.equal(loaded.fbp(loaded.project(images)), ct.fbp(ct.project(images)))
 

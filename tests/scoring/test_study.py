@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from ctuq.evaluation.coverage.intervals import assess, calibrate
 
 from ctuq.data.index.table import read_index
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.coverage.intervals import assess, calibrate
 from ctuq.io.records import Records
 from ctuq.io.tables import read_table, select, stack, write_csv
 from ctuq.layout import model_folder
 from ctuq.methods.building import load_trained
 from ctuq.methods.sampler import Latents
 from ctuq.methods.training.batches import collate
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.seeds import derive_seed
 from ctuq.study.stored import StoredStudy
 from tests.scoring.posterior import score
@@ -25,7 +25,7 @@ METHOD = "dps"
 @pytest.fixture(scope="module")
 def scored(smoke_study, tmp_path_factory):
     settings = StoredStudy.read(smoke_study).description["settings"]
-    ensemble, scanner = settings["ensemble"], Scanner.load(smoke_study / "measurements/scanner-all.npz")
+    ensemble, scanner = settings["ensemble"], load_scanner(smoke_study / "measurements/scanner-all.npz")
     weights = [smoke_study / model_folder(METHOD, seed) / "weights.pt" for seed in ensemble["seeds"]]
     models = [load_trained(METHOD, settings["methods"][METHOD], path, scanner.device) for path in weights]
     images = []

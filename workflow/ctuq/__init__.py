@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ctuq.api.conformalize import conformalize
     from ctuq.api.study import load_study
     from ctuq.methods.kinds import ImageMethod, IntervalMethod, Untrained
     from ctuq.methods.sampler import Batch, Latents, Measurement, Sampler, Step
+    from ctuq.physics.geometry import Geometry
+    from ctuq.physics.projector import Projector
     from ctuq.uq.bounds import upper_bound
     from ctuq.uq.calibration import calibration_metrics
     from ctuq.uq.rcps import calibrate_rcps
@@ -17,15 +20,18 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Batch",
+    "Geometry",
     "ImageMethod",
     "IntervalMethod",
     "Latents",
     "Measurement",
+    "Projector",
     "Sampler",
     "Step",
     "Untrained",
     "calibrate_rcps",
     "calibration_metrics",
+    "conformalize",
     "decompose",
     "load_study",
     "ssim",
@@ -38,6 +44,9 @@ _MODULES = {
     **dict.fromkeys(["ImageMethod", "IntervalMethod", "Untrained"], "ctuq.methods.kinds"),
     "calibrate_rcps": "ctuq.uq.rcps",
     "calibration_metrics": "ctuq.uq.calibration",
+    "Geometry": "ctuq.physics.geometry",
+    "Projector": "ctuq.physics.projector",
+    "conformalize": "ctuq.api.conformalize",
     "decompose": "ctuq.uq.variance",
     "load_study": "ctuq.api.study",
     "ssim": "ctuq.uq.similarity",

@@ -1,38 +1,36 @@
-"""Set a study's λ and review threshold again on a site's own patients, in a new study folder."""
+"""Set a study's λ and review thresholds again, on a user's own patients."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
-from itertools import groupby, tee
+from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ctuq.api.input_conditions import InputConditions
-from ctuq.api.loaded_method import Method
-from ctuq.api.site import check_enough, describe_units, only, scans_or_pairs
-from ctuq.api.workers import Task, Workers
+from ctuq.api.calibration_set import check_enough, describe_units, only, scans_or_pairs
 from ctuq.data.index.indexing import describe_notices
-from ctuq.data.inputs import Inputs, Item, from_paths
+from ctuq.data.inputs import Inputs, MeasuredSlice
 from ctuq.data.nodule_slices import with_nodules
 from ctuq.data.output_unit import output_domain
 from ctuq.data.patients.splits import spread_slices
+from ctuq.domains.domain import Domain, Lesions
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.intervals import assess, calibrate, chosen_fit
-from ctuq.evaluation.coverage.shifts import IN_BODY, review_threshold, shift_peak
-from ctuq.io.output_folder import OutputFolder
-from ctuq.io.records import Record, Records
-from ctuq.io.storage import write_json
+from ctuq.evaluation.coverage.tally import assess
+from ctuq.io.records import Record
 from ctuq.io.tables import stack
 from ctuq.io.text import as_text
-from ctuq.layout import probe_file
-from ctuq.models.calibration.scope import SCOPE, Conditions, Scope, mostly_show_organ
-from ctuq.models.prediction import uncertainties_of
-from ctuq.models.probe import write_probe
-from ctuq.study.recalibrated import PARTS, Recalibration, copy_networks
-from ctuq.study.seen import describe_namesakes, leaked_patients, read_seen
-from ctuq.study.settings.resolve import preset_layer
+from ctuq.models.calibrated import CalibrationSet
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.fitting import RiskControl
+from ctuq.models.calibration.procedures import LESION
+from ctuq.study.loading import StoredModel
+from ctuq.study.recalibrated import NewCalibration, Recalibration
+from ctuq.study.seen import describe_namesakes, leaked_patients
+from ctuq.study.settings.resolve import preset_layer, validate
+from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 from ctuq.uq.bounds import units_needed
 
@@ -46,163 +44,110 @@ _RENAMED = {
 _IN_BODY = {"body_risk": "calibration_body_risk", "body_width_hu": "calibration_body_width_hu"}
 
 
-def recalibrate(
-    folder: Path,
-    data: Path,
-    new: Path,
-    methods: Sequence[str],
-    changes: Mapping[str, Any],
-    progress: Callable[[int, int], None],
-    centre_bin: float | None = None,
-) -> Recalibration:
-    """`methods` are the samplers to keep, by default all. `changes` replace settings of `rcps` and `data`."""
-    study, out = StoredStudy.read(folder), OutputFolder(new, "calibrate")
-    if out.path.is_relative_to(study.folder):
-        raise InputError(f"{new} is the study or lies inside it, which stays untouched. Give another --out.")
-    out.check(PARTS)
-    settings = _new_settings(study, methods, changes)
-    dropped = {name for name, options in settings["methods"].items() if not options.get("enabled", True)}
-    loaded = [Method(study, name) for name in study.methods if name not in dropped]
-
-    first = next(method for method in loaded if method.spec.has_intervals)
-    given = from_paths([data], first.target, out.earlier(), centre_bin)
-    seen, (found, slices) = read_seen(study), scans_or_pairs(data, given)
-    unfit = leaked_patients(slices, seen)
-    scans = slices[~slices["patient"].isin(unfit)]
-    check_enough(data, scans, len(unfit), settings["rcps"])
-    caps = dict.fromkeys(sorted(set(scans["patient"])), settings["data"]["slices_per_patient"])
-    chosen = spread_slices(scans, caps, settings["seed"]).assign(split="calibration")
-
-    shown = output_domain(first.domain, found)
-
-    with out.staging(resumable=True), Workers(*loaded) as workers:
-        # For each sampler and slice, the files of its `_versions`.
-        files: dict[Method, list[list[Path]]] = {method: [] for method in loaded if method.spec.has_intervals}
-        tasks = (
-            Task(item.scanner, version, (number, item))
-            for number, item in enumerate(only(found, chosen).items(first))
-            for version in _versions(first, found, item)
-        )
-        streams = [
-            workers.predict(method, own, len(chosen), folder=out.scratch)
-            for method, own in zip(files, tee(tasks, len(files)), strict=True)
-        ]
-        patients, conditions, conditions_of = [], [], InputConditions(first, found)
-        # Each step of the streams is one version, with a result for each sampler.
-        for _, of_one_slice in groupby(zip(*streams, strict=True), lambda results: results[0].task.item[0]):
-            _, item = (versions := list(of_one_slice))[0][0].task.item
-            for paths, results in zip(files.values(), zip(*versions, strict=True), strict=True):
-                paths.append([cast(Path, result.path) for result in results])
-            patients.append(item.place.patient)
-            conditions.append(conditions_of(item))
-            progress(len(patients), len(chosen))
-        scope = _scope(first, chosen, conditions, patients)
-        _without_nodules_if_too_few(settings["rcps"], files[first], patients)
-        tables, reviews = {}, {}
-        for method, paths in files.items():
-            sets = [Records(own) for own in zip(*paths, strict=True)]
-            tables[method.name], reviews[method.name] = _fit(
-                method, sets, patients, settings, scope, out.stage
-            )
-        for method in loaded:
-            copy_networks(study, method.name, settings, method.files, method.tracked, out.stage)
-        prose = first.domain.vocabulary.prose
-        left_out = {as_text(patient): as_text(prose(reason)) for patient, reason in unfit.items()}
-        notices = found.notes() if found.sinograms else describe_notices(chosen)
-        notes = describe_units(scans), notices + describe_namesakes(scans, seen)
-        rcps = stack(tables)
-        rcps[[name for name in rcps if name.endswith("_hu")]] *= shown.span / first.domain.span
-        done = Recalibration(
-            rcps, reviews, settings, chosen, left_out, found.skipped_table(), *notes, scope, shown
-        )
-        done.write(study, seen, out.stage)
-        out.publish({}, marker="study.json")
-    return done
-
-
-def _new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[str, Any]) -> dict[str, Any]:
-    samplers, settings = study.settings.with_intervals, study.settings.model_dump(mode="json")
-    kept = [*map(study.choose, methods)] or samplers
-    if plain := [name for name in kept if name not in samplers]:
-        raise InputError(f"{plain[0]} has no intervals to calibrate. Choose from {', '.join(samplers)}.")
-    for name in set(samplers) - set(kept):
+def new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[str, Any]) -> Settings:
+    """Keep `methods` and those that give one image. `changes` replace settings of `rcps` and `data`."""
+    settings = study.settings.model_dump(mode="json")
+    for name in set(study.settings.with_intervals) - set(methods):
         settings["methods"][name]["enabled"] = False
     if settings["rcps"]["within"] == "image":  # as in every study of an earlier format
         settings["rcps"]["within"] = preset_layer(study.preset)["rcps"]["within"]
     for key, value in changes.items():
         settings["rcps" if key in settings["rcps"] else "data"][key] = value
     settings["rcps"]["procedures"] = [settings["rcps"]["procedure"]]
-    return settings
+    checked = validate(settings)
+    if checked.rcps.procedure == LESION and not checked.has_nodules:
+        raise InputError("The procedure lesion needs a study that inserts nodules. Choose another.")
+    return checked
 
 
-def _versions(method: Method, inputs: Inputs, item: Item) -> list[Record]:
-    """The slice as it was measured, and if the study inserts nodules, with those as well."""
-    settings, lesions = method.study.settings, method.domain.lesions
-    if not (settings.has_nodules and lesions):
-        return [item.measured]
-    pixel_mm = inputs.pixel_mm(item) or settings.nominal_pixel_mm
-    diameters_mm = settings.nodules.diameters_mm
-    changed = with_nodules(lesions, item.scanner, item.measured, pixel_mm, diameters_mm, settings.seed)
-    # Labels without a region still have the organ measured.
-    return [{**item.measured, "labels": np.zeros_like(changed["labels"])}, changed]
+def recalibrate(
+    models: Sequence[StoredModel],
+    given: Inputs,
+    settings: Settings,
+    seen: frozenset[str],
+    progress: Callable[[int, int], None],
+    cache: Path | None = None,
+    grouped: bool = True,
+) -> Recalibration:
+    """Calibrate `models` on the scans or pairs that were `given`, but for patients whom they have `seen`."""
+    found, rows = scans_or_pairs(given)
+    leaked = leaked_patients(rows, seen)
+    rows = rows[~rows["patient"].isin(leaked)]
+    check_enough(given, rows, len(leaked), settings.rcps.model_dump())
+    caps = dict.fromkeys(sorted(set(rows["patient"])), settings.data.slices_per_patient)
+    chosen = spread_slices(rows, caps, settings.seed).assign(split="calibration")
+    domain, shown, done = given.target.domain, output_domain(found), count(1)
+    risk, methods, tables = RiskControl(**settings.rcps.model_dump()), {}, {}
+    for loaded in models:
+        inputs = only(found, chosen, replace(given.target, fbp_only=loaded.target.fbp_only))
+        insert = domain.lesions and partial(_with_nodules, domain.lesions, inputs, settings)
+        data = loaded.model.calibration_set(
+            inputs.slices(),
+            len(chosen),
+            insert if settings.has_nodules else None,
+            cache,
+            lambda: progress(next(done), len(chosen) * len(models)),
+        )
+        data, risk = data._replace(scope=replace(data.scope, grouped=grouped)), _possible(risk, data)
+        model = loaded.model.calibrate(data, risk, settings.shift.false_alarm, settings.seed)
+        assert model.calibration
+        methods[model.name] = NewCalibration(model.calibration, model.review, loaded.identity(model))
+        table = calibration_table(model.calibration, data, domain, loaded.model.calibration)
+        table[[name for name in table if name.endswith("_hu")]] *= shown.span / domain.span
+        tables[model.name] = table
+    rcps = settings.rcps.model_copy(update={"procedure": risk.procedure, "procedures": list(risk.procedures)})
+    notices = found.notes() if found.sinograms else describe_notices(chosen)
+    return Recalibration(
+        settings.model_copy(update={"rcps": rcps}),
+        methods,
+        stack(tables),
+        shown.unit,
+        shown.vocabulary,
+        chosen,
+        {as_text(patient): as_text(domain.vocabulary.prose(reason)) for patient, reason in leaked.items()},
+        found.skipped_table(),
+        describe_units(rows),
+        notices + describe_namesakes(rows, seen),
+        seen,
+    )
 
 
-def _scope(method: Method, slices: pd.DataFrame, conditions: list[Conditions], patients: list[str]) -> Scope:
-    if conditions[0].measured:
-        return Scope.of_sinograms(conditions, patients, method.domain)
-    shows_organ = mostly_show_organ([one.shows_organ for one in conditions], patients)
-    return Scope.of_simulation(method.study.settings.model_dump(), slices, shows_organ)
+def calibration_table(
+    new: Calibration, data: CalibrationSet, domain: Domain, old: Calibration | None = None
+) -> pd.DataFrame:
+    """Return the rows of the table `rcps`, with what the `new` and the `old` intervals give on `data`."""
+
+    def assessed(calibration: Calibration) -> pd.DataFrame:
+        return assess(replace(calibration, curves={}), data.predictions, data.patients, domain)["rcps"]
+
+    figures = assessed(new)
+    table = figures[_FIT].assign(**dict.fromkeys(_RENAMED, np.nan))
+    kept = figures.filter(["status", "chosen", "n_needed", *_RENAMED, "lesion_bound"]).rename(
+        columns=_RENAMED
+    )
+    # These patients had no part in the old λ, so they do test that one.
+    old_risk = assessed(replace(old, fits=[old.chosen]))["test_risk"].iloc[0] if old else np.nan
+    return (
+        table.join(kept).assign(risk_of_old_rule=old_risk).join(figures[[*_IN_BODY]].rename(columns=_IN_BODY))
+    )
 
 
-def _without_nodules_if_too_few(rcps: dict[str, Any], files: list[list[Path]], patients: list[str]) -> None:
+def _with_nodules(lesions: Lesions, inputs: Inputs, settings: Settings, one: MeasuredSlice) -> Record:
+    pixel_mm = inputs.pixel_mm(one.place) or inputs.target.nominal_pixel_mm
+    return with_nodules(
+        lesions, one.scanner, one.measured, pixel_mm, settings.nodules.diameters_mm, settings.seed
+    )
+
+
+def _possible(risk: RiskControl, data: CalibrationSet) -> RiskControl:
     """Put `scaled` in the place of `lesion` where the patients have no lung, as in scans of the abdomen.
 
-    No loss decides this, so the guarantee holds. `files` are those of each slice's `_versions`.
+    No loss decides this, so the guarantee holds.
     """
-    if rcps["procedure"] != "lesion":
-        return
-    inserted = zip(patients, Records([versions[-1] for versions in files]), strict=True)
-    with_nodules = {patient for patient, record in inserted if record["labels"].any()}
-    bounds = {rcps["bound"], rcps["fallback_bound"] or rcps["bound"]}
-    if len(with_nodules) < min(units_needed(rcps["epsilon"], rcps["delta"], bound) for bound in bounds):
-        rcps |= {"procedure": "scaled", "procedures": ["scaled"]}
-
-
-def _fit(
-    method: Method,
-    sets: Sequence[Records],
-    patients: Sequence[str],
-    settings: Mapping[str, Any],
-    scope: Scope,
-    stage: Path,
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """Write a sampler's λ, review threshold and probe. Return its rows of the table, and the threshold.
-
-    `sets` are of the slices' `_versions`.
-    """
-    levels = {key: value for key, value in settings["rcps"].items() if key != "procedure"}
-    records, domain = sets[0], method.domain
-    levels |= {"seed": settings["seed"], "with_nodules": sets[1] if sets[1:] else None}
-    fitted = calibrate(records, patients, domain=domain, **levels)
-    fitted[SCOPE] = asdict(scope)
-    if (fit := chosen_fit(fitted, settings["rcps"]["procedure"])) is None:
-        status = next(one["status"] for one in fitted["rules"] if one["chosen"])
-        raise InputError(f"The calibration of {method.name} is {status}. Add patients, or raise --epsilon.")
-    peaks = [shift_peak(record, domain, uncertainties_of(record)[0]).score for record in records]
-    review = review_threshold(peaks, patients, settings["shift"]["false_alarm"]) | IN_BODY
-    for path, content in zip(method.study.calibration_files(method.name), (fitted, review), strict=True):
-        write_json(stage / path, content)
-    write_probe(stage / probe_file(method.name), method.probe, fit, method.domain)
-
-    def assessed(fits: dict[str, Any]) -> pd.DataFrame:
-        return assess(fits | {"curves": {}}, records, patients, method.domain)["rcps"]
-
-    figures = assessed(fitted)
-    table = figures[_FIT].assign(**dict.fromkeys(_RENAMED, np.nan))
-    table = table.join(
-        figures.filter(["status", "chosen", "n_needed", *_RENAMED, "lesion_bound"]).rename(columns=_RENAMED)
-    )
-    # These patients had no part in the first λ, so they do test that one.
-    old = assessed(method.fitted | {"rules": [method.fit]})["test_risk"].iloc[0] if method.fit else np.nan
-    in_body = figures[[*_IN_BODY]].rename(columns=_IN_BODY)
-    return table.assign(risk_of_old_rule=old).join(in_body), review
+    if risk.procedure != LESION:
+        return risk
+    inserted = zip(data.patients, data.with_nodules or (), strict=True)
+    patients = len({patient for patient, one in inserted if one.extras["labels"].any()})
+    if patients >= units_needed(risk.epsilon, risk.delta, risk.bound_for(patients, risk.bound)):
+        return risk
+    return replace(risk, procedure="scaled", procedures=["scaled"])

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.api.loaded_method import Method
 from ctuq.api.study import Study
 from ctuq.errors import InputError
 from ctuq.io.storage import atomic, temporary_folder, write_json
 from ctuq.io.tables import write_csv
-from ctuq.layout import SCANNER, probe_file
+from ctuq.layout import SCANNER
 from ctuq.methods.registry import FIRST_ESTIMATE
-from ctuq.physics.scanner import without_matrices
+from ctuq.physics.scanner_file import without_matrices
+from ctuq.study.loading import load_model
 from ctuq.study.migrations import FORMAT
 from ctuq.study.packed import is_pack, write_pack
-from ctuq.study.recalibrated import copy_files, write_site_receipt
+from ctuq.study.recalibrated import write_model
 from ctuq.study.seen import read_seen, write_seen
 from ctuq.study.stored import StoredStudy
 
@@ -42,34 +42,36 @@ _LONGEST_TEXT = 300
 
 
 def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str = "") -> list[str]:
-    """Returns the methods in `out`: by default all that are built in. `calibrated_on` names the patients."""
+    """Return the methods in `out`: by default all that are built in. `calibrated_on` names the patients."""
     study = StoredStudy.read(path)
     if out.exists() and (not is_pack(out) or out.resolve() == study.path):
         raise InputError(f"{out} is in the way, and is not an earlier pack to replace. Give another --out.")
     if len(calibrated_on := " ".join(calibrated_on.split())) > _LONGEST_TEXT:
         raise InputError(f"--calibrated-on takes at most {_LONGEST_TEXT} letters.")
-    loaded = [Method(study, name) for name in _chosen(study, methods)]
-    if void := next((method for method in loaded if method.changed), None):
+    loaded = [load_model(study, name) for name in _chosen(study, methods)]
+    if changed := next((one.model for one in loaded if one.model.changed), None):
         raise InputError(
-            f"{void.name} is not the sampler that was calibrated, since {void.changed}. "
+            f"{changed.name} is not the method that was calibrated, since {changed.changed}. "
             "Run or calibrate the study again, and pack that."
         )
-    names = [method.name for method in loaded]
+    names = [one.model.name for one in loaded]
     with temporary_folder() as folder:
         description = _description(study, names, calibrated_on)
         write_json(folder / "study.json", description)
         write_seen(read_seen(study), folder)
         with np.load(study.folder / SCANNER) as arrays, atomic(folder / SCANNER) as scanner:
             np.savez(scanner, allow_pickle=False, **without_matrices(arrays))
-        for method in loaded:
-            _add(method, description["settings"], folder)
+        for one in loaded:
+            write_model(one, description["settings"], folder, in_pack=True)
         for title, table in Study(study.path).tables.items():
             if title in _TABLES:
                 write_csv(table[table["method"].isin(names)], folder / "tables" / f"{title}.csv")
         with atomic(out) as partial:
             write_pack(folder, partial)
             # Its projector is built anew, so it is tried before anyone relies on it.
-            if unlike := [name for name in names if Method(StoredStudy.read(partial), name).changed]:
+            if unlike := [
+                name for name in names if load_model(StoredStudy.read(partial), name).model.changed
+            ]:
                 raise InputError(
                     f"Once packed, {unlike[0]} would give other results. Share the folder instead."
                 )
@@ -83,7 +85,7 @@ def _chosen(study: StoredStudy, methods: Sequence[str]) -> list[str]:
         raise InputError(
             f"{own[0]} is a plug-in, and a pack holds no code. Share the study's folder instead."
         )
-    if wanted.isdisjoint(study.settings.with_intervals):
+    if not any(map(study.calibration_files, wanted)):
         raise InputError(
             f"A pack needs a built-in method with intervals, and none is among {', '.join(sorted(wanted))}."
         )
@@ -91,7 +93,7 @@ def _chosen(study: StoredStudy, methods: Sequence[str]) -> list[str]:
 
 
 def _description(study: StoredStudy, methods: Sequence[str], calibrated_on: str) -> dict[str, Any]:
-    """Made from a list of what may go in, so that nothing private slips through."""
+    """Make study.json from a list of what may go in, so that nothing private slips through."""
     settings = study.settings.model_dump(mode="json")
     for section, keys in _PLACES.items():
         settings[section] |= dict.fromkeys(keys)
@@ -111,14 +113,3 @@ def _description(study: StoredStudy, methods: Sequence[str], calibrated_on: str)
         "settings": settings,
         "preset_settings": settings,
     }
-
-
-def _add(method: Method, settings: dict[str, Any], folder: Path) -> None:
-    study = method.study
-    copy_files(study, [*study.weights(method.name), *study.calibration_files(method.name)], folder)
-    if method.spec.has_intervals:
-        # In today's format, since a pack lacks the files from which an earlier one is migrated.
-        write_json(folder / study.calibration_files(method.name)[0], method.fitted)
-        # Without its image, which is drawn again.
-        np.savez(folder / probe_file(method.name), probe_maps=method.probe_maps)
-    write_site_receipt(study, method.name, settings, None, folder)

@@ -1,37 +1,36 @@
-"""Apply a method to new slices, and deliver the results as files or as arrays."""
+"""Apply a study's method to new slices, and return the results as arrays or write them as files."""
 
+import posixpath
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import asdict, replace
 from datetime import datetime
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ctuq.api import draws
-from ctuq.api.guarantee import label, no_guarantee_reason, statement, why_void, withdrawal
-from ctuq.api.input_conditions import InputConditions
-from ctuq.api.loaded_method import Method
+from ctuq.api import draws, notes
 from ctuq.api.map_files import SeriesFiles, series_folder
-from ctuq.api.notices import RESEARCH_ONLY, cautions, whose_calibration
-from ctuq.api.region_table import RegionTable
-from ctuq.api.summary import deliver
-from ctuq.api.workers import Task, Workers
+from ctuq.api.summary import Reconstruction, maps_of, summary_row, summary_table
 from ctuq.data.index.indexing import describe_notices
-from ctuq.data.inputs import Inputs, Item
+from ctuq.data.inputs import Inputs, MeasuredSlice
 from ctuq.data.masks.regions import Mask
 from ctuq.data.output_unit import output_domain
+from ctuq.evaluation.nodules.region_table import Inserted, RegionTable
 from ctuq.io.output_folder import OutputFolder
-from ctuq.io.records import Record
-from ctuq.io.tables import as_stored, write_csv
+from ctuq.io.tables import write_csv
 from ctuq.io.text import as_text
-from ctuq.models.calibration.scope import SCOPE, Reason
-from ctuq.report.viewer.labels import aliases_of, with_labels
+from ctuq.layout import SHIPPED
+from ctuq.models.calibrated import Result
+from ctuq.models.calibration.scope import Reason
+from ctuq.report.viewer.labels import SERIES, with_labels
 from ctuq.report.viewer.viewer import Viewer
-from ctuq.uq.bounds import delta_of
+from ctuq.study.loading import StoredModel
 
 SUMMARY, SKIPPED, VIEWER, REGIONS = "summary.csv", "skipped.csv", "viewer.html", "regions.csv"
 
@@ -39,175 +38,140 @@ SUMMARY, SKIPPED, VIEWER, REGIONS = "summary.csv", "skipped.csv", "viewer.html",
 Progress = Callable[[int, int], None]
 
 
-@dataclass(frozen=True)
-class Reconstruction:
-    """What `Study.reconstruct` returns.
+class Run:
+    """One method on one input. With a `mask`, its regions are measured."""
 
-    Attributes:
-        summary: A row for each slice, as in summary.csv.
-        skipped: The file, frame and reason of each file or slice that was left out.
-        maps: (slices, H, W) arrays in `unit`, in the summary's order. Empty if they went to files.
-        notes: What the results do and do not promise, in sentences.
-        resumed: How many slices an interrupted run had already sampled.
-        regions: A row for each quantity of each region, as in regions.csv. None without a mask.
-        unit: Of the values: HU, /mm, or /pixel for sinograms that state no pitch.
-    """
+    def __init__(self, loaded: StoredModel, inputs: Inputs, mask: Mask | None, progress: Progress) -> None:
+        self._loaded, self._inputs, self._mask, self._progress = loaded, inputs, mask, progress
+        self._model, self._domain = loaded.model, output_domain(inputs)
+        if inputs.target.fbp_only and (inputs.native_size or self._domain is not inputs.target.domain):
+            # A width from the study's grid and scale means nothing at a scanner's own.
+            self._model = replace(self._model, calibration=None)
+        inserted = Inserted(loaded.study.settings.nodules.diameters_mm, inputs.target.nominal_pixel_mm)
+        self._regions = mask and RegionTable(self._model, self._domain, inserted, mask.too_small)
+        self._rows: list[dict[str, Any]] = []
+        self._reasons: list[Reason | None] = []
 
-    summary: pd.DataFrame
-    skipped: pd.DataFrame
-    maps: dict[str, np.ndarray]
-    notes: list[str]
-    resumed: int = 0
-    regions: pd.DataFrame | None = None
-    unit: str = "HU"
-
-
-class _Slices:
-    """What is kept of each slice as it is done. With a `mask`, its regions are measured."""
-
-    def __init__(self, method: Method, inputs: Inputs, mask: Mask | None, progress: Progress) -> None:
-        self._method, self._inputs, self.mask, self._progress = method, inputs, mask, progress
-        self.domain = output_domain(method.domain, inputs)
-        self._conditions = InputConditions(method, inputs)
-        self.rows: list[dict[str, Any]] = []
-        self.reasons: list[Reason | None] = []
-        self.regions = None if mask is None else RegionTable(method, self.domain, mask.too_small)
-
-    def tasks(self) -> Iterator[Task]:
-        for row, item in enumerate(self._inputs.items(self._method)):
-            measured = item.measured
-            if self.mask:
-                empty = np.zeros(item.place.image.shape, np.uint16)
-                measured = {**measured, "labels": self.mask.labels.get(row, empty)}
-            yield Task(item.scanner, measured, item)
-
-    def add(self, item: Item, record: Record, folder: str = "") -> dict[str, np.ndarray]:
-        """Returns the slice's maps."""
-        conditions = self._conditions(item) if self._method.fit else None
-        self.reasons.append(no_guarantee_reason(self._method, conditions))
-        maps, row = deliver(self._method, item, record, self.domain, self.reasons[-1])
-        if self.regions and self.mask:
-            self.regions.add(record, row, self._inputs.pixel_mm(item), self.mask.parts[len(self.rows)])
-        self.rows.append(row | {"folder": folder})
-        self._progress(len(self.rows), len(self._inputs))
-        return maps
-
-
-def into_memory(
-    method: Method, inputs: Inputs, mask: Mask | None, progress: Progress, keep_maps: bool = True
-) -> Reconstruction:
-    slices, stacks = _Slices(method, inputs, mask, progress), defaultdict(list)
-    with Workers(method) as workers:
-        for result in workers.predict(method, slices.tasks(), len(inputs)):
-            maps = slices.add(result.task.item, result.record)
-            for name, values in maps.items() if keep_maps else ():
+    def into_memory(self, keep_maps: bool = True) -> Reconstruction:
+        stacks = defaultdict(list)
+        for result in self._model.predict(self._slices(), len(self._inputs)):
+            self._add(result)
+            for name, values in maps_of(result, self._domain).items() if keep_maps else ():
                 stacks[name].append(values)
-    return _result(method, inputs, slices, {name: np.stack(stack) for name, stack in stacks.items()})
+        return self._reconstruction({name: np.stack(stack) for name, stack in stacks.items()})
 
+    def into_folder(self, out: OutputFolder, formats: Collection[str], save_samples: bool) -> Reconstruction:
+        """Write the files. An interrupted run loses little, since each slice's prediction is kept."""
+        names = [SUMMARY, SKIPPED, VIEWER, *map(series_folder, range(1, self._inputs.series_count + 1))]
+        out.check([*names, *([REGIONS] if self._mask else []), *([draws.FOLDER] if save_samples else [])])
+        model, total = self._model, len(self._inputs)
+        with out.staging(resumable=True), tempfile.TemporaryFile("w+", dir=out.stage) as spool:
+            if save_samples:
+                draws.check_disk(self._loaded.predictor, self._inputs, out.scratch)
+            viewer = Viewer(spool, total, self._inputs.size, self._domain)
+            with closing(model.predict(self._slices(), total, save_samples, out.scratch)) as results:
+                resumed = self._write_maps(results, out.stage, formats, viewer)
+            done = self._reconstruction({}, resumed)
+            for name, table in {SUMMARY: done.summary, SKIPPED: done.skipped, REGIONS: done.regions}.items():
+                if table is not None:
+                    write_csv(table, out.stage / name)
+            warnings = [*notes.withdrawal(model, self._reasons), *notes.cautions(model)]
+            tables, aliases = (done.summary, done.skipped, done.regions), self._aliases(done.summary)
+            viewer.write(out.stage / VIEWER, *tables, done.notes, warnings, aliases)
+            out.publish(self._facts() | {"unit": done.unit, "notes": done.notes}, marker=SUMMARY)
+        return done
 
-def into_folder(
-    method: Method,
-    inputs: Inputs,
-    mask: Mask | None,
-    out: OutputFolder,
-    formats: Collection[str],
-    save_samples: bool,
-    progress: Progress,
-) -> Reconstruction:
-    """An interrupted run loses little: each slice's sampling is kept once it counts as done."""
-    asked = [REGIONS] * (mask is not None) + [draws.FOLDER] * save_samples
-    out.check([SUMMARY, SKIPPED, VIEWER, *asked, *map(series_folder, range(1, inputs.series_count + 1))])
-    slices, resumed, total = _Slices(method, inputs, mask, progress), 0, len(inputs)
-    with (
-        out.staging(resumable=True),
-        tempfile.TemporaryFile("w+", dir=out.stage) as spool,
-        Workers(method) as workers,
-    ):
-        if save_samples:
-            draws.check_disk(method, total, out.scratch)
-        viewer = Viewer(
-            spool, total, inputs.native_size(method) or method.scanner.geometry.size, slices.domain
-        )
-        results = workers.predict(method, slices.tasks(), total, save_samples, out.scratch)
-        series = groupby(results, key=lambda one: (one.task.item.place.patient, one.task.item.place.series))
-        started = datetime.now()
+    def _slices(self) -> Iterator[MeasuredSlice]:
+        for row, one in enumerate(self._inputs.slices()):
+            if self._mask:
+                labels = self._mask.labels.get(row, np.zeros(one.place.image.shape, np.uint16))
+                one = one._replace(measured={**one.measured, "labels": labels})
+            yield one
+
+    def _add(self, result: Result, folder: str = "") -> None:
+        if self._regions and self._mask:
+            self._regions.add(
+                result, self._inputs.pixel_mm(result.slice.place), self._mask.parts[len(self._rows)]
+            )
+        self._rows.append(summary_row(self._model, result, self._domain, folder))
+        self._reasons.append(result.no_guarantee)
+        self._progress(len(self._rows), len(self._inputs))
+
+    def _write_maps(
+        self, results: Iterator[Result], stage: Path, formats: Collection[str], viewer: Viewer
+    ) -> int:
+        """Write each series' files and feed the viewer. Return the number of slices that were resumed."""
+        model, domain, started, resumed = self._model, self._domain, datetime.now(), 0
+        series = groupby(results, key=lambda one: (one.slice.place.patient, one.slice.place.series))
         for number, (_, own) in enumerate(series, start=1):
-            folder, first = series_folder(number), len(slices.rows)
-            with SeriesFiles(
-                out.stage / folder, method.name, formats, slices.domain, number, started
-            ) as files:
-                for (_, measured, item), record, _, found in own:
-                    truth = measured.get("truth")
-                    if save_samples:
-                        draws.write_draws(out.stage, len(slices.rows), slices.domain, item, record)
-                    maps = slices.add(item, record, folder)
-                    files.add(item.place, maps, " ".join(statement(method, slices.reasons[-1:])))
-                    maps |= {} if truth is None else {"truth": slices.domain.to_unit(truth)}
-                    parts = mask.parts[len(slices.rows) - 1] if mask else {}
-                    viewer.add(
-                        maps, measured.get("labels"), parts, record["samples"] if save_samples else None
+            folder, first = series_folder(number), len(self._rows)
+            with SeriesFiles(stage / folder, model.name, formats, domain, number, started) as files:
+                for row, result in enumerate(own, start=first):
+                    maps, measured = maps_of(result, domain), result.slice.measured
+                    if result.prediction.samples is not None:
+                        draws.write_draws(stage, row, domain, result)
+                    self._add(result, folder)
+                    files.add(
+                        result.slice.place, maps, " ".join(notes.statement(model, [result.no_guarantee]))
                     )
-                    resumed += found
-                files.label(label(method, slices.reasons[first:]))
-        done = _result(method, inputs, slices, {}, resumed)
-        write_csv(done.summary, out.stage / SUMMARY)
-        write_csv(done.skipped, out.stage / SKIPPED)
-        if done.regions is not None:
-            write_csv(done.regions, out.stage / REGIONS)
-        warnings = _warnings(method, slices.reasons)
-        aliases = aliases_of(method, inputs, mask.file if mask else "", done.summary)
-        viewer.write(
-            out.stage / VIEWER, done.summary, done.skipped, done.regions, done.notes, warnings, aliases
+                    if "truth" in measured:
+                        maps["truth"] = domain.to_unit(measured["truth"])
+                    parts = self._mask.parts[row] if self._mask else {}
+                    viewer.add(maps, measured.get("labels"), parts, result.prediction.samples)
+                    resumed += result.resumed
+                files.label(notes.label(model, self._reasons[first:]))
+        return resumed
+
+    def _reconstruction(self, maps: dict[str, np.ndarray], resumed: int = 0) -> Reconstruction:
+        summary = with_labels(summary_table(self._rows, self._domain), self._domain.subject)
+        regions, skipped = self._regions and self._regions.table(), self._inputs.skipped_table()
+        return Reconstruction(
+            summary, skipped, maps, list(self._notes()), resumed, regions, self._domain.unit
         )
-        out.publish(_facts(method, slices.reasons) | {"unit": done.unit, "notes": done.notes}, marker=SUMMARY)
-    return done
 
+    def _notes(self) -> Iterator[str]:
+        model, inputs = self._model, self._inputs
+        yield from notes.statement(model, self._reasons)
+        yield from notes.cautions(model)
+        if len(inputs.scans):
+            low, high = model.domain.low, f"{model.domain.high:g} {model.domain.unit}"
+            yield (
+                "Each scan's sparse measurement was simulated, with the scan itself as the truth. Its values "
+                f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in metal."
+            )
+        if not inputs.has_spacing:
+            yield f"{'Images' if inputs.opened else 'Sinograms'} that state no pixel size are given a nominal spacing."
+        yield from map(as_text, describe_notices(inputs.scans))
+        yield from inputs.notes()
+        yield from self._mask.notes if self._mask else ()
+        if model.fit:
+            yield notes.whose_calibration(self._loaded)
+        yield notes.RESEARCH_ONLY
 
-def _result(
-    method: Method, inputs: Inputs, slices: _Slices, maps: dict[str, np.ndarray], resumed: int = 0
-) -> Reconstruction:
-    rows, types = slices.rows, {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
-    summary = as_stored(pd.DataFrame(rows).astype(types), slices.domain.vocabulary)
-    summary = with_labels(summary, method.domain.subject)
-    notes = [*statement(method, slices.reasons), *cautions(method)]
-    if len(inputs.scans):
-        low, high = method.domain.low, f"{method.domain.high:g} {method.domain.unit}"
-        notes.append(
-            "Each scan's sparse measurement was simulated, with the scan itself as the truth. Its values "
-            f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in metal."
-        )
-    if not all(sinograms.has_spacing for sinograms in inputs.sinograms.values()):
-        notes.append("Sinograms that state no pixel size are given a nominal spacing.")
-    notes = [
-        *map(method.domain.vocabulary.prose, notes),
-        *map(as_text, describe_notices(inputs.scans)),
-        *inputs.notes(),
-        *(slices.mask.notes if slices.mask else ()),
-        *whose_calibration(method),
-        RESEARCH_ONLY,
-    ]
-    regions = slices.regions.table() if slices.regions else None
-    return Reconstruction(summary, inputs.skipped_table(), maps, notes, resumed, regions, slices.domain.unit)
+    def _aliases(self, summary: pd.DataFrame) -> dict[str, str]:
+        """Return the viewer's neutral label for each name that a note can hold."""
+        aliases = dict.fromkeys(map(as_text, self._inputs.references), "its reference")
+        aliases |= dict(zip(summary["file"], summary[SERIES], strict=True))
+        aliases = {posixpath.basename(file): label for file, label in aliases.items()} | aliases
+        if self._mask and self._mask.file:
+            aliases[f"the mask {self._mask.file}"] = "the mask"
+        if (path := self._loaded.study.path).parent != SHIPPED.resolve():
+            aliases[f"the study {as_text(path.name)}"] = "the study that was used"
+        return aliases
 
-
-def _warnings(method: Method, reasons: list[Reason | None]) -> list[str]:
-    """Those of the notes that must not be overlooked."""
-    return [
-        method.domain.vocabulary.prose(note) for note in (*withdrawal(method, reasons), *cautions(method))
-    ]
-
-
-def _facts(method: Method, reasons: list[Reason | None]) -> dict[str, Any]:
-    void = why_void(reasons)
-    return {
-        "study": as_text(method.study.path.name),
-        "method": method.name,
-        "study_files": method.files,
-        "void": void and method.domain.vocabulary.prose(void),
-        "epsilon": method.fitted.get("epsilon"),
-        "delta": delta_of(method.fitted["bound"], method.fitted["delta"]) if not all(reasons) else None,
-        "within": {**method.fitted, **(method.fit or {})}.get("within"),
-        "scope": method.fitted.get(SCOPE),
-        "rule": method.fit,
-        "review": method.review,
-    }
+    def _facts(self) -> dict[str, Any]:
+        """Return the content of reconstruct.json."""
+        model, calibration = self._model, self._model.calibration
+        guarantee = calibration and calibration.guarantee
+        return {
+            "study": as_text(self._loaded.study.path.name),
+            "method": model.name,
+            "study_files": self._loaded.files,
+            "void": notes.sum_up(self._reasons),
+            "epsilon": guarantee and guarantee.epsilon,
+            "delta": guarantee.confidence_delta if guarantee and not all(self._reasons) else None,
+            "within": guarantee and guarantee.within,
+            "scope": calibration and calibration.to_json().get("scope"),
+            "rule": model.fit and model.fit.to_json(),
+            "review": asdict(model.review) if model.review else {},
+        }

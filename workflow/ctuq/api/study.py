@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,25 +13,31 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ctuq.errors import InputError
-from ctuq.io.array_like import without_torch
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import user_path
-from ctuq.io.tables import read_stored
+from ctuq.io.tables import as_stored, read_stored
+from ctuq.physics.geometry import Geometry
 from ctuq.study.result_files import FACTS, check_results
 from ctuq.study.settings.read_only import read_only, refuse_change
 from ctuq.study.stored import StoredStudy
 
+# These need torch, and reading tables does not. So the methods import them.
 if TYPE_CHECKING:
-    from ctuq.api.loaded_method import Method
-    from ctuq.api.reconstruct import Progress, Reconstruction
+    from ctuq.api.summary import Reconstruction
     from ctuq.data.inputs import Inputs
+    from ctuq.data.masks.regions import Mask
+    from ctuq.study.loading import StoredModel
+    from ctuq.study.recalibrated import Recalibration
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Sequence[PathLike] | ArrayLike
+Progress = Callable[[int, int], None]
 
 
 class Study:
     """A study from `ctuq run`, `ctuq calibrate` or `ctuq pack`. Nothing is ever written to it.
+
+    Each method's networks are loaded at its first use, and again only if the study's files change.
 
     Args:
         path: As for `load_study`.
@@ -38,6 +45,8 @@ class Study:
 
     def __init__(self, path: PathLike) -> None:
         self._stored = StoredStudy.read(user_path(path))
+        self._stamp = self._stored.stamp()
+        self._models: dict[str, StoredModel] = {}
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
@@ -80,8 +89,12 @@ class Study:
         out: PathLike | None = None,
         *,
         method: str | None = None,
+        geometry: Geometry | None = None,
+        pixel_mm: float | None = None,
+        truth: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         formats: str | Sequence[str] = "nifti",
-        progress: "Progress | None" = None,
+        progress: Progress | None = None,
         centre_bin: float | None = None,
         mask: PathLike | ArrayLike | None = None,
         save_samples: bool = False,
@@ -89,19 +102,31 @@ class Study:
         """Apply one of the study's methods to new scans or sinograms.
 
         Args:
-            source: A file, a folder or a list of them; or sinograms (views, bins) or (n, views, bins).
+            source: A file, a folder or a list of them. Or an array of one slice or several: sinograms
+                (views, bins), or images (H, W) in the study's unit, whose measurement is simulated.
             out: A folder for what `ctuq reconstruct` writes. Without it, the maps are kept and returned.
             method: One of `methods`. The default is that of `ctuq reconstruct`.
+            geometry: The rays and the grid of an array. Its sinograms are then line integrals of attenuation.
+                Without it they are in the study's own geometry and scale.
+            pixel_mm: The pixel size of an array that has no `geometry`.
+            truth: The true images of an array of sinograms, in the study's unit, for the errors.
+            groups: The patient of each slice of an array. By default they are one series.
             formats: Of the maps in `out`: "nifti", "dicom", or a list of both.
             progress: Called as `progress(done, total)` after each slice.
             centre_bin: The bin of the centre of rotation, from 0, in place of what is stated or found.
             mask: The regions to measure, as for `measure`.
             save_samples: Whether `out` also gets each slice's draws.
+
+        >>> import ctuq
+        >>> geometry = ctuq.Geometry(size=64, pixel_mm=5.0, angles_degrees=range(0, 180, 4))
+        >>> water = 0.0192 * (np.hypot(*np.indices((64, 64)) - 31.5) < 25)
+        >>> result = ctuq.load_study("chest").reconstruct(ctuq.Projector(geometry)(water), geometry=geometry)
+        >>> print(result.maps["mean"].shape, abs(result.maps["mean"][0, 24:40, 24:40].mean()) < 20)
+        (1, 64, 64) True
         """
-        # Here, so that reading tables needs no torch.
-        from ctuq.api import draws, reconstruct
+        from ctuq.api.draws import check_sampler
         from ctuq.api.map_files import FORMATS
-        from ctuq.data.masks import regions as given_mask
+        from ctuq.api.reconstruct import Run
         from ctuq.methods.isolation import TorchDefaults
 
         kinds = sorted({formats} if isinstance(formats, str) else set(formats))
@@ -109,75 +134,239 @@ class Study:
             raise InputError(f"formats must be one or both of {' and '.join(FORMATS)}, not {formats!r}.")
         if save_samples and out is None:
             raise InputError("save_samples needs the folder `out`. For an array, call study.sample.")
-        marked = None if mask is None else _as_mask(mask)
-        masks = [marked] if isinstance(marked, Path) else []
-        files = [path for path in _as_paths(source) or () if path.is_file()]
-        folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files + masks)
+        files = [path for path in _as_paths(source) or () if path.is_file()] + (_as_paths(mask) or [])
+        folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files)
+        facts = {"geometry": geometry, "pixel_mm": pixel_mm, "truth": truth, "groups": groups}
         with TorchDefaults() as defaults:
-            loaded, given = self._open(source, method, masks, folder, centre_bin)
+            loaded = self._model(method)
             if save_samples:
-                draws.check_sampler(loaded)
-            labels = None if marked is None else given_mask.lay_mask(marked, given, loaded)
-            report = defaults.outside(progress) if progress else lambda done, total: None
-            if folder is None:
-                return reconstruct.into_memory(loaded, given, labels, report)
-            return reconstruct.into_folder(loaded, given, labels, folder, kinds, save_samples, report)
+                check_sampler(loaded)
+            inputs = _open(source, loaded, facts, centre_bin, folder, mask)
+            report = defaults.outside(progress) if progress else _silent
+            run = Run(loaded, inputs, None if mask is None else _regions(mask, inputs), report)
+            return run.into_folder(folder, kinds, save_samples) if folder else run.into_memory()
 
-    def sample(self, source: Source, method: str | None = None) -> np.ndarray:
-        """The draws behind `reconstruct`, as (slices, members, draws, H, W) in the domain's unit.
+    def sample(
+        self,
+        source: Source,
+        method: str | None = None,
+        *,
+        geometry: Geometry | None = None,
+        pixel_mm: float | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> np.ndarray:
+        """Return the draws behind `reconstruct`, as (slices, members, draws, H, W) in the study's unit.
 
         Args:
             source: As for `reconstruct`, whose summary lists the slices in this order.
             method: One of the `methods` that sample. The default is that of `ctuq reconstruct`.
+            geometry: As for `reconstruct`.
+            pixel_mm: As for `reconstruct`.
+            draws: How many each member gives, in place of the study's ensemble.samples.
+            seed: Another seed than the study's, for other draws of the same measurement.
         """
-        from ctuq.api import draws
+        from ctuq.api.draws import as_array
         from ctuq.methods.isolation import TorchDefaults
 
         with TorchDefaults():
-            return draws.as_array(*self._open(source, method))
+            loaded = self._model(method)
+            return as_array(
+                loaded, _open(source, loaded, {"geometry": geometry, "pixel_mm": pixel_mm}), draws, seed
+            )
 
-    def measure(self, source: Source, mask: PathLike | ArrayLike, method: str | None = None) -> pd.DataFrame:
-        """Each region's mean, area and diameter, and the lungs' dark share, as in regions.csv.
+    def measure(
+        self,
+        source: Source,
+        mask: PathLike | ArrayLike,
+        method: str | None = None,
+        *,
+        geometry: Geometry | None = None,
+        pixel_mm: float | None = None,
+    ) -> pd.DataFrame:
+        """Return each region's mean, area and diameter, and the lungs' dark share, as in regions.csv.
 
         Args:
             source: As for `reconstruct`.
-            mask: A NIfTI or NRRD file, or labels (slices, H, W) on the study's grid. 0 is no region.
+            mask: A NIfTI or NRRD file, or labels (slices, H, W) on the grid of the results. 0 is no region.
             method: One of `methods`. The default is that of `ctuq reconstruct`.
+            geometry: As for `reconstruct`.
+            pixel_mm: As for `reconstruct`.
         """
-        from ctuq.api import reconstruct
-        from ctuq.data.masks import regions as given_mask
+        from ctuq.api.reconstruct import Run
         from ctuq.methods.isolation import TorchDefaults
 
-        marked = _as_mask(mask)
         with TorchDefaults():
-            loaded, given = self._open(source, method, [marked] if isinstance(marked, Path) else [])
-            labels = given_mask.lay_mask(marked, given, loaded)
-            given.warn_of_skipped()
-            for note in labels.notes:
+            loaded = self._model(method)
+            inputs = _open(source, loaded, {"geometry": geometry, "pixel_mm": pixel_mm}, mask=mask)
+            regions = _regions(mask, inputs)
+            inputs.warn_of_skipped()
+            for note in regions.notes:
                 warnings.warn(note, stacklevel=2)
-            done = reconstruct.into_memory(loaded, given, labels, lambda done, total: None, keep_maps=False)
-        return cast(pd.DataFrame, done.regions)
+            return cast(
+                pd.DataFrame, Run(loaded, inputs, regions, _silent).into_memory(keep_maps=False).regions
+            )
 
-    def _open(
+    def calibrate(
         self,
         source: Source,
-        method: str | None,
-        masks: Sequence[Path] = (),
-        out: OutputFolder | None = None,
+        truth: ArrayLike | None = None,
+        *,
+        geometry: Geometry | None = None,
+        pixel_mm: float | None = None,
+        groups: ArrayLike | None = None,
+        method: str | Sequence[str] | None = None,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        bound: str | None = None,
+        procedure: str | None = None,
+        within: str | None = None,
+        slices_per_patient: int | str | None = None,
         centre_bin: float | None = None,
-    ) -> "tuple[Method, Inputs]":
-        """Neither `masks` nor the earlier results in `out` are input, even if they lie in its folder."""
-        from ctuq.api.loaded_method import Method
-        from ctuq.data import inputs
+        out: PathLike | None = None,
+        progress: Progress | None = None,
+    ) -> "RecalibratedStudy":
+        """Set λ and the review thresholds on your own patients, and return that as a new study.
 
-        # Read again, since the study may have been rerun after it was loaded.
-        stored = StoredStudy.read(self.path)
-        loaded = Method(stored, stored.choose(method))
-        if (paths := _as_paths(source)) is None:
-            return loaded, inputs.from_array(_as_array(source, "sinograms"), loaded.target, centre_bin)
-        return loaded, inputs.from_paths(
-            paths, loaded.target, out.earlier() if out else (), centre_bin, masks
+        Args:
+            source: Scans, or sinograms with their truth, as for `reconstruct`.
+            truth: The true images of an array of sinograms, in the study's unit.
+            geometry: As for `reconstruct`.
+            pixel_mm: As for `reconstruct`.
+            groups: The patient of each slice of an array. Without it, the slices count as independent.
+            method: One or several of `methods`. The default is all.
+            epsilon: In place of the study's rcps.epsilon.
+            delta: In place of rcps.delta.
+            bound: In place of rcps.bound.
+            procedure: In place of rcps.procedure.
+            within: "body" or "image", as for `ctuq calibrate`.
+            slices_per_patient: A count, or "all". The default is all of an array, and else the study's.
+            centre_bin: As for `reconstruct`.
+            out: A folder in which the new study is saved. An interrupted call then carries on.
+            progress: Called as `progress(done, total)` after each slice of each method.
+        """
+        from ctuq.api.calibrate import new_settings, recalibrate
+        from ctuq.methods.isolation import TorchDefaults
+
+        self._refresh()
+        names = [
+            *dict.fromkeys(
+                map(self._stored.choose, [method] if isinstance(method, str) else method or self.methods)
+            )
+        ]
+        levels = {
+            "epsilon": epsilon,
+            "delta": delta,
+            "bound": bound,
+            "procedure": procedure,
+            "within": within,
+        }
+        changes: dict[str, Any] = {key: value for key, value in levels.items() if value is not None}
+        is_array = _as_paths(source) is None
+        if slices_per_patient is not None or is_array:
+            changes["slices_per_patient"] = None if slices_per_patient == "all" else slices_per_patient
+        settings, folder = (
+            new_settings(self._stored, names, changes),
+            None if out is None else self._new_folder(out),
         )
+        grouped = groups is not None or not is_array
+        facts = {"geometry": geometry, "pixel_mm": pixel_mm, "truth": truth, "groups": groups}
+        with TorchDefaults() as defaults:
+            # FBP comes last, since its input is checked least.
+            models = sorted(map(self._model, names), key=lambda loaded: loaded.target.fbp_only)
+            inputs = _open(
+                source, models[0], facts if grouped else facts | {"independent": True}, centre_bin, folder
+            )
+            report = defaults.outside(progress) if progress else _silent
+            with folder.staging(resumable=True) if folder else nullcontext():
+                done = recalibrate(
+                    models, inputs, settings, self._seen(), report, folder and folder.scratch, grouped
+                )
+                study = RecalibratedStudy(self, done)
+                if folder:
+                    study._write(folder)
+        return study
+
+    def _refresh(self) -> None:
+        """Read the study again if it has been rerun since it was loaded."""
+        if self._stored.stamp() != self._stamp:
+            self._stored, self._models = StoredStudy.read(self.path), {}
+            self._stamp = self._stored.stamp()
+
+    def _model(self, method: str | None) -> "StoredModel":
+        from ctuq.study.loading import load_model
+
+        self._refresh()
+        if (name := self._stored.choose(method)) not in self._models:
+            self._models[name] = load_model(self._stored, name)
+        elif self._models[name].predictor.plugin:
+            return self._models[name].probed_again()
+        return self._models[name]
+
+    def _seen(self) -> frozenset[str]:
+        from ctuq.study.seen import read_seen
+
+        return read_seen(self._stored)
+
+    def _new_folder(self, out: PathLike) -> OutputFolder:
+        from ctuq.study.recalibrated import PARTS
+
+        folder = OutputFolder(user_path(out), "calibrate")
+        if folder.path.is_relative_to(self._stored.folder):
+            raise InputError(
+                f"{out} is the study or lies inside it, which stays untouched. Give another --out."
+            )
+        folder.check(PARTS)
+        return folder
+
+
+class RecalibratedStudy(Study):
+    """What `Study.calibrate` returns: the networks of `origin`, with a new calibration in memory.
+
+    Its `path` is still that of the networks. `save` makes it a study of its own.
+    """
+
+    def __init__(self, origin: Study, recalibration: "Recalibration") -> None:
+        self._origin, self.recalibration = origin, recalibration
+        self._stored = recalibration.study(origin._stored)
+
+    def __repr__(self) -> str:
+        return f"<{self._origin!r}, calibrated on {self.recalibration.slices['patient'].nunique()} patients>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecalibratedStudy, (self._origin, self.recalibration)
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"rcps": as_stored(self.recalibration.rcps, self.recalibration.vocabulary)}
+
+    def save(self, out: PathLike) -> Study:
+        """Write the folder that `ctuq calibrate` would, and return it as a study.
+
+        Args:
+            out: A new folder, or one from an earlier calibration.
+        """
+        with (folder := self._new_folder(out)).staging(resumable=False):
+            self._write(folder)
+        return Study(folder.path)
+
+    def _write(self, folder: OutputFolder) -> None:
+        models = [self._model(name) for name in self.methods]
+        if changed := next((one.model for one in models if one.model.changed), None):
+            raise InputError(f"{changed.name} has changed since it was calibrated: {changed.changed}.")
+        self.recalibration.write(self._stored, models, folder.stage)
+        folder.publish({}, marker="study.json")
+
+    def _refresh(self) -> None:
+        self._origin._refresh()
+
+    def _model(self, method: str | None) -> "StoredModel":
+        default = self._stored.default_method(self.recalibration.methods)
+        name = default if method is None else self._stored.choose(method)
+        return self.recalibration.apply(self._origin._model(name), self._stored)
+
+    def _seen(self) -> frozenset[str]:
+        return self.recalibration.seen
 
 
 def load_study(path: PathLike) -> Study:
@@ -186,8 +375,39 @@ def load_study(path: PathLike) -> Study:
     Args:
         path: A folder from `ctuq run` or `ctuq calibrate`, a file from `ctuq pack`, or "chest" for the study
             that comes with ctuq.
+
+    >>> load_study("chest").methods
+    ['fbp', 'crps']
     """
     return Study(path)
+
+
+def _open(
+    source: Source,
+    loaded: "StoredModel",
+    facts: dict[str, Any],
+    centre_bin: float | None = None,
+    out: OutputFolder | None = None,
+    mask: Any = None,
+) -> "Inputs":
+    """Open the input. Neither `mask` nor the earlier results in `out` are any, even in its folder."""
+    from ctuq.data.in_memory import ArrayFacts, from_array
+    from ctuq.data.inputs import from_paths
+
+    if (paths := _as_paths(source)) is None:
+        return from_array(source, loaded.target, ArrayFacts(**facts), centre_bin)
+    if given := [name for name, value in facts.items() if value is not None]:
+        raise InputError(f"{given[0]} describes an array. A file states its own, as docs/sinograms.md says.")
+    return from_paths(paths, loaded.target, out.earlier() if out else (), centre_bin, _as_paths(mask) or ())
+
+
+def _regions(mask: Any, inputs: "Inputs") -> "Mask":
+    from ctuq.data.in_memory import to_numpy
+    from ctuq.data.masks.regions import resample_mask
+
+    return resample_mask(
+        user_path(mask) if isinstance(mask, str | os.PathLike) else to_numpy(mask, "mask"), inputs
+    )
 
 
 def _as_paths(source: Any) -> list[Path] | None:
@@ -197,12 +417,5 @@ def _as_paths(source: Any) -> list[Path] | None:
     return None
 
 
-def _as_mask(mask: Any) -> Path | np.ndarray:
-    return user_path(mask) if isinstance(mask, str | os.PathLike) else _as_array(mask, "mask")
-
-
-def _as_array(values: Any, name: str) -> np.ndarray:
-    try:
-        return np.asarray(without_torch(values))
-    except ValueError as error:
-        raise InputError(f"The {name} must be one array of one shape: {error}") from error
+def _silent(done: int, total: int) -> None:
+    pass

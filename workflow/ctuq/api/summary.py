@@ -1,76 +1,118 @@
-"""From a slice's record to what is delivered: its maps in the domain's unit, and its row of summary.csv."""
+"""From a slice's result to what a user gets: its maps in the domain's unit, and its row of summary.csv."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ctuq.api.loaded_method import Method
-from ctuq.data.inputs import Item
+from ctuq.data.conditions import measured_geometry
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import apply_fit
-from ctuq.io.records import Record
+from ctuq.io.tables import as_stored
 from ctuq.io.text import as_text
-from ctuq.models.calibration.scope import Reason, measured_rays
-from ctuq.models.prediction import UNCERTAINTIES, std_map
+from ctuq.models.calibrated import CalibratedModel, Result
 from ctuq.uq.similarity import Reference
 from ctuq.uq.stretch import missed
 
+_PEAK = ("peak_row", "peak_column", "peak_x_mm", "peak_y_mm")
 
-def deliver(
-    method: Method, item: Item, record: Record, domain: Domain, no_guarantee: Reason | None
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Values are in the unit of `domain`. In the row, what cannot be known is NaN or None."""
-    truth = item.measured.get("truth")
-    maps = {"mean": domain.to_unit(record["mean"])}
-    ssim = mse = miss_rate = width = body_miss_rate = body_width = score = np.nan
-    peak: list[Any] = [None, None, np.nan, np.nan]
-    if truth is not None:
-        (ssim,), (mse,) = Reference(truth).compare(record["mean"][None])
-    if method.spec.samples:
-        maps |= {name: std_map(record, name) * domain.span for name in UNCERTAINTIES}
-    if method.spec.has_intervals:
-        score, row, column = method.peak(record)
-        place = item.place
-        x, y, _ = place.origin + place.pixel_mm * np.array([column, row]) @ place.direction
-        peak = [row, column, x, y]
-    if method.fit is not None:
-        lower, upper = apply_fit(method.fit, record, method.domain)
-        maps |= {"lower": domain.to_unit(lower), "upper": domain.to_unit(upper)}
-        width = (upper - lower).mean() * domain.span
-        # The same two masks as in the study's tables.
-        body_width = _mean_within(upper - lower, domain.foreground(record["mean"])) * domain.span
-        if truth is not None:
-            misses = missed(lower, upper, truth)
-            miss_rate, body_miss_rate = misses.mean(), _mean_within(misses, domain.foreground(truth))
-    return {name: values.astype(np.float32) for name, values in maps.items()}, {
-        "file": as_text(item.file),
-        "method": method.name,
-        "ssim": float(ssim),
-        "miss_rate": float(miss_rate),
-        "mean_width_hu": float(width),
-        "shift_score": score,
-        "flagged": None if method.threshold is None else score > method.threshold,
-        "threshold": np.nan if method.threshold is None else method.threshold,
-        "rmse_hu": float(np.sqrt(mse) * domain.span),
-        "patient": as_text(item.place.patient),
-        "series": as_text(item.place.series),
-        "frame": int(item.frame),
-        "z": item.z,
-        "other_measurement": _other_rays(method, item),
-        "folder": "",
-        **dict(zip(("peak_row", "peak_column", "peak_x_mm", "peak_y_mm"), peak, strict=True)),
-        "guaranteed": no_guarantee is None,
-        "no_guarantee_reason": str(no_guarantee or ""),
-        "body_miss_rate": body_miss_rate,
-        "body_width_hu": body_width,
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """What `reconstruct` returns.
+
+    Attributes:
+        summary: A row for each slice, as in summary.csv.
+        skipped: The file, frame and reason of each file or slice that was left out.
+        maps: (slices, H, W) arrays in `unit`, in the summary's order. Empty if they went to files.
+        notes: What the results do and do not guarantee, in sentences.
+        resumed: How many slices an interrupted run had already sampled.
+        regions: A row for each quantity of each region, as in regions.csv. None without a mask.
+        unit: HU, /mm, or /pixel for sinograms that state no pitch. It is empty for your own model's unit.
+    """
+
+    summary: pd.DataFrame
+    skipped: pd.DataFrame
+    maps: dict[str, np.ndarray]
+    notes: list[str]
+    resumed: int = 0
+    regions: pd.DataFrame | None = None
+    unit: str = "HU"
+
+
+def maps_of(result: Result, domain: Domain) -> dict[str, np.ndarray]:
+    """Return the mean, a sampler's standard deviations and the calibrated ends, in float32."""
+    prediction = result.prediction
+    maps = {"mean": domain.to_unit(prediction.mean)}
+    if prediction.kind == "samples":
+        maps |= {name: prediction.std(name) * domain.span for name in prediction.uncertainties}
+    if result.interval:
+        maps["lower"], maps["upper"] = map(domain.to_unit, result.interval)
+    return {name: values.astype(np.float32) for name, values in maps.items()}
+
+
+def summary_row(model: CalibratedModel, result: Result, domain: Domain, folder: str = "") -> dict[str, Any]:
+    """Return the slice's row. What cannot be known is NaN or None."""
+    one, peak, threshold, figures = result.slice, result.peak, model.threshold, _figures(result, domain)
+    at_peak: list[Any] = [None, None, np.nan, np.nan]
+    if peak:
+        x, y, _ = (
+            one.place.origin + one.place.pixel_mm * np.array([peak.column, peak.row]) @ one.place.direction
+        )
+        at_peak = [peak.row, peak.column, x, y]
+    return {
+        "file": as_text(one.file),
+        "method": model.name,
+        **{name: figures.get(name, np.nan) for name in ("ssim", "miss_rate", "mean_width_hu")},
+        "shift_score": peak.score if peak else np.nan,
+        "flagged": None if threshold is None or not peak else peak.score > threshold,
+        "threshold": np.nan if threshold is None else threshold,
+        "rmse_hu": figures.get("rmse_hu", np.nan),
+        "patient": as_text(one.place.patient),
+        "series": as_text(one.place.series),
+        "frame": int(one.frame),
+        "z": one.z,
+        "other_measurement": _other_geometry(model, result),
+        "folder": folder,
+        **dict(zip(_PEAK, at_peak, strict=True)),
+        "guaranteed": result.no_guarantee is None,
+        "no_guarantee_reason": str(result.no_guarantee or ""),
+        **{name: figures.get(name, np.nan) for name in ("body_miss_rate", "body_width_hu")},
     }
+
+
+def summary_table(rows: Sequence[Mapping[str, Any]], domain: Domain) -> pd.DataFrame:
+    types = {"flagged": "boolean", "peak_row": "Int64", "peak_column": "Int64"}
+    return as_stored(pd.DataFrame(rows).astype(types), domain.vocabulary)
+
+
+def _figures(result: Result, domain: Domain) -> dict[str, float]:
+    mean, truth, figures = result.prediction.mean, result.slice.measured.get("truth"), {}
+    if truth is not None and domain.bounded:
+        (ssim,), (mse,) = Reference(truth).compare(mean[None])
+        figures |= {"ssim": ssim, "rmse_hu": np.sqrt(mse) * domain.span}
+    elif truth is not None:  # an SSIM needs the range of possible values
+        figures["rmse_hu"] = np.sqrt(np.square(mean - truth, dtype=np.float64).mean()) * domain.span
+    if result.interval:
+        lower, upper = result.interval
+        # The same two masks as in the study's tables.
+        figures["mean_width_hu"] = (upper - lower).mean() * domain.span
+        figures["body_width_hu"] = _mean_within(upper - lower, domain.foreground(mean)) * domain.span
+        if truth is not None:
+            misses = missed(lower, upper, truth.clip(*domain.limits) if domain.limits else truth)
+            figures |= {
+                "miss_rate": misses.mean(),
+                "body_miss_rate": _mean_within(misses, domain.foreground(truth)),
+            }
+    return {name: float(value) for name, value in figures.items()}
 
 
 def _mean_within(values: np.ndarray, mask: np.ndarray) -> float:
     return float(values[mask].mean()) if mask.any() else np.nan
 
 
-def _other_rays(method: Method, item: Item) -> str:
-    geometry = item.scanner.geometry
-    rays = measured_rays(geometry.beam if geometry.has_rays else None, item.measured["sinogram"])
-    return rays.describe() if rays and method.scope and not method.scope.has_rays(rays) else ""
+def _other_geometry(model: CalibratedModel, result: Result) -> str:
+    geometry = measured_geometry(result.slice.scanner.geometry, result.slice.measured["sinogram"])
+    scope = model.calibration and model.calibration.scope
+    return geometry.describe() if geometry and scope and not scope.has_geometry(geometry) else ""

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ctuq.api.calibrate import recalibrate
-from ctuq.api.guarantee import scope_in_words
-from ctuq.api.notices import RESEARCH_ONLY
+from ctuq.api.notes import RESEARCH_ONLY, scope_in_words
 from ctuq.api.scoring.options import describe_rcps, risk_control_name
 from ctuq.api.study import load_study
 from ctuq.cli import progress
@@ -13,7 +11,6 @@ from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.tables import rounded, select
 from ctuq.methods.devices import tune_convolutions
-from ctuq.models.calibration.guarantee import promise
 
 
 def calibrate(
@@ -21,16 +18,22 @@ def calibrate(
 ) -> None:
     reuse_freed_memory()
     tune_convolutions()
-    domain = domain_of(load_study(study).settings)
+    loaded = load_study(study)
+    domain = domain_of(loaded.settings)
+    if changes.get("slices_per_patient", 1) is None:
+        changes["slices_per_patient"] = "all"
 
     def say(*lines: str) -> None:
         progress.say(*map(domain.vocabulary.prose, lines))
 
     with domain.vocabulary.in_errors():
-        done = recalibrate(study, data, out, method, changes, progress.Progress(), centre)
+        options = {"method": method, "centre_bin": centre, "progress": progress.Progress(), **changes}
+        done = loaded.calibrate(data, out=out, **options).recalibration
+    calibration = next(iter(done.methods.values())).calibration
+    assert calibration.scope
     counts = f"Patients: {done.slices['patient'].nunique():,}. Slices: {len(done.slices):,}."
     delivered = select(done.rcps, chosen=True).to_dict("records")
-    rcps = done.settings["rcps"] | {"lesion_bound": delivered[0].get("lesion_bound")}
+    rcps = done.settings.rcps.model_dump()
     say(
         f"{counts} {risk_control_name(rcps['bound'])}: {describe_rcps(rcps)}.",
         *done.patient_notes,
@@ -42,15 +45,18 @@ def calibrate(
         say(f"Skipped files or slices, which data/skipped.csv lists: {len(done.skipped):,}.")
     for row in delivered:
         body, width = (
-            f"{rounded(row[f'calibration_{name}'], done.domain.vocabulary.ending)} {done.domain.unit}"
+            f"{rounded(row[f'calibration_{name}'], done.vocabulary.ending)} {done.unit}"
             for name in ("body_width_hu", "width_hu")
         )
         old = rounded(row["risk_of_old_rule"])
-        missed = f" The old ones miss {old} of these patients' pixels." * (row["risk_of_old_rule"] >= 0)
+        missed = (
+            f" The old ones miss {old} of these patients' pixels." if row["risk_of_old_rule"] >= 0 else ""
+        )
         say(f"{row['method']}: the new intervals are {body} wide in the body, and {width} over all.{missed}")
-        if reason := done.reviews[row["method"]]["reason"]:
-            say(f"  No slice can be flagged for review: the threshold {reason}.")
-    scope = f"The guarantee now holds for patients like these, {scope_in_words(done.scope)}"
+        if (review := done.methods[row["method"]].review) and review.reason:
+            say(f"  No slice can be flagged for review: the threshold {review.reason}.")
+    scope = f"The guarantee now holds for patients like these, {scope_in_words(calibration.scope)}"
     if done.patient_notes:
         scope += " It takes these patients to be different ones, and is void if they are not."
-    say("", promise(rcps, domain, [done.scope.size] * 2), scope, RESEARCH_ONLY, "", f"New study: {out}")
+    guarantee = calibration.guarantee.describe(domain, [calibration.scope.size] * 2)
+    say("", guarantee, scope, RESEARCH_ONLY, "", f"New study: {out}")

@@ -10,9 +10,10 @@ import pandas as pd
 from ctuq.data.index.table import OK
 from ctuq.data.sinograms.averaging import along_arc
 from ctuq.data.sinograms.checked import open_sinograms
-from ctuq.data.sinograms.field import Setup
 from ctuq.data.sinograms.formats.stated import Projections
 from ctuq.data.sinograms.measured import OVERHANG_NOTE, MeasuredScan
+from ctuq.data.target import Target
+from ctuq.domains.choice import domain_of
 from ctuq.io.unusable import Unusable, as_unusable
 from ctuq.study.settings.resolve import resolve
 
@@ -40,7 +41,10 @@ def _facts(found: Projections) -> dict[str, Any]:
     if found.angles_degrees is not None:
         # Any study will do: the centre and the check of the geometry depend on the file alone.
         # The field does not: it is `pixel_mm` times a study's size.
-        scan = MeasuredScan(replace(found, pixel_mm=None), Setup.of(resolve("paper").model_dump()))
+        paper = resolve("paper")
+        scan = MeasuredScan(
+            replace(found, pixel_mm=None), Target.of(paper.scan, paper.data.size, domain_of())
+        )
         notes = (*scan.found.notes, *(note for note in scan.notes if note == OVERHANG_NOTE))
         facts = {"notes": notes, "arc_degrees": along_arc(found.angles_degrees)[0].max()}
         found = replace(found, centre_bin=scan.found.centre_bin)

@@ -1,30 +1,31 @@
 """What the user gave, whether scans or sinograms, as one stream of measured slices."""
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ctuq.api.loaded_method import Method
+from ctuq.data.conditions import Conditions, measured_geometry
 from ctuq.data.index.indexing import index_files, merge_indexes
 from ctuq.data.index.locate import counted, find_files
 from ctuq.data.index.table import OK
 from ctuq.data.patients.of_sinograms import Patient, tell_patients
-from ctuq.data.scans.frames import Slice
+from ctuq.data.phantoms import is_phantom
+from ctuq.data.scans.frames import Scan, Slice
 from ctuq.data.scans.slices import read_slices
 from ctuq.data.sinograms.checked import Sinograms, open_sinograms, wrong_shape
-from ctuq.data.sinograms.formats.opening import SUFFIXES, projections_of
+from ctuq.data.sinograms.formats.opening import SUFFIXES
 from ctuq.data.sinograms.formats.stated import WrongShape
 from ctuq.data.sinograms.pairs import references
-from ctuq.data.sinograms.target import Target
+from ctuq.data.target import Target
 from ctuq.errors import InputError
-from ctuq.io.arrays import Stack
 from ctuq.io.records import Record
 from ctuq.io.text import as_text
 from ctuq.io.unusable import Unusable, as_unusable
@@ -32,13 +33,12 @@ from ctuq.physics.measure import simulate
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import slice_identity
 
-_ARRAY = "array"
 
+class MeasuredSlice(NamedTuple):
+    """Slice `frame` of `file`, ready for a method.
 
-class Item(NamedTuple):
-    """Slice `frame` of `file`. `measured` holds `sinogram`, `fbp`, `identity` and, if known, `truth`.
-
-    `scanner` is the one that measured it.
+    `measured` holds `sinogram`, `fbp`, `identity` and, where they are known, `truth` and a mask's `labels`.
+    `scanner` is the one that measured it. `conditions()` may have to read the rest of its series.
     """
 
     file: str
@@ -47,22 +47,30 @@ class Item(NamedTuple):
     place: Slice
     measured: Record
     scanner: Scanner
+    conditions: Callable[[], Conditions]
 
 
 @dataclass
 class Inputs:
-    """`scans` are the usable rows of an index. Names are relative to `root`.
+    """`scans` are the usable rows of an index, whose files are relative to `root`, or are all `opened`.
 
+    `name` is what a message calls them.
     `skipped` has the file, the frame and the reason of all that was left out. `references` are the files that
     are another's truth, and so no input. `patients` has the patient of each usable slice of `sinograms`.
     """
 
+    target: Target
     root: Path
     scans: pd.DataFrame
     sinograms: dict[str, Sinograms] = field(default_factory=dict)
     skipped: list[tuple[str, int, str]] = field(default_factory=list)
     references: set[str] = field(default_factory=set)
     patients: dict[str, dict[int, Patient]] = field(default_factory=dict)
+    opened: Scan | None = None
+    name: str = "the array"
+    in_memory: bool = True
+    # For each patient and series that was searched, whether a slice shows the domain's organ.
+    _organs: dict[tuple[str, str], bool] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.scans) + sum(one.count - len(one.faults) for one in self.sinograms.values())
@@ -71,52 +79,108 @@ class Inputs:
     def series_count(self) -> int:
         """Each run of one patient's slices in a file of sinograms is a series."""
         runs = sum(len(list(groupby(self.patients[file].values()))) for file in self.sinograms)
-        return len(self.scans.drop_duplicates(["patient", "series"])) + runs
+        return len(list(groupby(zip(self.scans["patient"], self.scans["series"], strict=True)))) + runs
 
-    def items(self, method: Method) -> Iterator[Item]:
-        """Series by series, from foot to head. A scan is measured as the method's study measures its own."""
-        size, oversample = method.scanner.geometry.size, method.scanner.simulation.oversample
-        slices = read_slices(self.root, self.scans, size, method.domain, oversample)
-        rows: Iterator[Any] = iter(self.scans.itertuples(index=False))
-        for row, one in zip(rows, slices, strict=True):
-            identity, seed = slice_identity(row.digest), method.study.settings.seed
-            measured = simulate(method.scanner, one.image, identity, seed, one.fine)
-            yield Item(row.file, row.frame, row.z, one, measured, method.scanner)
-        yield from self._measured_items(method)
-
-    def places(self, method: Method) -> Iterator[Slice]:
-        """Where each of the `items` lies, without the time that simulating them takes."""
-        yield from read_slices(self.root, self.scans, method.scanner.geometry.size, method.domain)
-        yield from (item.place for item in self._measured_items(method))
-
-    def _measured_items(self, method: Method) -> Iterator[Item]:
-        native_size = self.native_size(method)
-        for file, sinograms in self.sinograms.items():
-            names = {frame: patient.name for frame, patient in self.patients[file].items()}
-            for frame, place, measured, scanner in sinograms.read(file, names, native_size):
-                yield Item(file, frame, float(place.origin[2]), place, measured, scanner)
-
-    def pixel_mm(self, item: Item) -> float | None:
-        """None if the item's file does not state it."""
-        stated = item.file not in self.sinograms or self.sinograms[item.file].has_spacing
-        return item.place.pixel_mm if stated else None
-
-    def native_size(self, method: Method) -> int | None:
+    @property
+    def native_size(self) -> int | None:
         """The FBP of a scanner's own files is as fine as their bins, unless it must match other images."""
         files = self.sinograms.values()
-        if len(self.scans) or not method.target.direct or any(one.truth for one in files):
+        if len(self.scans) or not self.target.fbp_only or any(one.truth for one in files):
             return None
         sizes = [one.scan.native_size if one.scan and one.found.native_size else 0 for one in files]
         return max(sizes) if all(sizes) else None
 
+    @property
+    def size(self) -> int:
+        """The results' pixels a side."""
+        return self.native_size or self.target.size
+
+    @property
+    def has_spacing(self) -> bool:
+        return self._scans_have_spacing and all(one.has_spacing for one in self.sinograms.values())
+
+    def slices(self) -> Iterator[MeasuredSlice]:
+        """Yield them series by series, from foot to head. A scan is measured as the study's own were."""
+        scanner, rows = self.target.scanner, self.scans.to_dict("records")
+        for row, one in zip(rows, self._read(self.scans, scanner.oversample), strict=True):
+            measured = simulate(scanner, one.image, slice_identity(row["digest"]), self.target.seed, one.fine)
+            conditions = partial(self._simulated_conditions, one, measured["sinogram"])
+            yield MeasuredSlice(row["file"], row["frame"], row["z"], one, measured, scanner, conditions)
+        yield from self._measured_slices()
+
+    def places(self) -> Iterator[Slice]:
+        """Yield where each of the `slices` lies, without the time that simulating them takes."""
+        yield from self._read(self.scans)
+        yield from (one.place for one in self._measured_slices())
+
+    def pixel_mm(self, place: Slice) -> float | None:
+        """Return the pixel size of a slice, or None if that is only nominal."""
+        sinograms = self.sinograms.get(place.series)
+        return place.pixel_mm if (sinograms.has_spacing if sinograms else self._scans_have_spacing) else None
+
+    @property
+    def _scans_have_spacing(self) -> bool:
+        return not self.scans["pixel_mm"].isna().any()
+
+    def _read(self, rows: pd.DataFrame, oversample: int = 1) -> Iterator[Slice]:
+        return read_slices(self.root, rows, self.target.size, self.target.domain, oversample, self.opened)
+
+    def _measured_slices(self) -> Iterator[MeasuredSlice]:
+        for file, sinograms in self.sinograms.items():
+            names = {frame: patient.name for frame, patient in self.patients[file].items()}
+            for frame, place, measured, scanner in sinograms.read(file, names, self.native_size):
+                conditions = partial(self._measured_conditions, frame, place, measured["sinogram"], scanner)
+                yield MeasuredSlice(file, frame, float(place.origin[2]), place, measured, scanner, conditions)
+
+    def _simulated_conditions(self, place: Slice, sinogram: np.ndarray) -> Conditions:
+        return Conditions(
+            False,
+            measured_geometry(self.target.geometry, sinogram),
+            *self.target.scan.stated_noise,
+            size=self.target.size,
+            pixel_mm=self.pixel_mm(place),
+            shows_organ=self._series_shows_organ(place),
+            generated=is_phantom(place.patient, place.series),
+        )
+
+    def _measured_conditions(
+        self, frame: int, place: Slice, sinogram: np.ndarray, scanner: Scanner
+    ) -> Conditions:
+        sinograms = self.sinograms[place.series]
+        found, domain = sinograms.found, self.target.domain
+        pixel_mm = place.pixel_mm if found.pixel_mm or found.bin_mm or found.field_mm else None
+        shows_organ = self._series_shows_organ(place)
+        conditions = Conditions.of_sinogram(sinogram, scanner.geometry, pixel_mm, domain, shows_organ)
+        return replace(conditions, overhangs=frame in sinograms.overhanging)
+
+    def _series_shows_organ(self, place: Slice) -> bool:
+        key, domain = (place.patient, place.series), self.target.domain
+        if key not in self._organs:
+            slices = chain([place], self._series(*key)) if domain.lesions else ()
+            self._organs[key] = any(
+                domain.shows_organ(one.image, self.pixel_mm(one) or self.target.nominal_pixel_mm)
+                for one in slices
+            )
+        return self._organs[key]
+
+    def _series(self, patient: str, series: str) -> Iterator[Slice]:
+        """Yield the slices of a scan. The series of sinograms is their file, which gives its FBPs."""
+        if sinograms := self.sinograms.get(series):
+            own = {frame: patient for frame, one in self.patients[series].items() if one.name == patient}
+            yield from (place for _, place, _, _ in sinograms.only(own).read(series, own))
+            return
+        rows = self.scans[(self.scans["patient"] == patient) & (self.scans["series"] == series)]
+        # From the middle on, where a chest scan shows lung at once.
+        yield from self._read(rows.iloc[np.roll(np.arange(len(rows)), -(len(rows) // 2))])
+
     def notes(self) -> list[str]:
-        """What was assumed or found of the sinograms. Files with the same note share a sentence."""
+        """Say what was assumed or found of the sinograms. Files with the same note share a sentence."""
         files: dict[str, list[str]] = {}
         for file, sinograms in self.sinograms.items():
             for note in sinograms.notes:
                 files.setdefault(note, []).append(file)
         return [
-            as_text(f"{first}{f' and {len(others)} more' * bool(others)}: {note}.")
+            as_text(f"{first} and {len(others)} more: {note}." if others else f"{first}: {note}.")
             for note, (first, *others) in files.items()
         ]
 
@@ -137,7 +201,7 @@ class Inputs:
         return pd.DataFrame(rows, columns=["file", "frame", "reason"])
 
     def warn_of_skipped(self) -> None:
-        """For a caller who gets no table of them."""
+        """Tell a caller who gets no table of them."""
         if self.skipped:
             file, _, reason = self.skipped[0]
             said = f"Files or slices left out: {len(self.skipped):,}, such as {file} ({reason})."
@@ -151,7 +215,7 @@ def from_paths(
     centre_bin: float | None = None,
     masks: Collection[Path] = (),
 ) -> Inputs:
-    """`results` are an earlier run's files. Neither they nor `masks` are input.
+    """Open the files at `paths`, but for `masks` and the `results` of an earlier run.
 
     `centre_bin` replaces that of every file.
     """
@@ -163,19 +227,19 @@ def from_paths(
         raise InputError(
             "The input is an earlier result in --out, which would be replaced. Give another --out."
         )
-    arrays, domain = {file for file in files if file.lower().endswith(SUFFIXES)}, target.setup.domain
+    arrays, domain = {file for file in files if file.lower().endswith(SUFFIXES)}, target.domain
     scans = counted([file for file in files if file not in arrays])
     index = merge_indexes([index_files(root, scans, domain)], domain)
     unusable = index[index["status"] != OK]
     reasons = unusable["status"].str.removeprefix("skipped: ")
-    inputs = Inputs(root, index[index["status"] == OK])
+    inputs = Inputs(target, root, index[index["status"] == OK], name=str(paths[0]), in_memory=False)
     inputs.skipped += zip(unusable["file"], unusable["frame"], reasons, strict=True)
     paired = references(sorted(arrays))
     # A reference is never an input, whatever becomes of the file that it belongs to.
     inputs.references = {name for names in paired.values() for name in names}
     for file in sorted(arrays - inputs.references):
         try:
-            with _for(target):
+            with reading_for(target):
                 if len(names := paired.get(file, [])) > 1:
                     raise Unusable(f"ambiguous: {' and '.join(names)} are both its reference; keep one")
                 opened = open_sinograms(root / file, paths, centre_bin)
@@ -194,25 +258,14 @@ def from_paths(
     return inputs
 
 
-def from_array(array: np.ndarray, target: Target, centre_bin: float | None = None) -> Inputs:
-    inputs = Inputs(Path(), index_files(Path(), [], target.setup.domain))
-    try:
-        with _for(target):
-            inputs.add(_ARRAY, Sinograms(projections_of({"": Stack.of(array)}, centre_bin), target))
-    except Unusable as reason:
-        raise InputError(f"The sinograms cannot be used: {reason}.") from reason
-    inputs.name_patients()
-    return inputs
-
-
 @contextmanager
-def _for(target: Target) -> Iterator[None]:
-    """Whatever goes wrong within raises Unusable. A reader cannot know which shape the study expects."""
+def reading_for(target: Target) -> Iterator[None]:
+    """Raise Unusable for whatever goes wrong within. A wrong shape is set against the study's."""
     try:
         with as_unusable():
             yield
     except WrongShape as reason:
-        raise wrong_shape(reason.shape, target.own.geometry) from reason
+        raise wrong_shape(reason.shape, target) from reason
 
 
 def nothing_usable(inputs: Inputs) -> InputError:
@@ -223,7 +276,6 @@ def nothing_usable(inputs: Inputs) -> InputError:
     )
     message = f"{inputs.root / file} cannot be used: {reason}."
     if others := len(inputs.skipped) - 1:
-        message += (
-            f" Nor can the {others} other file{'s' * (others > 1)}; `ctuq inspect` gives a scan's reasons."
-        )
+        files = "files" if others > 1 else "file"
+        message += f" Nor can the {others} other {files}; `ctuq inspect` gives a scan's reasons."
     return InputError(message)

@@ -36,7 +36,7 @@ def with_nodules(
     seed: int,
 ) -> Record:
     """`measured` as it would be with a nodule of each kind and diameter, and the same draw of the noise."""
-    truth, noisy, finer = measured["truth"], measured["sinogram"], scanner.simulation.oversample
+    truth, noisy, finer = measured["truth"], measured["sinogram"], scanner.oversample
     nodules = [(kind, diameter_mm) for kind in lesions.kinds for diameter_mm in diameters_mm]
     rng = np.random.default_rng(derive_seed(seed, "nodules", int(measured["identity"])))
     added, covers = lesions.draw(truth, pixel_mm, nodules, finer, rng)
@@ -46,7 +46,7 @@ def with_nodules(
 
     before = project(scanner, truth)
     sinogram = scanner.noise.carry(noisy, before, before + project(scanner, added), rng)
-    views = scanner.measured_views(torch.tensor(noisy)[None])[0, :, None].numpy()
+    views = scanner.operator.measured_views(torch.tensor(noisy)[None])[0, :, None].numpy()
     changed = with_fbp(scanner, (truth + coarse(added)).clip(0, 1), np.where(views, sinogram, 0))
     labels = labels_of(np.stack([*map(coarse, covers)]))
     return changed | {"identity": measured["identity"]} | _described(labels, nodules, pixel_mm)
@@ -72,7 +72,7 @@ def measure_annotated(
     root: Path, rows: pd.DataFrame, nodules: Sequence[Annotation], scanner: Scanner, domain: Domain, seed: int
 ) -> Iterator[Record]:
     """A record for each of the index's `rows`, with the one of `nodules` that it passes through."""
-    slices = read_slices(root, rows, scanner.geometry.size, domain, scanner.simulation.oversample)
+    slices = read_slices(root, rows, scanner.size, domain, scanner.oversample)
     for digest, one, nodule in zip(rows["digest"], slices, nodules, strict=True):
         measured = simulate(scanner, one.image, slice_identity(digest), seed, one.fine)
         labels = _cross_section(one, nodule).astype(np.uint16)

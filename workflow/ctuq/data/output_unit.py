@@ -13,8 +13,9 @@ from ctuq.io.vocabulary import PER_PIXEL
 _PREVIEW_SIZE, _BRIGHTEST_PERCENTILE = 64, 99.5
 
 
-def output_domain(domain: Domain, inputs: Inputs) -> Domain:
-    """Return `domain`, or for sinograms without a pitch the same in attenuation per detector pixel."""
+def output_domain(inputs: Inputs) -> Domain:
+    """Return the study's domain, or for sinograms without a pitch the same in attenuation per pixel."""
+    domain = inputs.target.domain
     scans = {file: one.scan for file, one in inputs.sinograms.items() if one.scan and not one.has_spacing}
     if not scans:
         return domain
@@ -45,4 +46,4 @@ def output_domain(domain: Domain, inputs: Inputs) -> Domain:
 
 def _at_one(scan: MeasuredScan) -> float:
     """Return what a detector pixel's length of the value 1, on the [0, 1] scale, attenuates."""
-    return scan.rays.axis_bin_mm / scan.rays.gain
+    return scan.geometry.axis_bin_mm / scan.gain

@@ -81,6 +81,9 @@ class Domain:
             change that training never saw. `fine` is the slice on the simulation's finer grid, or None.
         remarks: The report's sentences that compare with the sources' numbers, if those are of this domain.
         subject: What people call one of the independent objects that a study splits and counts.
+        body: What they call the part of an image that `foreground` finds.
+        bounded: Whether every value lies between `low` and `high`, so that intervals may be cut there.
+        rotation_invariant: Whether objects have no upright side, so that an arc may start anywhere.
         step: The least difference in `unit` that a stored slice keeps.
         water: The value of water, if `unit` is relative to it. Otherwise `unit` is attenuation per mm.
         shift_kinds: The changes that `shift` knows.
@@ -109,6 +112,9 @@ class Domain:
     shift: Callable[..., dict[str, np.ndarray]]
     remarks: Mapping[str, str]
     subject: str = "object"
+    body: str = "body"
+    bounded: bool = True
+    rotation_invariant: bool = False
     step: float = 1.0
     water: float | None = None
     shift_kinds: tuple[str, ...] = ()
@@ -122,6 +128,11 @@ class Domain:
     def span(self) -> float:
         """What a difference or a spread on the [0, 1] scale is multiplied by to be in `unit`."""
         return self.high - self.low
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The range of possible values on the [0, 1] scale."""
+        return (0.0, 1.0) if self.bounded else None
 
     @property
     def resolution(self) -> float:

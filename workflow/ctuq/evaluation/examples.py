@@ -1,14 +1,13 @@
 """The few test slices that the figures show. They are chosen from the patients' names, never from results."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import apply_fit
-from ctuq.models.calibration.procedures import RAW_QUANTILES
-from ctuq.models.prediction import UNCERTAINTIES, Record, Records, std_map
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.procedures import IntervalFit
+from ctuq.models.prediction import UNCERTAINTIES, Prediction, Predictions
 
 COUNT = 3
 
@@ -22,15 +21,15 @@ def example_slices(patients: Sequence[str]) -> list[int]:
 
 
 def collect_examples(
-    test: Mapping[str, Records],
+    test: Mapping[str, Predictions],
     patients: Sequence[str],
     *,
     domain: Domain,
     eps: float,
-    fitted: Mapping[str, Mapping[str, Any]],
-    metal: Mapping[str, Records] | None = None,
+    calibrations: Mapping[str, Calibration],
+    metal: Mapping[str, Predictions] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Arrays on the [0, 1] scale, from each method's records and each sampler's `intervals.calibrate`.
+    """Return arrays on the [0, 1] scale, from each method's predictions and each sampler's calibration.
 
     slice                           (n,)        places among the test slices
     truth, <method>/mean            (n, H, W)
@@ -42,24 +41,24 @@ def collect_examples(
     <sampler>/interval/<procedure>  (2, H, W)   the ends: `raw`, and each feasible fit of the chosen bound
     """
     chosen = example_slices(patients)
-    arrays = {"truth": np.stack([next(iter(test.values()))[index]["truth"] for index in chosen])}
+    arrays = {"truth": np.stack([next(iter(test.values()))[index].truth for index in chosen])}
     for method, records in test.items():
-        arrays[f"{method}/mean"] = np.stack([records[index]["mean"] for index in chosen])
+        arrays[f"{method}/mean"] = np.stack([records[index].mean for index in chosen])
         first = records[chosen[0]]
-        if "aleatoric" not in first:
+        if first.kind != "samples":
             continue
         cases = {"clean": first} | ({"metal": metal[method][chosen[0]]} if metal else {})
         for case, record in cases.items():
             arrays |= {f"{method}/{case}/{name}": image for name, image in _maps(record, eps).items()}
-        fits = [fit for fit in fitted.get(method, {}).get("rules", []) if fit["chosen"]]
-        feasible = {fit["procedure"]: fit for fit in fits if fit["status"] == "ok"}
-        raw = {**RAW_QUANTILES, "limits": fits[0]["limits"] if fits else None}
+        fits = calibrations[method].fits if method in calibrations else []
+        feasible = {fit.procedure: fit for fit in fits if fit.chosen and fit.feasible}
+        raw = IntervalFit(limits=fits[0].limits if fits else None)
         for name, fit in {"raw": raw, **feasible}.items():
-            arrays[f"{method}/interval/{name}"] = np.stack(apply_fit(fit, first, domain))
+            arrays[f"{method}/interval/{name}"] = np.stack(fit.interval(first, domain))
     return {"slice": np.array(chosen)} | {key: image.astype(np.float32) for key, image in arrays.items()}
 
 
-def _maps(record: Record, eps: float) -> dict[str, np.ndarray]:
-    maps = {"truth": record["truth"], "mean": record["mean"], "member_mean": record["member_mean"][0]}
-    maps["member_std"] = np.sqrt(record["member_variance"][0].astype(np.float64) + eps**2)
-    return maps | {kind: std_map(record, kind) for kind in UNCERTAINTIES}
+def _maps(record: Prediction, eps: float) -> dict[str, np.ndarray]:
+    maps = {"truth": record.truth, "mean": record.mean, "member_mean": record.extras["member_mean"][0]}
+    maps["member_std"] = np.sqrt(record.extras["member_variance"][0].astype(np.float64) + eps**2)
+    return maps | {kind: record.std(kind) for kind in UNCERTAINTIES}

@@ -9,8 +9,9 @@ from ctuq.domains.domain import Domain
 from ctuq.evaluation.coverage.shifts import auroc_by_patient, squared_error_away
 from ctuq.evaluation.nodules.tables import nodule_rows
 from ctuq.evaluation.quality.differences import metric_interval, metric_replicates
-from ctuq.models.calibration.procedures import IntervalFit
-from ctuq.models.prediction import Records, std_map, whole_methods
+from ctuq.io.tables import whole_methods
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.prediction import Predictions
 from ctuq.uq.calibration import SUMS, pixel_sums
 from ctuq.uq.jackknife import Estimate, effective_patients, interval, replicate_means
 
@@ -23,19 +24,17 @@ RANKED = (
 Estimates = Iterator[tuple[str, Estimate]]
 
 
-def quality(slices: pd.DataFrame, test: Records, domain: Domain) -> Estimates:
+def quality(slices: pd.DataFrame, test: Predictions, domain: Domain) -> Estimates:
     """`slices` is the method's table of that name, and `test` holds its records."""
     rows = whole_methods(slices)
     effective = effective_patients(rows["patient"])
     for metric, replicates in metric_replicates(rows, domain).items():
         yield metric, metric_interval(metric, replicates, effective)
-    if "aleatoric" in test[0]:
+    if test[0].kind == "samples":
         sums = []
         for record in test:
-            body = domain.foreground(record["truth"])
-            sums.append(
-                pixel_sums(record["mean"][body], std_map(record, "predictive")[body], record["truth"][body])
-            )
+            body = domain.foreground(record.truth)
+            sums.append(pixel_sums(record.mean[body], record.std()[body], record.truth[body]))
         in_body = metric_replicates(rows.assign(**dict(zip(SUMS, np.transpose(sums), strict=True))), domain)
         yield "body_mace", metric_interval("mace", in_body["mace"], effective)
 
@@ -54,12 +53,12 @@ def additive_width(losses: pd.DataFrame) -> Estimates:
 
 
 def in_nodules(
-    inserted: Records, patients: Sequence[str], fit: IntervalFit | None, domain: Domain
+    inserted: Predictions, patients: Sequence[str], calibration: Calibration, domain: Domain
 ) -> Estimates:
     """Each nodule counts once. Its bias is set against the contrast of its kind and size."""
     owned = zip(inserted, patients, strict=True)
     rows = pd.DataFrame(
-        row | {"patient": who} for one, who in owned for row in nodule_rows(one, fit, {}, domain)
+        row | {"patient": who} for one, who in owned for row in nodule_rows(one, calibration, domain)
     )
     if len(rows):
         contrast = rows.groupby(["kind", "diameter_mm"])["contrast"].transform("mean")
@@ -69,7 +68,11 @@ def in_nodules(
 
 
 def under_metal(
-    test: Records, metal: Records, patients: Sequence[str], scores: pd.DataFrame | None, domain: Domain
+    test: Predictions,
+    metal: Predictions,
+    patients: Sequence[str],
+    scores: pd.DataFrame | None,
+    domain: Domain,
 ) -> Estimates:
     """`scores` is the method's table `shift_scores`, if it has an uncertainty."""
     errors = [squared_error_away(*pair, domain) for pair in zip(test, metal, strict=True)]

@@ -13,6 +13,8 @@ from ctuq.io.storage import atomic, write_text
 from ctuq.io.text import guard_formula, remove_guard
 from ctuq.io.vocabulary import AS_IN_CODE, Vocabulary, name_in_code, stored_names
 
+# In the column `member`: all of a sampler's members together.
+ENSEMBLE = "ensemble"
 MISSING = "–"
 
 # Names that may look like numbers, as a seed does, or be empty.
@@ -67,6 +69,11 @@ def write_table(frame: pd.DataFrame, stem: Path, vocabulary: Vocabulary = AS_IN_
     shown = _for_people(frame, vocabulary)
     write_text(stem.with_name(f"{stem.name}.md"), as_markdown(shown))
     write_text(stem.with_name(f"{stem.name}.tex"), as_latex(shown))
+
+
+def whole_methods(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows for each method as a whole: its one answer or its ensemble, and no single member."""
+    return table[table["member"].isin(["", ENSEMBLE])]
 
 
 def as_stored(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:

@@ -31,7 +31,7 @@ class Vocabulary:
         lacking: Nouns for what the domain does not have. Tables for people leave out the columns about them.
     """
 
-    ending: Literal["_hu", "_per_mm", "_per_pixel"] = "_hu"
+    ending: Literal["_hu", "_per_mm", "_per_pixel", ""] = "_hu"
     words: Mapping[str, str] = field(default_factory=dict)
     lacking: tuple[str, ...] = ()
 

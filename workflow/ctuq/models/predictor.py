@@ -1,8 +1,9 @@
-"""From measurements to records: draw from every member with the same latents, and reduce as they come."""
+"""From measurements to predictions: draw from every member with the same latents, and reduce as they come."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -11,19 +12,24 @@ import torch
 from torch import Tensor
 
 from ctuq.io.records import Record
-from ctuq.methods.devices import Mixed, precision
-from ctuq.methods.isolation import PrivateGenerator
+from ctuq.methods.devices import Mixed, explain_out_of_memory, precision
+from ctuq.methods.isolation import PrivateGenerator, TorchDefaults, flushing_denormals
 from ctuq.methods.kinds import GaussianSampler, IntervalMethod, conditions_of
 from ctuq.methods.registry import draws_of, method_spec
 from ctuq.methods.sampler import Latents, Measurement, Sampler
+from ctuq.models.prediction import Prediction
 from ctuq.models.reduce import SliceReducer
-from ctuq.physics.measure import measure
+from ctuq.physics.measure import measure, with_fbp
 from ctuq.physics.noise import view_rms
 from ctuq.physics.precision import exact_products
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
 _MEASUREMENT = ("sinogram", "fbp", "identity")
+# Each worker holds a batch, which takes about 400 MB for the preset cpu.
+_MOST_WORKERS = 8
+# The limits of a worker's batch: its slices, their pixels, and the values of their samples where those are kept.
+_MOST_SLICES, _MOST_PIXELS, _MOST_SAMPLES = 8, 2**19, 2**26
 _PROBE_DRAWS = 20
 # The discs of the probe's image: centre across and down, radius, and value, with the image's side as 1.
 _PROBE_DISCS = (
@@ -47,10 +53,16 @@ class HostLatents(Latents):
 
 @dataclass(frozen=True)
 class Predictor:
-    """A method's trained `models`: none for FBP.
+    """A method's trained `models`, of which FBP has none.
 
-    With `samples` None the method has one answer, which is the mean of its members' images or intervals.
-    A `plugin` may draw from the global generators, which no built-in method does.
+    Attributes:
+        samples: The draws of each member. With None the method has one answer, which is the mean of its
+            members' images or intervals.
+        eps: The floor on the standard deviation. The raw intervals are the draws' central 1 − `alpha`.
+        plugin: Whether it is a user's class, which may draw from the global generators.
+        batched: Whether its slices are faster together.
+        threaded: Whether `predict_batch` may be called from several threads.
+        memory_cure: What `predict_batch` advises if the GPU's memory runs out.
     """
 
     models: Sequence[Sampler]
@@ -63,12 +75,15 @@ class Predictor:
     mixed_precision: Mixed = False
     latents: type[Latents] = Latents
     plugin: bool = False
+    batched: bool = False
+    threaded: bool = False
+    memory_cure: str = ""
 
     @classmethod
     def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any], method: str) -> "Predictor":
-        """Of the `method` in a study with these `settings`."""
+        """Make that of `method`, from a job's `settings`: a GPU host has no pydantic to give them types."""
         options, drawing = settings.get("methods", {}).get(method, {}), {}
-        if method_spec(method, options).samples:
+        if (spec := method_spec(method, options)).samples:
             ensemble = settings["ensemble"]
             drawing = {
                 "samples": draws_of(options, ensemble),
@@ -76,29 +91,62 @@ class Predictor:
                 "alpha": ensemble["alpha"],
             }
         pace = {key: settings["compute"][key] for key in ("batch_slices", "batch_draws", "mixed_precision")}
-        return cls(models, seed=settings["seed"], plugin="sampler" in options, **drawing, **pace)
+        plugin, seed = "sampler" in options, settings["seed"]
+        return cls(models, seed=seed, plugin=plugin, batched=spec.batched, **drawing, **pace)
+
+    @property
+    def members(self) -> int:
+        return sum(model.members for model in self.models)
+
+    @property
+    def workers(self) -> int:
+        return min(torch.get_num_threads(), _MOST_WORKERS) if self.threaded else 0
+
+    def batch_size(self, size: int, keep_samples: bool) -> int:
+        if not self.batched:
+            return 1
+        held = (
+            _MOST_SAMPLES // (self.members * (self.samples or 1) * size**2) if keep_samples else _MOST_SLICES
+        )
+        return max(min(held, _MOST_PIXELS // size**2, _MOST_SLICES, self.batch_slices), 1)
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        """Compute in this thread as a study's jobs do, whatever a caller has asked of torch."""
+        with TorchDefaults(), flushing_denormals(), explain_out_of_memory(self.memory_cure):
+            yield
+
+    def predict_batch(
+        self, scanner: Scanner, slices: Sequence[Record], keep_samples: bool
+    ) -> list[Prediction]:
+        """Predict inside a caller's process, and on a grid of any size."""
+        with self.isolated():
+            if not (margin := -scanner.size % self._stride) or not scanner.geometry:
+                return list(self.predict(scanner, slices, keep_samples=keep_samples))
+            # The networks halve the image several times, so they get a grid with more air around it.
+            wider = _padded(scanner, margin)
+            padded = [{**one, "fbp": with_fbp(wider, one["fbp"], one["sinogram"])["fbp"]} for one in slices]
+            inner = slice(margin // 2, margin // 2 + scanner.size)
+            return [one.cropped(inner) for one in self.predict(wider, padded, keep_samples=keep_samples)]
 
     def predict(
         self, scanner: Scanner, records: Iterable[Record], scored: bool = False, keep_samples: bool = False
-    ) -> Iterator[Record]:
-        """A record for each of `records`, which hold `sinogram`, `fbp` and `identity`, the latents' seed.
+    ) -> Iterator[Prediction]:
+        """Predict each of `records`, which hold `sinogram`, `fbp` and `identity`, the latents' seed.
 
-        What else they hold is passed on, such as `truth`. `scored` adds what the tables need, which takes the
-        truth. `keep_samples` adds the `samples` (members, draws, H, W), where one answer is a single draw.
+        What else they hold becomes the extras, such as `truth`. `scored` adds what the tables need, which
+        takes the truth.
         """
         remaining = iter(records)
         while batch := list(islice(remaining, self.batch_slices)):
-            for record, result in zip(batch, self._batch(scanner, batch, scored, keep_samples), strict=True):
-                if keep_samples:
-                    result.setdefault("samples", result["mean"][None, None])
-                yield result | {name: record[name] for name in record if name not in _MEASUREMENT}
+            for record, one in zip(batch, self._batch(scanner, batch, scored, keep_samples), strict=True):
+                yield one.with_extras({name: record[name] for name in record if name not in _MEASUREMENT})
 
-    def probe(self, scanner: Scanner, image: np.ndarray | None = None) -> Record:
-        """The record of `image`, by default some discs, made so that every machine gives nearly the same."""
+    def probe(self, scanner: Scanner, image: np.ndarray | None = None) -> Prediction:
+        """Measure and predict `image`, by default some discs, so that every machine gives nearly the same."""
         if image is None:
-            side = scanner.geometry.size
-            down, across = (np.indices((side, side)) + 0.5) / side - 0.5
-            image = np.zeros((side, side), np.float32)
+            down, across = (np.indices((scanner.size, scanner.size)) + 0.5) / scanner.size - 0.5
+            image = np.zeros(down.shape, np.float32)
             for x, y, radius, value in _PROBE_DISCS:
                 image[np.hypot(across - x, down - y) < radius] = value
         (measured,) = measure(scanner, image[None], [0])
@@ -108,34 +156,58 @@ class Predictor:
         seeded = _seeded_generators() if self.plugin else nullcontext()
         # A GPU's TF32 rounds far more than a CPU does.
         with seeded, exact_products(scanner.device, convolutions=True):
-            (record,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
-        return record
+            (prediction,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
+        return prediction
+
+    @property
+    def _stride(self) -> int:
+        """What an image's side must be a multiple of, as a built-in method's options say."""
+        options = getattr(self.models[0], "options", None) if self.models and not self.plugin else None
+        return getattr(options, "stride", 1)
 
     @torch.no_grad()
     def _batch(
         self, scanner: Scanner, batch: list[Record], scored: bool, keep_samples: bool
-    ) -> Iterator[dict[str, np.ndarray]]:
-        """A slice at a time, so that only one's samples are held."""
+    ) -> Iterator[Prediction]:
+        """Yield a slice at a time, so that only one's samples are held."""
         sinogram, fbp = (
             torch.from_numpy(np.stack([record[name] for record in batch])).to(scanner.device)
             for name in ("sinogram", "fbp")
         )
         with precision(scanner.device, self.mixed_precision):
             conditions = conditions_of(
-                self.models, Measurement(sinogram, fbp[:, None], scanner.as_in_a_batch())
+                self.models, Measurement(sinogram, fbp[:, None], scanner.batch_invariant())
             )
         for index, (record, measured) in enumerate(zip(batch, sinogram, strict=True)):
             with precision(scanner.device, self.mixed_precision):
-                result, firsts = self._slice(scanner, conditions, index, record, scored, keep_samples)
+                if self.samples is None:
+                    prediction, firsts = self._one_answer(scanner, conditions, index, record), []
+                else:
+                    prediction, firsts = self._sampled(
+                        scanner, conditions, index, record, scored, keep_samples
+                    )
             if scored:
-                images = torch.cat([torch.from_numpy(result["mean"][None]).to(scanner.device), *firsts])
+                images = torch.cat([torch.from_numpy(prediction.mean[None]).to(scanner.device), *firsts])
                 residuals = _residuals(scanner, images, measured[None])
-                result["residual"] = residuals[0]
-                if firsts:
-                    result["sample_residual"] = np.sqrt(np.square(residuals[1:]).mean())
-            yield result
+                of_draws = {"sample_residual": np.sqrt(np.square(residuals[1:]).mean())} if firsts else {}
+                prediction = prediction.with_extras({"residual": residuals[0], **of_draws})
+            yield prediction
 
-    def _slice(
+    def _one_answer(
+        self, scanner: Scanner, conditions: list[Sequence[Tensor]], index: int, record: Record
+    ) -> Prediction:
+        if not self.models:
+            return Prediction.of_image(record["fbp"])
+        if isinstance(self.models[0], IntervalMethod):
+            lower, mean, upper = _parts(conditions, index).mean(1)
+            return Prediction("intervals", mean, np.minimum(lower, upper), np.maximum(lower, upper))
+        answers = [
+            model.sample(condition, index, Latents([0], scanner.device))[0]
+            for model, condition in zip(self.models, conditions, strict=True)
+        ]
+        return Prediction.of_image(torch.cat(answers).mean(0).cpu().numpy())
+
+    def _sampled(
         self,
         scanner: Scanner,
         conditions: list[Sequence[Tensor]],
@@ -143,48 +215,38 @@ class Predictor:
         record: Record,
         scored: bool,
         keep_samples: bool,
-    ) -> tuple[dict[str, np.ndarray], list[Tensor]]:
-        """The slice's record, and each member's first sample."""
-        if not self.models:
-            return {"mean": record["fbp"]}, []
-        if isinstance(self.models[0], IntervalMethod):
-            lower, mean, upper = _parts(conditions, index).mean(1)
-            return {"mean": mean, "lower": np.minimum(lower, upper), "upper": np.maximum(lower, upper)}, []
-        if self.samples is None:
-            answers = [
-                model.sample(condition, index, Latents([0], scanner.device))[0]
-                for model, condition in zip(self.models, conditions, strict=True)
-            ]
-            return {"mean": torch.cat(answers).mean(0).cpu().numpy()}, []
-        members = self.models[0].members
-        truth = record["truth"] if scored else None
-        reducer = SliceReducer(
-            len(self.models) * members, self.samples, eps=self.eps, alpha=self.alpha, truth=truth
-        )
-        seeds = [
-            derive_seed(self.seed, "latents", int(record["identity"]), draw) for draw in range(self.samples)
-        ]
+    ) -> tuple[Prediction, list[Tensor]]:
+        """Return the slice's prediction, and each member's first sample."""
+        draws, heads, truth = self.samples or 1, self.models[0].members, record["truth"] if scored else None
+        reducer = SliceReducer(self.members, draws, eps=self.eps, alpha=self.alpha, truth=truth)
+        seeds = [derive_seed(self.seed, "latents", int(record["identity"]), draw) for draw in range(draws)]
         firsts = []
-        kept = np.empty((len(self.models) * members, self.samples * keep_samples, *record["fbp"].shape), "f4")
-        for start in range(0, self.samples, self.batch_draws):
+        kept = np.empty((self.members, draws, *record["fbp"].shape), np.float32) if keep_samples else None
+        for start in range(0, draws, self.batch_draws):
             latents = self.latents(seeds[start : start + self.batch_draws], scanner.device)
             for number, (model, condition) in enumerate(zip(self.models, conditions, strict=True)):
                 samples = model.sample(condition, index, latents.again())
                 if not start:
                     firsts.append(samples[0].clone())
-                for member, images in enumerate(samples.cpu().unbind(1), start=number * members):
+                for member, images in enumerate(samples.cpu().unbind(1), start=number * heads):
                     reducer.add(member, images.numpy())
-                    if keep_samples:
+                    if kept is not None:
                         kept[member, start : start + len(images)] = images.numpy()
         exact = None
         if isinstance(self.models[0], GaussianSampler):
             means, deviations = _parts(conditions, index)
             exact = means, np.square(deviations)
-        return reducer.result(exact) | ({"samples": kept} if keep_samples else {}), firsts
+        return replace(reducer.result(exact), samples=kept), firsts
+
+
+@lru_cache(maxsize=1)
+def _padded(scanner: Scanner, margin: int) -> Scanner:
+    assert scanner.geometry
+    return replace(scanner.with_geometry(scanner.geometry.padded(margin)), noise=scanner.noise)
 
 
 def _parts(conditions: list[Sequence[Tensor]], index: int) -> np.ndarray:
-    """(parts, models, H, W) of one slice, from conditions whose parts are all images."""
+    """Return one slice's (parts, models, H, W), from conditions whose parts are all images."""
     return np.stack([[part[index, 0].float().cpu().numpy() for part in own] for own in conditions], axis=1)
 
 
@@ -201,14 +263,9 @@ def _seeded_generators() -> Iterator[None]:
 
 
 def _residuals(scanner: Scanner, images: Tensor, sinogram: Tensor) -> np.ndarray:
-    """rms(Ax − y) over the noise level, in the measured views, for each image.
+    """Return rms(Ax − y) over the noise level, in the measured views, for each image.
 
     The truth has 1, if the scan was simulated on its grid.
     """
-    misfit = view_rms(scanner.project(images) - sinogram, scanner.measured_views(sinogram)).flatten()
+    misfit = view_rms(scanner.project(images) - sinogram, scanner.operator.measured_views(sinogram)).flatten()
     return (misfit / scanner.noise_level(sinogram).flatten().clamp_min(1e-12)).cpu().numpy()
-
-
-def without_samples(record: Record, measured: Record) -> Record:
-    """`record` with what was `measured` on its samples in their place."""
-    return {name: values for name, values in record.items() if name != "samples"} | dict(measured)

@@ -1,4 +1,4 @@
-"""The samples of one slice, reduced to a record as they are drawn."""
+"""The samples of one slice, reduced to a `Prediction` as they are drawn."""
 
 from statistics import NormalDist
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ctuq.errors import InputError
 from ctuq.io.array_like import as_array
+from ctuq.models.prediction import Prediction
 from ctuq.uq.patches import PATCH, patch_means
 from ctuq.uq.quantiles import order_statistics
 from ctuq.uq.similarity import Reference
@@ -14,7 +15,7 @@ from ctuq.uq.variance import RunningMoments, combine_members
 
 
 def draw_counts(draws: int) -> list[int]:
-    """1, 2, 4, … and `draws` itself: the numbers of draws at which the mean is scored."""
+    """Return 1, 2, 4, … and `draws` itself: the numbers of draws at which the mean is scored."""
     return sorted({draws, *(2**power for power in range(draws.bit_length()))})
 
 
@@ -48,13 +49,13 @@ class SliceReducer:
         else:
             self._scores.add(member, samples, self._moments[member])
 
-    def result(self, exact: tuple[np.ndarray, np.ndarray] | None = None) -> dict[str, np.ndarray]:
-        """The record, in float32. `exact` means and variances of Gaussian members replace the draws' own.
+    def result(self, exact: tuple[np.ndarray, np.ndarray] | None = None) -> Prediction:
+        """Return it in float32. `exact` means and variances of Gaussian members replace the draws' own.
 
         mean, aleatoric, epistemic   (H, W)            variances, with eps² inside the aleatoric one
         lower, upper                 (H, W)            calibrated quantiles of all the samples
 
-        and with the truth:
+        and with the truth, as its extras:
 
         member_mean, member_variance (members, H, W)   without eps²
         sample_ssim, sample_mse      (members, draws)
@@ -76,7 +77,7 @@ class SliceReducer:
         record |= {"lower": lower, "upper": upper}
         if self._scores is not None:
             record |= {"member_mean": means, "member_variance": variances, **self._scores.result()}
-        return {key: values.astype(np.float32) for key, values in record.items()}
+        return Prediction.from_record({key: values.astype(np.float32) for key, values in record.items()})
 
     def _check(self, member: int, samples: np.ndarray) -> None:
         if samples.ndim != 3 or self._shape not in (None, samples.shape[1:]):
@@ -89,7 +90,7 @@ class SliceReducer:
 
 
 class _SampleScores:
-    """The part of a record that is only wanted beside the truth."""
+    """The part of a prediction that is only wanted beside the truth."""
 
     def __init__(self, truth: np.ndarray, members: int, draws: int) -> None:
         if truth.ndim != 2:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ctuq.domains.domain import Domain
-from ctuq.io.records import Record
+from ctuq.models.prediction import Prediction
 from ctuq.uq.quantiles import order_statistics
 
 # `lower` and `upper` are the draws' quantiles, `spread` their standard deviation. `truth` may be NaN.
@@ -39,7 +39,7 @@ class Region:
         return images[:, *self._box][:, self._inside].mean(1, dtype=np.float64)
 
     def surroundings(self, images: np.ndarray) -> np.ndarray:
-        """The median of a ring around the region."""
+        """Return the median of a ring around the region."""
         return np.median(images[:, *self._box][:, self._ring], axis=1)
 
     def peak(self, images: np.ndarray) -> np.ndarray:
@@ -47,11 +47,11 @@ class Region:
         return images[:, *self._box][:, self._reach | self._ring].max(1)
 
     def contrast(self, images: np.ndarray) -> np.ndarray:
-        """Of the region's core against its surroundings."""
+        """Return the region's core less its surroundings."""
         return self._core_mean(images) - self.surroundings(images)
 
     def diameter(self, images: np.ndarray) -> np.ndarray:
-        """Of a disc as large as the connected area that is nearer to the core's value than the ring's."""
+        """Return the equivalent diameter of the connected area above half the core's contrast."""
         patches, around = images[:, *self._box], self.surroundings(images)[:, None, None]
         contrast = self._core_mean(images)[:, None, None] - around
         above_half = (patches - around - contrast / 2) * np.sign(contrast)
@@ -71,19 +71,19 @@ class Region:
         return images[:, *self._box][:, self._core].mean(1)
 
 
-def labels_in(record: Record) -> list[int]:
-    return np.unique(record["labels"][record["labels"] > 0]).tolist()
+def labels_in(prediction: Prediction) -> list[int]:
+    return np.unique(prediction.extras["labels"][prediction.extras["labels"] > 0]).tolist()
 
 
-def measure_regions(record: Record, labels: Sequence[int], alpha: float) -> dict[str, np.ndarray]:
-    """The (len(labels), FIELDS) measures MEAN and DIAMETER. They are NaN for a label that has no pixel.
+def measure_regions(prediction: Prediction, labels: Sequence[int], alpha: float) -> dict[str, np.ndarray]:
+    """Return the (len(labels), FIELDS) measures MEAN and DIAMETER, which are NaN for an empty label.
 
-    `record` holds `samples` and `labels`, and may hold the `truth`.
+    The prediction needs its `samples` and `labels`, and may have a `truth`.
     """
-    draws, truth = _images(record)
+    draws, truth = _images(prediction)
     measures = {name: np.full((len(labels), len(FIELDS)), np.nan) for name in (MEAN, DIAMETER)}
     for row, label in enumerate(labels):
-        if (mask := record["labels"] == label).any():
+        if (mask := prediction.extras["labels"] == label).any():
             region = Region(mask)
             means, diameters = region.mean(draws), region.diameter(draws)
             measures[MEAN][row] = _measure(means.mean(), means, region.mean(truth), alpha)
@@ -91,20 +91,20 @@ def measure_regions(record: Record, labels: Sequence[int], alpha: float) -> dict
     return {f"measured_{name}": values for name, values in measures.items()}
 
 
-def measure_organ(record: Record, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
-    """The (1, FIELDS) measure DARK_SHARE and `organ_pixels`. The organ is that of the mean."""
+def measure_organ(prediction: Prediction, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
+    """Return the (1, FIELDS) measure DARK_SHARE and `organ_pixels`. The organ is that of the mean."""
     measure, pixels = np.full(len(FIELDS), np.nan), 0
-    if domain.lesions and (organ := domain.lesions.organ(record["mean"])).any():
+    if domain.lesions and (organ := domain.lesions.organ(prediction.mean)).any():
         dark = domain.to_scale(domain.lesions.dark_below)
-        shares, truth = ((images[:, organ] < dark).mean(1) for images in _images(record))
+        shares, truth = ((images[:, organ] < dark).mean(1) for images in _images(prediction))
         measure, pixels = _measure(shares.mean(), shares, truth, alpha), int(organ.sum())
     return {f"measured_{DARK_SHARE}": measure[None], "organ_pixels": np.asarray(pixels)}
 
 
-def _images(record: Record) -> tuple[np.ndarray, np.ndarray]:
-    """All the draws, and the truth or no image, each as (n, H, W)."""
-    draws = record["samples"].reshape(-1, *record["mean"].shape)
-    return draws, record["truth"][None] if "truth" in record else draws[:0]
+def _images(prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+    """Return all the draws, and the truth or no image, each as (n, H, W)."""
+    draws = prediction.draws.reshape(-1, *prediction.mean.shape)
+    return draws, prediction.truth[None] if "truth" in prediction.extras else draws[:0]
 
 
 def _measure(estimate: float, draws: np.ndarray, truth: np.ndarray, alpha: float) -> np.ndarray:

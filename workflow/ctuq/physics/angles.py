@@ -1,5 +1,6 @@
 """Which part of the circle each view stands for, whatever the order and spacing of the angles."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_low
@@ -25,7 +26,7 @@ class Cell(NamedTuple):
 
 
 def view_cells(angles_degrees: Sequence[float]) -> list[Cell]:
-    """A cell for each view. It reaches halfway to each neighbour, and as far into an unscanned wedge."""
+    """Return a cell for each view. It reaches halfway to each neighbour, and as far into an unscanned wedge."""
     places = [round(angle % 360, 4) % 360 for angle in angles_degrees]
     sharers = Counter(places)
     ring = sorted(sharers)
@@ -44,10 +45,22 @@ def view_cells(angles_degrees: Sequence[float]) -> list[Cell]:
     return [cells[place] for place in places]
 
 
-def middle_views(angles_degrees: Sequence[float], arc_degrees: float) -> list[bool]:
-    """Which views span `arc_degrees`, from the one that is nearest to half that arc before their middle.
+def are_radians(angles: Sequence[float]) -> bool:
+    """Say whether the angles, taken for radians, span a round number of degrees up to a full turn.
 
-    Of two views that are as near, the one with the lower angle starts the arc.
+    A scan of so few degrees does that next to never.
+    """
+    span = math.degrees(max(angles) - min(angles))
+    if len(angles) < 3 or not 20 < span < 361:
+        return False
+    return any(abs(math.remainder(arc, 10)) < 1e-3 for arc in (span, span * len(angles) / (len(angles) - 1)))
+
+
+def middle_views(angles_degrees: Sequence[float], arc_degrees: float) -> list[bool]:
+    """Mark the views that span `arc_degrees` about the middle of the scan.
+
+    The arc starts at the view nearest to half of it before the middle. Of two that are as near,
+    the one with the lower angle starts it.
     """
     cells = view_cells(angles_degrees)
     starts = [angle for angle, cell in zip(angles_degrees, cells, strict=True) if cell.first]

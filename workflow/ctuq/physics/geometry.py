@@ -1,188 +1,306 @@
-"""What is measured. Lengths are in pixels, so a sinogram holds sums of [0, 1] values along rays.
-
-A geometry is plain data, and `Scanner` is the operator built from it. `ParallelBeam` is the paper's, and
-`Beam` (beam.py) any other CT. The Snakefile imports this, so torch and ASTRA are imported only where needed.
-"""
+"""The geometry of a 2-D CT scan, as plain data. The Snakefile imports this, so it needs no numpy."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from ctuq.errors import InputError
+from ctuq.physics.angles import are_radians, view_cells
+from ctuq.physics.interop import astra_arguments, deepinv_arguments
 
-    from ctuq.physics.beam import Beam
-    from ctuq.physics.sparse_rows import Matrix
+# The projector stores about two weights for each pixel and distinct view, and their transposes.
+MOST_PIXEL_VIEWS = 2**28
 
 
-@dataclass(frozen=True)
-class Geometry(ABC):
-    """A measurement of size × size images. The other fields are the settings of the same names in `scan`."""
+@dataclass(frozen=True, init=False, repr=False)
+class Geometry:
+    """A square image, and parallel or fan-beam rays onto a flat detector. Lengths are in mm.
+
+    The conventions are those of ASTRA's `parallel` and `fanflat`. With x to the right and y up, the bins of
+    the view at θ run along (cos θ, sin θ), and a fan's source lies toward (sin θ, −cos θ).
+
+    Args:
+        size: The image's pixels a side.
+        pixel_mm: The side of a pixel.
+        angles_degrees: One angle for each view, in any order.
+        bins: The detector's number of bins. By default it is odd, and they just cover the image.
+        bin_mm: The pitch on the detector. By default the rays are a pixel apart at the axis of rotation.
+        centre_bin: Where the ray through the axis meets the detector, counted from 0. By default its middle.
+        source_mm: The distance from the axis to a fan's source. None gives parallel rays.
+        detector_mm: The distance from the axis to a fan's detector.
+        offset_mm: How far the image's centre lies to the right of the axis, and above it.
+
+    >>> geometry = Geometry(size=64, pixel_mm=0.5, angles_degrees=range(0, 180, 10))
+    >>> geometry.shape
+    (18, 91)
+    """
 
     size: int
-    views: int
-    arc_degrees: float
-    snr_db: float
+    pixel_mm: float
+    angles_degrees: tuple[float, ...]
+    bins: int
+    bin_mm: float
+    centre_bin: float
+    source_mm: float | None
+    detector_mm: float | None
+    offset_mm: tuple[float, float]
 
-    kind: ClassVar[str]
-    # False if there are no views to leave out, and no beam for metal to harden.
-    has_rays: ClassVar[bool] = True
+    def __init__(
+        self,
+        size: int,
+        pixel_mm: float,
+        angles_degrees: Iterable[float],
+        bins: int | None = None,
+        bin_mm: float | None = None,
+        centre_bin: float | None = None,
+        source_mm: float | None = None,
+        detector_mm: float | None = None,
+        offset_mm: Iterable[float] = (0.0, 0.0),
+    ) -> None:
+        size, pixel_mm = _count("size", size), _length("pixel_mm", pixel_mm)
+        offset_mm = _numbers("offset_mm", offset_mm)
+        if len(offset_mm) != 2:
+            raise InputError(f"offset_mm must be two numbers, right and up, not {len(offset_mm)}.")
+        radius_mm = size * pixel_mm / math.sqrt(2) + math.hypot(*offset_mm)
+        source_mm, detector_mm = _fan(source_mm, detector_mm, radius_mm)
+        zoom = magnification(source_mm, detector_mm)
+        bin_mm = pixel_mm * zoom if bin_mm is None else _length("bin_mm", bin_mm)
+        if bins is None:
+            bins = math.ceil(2 * _shadow(radius_mm, source_mm) * zoom / bin_mm) | 1
+        bins = _count("bins", bins)
+        self.__dict__.update(
+            size=size,
+            pixel_mm=pixel_mm,
+            angles_degrees=_angles(angles_degrees),
+            bins=bins,
+            bin_mm=bin_mm,
+            centre_bin=_centre(centre_bin, bins),
+            source_mm=source_mm,
+            detector_mm=detector_mm,
+            offset_mm=offset_mm,
+        )
+
+    @classmethod
+    def from_astra(cls, proj_geom: Mapping[str, Any], vol_geom: Mapping[str, Any]) -> "Geometry":
+        """Convert a 2-D geometry of the ASTRA Toolbox, whose unit of length is taken for the mm.
+
+        Args:
+            proj_geom: Of the type `parallel` or `fanflat`, or their `_vec` forms for a circular scan.
+            vol_geom: A square grid of square pixels.
+        """
+        return cls(**astra_arguments(proj_geom, vol_geom))
+
+    @classmethod
+    def from_deepinv(cls, physics: Any, pixel_mm: float | None = None) -> "Geometry":
+        """Convert deepinv's `Tomography`, which often turns about a point beside the image's centre.
+
+        Its measurements y are (n, 1, bins, views), so ctuq takes `y[:, 0].mT`.
+
+        Args:
+            physics: A `deepinv.physics.Tomography`.
+            pixel_mm: The side of a pixel. By default it is the one at which a `Projector` gives the values
+                of `physics.A`: 1, or for a normalised operator 1 / `physics.operator_norm`.
+        """
+        return cls(**deepinv_arguments(physics, pixel_mm))
+
+    def __repr__(self) -> str:
+        return f"<Geometry: {self.size} x {self.size} pixels of {self.pixel_mm:g} mm, {self.describe()}>"
 
     @property
-    @abstractmethod
+    def views(self) -> int:
+        return len(self.angles_degrees)
+
+    @property
     def shape(self) -> tuple[int, int]:
-        """Of one measurement: (views, bins)."""
-
-    @cached_property  # not a property, which a subclass could not make a field of
-    def bins(self) -> int:
-        return self.shape[1]
+        """The (views, bins) of a sinogram."""
+        return self.views, self.bins
 
     @property
-    def beam(self) -> "Beam":
-        """The same rays as a `Beam`, if it `has_rays`."""
-        raise TypeError(f"A measurement of {self.describe()} has no rays.")
+    def field_mm(self) -> float:
+        """The side of the image."""
+        return self.size * self.pixel_mm
 
     @property
+    def axis_bin_mm(self) -> float:
+        """The distance between neighbouring rays where they pass the axis."""
+        return self.bin_mm / magnification(self.source_mm, self.detector_mm)
+
+    @property
+    def axis_bin_pixels(self) -> float:
+        return self.axis_bin_mm / self.pixel_mm
+
+    @property
+    def radius_mm(self) -> float:
+        """The radius of a circle about the axis that holds the image."""
+        return self.field_mm / math.sqrt(2) + math.hypot(*self.offset_mm)
+
+    @property
+    def shadow_bins(self) -> float:
+        """How many bins from `centre_bin` a ray can still meet the image."""
+        return _shadow(self.radius_mm, self.source_mm) / self.axis_bin_mm
+
+    @cached_property
+    def arc_degrees(self) -> float:
+        """The arc that the views stand for, with half a step beyond the first and the last."""
+        return round(
+            sum((cell.high - cell.low) / cell.sharers for cell in view_cells(self.angles_degrees)), 3
+        )
+
+    @cached_property
     def mirrored(self) -> bool:
         """Whether the second half of the views repeats the first half's rays from the other side."""
-        return False
+        if self.source_mm is not None or self.views % 2 or self.centre_bin != (self.bins - 1) / 2:
+            return False
+        pairs = zip(self.angles_degrees, self.angles_degrees[self.views // 2 :], strict=False)
+        return all(abs((far - near) % 360 - 180) < 1e-6 for near, far in pairs)
 
     @property
     def distinct_views(self) -> int:
-        return self.views // (1 + self.mirrored) if self.has_rays else 1
+        return self.views // 2 if self.mirrored else self.views
 
-    @abstractmethod
-    def describe(self) -> str:
-        """What a measurement consists of, for messages."""
+    def with_views(self, views: Iterable[int]) -> "Geometry":
+        """Return the geometry with only the views at these indices."""
+        return replace(self, angles_degrees=[self.angles_degrees[view] for view in views])
 
-    @abstractmethod
-    def matrix(self) -> "Matrix":
-        """The projection A of the distinct views, (rays, pixels) in float32. Aᵀ is the backprojection."""
+    def with_size(self, size: int) -> "Geometry":
+        """Return the same rays through the same field, divided into `size` pixels a side."""
+        return replace(self, size=size, pixel_mm=self.pixel_mm * (self.size / size))
 
-    @abstractmethod
-    def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
-        """(n, size, size) images by a direct linear inversion of `sinograms` (n, *shape)."""
+    def padded(self, pixels: int) -> "Geometry":
+        """Return it with so many more rows and columns, of which `pixels // 2` come before the image's."""
+        (right, up), shift_mm = self.offset_mm, pixels % 2 * self.pixel_mm / 2
+        return replace(self, size=self.size + pixels, offset_mm=(right + shift_mm, up - shift_mm))
 
-    def precondition(self, rays: "Tensor") -> "Tensor":
-        """Roughly (AAᵀ)⁻¹ `rays`, by one symmetric filter for every view. It only speeds up solvers."""
-        return rays
+    def turned(self, degrees: float) -> "Geometry":
+        """Add `degrees` to every angle. The same sinogram then shows the image turned anticlockwise."""
+        offset = complex(*self.offset_mm) * 1j ** (degrees / 90)
+        angles = [angle + degrees for angle in self.angles_degrees]
+        return replace(self, angles_degrees=angles, offset_mm=(offset.real, offset.imag))
 
-
-class ParallelBeam(Geometry):
-    """Evenly spaced views of parallel rays, on a centred detector whose bins are a pixel wide."""
-
-    kind = "ct"
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        # Enough bins for the diagonal, and an odd number, so that one is centred.
-        return self.views, math.ceil(self.size * math.sqrt(2)) | 1
-
-    @property
-    def mirrored(self) -> bool:
-        return self.arc_degrees == 360 and self.views % 2 == 0
-
-    @property
-    def beam(self) -> "Beam":
-        from ctuq.physics.beam import Beam
-
-        return Beam(
-            size=self.size,
-            snr_db=self.snr_db,
-            angles_degrees=tuple(self.arc_degrees * view / self.views for view in range(self.views)),
-            bins=self.bins,
-            bin_pixels=1.0,
-            centre_bin=(self.bins - 1) / 2,
+    def in_pixels(self) -> "Geometry":
+        """Return the same rays with the pixel as the unit of length, as a study's methods take them."""
+        source, detector = (far and far / self.pixel_mm for far in (self.source_mm, self.detector_mm))
+        return replace(
+            self,
+            pixel_mm=1.0,
+            bin_mm=self.bin_mm / self.pixel_mm,
+            source_mm=source,
+            detector_mm=detector,
+            offset_mm=[along / self.pixel_mm for along in self.offset_mm],
         )
 
     def describe(self) -> str:
-        spacing = f"evenly spaced over {self.arc_degrees:g} degrees"
-        return f"{self.views} parallel-beam views, {spacing}, of {self.bins} centred bins"
-
-    def matrix(self) -> "Matrix":
-        from ctuq.physics.astra_matrix import astra_matrix
-
-        angles = [math.radians(self.arc_degrees) * view / self.views for view in range(self.distinct_views)]
-        return astra_matrix("linear", self.size, "parallel", 1.0, self.bins, angles)
-
-    def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
-        from ctuq.physics.filters import ram_lak_filter
-
-        weight = math.radians(min(self.arc_degrees, 180)) / self.views
-        return backproject(ram_lak_filter(sinograms)) * weight
-
-    def precondition(self, rays: "Tensor") -> "Tensor":
-        from ctuq.physics.filters import whitening_filter
-
-        return whitening_filter(rays, self.distinct_views, self.size)
+        """Name the views and bins, for a message."""
+        rays = "parallel" if self.source_mm is None else "fan"
+        centred = self.centre_bin == (self.bins - 1) / 2
+        bins = "centred bins" if centred else f"bins with the axis at bin {self.centre_bin:g}"
+        beside = ", about an axis beside the image's centre" if any(self.offset_mm) else ""
+        return (
+            f"{self.views} {rays}-beam views over {self.arc_degrees:g} degrees, of {self.bins} {bins}{beside}"
+        )
 
 
-class Denoising(Geometry):
-    """The image itself is measured. `views` and `arc_degrees` have no effect."""
-
-    kind = "denoising"
-    has_rays = False
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.size, self.size
-
-    def describe(self) -> str:
-        return "noisy images"
-
-    def matrix(self) -> "Matrix":
-        import numpy as np
-
-        from ctuq.physics.sparse_rows import Rows
-
-        ones = np.ones(self.size**2, np.float32)
-        return Rows.of(ones.astype(int), np.arange(len(ones), dtype=np.int32), ones)
-
-    def first_estimate(self, sinograms: "Tensor", backproject: Callable[["Tensor"], "Tensor"]) -> "Tensor":
-        return sinograms
+def even_angles(views: int, arc_degrees: float) -> tuple[float, ...]:
+    """Return `views` evenly spaced angles from 0, without the end of the arc."""
+    return tuple(arc_degrees * view / views for view in range(views))
 
 
-GEOMETRIES = {geometry.kind: geometry for geometry in (ParallelBeam, Denoising)}
-# With any of these settings, or a fan, the geometry is a `Beam`.
-_OF_A_BEAM = ("angles_degrees", "bins", "bin_mm", "centre_bin", "arcs_degrees")
+def magnification(source_mm: float | None, detector_mm: float | None) -> float:
+    """Return how much larger an object at the axis appears on the detector."""
+    return 1.0 if source_mm is None or detector_mm is None else (source_mm + detector_mm) / source_mm
 
 
-def geometry_of(size: int, scan: Mapping[str, Any]) -> Geometry:
-    """From the setting `data.size` and the settings under `scan`."""
-    geometry = GEOMETRIES[scan["kind"]]
-    if geometry is ParallelBeam and (
-        scan.get("beam") == "fan" or any(scan.get(key) is not None for key in _OF_A_BEAM)
-    ):
-        return _beam_of(size, scan)
-    return geometry(size, *(scan[field.name] for field in fields(geometry)[1:]))
+def to_stored(geometry: Geometry) -> dict[str, Any]:
+    """Return the geometry as a study's files hold it: plain data, with lengths in pixels."""
+    scaled = geometry.in_pixels()
+    stored = {
+        "size": scaled.size,
+        "angles_degrees": scaled.angles_degrees,
+        "bins": scaled.bins,
+        "bin_pixels": scaled.bin_mm,
+        "centre_bin": scaled.centre_bin,
+        "source_pixels": scaled.source_mm,
+        "detector_pixels": scaled.detector_mm,
+    }
+    return stored | ({"offset_pixels": scaled.offset_mm} if any(scaled.offset_mm) else {})
 
 
-def fan_distances_mm(scan: Mapping[str, Any]) -> tuple[float, float]:
-    """From the axis to the source and to the detector. The defaults are about a clinical scanner's."""
-    detector_mm = 1.25 * scan["field_mm"] if scan["detector_mm"] is None else scan["detector_mm"]
-    return scan["source_mm"] or 1.5 * scan["field_mm"], detector_mm
-
-
-def _beam_of(size: int, scan: Mapping[str, Any]) -> "Beam":
-    from ctuq.physics.beam import Beam, corner_reach, magnification
-
-    pixel_mm, source, detector = scan["field_mm"] / size, None, None
-    if scan["beam"] == "fan":
-        source, detector = (distance / pixel_mm for distance in fan_distances_mm(scan))
-    enlarged = magnification(source, detector)
-    pitch = scan["bin_mm"] / pixel_mm if scan["bin_mm"] else enlarged
-    bins = scan["bins"] or math.ceil(2 * corner_reach(size, source) * enlarged / pitch) | 1
-    even = (scan["arc_degrees"] * view / scan["views"] for view in range(scan["views"]))
-    return Beam(
-        size=size,
-        snr_db=scan["snr_db"],
-        angles_degrees=tuple(scan["angles_degrees"] or even),
-        bins=bins,
-        bin_pixels=pitch,
-        centre_bin=(bins - 1) / 2 if scan["centre_bin"] is None else scan["centre_bin"],
-        source_pixels=source,
-        detector_pixels=detector,
+def from_stored(stored: Mapping[str, Any]) -> Geometry:
+    """Invert `to_stored`. The pixels of the result have the side 1."""
+    return Geometry(
+        stored["size"],
+        pixel_mm=1.0,
+        angles_degrees=stored["angles_degrees"],
+        bins=stored["bins"],
+        bin_mm=stored["bin_pixels"],
+        centre_bin=stored["centre_bin"],
+        source_mm=stored.get("source_pixels"),
+        detector_mm=stored.get("detector_pixels"),
+        offset_mm=stored.get("offset_pixels", (0, 0)),
     )
+
+
+def _shadow(radius_mm: float, source_mm: float | None) -> float:
+    """Return the half width of a centred circle's shadow, on a detector through the axis."""
+    return radius_mm if source_mm is None else radius_mm / math.sqrt(1 - (radius_mm / source_mm) ** 2)
+
+
+def _numbers(name: str, values: Any) -> tuple[float, ...]:
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    try:
+        numbers = tuple(one + 0.0 for one in listed)
+        if all(map(math.isfinite, numbers)):
+            return tuple(map(float, numbers))
+    except TypeError:
+        pass
+    raise InputError(f"{name} must be a flat list of finite numbers, not {values!r:.80}.")
+
+
+def _angles(values: Iterable[float]) -> tuple[float, ...]:
+    if not (angles := _numbers("angles_degrees", values)):
+        raise InputError("angles_degrees is empty, and a scan needs at least one view.")
+    if are_radians(angles):
+        raise InputError(
+            f"angles_degrees runs from {min(angles):.3g} to {max(angles):.3g}, so it holds radians. "
+            "Give degrees, as from np.degrees(angles)."
+        )
+    return angles
+
+
+def _count(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__") or isinstance(value, bool) or operator.index(value) < 1:
+        raise InputError(f"{name} must be a whole number above 0, not {value!r:.80}.")
+    return operator.index(value)
+
+
+def _length(name: str, value: Any) -> float:
+    if not (hasattr(value, "__float__") and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a length above 0, not {value!r:.80}.")
+    return float(value)
+
+
+def _centre(centre_bin: Any, bins: int) -> float:
+    if centre_bin is None:
+        return (bins - 1) / 2
+    if not (hasattr(centre_bin, "__float__") and -1 <= float(centre_bin) <= bins):
+        raise InputError(
+            f"centre_bin is {centre_bin!r:.80}, which is off the detector. It is counted from the first bin, "
+            f"so the middle is {(bins - 1) / 2:g}."
+        )
+    return float(centre_bin)
+
+
+def _fan(source_mm: Any, detector_mm: Any, radius_mm: float) -> tuple[float | None, float | None]:
+    if source_mm is None and detector_mm is None:
+        return None, None
+    if source_mm is None or detector_mm is None:
+        raise InputError("A fan needs both source_mm and detector_mm, each from the axis of rotation.")
+    if (source_mm := _length("source_mm", source_mm)) <= radius_mm:
+        raise InputError(
+            f"source_mm is {source_mm:g}, so the source lies inside the image, whose corners are "
+            f"{radius_mm:.4g} mm from the axis. Give source_mm, bin_mm and pixel_mm all in mm."
+        )
+    return source_mm, 0.0 if detector_mm == 0 else _length("detector_mm", detector_mm)

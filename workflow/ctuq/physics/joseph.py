@@ -1,4 +1,4 @@
-"""A `Beam`'s projection matrix by Joseph's method (IEEE Transactions on Medical Imaging, 1982).
+"""The projection matrix by Joseph's method (IEEE Transactions on Medical Imaging, 1982).
 
 A ray steps through the rows, or through the columns if it is nearer to the horizontal, and interpolates
 linearly between the two pixels that it passes. A bin that is wider than a pixel is the mean of several rays.
@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from ctuq.physics.beam import Beam
-from ctuq.physics.sparse_rows import Rows
+from ctuq.errors import InputError
+from ctuq.physics.geometry import MOST_PIXEL_VIEWS, Geometry
+from ctuq.physics.sparse import Rows
 
 # A bin gets one more ray only when it is this much wider than a whole number of pixels.
 _SLACK_PIXELS = 0.1
@@ -17,39 +18,49 @@ _SLACK_PIXELS = 0.1
 _STEPS = 2**16
 
 
-def joseph_matrix(beam: Beam) -> Rows:
-    """(rays of the distinct views, pixels), in float32."""
-    hits, directions, distances = _lines(beam)
-    count = max(1, _STEPS // (beam.size * distances.shape[1]))
+def joseph_matrix(geometry: Geometry) -> Rows:
+    """Return the (rays of the distinct views, pixels) weights in float32, with lengths in pixels."""
+    geometry = geometry.in_pixels()
+    if (
+        work := round(geometry.size**2 * geometry.distinct_views / min(geometry.axis_bin_pixels, 1))
+    ) > MOST_PIXEL_VIEWS:
+        raise InputError(
+            f"The projector is too large: size² × the views × the bins to a pixel is {work:,}, and the limit "
+            f"is {MOST_PIXEL_VIEWS:,}. Use fewer pixels or views."
+        )
+    hits, directions, distances = _lines(geometry)
+    count = max(1, _STEPS // (geometry.size * distances.shape[1]))
     chunks = [
-        _weights(directions[at : at + count], distances[at : at + count], beam.size)
+        _weights(directions[at : at + count], distances[at : at + count], geometry.size)
         for at in range(0, len(distances), count)
     ]
     counts, pixels, weights = map(np.concatenate, zip(*chunks, strict=True))
-    of_all_bins = np.zeros((beam.distinct_views, beam.bins), counts.dtype)
-    of_all_bins[:, hits] = counts.reshape(beam.distinct_views, -1)
+    of_all_bins = np.zeros((geometry.distinct_views, geometry.bins), counts.dtype)
+    of_all_bins[:, hits] = counts.reshape(geometry.distinct_views, -1)
     return Rows.of(of_all_bins.ravel(), pixels, weights)
 
 
-def _lines(beam: Beam) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which bins can see the image, and θ and t of their lines x cos θ + y sin θ = t.
+def _lines(geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find the bins that see the image, and their lines x cos θ + y sin θ = t about the image's centre.
 
     θ and t are (those bins of all views, rays of a bin).
     """
-    rays = max(1, math.ceil(beam.axis_bin_pixels - _SLACK_PIXELS))
-    across = np.arange(beam.bins)[:, None] - beam.centre_bin + (np.arange(rays) + 0.5) / rays - 0.5
-    distances, fan = across * beam.axis_bin_pixels, np.zeros_like(across)
-    if beam.source_pixels is not None:
-        fan = np.arctan(distances / beam.source_pixels)
+    rays = max(1, math.ceil(geometry.axis_bin_pixels - _SLACK_PIXELS))
+    across = np.arange(geometry.bins)[:, None] - geometry.centre_bin + (np.arange(rays) + 0.5) / rays - 0.5
+    distances, fan = across * geometry.axis_bin_pixels, np.zeros_like(across)
+    if geometry.source_mm is not None:
+        fan = np.arctan(distances / geometry.source_mm)
         distances = distances * np.cos(fan)
     nearest = np.abs(distances).min(1)
-    hits = nearest <= max(beam.size / math.sqrt(2) + 1, nearest.min())
-    directions = np.radians(beam.angles_degrees[: beam.distinct_views])[:, None, None] - fan[hits]
-    return hits, directions.reshape(-1, rays), np.tile(distances[hits], (beam.distinct_views, 1))
+    hits = nearest <= max(geometry.radius_mm + 1, nearest.min())
+    directions = np.radians(geometry.angles_degrees[: geometry.distinct_views])[:, None, None] - fan[hits]
+    right, up = geometry.offset_mm
+    distances = distances[hits] - right * np.cos(directions) - up * np.sin(directions)
+    return hits, directions.reshape(-1, rays), distances.reshape(-1, rays)
 
 
 def _weights(directions: np.ndarray, distances: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
-    """Each bin's number of weights, and then all their pixels and values."""
+    """Return each bin's number of weights, and then all their pixels and values."""
     cos, sin, middle = np.cos(directions), np.sin(directions), (size - 1) / 2
     steep = np.abs(cos).sum(1, keepdims=True) >= np.abs(sin).sum(1, keepdims=True)
     # Rows count downward, so the line is (column − middle) cos θ − (row − middle) sin θ = t.

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from ctuq.physics.precision import at_least_float32
 
-# Of a ray that was not measured: too large for its reading to count, but finite.
+# The variance of a ray that was not measured: too large for its reading to count, but finite.
 UNMEASURED_VARIANCE = 1e12
 
 
 def measured_views(sinograms: Tensor) -> Tensor:
-    """(n, views) mask. A view that is all zeros was not measured."""
+    """Return the (n, views) mask of the measured views. A view that is all zeros was not measured."""
     return (sinograms != 0).any(-1)
 
 
@@ -23,29 +23,29 @@ class NoiseModel(Protocol):
     """Sinograms are (n, views, bins)."""
 
     def add(self, sinograms: Tensor, random: np.random.Generator) -> Tensor:
-        """Noiseless `sinograms`, with one draw of the noise in their measured views."""
+        """Add one draw of the noise to the measured views of noiseless `sinograms`."""
 
     def carry(
         self, noisy: np.ndarray, before: np.ndarray, after: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """The noiseless sinogram `after` a change, with the draw that made `noisy` of the one `before` it."""
+        """Give the sinogram `after` a change the same noise that `noisy` has over the one `before` it."""
 
     def level(self, sinograms: Tensor) -> Tensor:
-        """(n, 1, 1) root mean square, over the measured views, of the noise that the settings give them."""
+        """Return the (n, 1, 1) root mean square, over the measured views, of the nominal noise."""
 
     def variance(self, sinograms: Tensor) -> Tensor:
-        """Of each ray of measured `sinograms`, in their shape."""
+        """Return the variance of each ray of measured `sinograms`."""
 
 
 @dataclass(frozen=True)
 class GaussianNoise:
     """White noise, scaled so that 20 log₁₀(‖y₀‖ / ‖y − y₀‖) is exactly `snr_db` for each slice.
 
-    Without `has_rays` the measurement is an image, in which a row of zeros was measured like any other.
+    With `of_images` the measurement is an image, in which a row of zeros was measured like any other.
     """
 
     snr_db: float
-    has_rays: bool = True
+    of_images: bool = False
 
     def add(self, sinograms: Tensor, random: np.random.Generator) -> Tensor:
         normal = torch.from_numpy(random.standard_normal(sinograms.shape, np.float32)).to(sinograms.device)
@@ -62,12 +62,12 @@ class GaussianNoise:
         return view_rms(sinograms, self._measured(sinograms)) * 10 ** (-self.snr_db / 20)
 
     def variance(self, sinograms: Tensor) -> Tensor:
-        """`level`², or more if the rays through air show more."""
+        """Return `level`², or more if the rays through air show more."""
         variance = torch.maximum(self.level(sinograms), _air_variance(sinograms).sqrt()).square()
         return variance.where(self._measured(sinograms)[..., None], UNMEASURED_VARIANCE).expand_as(sinograms)
 
     def _measured(self, sinograms: Tensor) -> Tensor:
-        return measured_views(sinograms) | (not self.has_rays)
+        return measured_views(sinograms) | self.of_images
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class PoissonNoise:
         return view_rms(self._stated_variance(sinograms).sqrt(), measured_views(sinograms))
 
     def variance(self, sinograms: Tensor) -> Tensor:
-        """1 / (μ² counts), scaled up if the rays through air show more noise than `photons` give."""
+        """Return 1 / (μ² counts), scaled up if the rays through air show more noise than `photons` give."""
         excess = _air_variance(sinograms) * (self.photons * self.attenuation_per_pixel**2)
         variance = self._stated_variance(sinograms) * excess.clamp_min(1)
         return variance.where(measured_views(sinograms)[..., None], UNMEASURED_VARIANCE)
@@ -114,14 +114,14 @@ class PoissonNoise:
 
 
 def _air_variance(sinograms: Tensor) -> Tensor:
-    """(n, 1, 1) mean square of the negative readings. Those are of air, so they are noise alone."""
+    """Return the (n, 1, 1) mean square of the negative readings, which are of air, and so noise alone."""
     negative = at_least_float32(sinograms).clamp_max(0)
     count = (negative < 0).sum((1, 2), keepdim=True).clamp_min(1)
     return negative.square().sum((1, 2), keepdim=True) / count
 
 
 def view_rms(values: Tensor, measured: Tensor) -> Tensor:
-    """(n, 1, 1) root mean square of (n, views, bins) `values` in the (n, views) `measured` ones, or 0."""
+    """Return the (n, 1, 1) root mean square of `values` in the (n, views) `measured` views, or 0."""
     share = measured.sum(1).clamp_min(1).float()[:, None, None] / measured.shape[1]
     squares = at_least_float32(values).square() * measured[..., None]
     return (squares.mean((1, 2), keepdim=True) / share).sqrt()

@@ -72,29 +72,5 @@ def _double(value: Any) -> Any:
     return value.double() if isinstance(value, Tensor) else value
 
 
-class Product(torch.autograd.Function):
-    """rows @ matrix.T in float32. The stored transpose makes the backward pass as fast, and as exact."""
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
-        ctx.matrices = transpose, matrix
-        with full_float32(rows.device):
-            if matrix.layout == torch.strided:
-                return rows.float() @ transpose
-            columns = rows.detach().float().T.contiguous()
-            if len(rows) == 1 or rows.is_cuda:
-                return (matrix @ columns).T
-            # A weighted sum of rows, for which torch's embedding kernel is up to 3 times as fast as its
-            # sparse one. Each slice is summed in the same order, whatever the number of slices.
-            starts, places, weights = matrix.crow_indices(), matrix.col_indices(), matrix.values()
-            return F.embedding_bag(
-                places, columns, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
-            ).T
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return Product.apply(gradient, *ctx.matrices), None, None
-
-
 def at_least_float32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ctuq.physics.angles import Cell, view_cells
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry
 
 # Toward each end of a scanned arc, a ray hands its line over to the opposite ray within this angle.
 _TAPER_DEGREES = 30
@@ -16,8 +16,8 @@ _SAMPLES = 4
 _LEAST_BRIDGED_DEGREES = 140
 
 
-def ray_weights(beam: Beam, angles_degrees: Sequence[float]) -> np.ndarray:
-    """(views, bins) in radians, for `beam`'s detector at these angles: each view's cell × each ray's share.
+def ray_weights(geometry: Geometry, angles_degrees: Sequence[float]) -> np.ndarray:
+    """(views, bins) in radians, for `geometry`'s detector at these angles: each view's cell × each ray's share.
 
     The ray at the fan angle γ of the view β runs along the same line as the ray −γ of the view β + 180° − 2γ.
     Their shares are c / (c + c′), where c falls smoothly to 0 at the ends of the arc and of the detector.
@@ -33,26 +33,26 @@ def ray_weights(beam: Beam, angles_degrees: Sequence[float]) -> np.ndarray:
     ) -> np.ndarray:
         return widths * (own * near / np.maximum(own * near + opposite * far, 1e-300)).mean(0)
 
-    offsets = np.arange(beam.bins) - beam.centre_bin
-    windows = _detector_window(beam, offsets), _detector_window(beam, -offsets)
+    offsets = np.arange(geometry.bins) - geometry.centre_bin
+    windows = _detector_window(geometry, offsets), _detector_window(geometry, -offsets)
     central = _arc_window(cells, angles + 180)
-    if beam.source_pixels is None:
+    if geometry.source_mm is None:
         return weights(central, *windows)
-    fan = np.degrees(np.arctan(offsets * beam.axis_bin_pixels / beam.source_pixels))
+    fan = np.degrees(np.arctan(offsets * geometry.axis_bin_mm / geometry.source_mm))
     opposite = _arc_window(cells, angles + 180 - 2 * fan)
     # An arc under 180° plus the fan's angle misses more lines far from the axis. The others make up for them.
     return weights(opposite, *windows) * weights(central).sum() / weights(opposite).sum(0)
 
 
-def wedge_factors(beam: Beam, measured: np.ndarray) -> np.ndarray:
+def wedge_factors(geometry: Geometry, measured: np.ndarray) -> np.ndarray:
     """Return a factor for each view's weight, by which the views beside a narrow missing wedge share it.
 
     Without them, parallel views that lack 6° of half a turn give values that are 3% too low.
     """
-    factors, angles = np.ones(beam.views), np.array(beam.angles_degrees)[measured]
-    if beam.source_pixels is not None or len(angles) < 2:
+    factors, angles = np.ones(geometry.views), np.array(geometry.angles_degrees)[measured]
+    if geometry.source_mm is not None or len(angles) < 2:
         return factors
-    central = ray_weights(replace(beam, bins=1, centre_bin=0), angles.tolist())[:, 0]
+    central = ray_weights(replace(geometry, bins=1, centre_bin=0), angles.tolist())[:, 0]
     if not _LEAST_BRIDGED_DEGREES <= np.degrees(central.sum()) < 179.9:
         return factors
     directions, at = np.unique(np.round(angles, 4) % 180, return_inverse=True)
@@ -74,6 +74,6 @@ def _arc_window(cells: list[Cell], angles: np.ndarray) -> np.ndarray:
     return window
 
 
-def _detector_window(beam: Beam, offsets: np.ndarray) -> np.ndarray:
-    left, right = beam.centre_bin + 0.5, beam.bins - 0.5 - beam.centre_bin
+def _detector_window(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
+    left, right = geometry.centre_bin + 0.5, geometry.bins - 0.5 - geometry.centre_bin
     return _rise(np.minimum(left + offsets, right - offsets) / max(min(left, right), 1))

@@ -1,86 +1,189 @@
-"""What the settings under `scan` mean for the noise and the simulation, in numbers and in words.
+"""The settings under `scan`: the geometry and the noise with which a study simulates its measurements."""
 
-`geometry_of` reads the rest of them.
-"""
+import math
+from typing import Annotated, Any, Literal, Self
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from ctuq.physics.geometry import fan_distances_mm, geometry_of
+from ctuq.physics.angles import middle_views
+from ctuq.physics.geometry import MOST_PIXEL_VIEWS, Geometry, even_angles, magnification, to_stored
+from ctuq.sections import AnyCase, Section
 
-if TYPE_CHECKING:
-    import numpy as np
+Length = Annotated[float, Field(ge=1e-6, le=1e6)]
+Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
 
 # For each ray, unless scan.photons is set.
 _PHOTONS = 1e5
+_FEWEST_BINS, _MOST_BINS = 8, 8192
 # For each weight: measured while a matrix is built and transposed, and once it is held twice.
 _BUILDING_BYTES, _HELD_BYTES = 34, 16
+# Any of these makes the scan another than the paper's even parallel views on the default detector.
+_OWN_RAYS = ("beam", "angles_degrees", "bins", "bin_mm", "centre_bin", "arcs_degrees")
+# Settings that have an effect only while another has a certain value.
+_NEEDS = {"source_mm": ("beam", "fan"), "detector_mm": ("beam", "fan"), "photons": ("noise", "poisson")}
+_NEEDS |= dict.fromkeys([*_OWN_RAYS, "noise", "oversample"], ("kind", "ct"))
 
 
-def study_scanner_arrays(
-    size: int, scan: Mapping[str, Any], attenuation_per_mm: float
-) -> dict[str, "np.ndarray"]:
-    """The `scanner_arrays` of a study, in which a pixel of value 1 has `attenuation_per_mm`."""
-    from ctuq.physics.noise import PoissonNoise
-    from ctuq.physics.scanner import Simulation, scanner_arrays
+class Scan(Section):
+    """config.yaml has the meanings. `size` is always data.size, the image's pixels a side."""
 
-    noise, arcs = None, scan["arcs_degrees"] and tuple(scan["arcs_degrees"])
-    if scan["noise"] == "poisson":
-        noise = PoissonNoise(scan["photons"] or _PHOTONS, attenuation_per_mm * scan["field_mm"] / size)
-    return scanner_arrays(geometry_of(size, scan), noise, Simulation(scan["oversample"], arcs))
+    kind: Annotated[Literal["ct", "denoising"], AnyCase]
+    views: Annotated[int, Field(ge=2, le=2048)]
+    arc_degrees: Annotated[float, Field(gt=0, le=360)]
+    snr_db: Annotated[float, Field(ge=-20, le=120)]
+    beam: Annotated[Literal["parallel", "fan"], AnyCase] = "parallel"
+    source_mm: Length | None = None
+    detector_mm: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    angles_degrees: Annotated[list[Angle], Field(min_length=2, max_length=2048)] | None = None
+    bins: PositiveInt | None = None
+    bin_mm: Length | None = None
+    centre_bin: float | None = None
+    field_mm: Length = 360.0
+    noise: Annotated[Literal["gaussian", "poisson"], AnyCase] = "gaussian"
+    photons: Annotated[float, Field(ge=1, le=1e15)] | None = None
+    oversample: Annotated[int, Field(ge=1, le=8)] = 1
+    arcs_degrees: Annotated[list[PositiveFloat], Field(min_length=1, max_length=100)] | None = None
+    linearisation: Annotated[list[float], Field(min_length=2, max_length=8)] | None = None
 
+    @property
+    def uses_astra(self) -> bool:
+        """Whether it has the paper's kind of rays, whose projector comes from ASTRA."""
+        return self.kind == "ct" and not any(map(self._is_set, _OWN_RAYS))
 
-def stated_noise(scan: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    """The SNR in dB of Gaussian noise and the photons a ray of Poisson noise, of which one is None."""
-    return (None, scan["photons"] or _PHOTONS) if scan["noise"] == "poisson" else (scan["snr_db"], None)
+    @property
+    def stated_noise(self) -> tuple[float | None, float | None]:
+        """The SNR in dB of Gaussian noise and the photons a ray of Poisson noise, of which one is None."""
+        return (None, self.photons or _PHOTONS) if self.noise == "poisson" else (self.snr_db, None)
 
+    def fan_distances_mm(self, field_mm: float) -> tuple[float, float]:
+        """Return the distances from the axis to the source and the detector, by default a clinical CT's."""
+        detector_mm = 1.25 * field_mm if self.detector_mm is None else self.detector_mm
+        return self.source_mm or 1.5 * field_mm, detector_mm
 
-def half_the_views(scan: Mapping[str, Any]) -> dict[str, Any]:
-    """Over the same arc. Of listed angles, every other one in rising order."""
-    angles = scan["angles_degrees"]
-    return {**scan, "views": scan["views"] // 2, "angles_degrees": angles and sorted(angles)[::2]}
+    def geometry(self, size: int) -> Geometry | None:
+        """Return the rays with lengths in pixels, or None for a study that denoises images."""
+        if self.kind == "denoising":
+            return None
+        pixel_mm, source, detector = self.field_mm / size, None, None
+        if self.beam == "fan":
+            source, detector = (distance / pixel_mm for distance in self.fan_distances_mm(self.field_mm))
+        pitch = self.bin_mm / pixel_mm if self.bin_mm else magnification(source, detector)
+        angles = self.angles_degrees or even_angles(self.views, self.arc_degrees)
+        return Geometry(size, 1.0, angles, self.bins, pitch, self.centre_bin, source, detector)
 
+    def shape(self, size: int) -> tuple[int, int]:
+        """Return the (views, bins) of one measurement."""
+        return geometry.shape if (geometry := self.geometry(size)) else (size, size)
 
-def projector_bytes(size: int, scan: Mapping[str, Any]) -> float:
-    """About the most memory that a job needs for the matrices, while it builds or simulates with them."""
-    geometry, factor = geometry_of(size, scan), scan["oversample"]
-    bins_a_pixel = 1 / geometry.beam.axis_bin_pixels if geometry.has_rays else 1
-    # In each row of pixels, a bin has a weight for those that it covers and one more, and two at least.
-    own, fine = (
-        size**2 * geometry.distinct_views * times * (bins_a_pixel + max(times, bins_a_pixel))
-        for times in (1, factor)
-    )
-    return max(_BUILDING_BYTES * own, _HELD_BYTES * (own + fine))
+    def spec(self, size: int, attenuation_per_mm: float) -> dict[str, Any]:
+        """Return the plain values of the scanner's file. A pixel of value 1 has `attenuation_per_mm`.
 
+        Their order is fixed and defaults are left out, since a study retrains if the file's bytes change.
+        """
+        spec: dict[str, Any] = {"size": size, "views": self.views, "arc_degrees": self.arc_degrees}
+        spec["snr_db"] = self.snr_db
+        if not self.uses_astra and (geometry := self.geometry(size)):
+            spec |= {"views": geometry.views, "arc_degrees": geometry.arc_degrees, **to_stored(geometry)}
+        spec["kind"] = self.kind
+        if photons := self.stated_noise[1]:
+            spec |= {"photons": photons, "attenuation_per_pixel": attenuation_per_mm * self.field_mm / size}
+        if self.oversample > 1 or self.arcs_degrees:
+            spec |= {"oversample": self.oversample, "arcs_degrees": self.arcs_degrees}
+        return {name: value for name, value in spec.items() if value is not None}
 
-def describe_scan(size: int, scan: Mapping[str, Any]) -> str:
-    """Sentences that say how each slice was measured, and on which grid."""
-    geometry = geometry_of(size, scan)
-    if not geometry.has_rays:
-        return f"Each slice was observed as Y = X + Gaussian noise, at {scan['snr_db']:g} dB."
-    views = f"{geometry.views} {scan['beam']}-beam views over {scan['arc_degrees']:g}°"
-    if angles := scan["angles_degrees"]:
-        views = f"{geometry.views} {scan['beam']}-beam views from {min(angles):g}° to {max(angles):g}°"
-    if geometry.mirrored:
-        views += f" ({geometry.distinct_views} distinct directions)"
-    noise = f"Gaussian noise at {scan['snr_db']:g} dB"
-    if scan["noise"] == "poisson":
-        noise = f"Poisson noise of {scan['photons'] or _PHOTONS:,.0f} photons a ray"
-    sentences = [f"Each slice was measured with {views}, with {noise}."]
-    if scan["arcs_degrees"]:
-        arcs = ", ".join(f"{arc:g}°" for arc in sorted(set(scan["arcs_degrees"])))
-        sentences.append(f"It kept the middle views only, over an arc drawn from {arcs}.")
-    if scan["beam"] == "fan":
-        source, detector = fan_distances_mm(scan)
-        sentences.append(f"The source was {source:g} mm from the axis, and the detector {detector:g} mm.")
-    if scan["beam"] == "fan" or scan["noise"] == "poisson" or scan["bin_mm"]:
-        sentences.append(f"Every slice was taken to be {scan['field_mm']:g} mm wide.")
-    return " ".join([*sentences, describe_grid(size, scan)])
+    def with_half_the_views(self) -> Self:
+        """Keep the arc. Of listed angles, keep every other one in rising order."""
+        angles = self.angles_degrees and sorted(self.angles_degrees)[::2]
+        return self.model_copy(update={"views": self.views // 2, "angles_degrees": angles})
 
+    def projector_bytes(self, size: int) -> float:
+        """Estimate the most memory that a job needs for the matrices, while it builds or uses them."""
+        views, bins_a_pixel = self._sampling(size)
+        # In each row of pixels, a bin has a weight for those that it covers and one more, and two at least.
+        own, fine = (
+            size**2 * views * times * (bins_a_pixel + max(times, bins_a_pixel))
+            for times in (1, self.oversample)
+        )
+        return max(_BUILDING_BYTES * own, _HELD_BYTES * (own + fine))
 
-def describe_grid(size: int, scan: Mapping[str, Any]) -> str:
-    """A sentence that says whether the simulation shared the reconstruction's grid."""
-    own, fine = (f"{side} × {side}" for side in (size, size * scan["oversample"]))
-    if scan["oversample"] == 1:
-        return f"Scans were simulated on the reconstruction's own {own} grid, which flatters the results."
-    return f"Scans were simulated on a {fine} grid, finer than the reconstruction's {own}."
+    def describe(self, size: int) -> str:
+        """Say in sentences how each slice was measured, and on which grid."""
+        if not (geometry := self.geometry(size)):
+            return f"Each slice was observed as Y = X + Gaussian noise, at {self.snr_db:g} dB."
+        views = f"{geometry.views} {self.beam}-beam views over {self.arc_degrees:g}°"
+        if angles := self.angles_degrees:
+            views = f"{geometry.views} {self.beam}-beam views from {min(angles):g}° to {max(angles):g}°"
+        if geometry.mirrored:
+            views += f" ({geometry.distinct_views} distinct directions)"
+        noise = f"Gaussian noise at {self.snr_db:g} dB"
+        if photons := self.stated_noise[1]:
+            noise = f"Poisson noise of {photons:,.0f} photons a ray"
+        sentences = [f"Each slice was measured with {views}, with {noise}."]
+        if self.arcs_degrees:
+            arcs = ", ".join(f"{arc:g}°" for arc in sorted(set(self.arcs_degrees)))
+            sentences.append(f"It kept the middle views only, over an arc drawn from {arcs}.")
+        if self.beam == "fan":
+            source, detector = self.fan_distances_mm(self.field_mm)
+            sentences.append(f"The source was {source:g} mm from the axis, and the detector {detector:g} mm.")
+        if self.beam == "fan" or photons or self.bin_mm:
+            sentences.append(f"Every slice was taken to be {self.field_mm:g} mm wide.")
+        return " ".join([*sentences, self.describe_grid(size)])
+
+    def describe_grid(self, size: int) -> str:
+        """Say in a sentence whether the simulation shared the reconstruction's grid."""
+        own, fine = (f"{side} × {side}" for side in (size, size * self.oversample))
+        if self.oversample == 1:
+            return f"Scans were simulated on the reconstruction's own {own} grid, which flatters the results."
+        return f"Scans were simulated on a {fine} grid, finer than the reconstruction's {own}."
+
+    def conflict(self, size: int) -> str | None:
+        """Return the cause and the cure if these settings are at odds with one another."""
+        for key, (switch, needed) in _NEEDS.items():
+            if self._is_set(key) and getattr(self, switch) != needed:
+                return (
+                    f"scan.{key} has no effect while scan.{switch} is {getattr(self, switch)}. "
+                    f"Set scan.{switch}={needed}, or scan.{key}={Scan.model_fields[key].default or 'null'}"
+                )
+        corner_mm, source_mm = self.field_mm / math.sqrt(2), self.fan_distances_mm(self.field_mm)[0]
+        if self.beam == "fan" and source_mm <= 1.001 * corner_mm:
+            return (
+                f"scan.source_mm is {source_mm:g}, which is inside the field: its corners are {corner_mm:.0f} "
+                f"mm from the axis. Raise it, or lower scan.field_mm, the image's side, from {self.field_mm:g}"
+            )
+        centred = self.model_copy(update={"centre_bin": None}).geometry(size)
+        return centred and self._detector_conflict(centred)
+
+    def _detector_conflict(self, geometry: Geometry) -> str | None:
+        if not _FEWEST_BINS <= geometry.bins <= _MOST_BINS:
+            return (
+                f"the detector would have {geometry.bins:,} bins, and can have {_FEWEST_BINS} to "
+                f"{_MOST_BINS:,}. Set scan.bins, or check scan.bin_mm against scan.field_mm, which is "
+                f"{self.field_mm:g}"
+            )
+        if geometry.axis_bin_pixels > geometry.size / 4:
+            return f"scan.bin_mm is over a quarter of scan.field_mm, which is {self.field_mm:g}. Lower it"
+        if not 0 <= (self.centre_bin or 0) <= geometry.bins - 1:
+            return f"scan.centre_bin is {self.centre_bin:g}, off the detector. Give 0 to {geometry.bins - 1}"
+        for arc in set(self.arcs_degrees or ()):
+            if arc > geometry.arc_degrees or sum(middle_views(geometry.angles_degrees, arc)) < 2:
+                return (
+                    f"scan.arcs_degrees lists {arc:g}. An arc must hold two views or more, and be at most the "
+                    f"{geometry.arc_degrees:g} degrees that all views span"
+                )
+        views, bins_a_pixel = self._sampling(geometry.size)
+        work = round(geometry.size**2 * views * self.oversample * max(bins_a_pixel, self.oversample))
+        if work > MOST_PIXEL_VIEWS:
+            return (
+                "the projector's size, data.size² × the distinct ones of scan.views × scan.oversample × the "
+                f"larger of that and the bins to a pixel, is {work:,}, and the limit is "
+                f"{MOST_PIXEL_VIEWS:,}. Lower one of them"
+            )
+        return None
+
+    def _sampling(self, size: int) -> tuple[int, float]:
+        """Return the distinct views, and the bins to a pixel."""
+        geometry = self.geometry(size)
+        return (geometry.distinct_views, 1 / geometry.axis_bin_pixels) if geometry else (1, 1)
+
+    def _is_set(self, key: str) -> bool:
+        return getattr(self, key) != Scan.model_fields[key].default

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctuq.physics.air import air_levels, noise_of
 from ctuq.physics.angles import view_cells
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry
 
 # An end of a view is inside the object if it reads this share of the dense rays, plus this many noises.
 _SOLID, _NOISES = 0.03, 3
@@ -29,20 +29,20 @@ def dense_reading(sinogram: np.ndarray) -> float:
     return float(np.percentile(sinogram, 98))
 
 
-def is_truncated(sinogram: np.ndarray, beam: Beam, dense: float = 0) -> bool:
+def is_truncated(sinogram: np.ndarray, geometry: Geometry, dense: float = 0) -> bool:
     """Say whether the object of line integrals (views, bins), of any scale, reaches past the detector.
 
     `dense` is the `dense_reading` of other rows of the scan, beside which an empty row's drift is nothing.
     """
-    if not (np.isfinite(sinogram).all() and sinogram.any()) or beam.bins < 8:
+    if not (np.isfinite(sinogram).all() and sinogram.any()) or geometry.bins < 8:
         return False
     views = sinogram[sinogram.any(axis=1)].astype(np.float64)
     # Air may read a little more than 0. A higher level is as likely to be a wide, even object.
     if (air := air_levels([views])) is not None and air.max() < _HOLLOW * dense_reading(views):
         views -= air[:, None]
-    dense, noise, width = max(dense_reading(views), dense), noise_of(views), max(beam.bins // 64, 3)
+    dense, noise, width = max(dense_reading(views), dense), noise_of(views), max(geometry.bins // 64, 3)
     inside = np.zeros(len(views), bool)
-    for step in _open_ends(sinogram, beam):
+    for step in _open_ends(sinogram, geometry):
         end, inner = views[:, ::step][:, :width], views[:, ::step][:, width : 6 * width]
         solid = np.where(inner.mean(axis=1) > end.mean(axis=1), _SOLID, _HOLLOW) * dense + _NOISES * noise
         # Squared, a chord falls linearly to 0 at the object's edge. One that only fills the detector has
@@ -52,18 +52,18 @@ def is_truncated(sinogram: np.ndarray, beam: Beam, dense: float = 0) -> bool:
     return bool(inside.sum() >= max(_LEAST_VIEWS * len(views), 2))
 
 
-def extrapolate(sinogram: np.ndarray, beam: Beam) -> tuple[np.ndarray, Beam]:
+def extrapolate(sinogram: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, Geometry]:
     """Continue each view past the detector as a uniform cylinder about the axis would, on a wider detector.
 
     At the distance s from the axis, such a cylinder reads p with p² = 4μ²(R² − s²). One μ is fitted to the
     slopes at the ends of all views, and each view's last reading gives its R.
     """
-    width, inward = beam.bins, max(beam.bins // 16, 1)
+    width, inward = geometry.bins, max(geometry.bins // 16, 1)
     tails = {step: np.zeros((len(sinogram), 0)) for step in (1, -1)}
-    for step in _open_ends(sinogram, beam):
+    for step in _open_ends(sinogram, geometry):
         squares = sinogram[:, ::step].clip(0) ** 2
         last = squares[:, 0]
-        reach = max(beam.centre_bin if step == 1 else beam.bins - 1 - beam.centre_bin, 2 * inward)
+        reach = max(geometry.centre_bin if step == 1 else geometry.bins - 1 - geometry.centre_bin, 2 * inward)
         slopes = (squares[:, inward] - last) / (reach**2 - (reach - inward) ** 2)
         fitted = np.median(slopes[last >= last.max() / 4])
         # A hollow object has no such slope. Its views fall to 0 within the added bins all the same.
@@ -71,11 +71,11 @@ def extrapolate(sinogram: np.ndarray, beam: Beam) -> tuple[np.ndarray, Beam]:
         beyond = (reach + np.arange(1, width // 2 + 1)) ** 2 - reach**2
         tails[step] = np.sqrt((last[:, None] - slope * beyond).clip(0))
     wider = np.hstack([tails[1][:, ::-1], sinogram, tails[-1]])
-    return wider, replace(beam, bins=wider.shape[1], centre_bin=beam.centre_bin + tails[1].shape[1])
+    return wider, replace(geometry, bins=wider.shape[1], centre_bin=geometry.centre_bin + tails[1].shape[1])
 
 
-def _open_ends(sinogram: np.ndarray, beam: Beam) -> tuple[int, ...]:
+def _open_ends(sinogram: np.ndarray, geometry: Geometry) -> tuple[int, ...]:
     """List the ends past which no view measures anything: 1 for the first bin, and −1 for the last."""
-    if not is_full_turn(np.array(beam.angles_degrees)[sinogram.any(axis=1)]):
+    if not is_full_turn(np.array(geometry.angles_degrees)[sinogram.any(axis=1)]):
         return 1, -1
-    return (1,) if beam.centre_bin > (beam.bins - 1) / 2 else (-1,)
+    return (1,) if geometry.centre_bin > (geometry.bins - 1) / 2 else (-1,)

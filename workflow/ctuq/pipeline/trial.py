@@ -19,8 +19,8 @@ from ctuq.methods.loading import locate
 from ctuq.methods.sampler import Latents, Sampler, Step
 from ctuq.methods.training.batches import Batches
 from ctuq.physics.measure import measure
-from ctuq.physics.scan_settings import study_scanner_arrays
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scan_settings import Scan
+from ctuq.physics.scanner_file import make_scanner
 
 _SLICES = 4
 # The slices are repeated, so that a count of whole batches does not come to 0.
@@ -52,7 +52,7 @@ def rehearse(method: str, settings: Mapping[str, Any]) -> None:
 
 def _batches(settings: Mapping[str, Any], device: torch.device) -> Batches:
     size, domain, random = settings["data"]["size"], domain_of(settings), np.random.default_rng(0)
-    scanner = Scanner(study_scanner_arrays(size, settings["scan"], domain.attenuation()), device)
+    scanner = make_scanner(Scan(**settings["scan"]).spec(size, domain.attenuation()), device)
     truths = [domain.draw_phantom(random).draw_slice(0.0, size, random) for _ in range(_SLICES)]
     measured = measure(scanner, domain.to_scale(np.stack(truths)), range(_SLICES))
     return Batches(measured * _REPEATS, scanner, 0)

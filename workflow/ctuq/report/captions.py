@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from ctuq.io.tables import rounded
-from ctuq.models.prediction import ENSEMBLE
+from ctuq.io.tables import ENSEMBLE, rounded
 from ctuq.report.exhibits import cell
 from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.names import PROCEDURES

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctuq.io.tables import select
-from ctuq.models.prediction import ENSEMBLE, whole_methods
+from ctuq.io.tables import ENSEMBLE, select, whole_methods
 from ctuq.report.claims.published import papers_methods, published_calibration, published_ssim
 from ctuq.report.figures.names import BOUNDS, NODULES, PROCEDURES, QUANTITIES, SHIFTS
 from ctuq.report.results import Results

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctuq.io.tables import MISSING, select
-from ctuq.models.prediction import ENSEMBLE
-from ctuq.physics.scan_settings import describe_grid
+from ctuq.io.tables import ENSEMBLE, MISSING, select
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
 from ctuq.report.exhibits import cell
 from ctuq.report.results import Results
@@ -93,7 +91,7 @@ def _notes(results: Results) -> Iterator[str]:
         yield "A disc's truth is the FBP of its full scan."
         yield "MCC: against the organisers' mask. AUROC: how well the spread finds wrongly segmented pixels."
     elif not results.denoising:
-        yield describe_grid(results.settings["data"]["size"], results.settings["scan"]).replace("×", "x")
+        yield results.stored.settings.scan.describe_grid(results.stored.settings.data.size).replace("×", "x")
     if not results.samplers:
         return
     procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else rcps["procedure"]

@@ -8,10 +8,9 @@ import jinja2
 import pandas as pd
 from PIL import Image
 
+from ctuq.io.tables import ENSEMBLE
 from ctuq.layout import ROOT
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, draws_of
-from ctuq.models.prediction import ENSEMBLE
-from ctuq.physics.scan_settings import describe_scan
 from ctuq.report.captions import measured
 from ctuq.report.disc_scores import disc_tables
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
@@ -60,7 +59,7 @@ def render(results: Results) -> str:
         settings=results.settings,
         shown_settings=_shown_settings(results),
         facts=results.facts,
-        measurement=describe_scan(results.settings["data"]["size"], results.settings["scan"]),
+        measurement=results.stored.settings.scan.describe(results.stored.settings.data.size),
         # The study.json of an older study lacks the departure about epochs.
         departures=list(dict.fromkeys([*study["departures"], *epochs])),
         # Older studies have percentile bootstrap intervals, and no column that names the kind.
@@ -76,7 +75,7 @@ def render(results: Results) -> str:
         ranking=ranking(results),
         lead=lead(results),
         guarantees=guarantees(results),
-        views=results.stored.settings.geometry.views,
+        views=results.stored.settings.scan.shape(results.stored.settings.data.size)[0],
         explain=partial(explain, domain=results.domain),
         collapsed=collapsed(results),
         diverged=diverged(results),

@@ -1,5 +1,6 @@
 """The small part of a study that figures and the report are made from: study.json, tables/ and summary/."""
 
+from dataclasses import fields
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,9 @@ import pandas as pd
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.io.storage import read_json
-from ctuq.io.tables import read_table, rounded, select
+from ctuq.io.tables import read_table, rounded, select, whole_methods
 from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
-from ctuq.models.calibration.guarantee import promise
-from ctuq.models.prediction import whole_methods
+from ctuq.models.calibration.guarantee import Guarantee
 from ctuq.report.figures.catalogue import figure_names
 from ctuq.study.result_files import FACTS, SUMMARY, summary_file, table_file
 from ctuq.study.stored import StoredStudy
@@ -103,7 +103,11 @@ class Results:
 
     def promise(self, **changes: Any) -> str:
         """State the guarantee of the delivered intervals, or of those with these `changes` to `rcps`."""
-        return promise(self.rcps | changes, self.domain, [self.settings["data"]["size"]] * 2)
+        levels = self.rcps | changes
+        guarantee = Guarantee(
+            **{one.name: levels[one.name] for one in fields(Guarantee) if one.name in levels}
+        )
+        return guarantee.describe(self.domain, [self.settings["data"]["size"]] * 2)
 
     @property
     def guaranteed(self) -> pd.DataFrame:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from ctuq.io.compact_table import CompactTable
 from ctuq.io.storage import write_text
-from ctuq.io.tables import as_stored, rounded, select, write_table
-from ctuq.models.prediction import ENSEMBLE
+from ctuq.io.tables import ENSEMBLE, as_stored, rounded, select, write_table
 from ctuq.report.figures.style import STYLE, save
 from ctuq.report.figures.sweep_plots import sweep_curves
 from ctuq.report.paper_tables import BOLD, INTERVALS, ranked_columns

@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from ctuq.data.index.table import read_index
+from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records
 from ctuq.layout import MEASURED
-from ctuq.models.calibration.quantities import QUANTITIES
-from ctuq.models.calibration.scope import SCOPE, WITH_ORGAN, Scope
+from ctuq.models.calibration.scope import WITH_ORGAN, Scope
 from ctuq.models.region_measures import MEAN
+from ctuq.models.review import ReviewFlag
 from ctuq.study.stored import StoredStudy
 
 # Where such a file has the rays of the measured sinograms that set λ.
@@ -19,24 +20,26 @@ _RAYS = "measurements"
 _FIELD_FACTOR = 1.3
 
 
-def migrate_rules(study: StoredStudy, stored: dict[str, Any], patients: int) -> dict[str, Any]:
-    """Add the `Scope` that the study's own files show of a λ that so many `patients` set.
+def migrate_review(stored: dict[str, Any]) -> dict[str, Any]:
+    """A threshold that does not say otherwise is for peaks in the whole image."""
+    return {"within": "image"} | stored
 
-    Such a λ holds the risk over the whole image.
-    """
-    if SCOPE in stored:
+
+def migrate_rules(study: StoredStudy, stored: dict[str, Any], review: ReviewFlag | None) -> dict[str, Any]:
+    """Add the `Scope` that the study's own files show. Such a λ holds the risk over the whole image."""
+    if "scope" in stored:
         return stored
-    kept = {key: value for key, value in stored.items() if key != _RAYS}
-    return kept | {"within": "image", SCOPE: asdict(_scope(study, stored, patients))}
+    return stored | {"within": "image", "scope": asdict(_scope(study, stored, review))}
 
 
-def _scope(study: StoredStudy, stored: dict[str, Any], patients: int) -> Scope:
-    settings, rays = study.settings.model_dump(), stored.get(_RAYS)
+def _scope(study: StoredStudy, stored: dict[str, Any], review: ReviewFlag | None) -> Scope:
+    settings, rays = study.settings, stored.get(_RAYS)
+    domain = domain_of(settings.model_dump())
     if rays and (discs := study.folder / f"measurements/{MEASURED}.npy").is_file():
-        return Scope.of_stored_sinograms(settings, Records([discs]))
-    slices, of_chests = _calibration_slices(study), _of_chests(study, stored, patients)
-    has_sizes = "pixel_mm" in slices
-    scope = Scope.of_simulation(settings, slices if has_sizes else _nominal(study), of_chests)
+        return Scope.of_stored_sinograms(Records([discs]), settings.nominal_pixel_mm, domain)
+    slices, of_chests = _calibration_slices(study), _of_chests(study, stored, review)
+    rows = slices if (has_sizes := "pixel_mm" in slices) else _nominal(study)
+    scope = Scope.of_simulation(rows, [of_chests] * len(rows), settings.scan, settings.data.size, domain)
     # A calibration on pairs has a table without sizes, and has not kept its sinograms.
     if rays or (len(slices) and not has_sizes):
         return replace(scope, measured=True, rays=rays, snr_db=None, photons=None, assumed_field=True)
@@ -49,10 +52,12 @@ def _scope(study: StoredStudy, stored: dict[str, Any], patients: int) -> Scope:
     )
 
 
-def _of_chests(study: StoredStudy, stored: dict[str, Any], patients: int) -> bool:
+def _of_chests(study: StoredStudy, stored: dict[str, Any], review: ReviewFlag | None) -> bool:
     """Go by how many patients had lung in which to insert a nodule, or without nodules by data.domain."""
-    if not (nodules := stored.get(QUANTITIES, {}).get(MEAN)):
+    lesion = [fit for fit in stored["rules"] if fit["procedure"] == "lesion"]
+    if not (nodules := stored.get("quantities", {}).get(MEAN) or next(iter(lesion), None)):
         return study.settings.data.domain == "chest"
+    patients = review.n_units if review else max(fit["n_units"] for fit in stored["rules"])
     return nodules["n_units"] >= WITH_ORGAN * patients
 
 

@@ -70,7 +70,7 @@ def calibrate_rcps(
     require_same_shape(lower=low, truth=truths)
     if truths.ndim == 0:
         raise InputError("lower, upper and truth must have the shape (images, ...), not be single numbers.")
-    units = list(units_in_order(_unit_names(groups, len(truths)), seed).values())
+    units = list(units_in_order(unit_names(groups, len(truths)), seed).values())
     if len(units) < (needed := units_needed(epsilon, delta, bound)):
         raise InfeasibleError(len(units), needed, "images" if groups is None else "groups")
     # For speed, only scores above a guessed floor are kept. That is exact if the bound fails at the floor.
@@ -108,7 +108,7 @@ def _scores_above(floor: float, lower: np.ndarray, upper: np.ndarray, truth: np.
     return shortfall(lower.ravel()[at], upper.ravel()[at], truth.ravel()[at])
 
 
-def _unit_names(groups: ArrayLike | Sequence[str] | None, images: int) -> list[str]:
+def unit_names(groups: ArrayLike | Sequence[str] | None, images: int) -> list[str]:
     names = np.arange(images) if groups is None else np.asarray(without_torch(groups))
     if names.shape != (images,):
         raise InputError(f"groups must have the shape ({images},), a name an image, not {names.shape}.")

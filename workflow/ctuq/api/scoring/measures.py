@@ -5,26 +5,26 @@ are then brought back to the unit scale, where SSIM and PSNR are computed.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ctuq.api.scoring.scale import Scale
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import assess
+from ctuq.evaluation.coverage.tally import assess
 from ctuq.evaluation.quality.scores import score
-from ctuq.models.prediction import UNCERTAINTIES, Records, std_map
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.prediction import UNCERTAINTIES, Predictions
 
 _LENGTHS = ["sharpness", "crps", "cs", "is"]
 
 
 def quality_tables(
-    test: Records, patients: Sequence[str], scale: Scale, eps: float
+    test: Predictions, patients: Sequence[str], scale: Scale, eps: float
 ) -> dict[str, pd.DataFrame]:
-    """The tables of `evaluation.scores.score`, and `decomposition`. `test` is on the unit scale."""
-    members = [str(member) for member in range(len(test[0]["member_mean"]))]
+    """Return the tables of `score`, and `decomposition`. `test` is on the unit scale."""
+    members = [str(member) for member in range(len(test[0].extras["member_mean"]))]
     tables = score(test, patients, members, domain=scale.domain, eps=eps)
     converted = scale.on_study_scale(test)
     if converted is not test:
@@ -37,21 +37,21 @@ def quality_tables(
 
 
 def risk_tables(
-    fitted: Mapping[str, Any], test: Records, patients: Sequence[str], scale: Scale
+    calibration: Calibration, test: Predictions, patients: Sequence[str], scale: Scale
 ) -> dict[str, pd.DataFrame]:
-    """The tables of `evaluation.intervals.assess`. `test` is on the unit scale, and `fitted` the study's."""
-    tables = assess(fitted, scale.on_study_scale(test), patients, scale.domain)
+    """Return the tables of `assess`. `test` is on the unit scale, and `calibration` on the study's."""
+    tables = assess(calibration, scale.on_study_scale(test), patients, scale.domain)
     for table in (tables["rcps"], tables["risk_curves"]):
         table.loc[table["procedure"] == "additive", "lambda"] /= scale.stretch
     return tables
 
 
-def _decomposition(records: Records, domain: Domain) -> pd.DataFrame:
+def _decomposition(records: Predictions, domain: Domain) -> pd.DataFrame:
     """The root of each variance's mean over a region's pixels, from records on the study scale."""
     sums = np.zeros((2, 1 + len(UNCERTAINTIES)))
     for record in records:
-        body = domain.foreground(record["truth"])
-        maps = np.stack([np.ones(body.shape), *(std_map(record, kind) ** 2 for kind in UNCERTAINTIES)])
+        body = domain.foreground(record.truth)
+        maps = np.stack([np.ones(body.shape), *(record.std(kind) ** 2 for kind in UNCERTAINTIES)])
         sums += maps.sum(axis=(1, 2)), maps[:, body].sum(axis=1)
     pixels = np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
     variances = dict(zip(UNCERTAINTIES, (sums[:, 1:] / pixels).T, strict=True))

@@ -9,9 +9,8 @@ import numpy as np
 from ctuq.api.scoring.options import Options
 from ctuq.api.scoring.scale import Scale
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import apply_fit
 from ctuq.models.calibration.procedures import PROCEDURES, IntervalFit
-from ctuq.models.prediction import UNCERTAINTIES, Records, std_map
+from ctuq.models.prediction import UNCERTAINTIES, Predictions
 from ctuq.report.figures.catalogue import figure_names, split_name
 from ctuq.report.results import Results
 
@@ -19,17 +18,17 @@ _WITHOUT_INTERVALS = ("reconstructions", "uncertainty", "scaling", "calibration"
 
 
 def write_maps(
-    folder: Path, names: Sequence[str], records: Records, scale: Scale, fit: IntervalFit | None
+    folder: Path, names: Sequence[str], records: Predictions, scale: Scale, fit: IntervalFit | None
 ) -> None:
     """`records` are on the study scale. Without a `fit` there are no calibrated ends."""
     folder.mkdir(exist_ok=True)
     for file_name, record in zip(names, records, strict=True):
-        maps: dict[str, Any] = {"mean": scale.from_study(record["mean"])}
-        maps["raw_lower"], maps["raw_upper"] = scale.interval_from_study(record["lower"], record["upper"])
+        maps: dict[str, Any] = {"mean": scale.from_study(record.mean)}
+        maps["raw_lower"], maps["raw_upper"] = scale.interval_from_study(record.lower, record.upper)
         if fit is not None:
-            ends = scale.interval_from_study(*apply_fit(fit, record, scale.domain))
-            maps["lower"], maps["upper"] = ends.clip(scale.low, scale.high) if fit["limits"] else ends
-        maps |= {kind: (std_map(record, kind) * scale.width / scale.stretch) ** 2 for kind in UNCERTAINTIES}
+            ends = scale.interval_from_study(*fit.interval(record, scale.domain))
+            maps["lower"], maps["upper"] = ends.clip(scale.low, scale.high) if fit.limits else ends
+        maps |= {kind: (record.std(kind) * scale.width / scale.stretch) ** 2 for kind in UNCERTAINTIES}
         maps = {name: one.astype(np.float32) for name, one in maps.items()}
         with (folder / file_name).open("wb") as file:
             np.savez(file, **maps)

@@ -12,7 +12,8 @@ from ctuq.api.scoring.options import Options
 from ctuq.api.scoring.samples import SampleSet
 from ctuq.api.scoring.scale import Scale
 from ctuq.errors import InputError
-from ctuq.io.records import Records, record_writer
+from ctuq.io.records import record_writer
+from ctuq.models.prediction import Predictions, read_predictions
 from ctuq.models.reduce import SliceReducer
 
 # How far past an end of the range, in widths of the range, a value shows that the range is wrong.
@@ -28,7 +29,7 @@ Progress = Callable[[int, int], None]
 class Reduced(NamedTuple):
     """Each split's records on the unit scale. `bounded` says that no truth lies outside the range."""
 
-    records: dict[str, Records]
+    records: dict[str, Predictions]
     bounded: bool
     notes: list[str]
 
@@ -76,8 +77,8 @@ def reduce_samples(
                 for member, draws in enumerate(block, start=first):
                     reducer.add(member, scale.to_unit(draws))
             record = reducer.result()
-            worse_than_flat += bool(np.square(record["mean"] - truth).mean() > truth.var() > 0)
-            append[split](record | {"truth": truth})
+            worse_than_flat += bool(np.square(record.mean - truth).mean() > truth.var() > 0)
+            append[split](record.with_extras({"truth": truth}).to_record())
             progress(done, len(samples))
     bounded = least >= 0 and most <= 1
     spans = f"The truth spans {scale.low + least * scale.width:g} to {scale.low + most * scale.width:g}"
@@ -91,7 +92,7 @@ def reduce_samples(
             f"In {worse_than_flat} of {len(samples)} images, the samples' mean is further from the truth "
             "than a flat image is. Check that samples and truth have one unit, order and orientation."
         )
-    return Reduced({split: Records([path]) for split, path in paths.items()}, bounded, notes)
+    return Reduced({split: read_predictions([path]) for split, path in paths.items()}, bounded, notes)
 
 
 def _check_values(values: np.ndarray, array: str, image: str, scale: Scale) -> None:

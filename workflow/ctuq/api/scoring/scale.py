@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.models.prediction import Record, Records
+from ctuq.models.prediction import LazyPredictions, Prediction, Predictions
 
 # Normalised images start at 0 or −1. A range that starts this low is in the domain's unit.
 _UNNORMALISED = -100
@@ -73,9 +72,19 @@ class Scale:
         margin = 2.0**-22 * (np.abs(ends) + np.abs(ends - self.low))
         return np.stack([ends[0] - margin[0], ends[1] + margin[1]])
 
-    def on_study_scale(self, records: Records) -> Records:
-        """Records of the unit scale, converted as they are read. They themselves, if the scales are one."""
-        return records if (self.start, self.stretch) == (0, 1) else _Converted(records, self)
+    def on_study_scale(self, predictions: Predictions) -> Predictions:
+        """Convert predictions of the unit scale as they are read, unless the two scales are one."""
+        same = (self.start, self.stretch) == (0, 1)
+        return predictions if same else LazyPredictions(predictions, self._converted)
+
+    def _converted(self, prediction: Prediction) -> Prediction:
+        record = dict(prediction.to_record())
+        for name, values in record.items():
+            if name in _VALUES:
+                record[name] = values.astype(np.float64) * self.stretch + self.start
+            elif name in _VARIANCES:
+                record[name] = values.astype(np.float64) * self.stretch**2
+        return Prediction.from_record(record)
 
     def describe(self) -> str:
         ends, meant = (f"{low:g} to {high:g}" for low, high in ((self.low, self.high), self.stands_for))
@@ -85,20 +94,3 @@ class Scale:
             f"The range {ends} is taken to stand for {meant} {self.domain.unit}. That sets the _hu columns, "
             "the body and the tissues; --hu LOW HIGH changes it."
         )
-
-
-class _Converted(Sequence[Record]):
-    def __init__(self, records: Records, scale: Scale) -> None:
-        self._records, self._start, self._stretch = records, scale.start, scale.stretch
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def __getitem__(self, index: Any) -> Any:
-        record = dict(self._records[index])
-        for name, values in record.items():
-            if name in _VALUES:
-                record[name] = values.astype(np.float64) * self._stretch + self._start
-            elif name in _VARIANCES:
-                record[name] = values.astype(np.float64) * self._stretch**2
-        return record

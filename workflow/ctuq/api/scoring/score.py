@@ -15,13 +15,14 @@ from ctuq.api.scoring.reduction import Progress, Reduced, check_memory, reduce_s
 from ctuq.api.scoring.samples import SampleSet
 from ctuq.api.scoring.scale import Scale
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import calibrate, chosen_fit
 from ctuq.evaluation.examples import collect_examples
 from ctuq.evaluation.quality.maps import map_statistics
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import write_json
 from ctuq.io.tables import select, stack, write_csv, write_table
-from ctuq.models.calibration.guarantee import promise
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.fitting import RiskControl
+from ctuq.models.calibration.guarantee import Guarantee
 
 _TABLES = ("ssim", "calibration", "decomposition", "rcps")
 
@@ -62,7 +63,8 @@ def score_samples(
         if "rcps" in tables and len(
             select(tables["rcps"], procedure=options.procedure, chosen=True, status="ok")
         ):
-            notes.append(promise(asdict(options) | {"within": "image"}, domain, samples.shape[2:]))
+            guarantee = Guarantee(options.epsilon, options.delta, options.bound, options.procedure)
+            notes.append(guarantee.describe(domain, samples.shape[2:]))
         settings = asdict(options) | {
             "alpha": alpha,
             "range": (scale.low, scale.high),
@@ -81,24 +83,22 @@ def _evaluate(
     records = {split: scale.on_study_scale(reduced.records[split]) for split in SPLITS}
     patients, eps = rows["test"]["patient"].tolist(), options.eps * scale.stretch
     tables = quality_tables(reduced.records["test"], patients, scale, options.eps)
-    fitted, fit = {}, None
+    calibrations, fit = {}, None
     if len(rows["calibration"]):
-        fitted = calibrate(
+        calibrations[options.method] = calibration = Calibration.fit(
             records["calibration"],
             rows["calibration"]["patient"].tolist(),
-            domain=scale.domain,
-            epsilon=options.epsilon,
-            delta=options.delta,
-            bound=options.bound,
+            RiskControl(options.epsilon, options.delta, options.bound, options.procedure),
+            scale.domain,
             seed=options.seed,
             limits=(scale.start, scale.start + scale.stretch) if reduced.bounded else None,
         )
-        fit = chosen_fit(fitted, options.procedure)
-        tables |= risk_tables(fitted, reduced.records["test"], patients, scale)
+        fit = calibration.usable_fit
+        tables |= risk_tables(calibration, reduced.records["test"], patients, scale)
         tables["maps"] = map_statistics(
-            records["test"], patients, domain=scale.domain, eps=eps, limits=fitted["limits"]
+            records["test"], patients, domain=scale.domain, eps=eps, limits=calibration.limits
         )
-        write_json(stage / "summary" / "rules.json", fitted)
+        write_json(stage / "summary" / "rules.json", calibration.to_json())
     for split in SPLITS:
         write_maps(
             stage / "maps", [names[image] for image in rows[split]["image"]], records[split], scale, fit
@@ -106,7 +106,7 @@ def _evaluate(
     if options.figures:
         method = options.method
         examples: Any = collect_examples(
-            {method: records["test"]}, patients, domain=scale.domain, eps=eps, fitted={method: fitted}
+            {method: records["test"]}, patients, domain=scale.domain, eps=eps, calibrations=calibrations
         )
         examples["slice"] = rows["test"]["image"].to_numpy()[examples["slice"]]
         (stage / "summary").mkdir(exist_ok=True)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctuq.api.loaded_method import Method
 from ctuq.data.inputs import Inputs
 from ctuq.data.masks.volume import MaskVolume, are_neighbours, checked_labels, connected_parts
 from ctuq.data.scans.frames import Slice
@@ -67,16 +66,16 @@ class Mask:
         self.too_small += [parts[k] for k in small]
 
 
-def lay_mask(mask: Path | np.ndarray, inputs: Inputs, method: Method) -> Mask:
-    """A volume is placed by its position in mm. An array must be on the grid of the results."""
+def resample_mask(mask: Path | np.ndarray, inputs: Inputs) -> Mask:
+    """Place a volume by its position in mm. An array must be on the grid of the results already."""
     try:
         if isinstance(mask, Path) and not mask.name.lower().endswith(SUFFIXES):
             with as_unusable():
                 volume = _volume(mask)
-            return _by_position(volume, as_text(mask.name), inputs, method)
+            return _by_position(volume, as_text(mask.name), inputs)
         with as_unusable():
-            labels = _on_grid(_only_array(mask) if isinstance(mask, Path) else Stack.of(mask), inputs, method)
-        return _by_order(labels, inputs.places(method))
+            labels = _on_grid(_only_array(mask) if isinstance(mask, Path) else Stack.of(mask), inputs)
+        return _by_order(labels, inputs.places())
     except Unusable as reason:
         name = f"The mask {mask}" if isinstance(mask, Path) else "The mask"
         raise InputError(f"{name} cannot be used: {reason}.") from reason
@@ -96,8 +95,8 @@ def _volume(path: Path) -> MaskVolume:
     return MaskVolume(path)
 
 
-def _on_grid(stack: Stack, inputs: Inputs, method: Method) -> np.ndarray:
-    side = inputs.native_size(method) or method.scanner.geometry.size
+def _on_grid(stack: Stack, inputs: Inputs) -> np.ndarray:
+    side = inputs.size
     if (1, *stack.shape)[-max(len(stack.shape), 3) :] != (wanted := (len(inputs), side, side)):
         raise Unusable(
             f"it does not lie on the scan: its shape is {stack.shape}, and the results' is {wanted}; a mask "
@@ -117,12 +116,12 @@ def _by_order(labels: np.ndarray, places: Iterable[Slice]) -> Mask:
     return mask
 
 
-def _by_position(volume: MaskVolume, file: str, inputs: Inputs, method: Method) -> Mask:
+def _by_position(volume: MaskVolume, file: str, inputs: Inputs) -> Mask:
     if inputs.series_count > 1:
         raise Unusable(
             f"the input holds {inputs.series_count} series, and a volume marks one; give that series alone"
         )
-    placed = [(volume.on(one), volume.sides(one), _height_mm(one)) for one in inputs.places(method)]
+    placed = [(volume.on(one), volume.sides(one), _height_mm(one)) for one in inputs.places()]
     images, sides, heights_mm = zip(*placed, strict=True)
     shown = {part for one in images for part in np.unique(one[one > 0]).tolist()}
     between = (np.abs(np.diff(sides, axis=0)) == 2)[are_neighbours(np.diff(heights_mm))]

@@ -18,15 +18,16 @@ from ctuq.io.unusable import Unusable, as_unusable
 
 
 def read_slices(
-    root: Path, rows: pd.DataFrame, size: int, domain: Domain, oversample: int = 1
+    root: Path, rows: pd.DataFrame, size: int, domain: Domain, oversample: int = 1, opened: Scan | None = None
 ) -> Iterator[Slice]:
     """The slices of index `rows`, lazily and in order. Consecutive rows of a volume share one read.
 
     With `oversample` above 1, each has a `fine` image too, with that many times the pixels a side.
+    `opened` stands for the file of all rows, as for images in memory.
     """
     for file, group in groupby(rows.itertuples(index=False), key=lambda row: row.file):
         try:
-            yield from _read_file(root, file, group, size, domain, oversample)
+            yield from _read_file(opened or open_scan(root, file, domain), group, size, domain, oversample)
         except Unusable as reason:
             raise InputError(
                 f"{root / file} is not as it was when it was indexed ({reason}). "
@@ -35,10 +36,9 @@ def read_slices(
 
 
 def _read_file(
-    root: Path, file: str, rows: Iterator[Any], size: int, domain: Domain, oversample: int
+    scan: Scan, rows: Iterator[Any], size: int, domain: Domain, oversample: int
 ) -> Iterator[Slice]:
     # A function of its own, so that one volume is freed before the next is read.
-    scan = open_scan(root, file, domain)
     for row in rows:
         with as_unusable():
             frame = standard_frame(scan.read(int(row.frame)), domain)

@@ -10,23 +10,23 @@ import numpy as np
 from PIL import Image
 
 from ctuq.data.sinograms.averaging import along_arc
-from ctuq.data.sinograms.field import Setup
 from ctuq.data.sinograms.formats.htc_mat import SIZE
 from ctuq.data.sinograms.formats.opening import open_projections
 from ctuq.data.sinograms.measured import MeasuredScan
 from ctuq.data.sinograms.pairs import Disc
+from ctuq.data.target import Target
 from ctuq.errors import InputError
 from ctuq.io.unusable import Unusable, as_unusable
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry
 
 
 class MeasuredDisc(NamedTuple):
-    """`sinogram` is its limited arc, of the rays `beam`, and `truth` the FBP of its full scan.
+    """`sinogram` is its limited arc, of the rays `geometry`, and `truth` the FBP of its full scan.
 
     Both are on the study's grid and scale. `mask` is the organisers' segmentation, at their size.
     """
 
-    beam: Beam
+    geometry: Geometry
     sinogram: np.ndarray
     truth: np.ndarray
     mask: np.ndarray
@@ -37,12 +37,12 @@ class MeasuredDisc(NamedTuple):
         return hashlib.sha256(self.truth.tobytes()).hexdigest()
 
 
-def read_disc(root: Path, disc: Disc, setup: Setup) -> MeasuredDisc:
+def read_disc(root: Path, disc: Disc, target: Target) -> MeasuredDisc:
     with _reading(root / disc.limited) as path:
-        limited = MeasuredScan(open_projections(path), setup)
+        limited = MeasuredScan(open_projections(path), target)
         sinogram = limited.sinogram(_only(limited))
     with _reading(root / disc.full) as path:
-        full = MeasuredScan(open_projections(path), setup)
+        full = MeasuredScan(open_projections(path), target)
         truth = full.reference(_only(full)).clip(0, 1)
     with _reading(root / disc.mask) as path, Image.open(path) as picture:
         if picture.size != (SIZE, SIZE):
@@ -50,8 +50,8 @@ def read_disc(root: Path, disc: Disc, setup: Setup) -> MeasuredDisc:
                 f"wrong shape: it has {picture.width} × {picture.height} pixels, not {SIZE} × {SIZE}"
             )
         grey = np.asarray(picture.convert("L"))
-    arc_degrees = float(along_arc(limited.rays.angles_degrees)[0].max())
-    return MeasuredDisc(limited.beam, sinogram, truth, grey > grey.max() / 2, arc_degrees)
+    arc_degrees = float(along_arc(limited.geometry.angles_degrees)[0].max())
+    return MeasuredDisc(limited.averaging.geometry, sinogram, truth, grey > grey.max() / 2, arc_degrees)
 
 
 def _only(scan: MeasuredScan) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice, repeat
 from pathlib import Path
 
@@ -24,13 +24,12 @@ from ctuq.data.sinograms.checks.truth_fit import WORST_MISFIT, TruthFit
 from ctuq.data.sinograms.formats.opening import open_projections, projections_of
 from ctuq.data.sinograms.formats.stated import Projections, WrongShape
 from ctuq.data.sinograms.measured import OVERHANG_NOTE, MeasuredScan
-from ctuq.data.sinograms.target import Target
 from ctuq.data.sinograms.truths import checked_truth, read_reference
+from ctuq.data.target import Target
 from ctuq.io.arrays import SUFFIXES, Stack, open_stacks
 from ctuq.io.own_arrays import MEASUREMENTS, own_kind
 from ctuq.io.records import Record
 from ctuq.io.unusable import Unusable
-from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import with_fbp
 from ctuq.physics.scanner import Scanner
@@ -38,7 +37,7 @@ from ctuq.seeds import sinogram_identity
 
 
 def open_sinograms(path: Path, given: Sequence[Path], centre_bin: float | None = None) -> Projections:
-    """Of a file that was found among the paths `given`. Raises Unusable, also for ctuq's own files."""
+    """Open a file that was found among the paths `given`. Raises Unusable, also for ctuq's own files."""
     if not path.name.lower().endswith(SUFFIXES):
         return open_projections(path, centre_bin)
     stacks = open_stacks(path)
@@ -52,9 +51,9 @@ def open_sinograms(path: Path, given: Sequence[Path], centre_bin: float | None =
 
 
 class Sinograms:
-    """The sinograms of one file, with the truth in the file `reference`, if any. Raises Unusable.
+    """The sinograms of one file or array, with the truth in the file `reference`, if any. Raises Unusable.
 
-    `centre_bin` is the user's, which holds for a full scan in `reference` too.
+    `centre_bin` is the user's, which holds for a full scan in `reference` too. `geometry` is an array's.
 
     Attributes:
         scan: How they are converted, if the file states a geometry.
@@ -69,32 +68,33 @@ class Sinograms:
         target: Target,
         reference: Path | None = None,
         centre_bin: float | None = None,
+        geometry: Geometry | None = None,
     ) -> None:
         self.found, self._target, self.count = found, target, found.sinograms.count
-        own, setup = target.own.geometry, target.setup
-        self.scan = MeasuredScan(found, setup) if found.states_geometry else None
+        self._is_given = geometry is not None
+        self.scan = MeasuredScan(found, target, geometry) if found.states_geometry else None
         if self.scan:
-            self.faults = stored_faults(found, self.scan.rays.beam(own.size))
-        elif found.sinograms.shape[-2:] == own.shape:
-            self.faults = stored_faults(found, setup.own, self._own_rays_fault)
+            self.faults = stored_faults(found, self.scan.geometry)
+        elif found.sinograms.shape[-2:] == target.scanner.shape:
+            self.faults = stored_faults(found, target.geometry, self._own_rays_fault)
         else:
-            raise wrong_shape(found.sinograms.shape, own)
+            raise wrong_shape(found.sinograms.shape, target)
         if self.scan and self.faults:
             # A slice that is off centre seems wide, and would have the field widened for all.
-            self.scan = MeasuredScan(replace(found, faulty=frozenset(self.faults)), setup)
+            self.scan = MeasuredScan(replace(found, faulty=frozenset(self.faults)), target, geometry)
         self.notes = (*self.scan.notes, *self._reduction_notes(self.scan)) if self.scan else found.notes
         self.overhanging = self._overhanging(self.scan) if self.scan else set()
         if self.overhanging and OVERHANG_NOTE not in self.notes:
             self.notes += (OVERHANG_NOTE,)
-        self.has_spacing = self.scan.rays.has_lengths if self.scan else found.pixel_mm is not None
-        self._field_mm = self.scan.rays.field_mm if self.scan else (found.pixel_mm or 1) * own.size
-        self.truth = found.truth and checked_truth(found.truth, self.count, setup, finer=bool(self.scan))
+        self.has_spacing = self.scan.has_lengths if self.scan else found.pixel_mm is not None
+        self._field_mm = self.scan.geometry.field_mm if self.scan else (found.pixel_mm or 1) * target.size
+        self.truth = found.truth and checked_truth(found.truth, self.count, target, finer=bool(self.scan))
         if reference and self.truth:
             raise Unusable(f"ambiguous: it holds a truth, and {reference.name} is one too; keep one of them")
         if reference:
             field_mm = self._field_mm if self.scan or self.has_spacing else None
-            widened = self.scan.rays.widened if self.scan else 1
-            self.truth = read_reference(reference, self.count, setup, field_mm, widened, centre_bin)
+            widened = self.scan.widened if self.scan else 1
+            self.truth = read_reference(reference, self.count, target, field_mm, widened, centre_bin)
         if self.truth:
             self.faults = self.truth.faults | self.faults
         self._check_objects()
@@ -114,27 +114,28 @@ class Sinograms:
         The first is centred on the origin. With `native_size`, the FBP has that many pixels a side and uses
         every view and bin.
         """
-        found, size = self.found, native_size or self._target.own.geometry.size
+        found, size = self.found, native_size or self._target.size
         pixel_mm = self._field_mm / size
         # The study's own measurements name their random streams, and so give the study's own results.
         identities = found.identity.whole() if found.identity else None
         # The FBP of a dense object is not cut at the top of the scale, so neither is its truth.
-        top = None if self._target.direct and self.scan else 1
+        top = None if self._target.fbp_only and self.scan else 1
         for frame, stored, truth in self._usable():
-            beam, sinogram = self._converted(stored)
-            scanner = self._target.scanner(beam)
+            scanner, sinogram = self._converted(stored)
             measured = with_fbp(scanner, sinogram if truth is None else truth.clip(0, top), sinogram)
             if truth is None:
                 del measured["truth"]
-            if self.scan and (native_size or (self._target.direct and frame in self.overhanging)):
+            if self.scan and (native_size or (self._target.fbp_only and frame in self.overhanging)):
                 measured["fbp"] = self.scan.fbp(stored, size)
             identity = sinogram_identity(sinogram.tobytes()) if identities is None else identities[frame]
             origin = np.array([*[-pixel_mm * (size - 1) / 2] * 2, frame * (found.slice_mm or 1)])
             place = Slice(measured["fbp"], pixel_mm, origin, np.eye(3)[:2], patients[frame], name)
             yield frame, place, measured | {"identity": np.asarray(identity)}, scanner
 
-    def only(self, frames: Collection[int]) -> "Sinograms":
+    def only(self, frames: Collection[int], target: Target | None = None) -> "Sinograms":
+        """Return just these slices, perhaps for another method's `target` on the same grid."""
         fewer = copy(self)
+        fewer._target = target or self._target
         fewer.faults = {frame: "not chosen" for frame in range(self.count) if frame not in frames}
         return fewer
 
@@ -144,40 +145,42 @@ class Sinograms:
             if frame not in self.faults:
                 yield frame, stored, truth
 
-    def _converted(self, stored: np.ndarray) -> tuple[Beam | None, np.ndarray]:
-        """Return a slice's rays, or None for the study's own, and its sinogram in the study's units.
+    def _converted(self, stored: np.ndarray) -> tuple[Scanner, np.ndarray]:
+        """Return a slice's scanner, and its sinogram in the study's units.
 
         Views of zeros are dropped here, so that no method can tell them from views that the file never had.
         Only an arc that the study simulates keeps them, as in its training.
         """
-        target, own, measured = self._target, self._target.own.geometry, np.asarray(stored.any(1))
-        if not self.scan and (not own.has_rays or target.simulates(measured)):
-            return None, np.ascontiguousarray(stored, np.float32)
-        rays = self.scan.rays.beam(own.size, own.snr_db) if self.scan else own.beam
-        averaging = Averaging.of(rays, own.beam, measured[None])
+        target, own, measured = self._target, self._target.geometry, np.asarray(stored.any(1))
+        if not own or (not self.scan and target.simulates(measured)):
+            return target.scanner, np.ascontiguousarray(stored, np.float32)
+        geometry = self.scan.geometry if self.scan else own
+        if self._is_given and target.fbp_only:  # the same image as from `Projector.fbp`
+            averaging = Averaging.keeping_all(geometry, measured)
+        else:
+            averaging = Averaging.of(geometry, own, measured[None])
         sinogram = averaging(self.scan.readings(stored) if self.scan else stored.astype(np.float64))
-        if (views := target.own_views(averaging.beam)) is None:
-            return averaging.beam, sinogram.astype(np.float32)
+        if (views := target.own_views(averaging.geometry)) is None:
+            return target.scanner_for(averaging.geometry), sinogram.astype(np.float32)
         filled = np.zeros(own.shape, np.float32)
         filled[views] = sinogram
-        return None, filled
+        return target.scanner, filled
 
     def _overhanging(self, scan: MeasuredScan) -> set[int]:
         slices = enumerate(self.found.sinograms.entries())
         return {frame for frame, stored in slices if frame not in self.faults and scan.overhangs(stored)}
 
     def _reduction_notes(self, scan: MeasuredScan) -> Iterator[str]:
-        (views, bins), (kept, merged) = self.found.sinograms.shape[-2:], scan.beam.shape
-        if not self._target.direct and (views, bins) != (kept, merged):
+        (views, bins), (kept, merged) = self.found.sinograms.shape[-2:], scan.averaging.geometry.shape
+        if not self._target.fbp_only and (views, bins) != (kept, merged):
             yield (
                 f"its {views} views of {bins} bins are reduced to {kept} of {merged}, which were measured "
                 "and suit the study's grid"
             )
 
-    def _own_rays_fault(self, stored: np.ndarray, beam: Beam) -> str | None:
+    def _own_rays_fault(self, stored: np.ndarray, own: Geometry) -> str | None:
         """Check a slice that states no geometry against the study's."""
-        own = self._target.own.geometry
-        if fault := rays_fault(stored, beam) or (own.mirrored and mirror_fault(stored)):
+        if fault := rays_fault(stored, own) or (own.mirrored and mirror_fault(stored)):
             return (
                 f"{fault}; the study expects {own.describe()}, unless the file states its angles_degrees and "
                 "centre_bin"
@@ -187,21 +190,22 @@ class Sinograms:
     def _check_objects(self) -> None:
         """Add the slices to `faults` whose truth or density is wrong."""
         # The FBP of a stated geometry is for any object.
-        any_density = bool(self.scan and self._target.direct)
+        any_density = bool(self.scan and self._target.fbp_only)
         if any_density and not self.truth:
             return
-        target, wording = self._target, Plausibility(self._target.own, self._target.setup.domain)
+        plausibility = lru_cache(maxsize=1)(partial(Plausibility, domain=self._target.domain))
+        wording = plausibility(self._target.scanner)
         cure = wording.expected_scale(self.found.units)
         if self.scan and not self.has_spacing:
             cure = "but it states no pitch, which decides that; state one, or use --method fbp"
         widths, densities, misfits, with_metal = {}, {}, {}, set()
         for frame, stored, truth in self._usable():
-            beam, sinogram = self._converted(stored)
+            scanner, sinogram = self._converted(stored)
             widths[frame] = object_width(stored)
             if not any_density:
-                densities[frame] = target.plausibility(beam).density(sinogram)
+                densities[frame] = plausibility(scanner).density(sinogram)
             if truth is not None:
-                misfits[frame] = TruthFit(target.scanner(beam), cure).misfit(sinogram, truth)
+                misfits[frame] = TruthFit(scanner, cure).misfit(sinogram, truth)
                 if 0 < np.mean(truth >= 1) < METAL_SHARE:
                     with_metal.add(frame)
         ends = object_ends(widths, densities)
@@ -217,8 +221,8 @@ class Sinograms:
 
     def _truth_change(self, truths: Stack, cure: str, frame: int) -> str | None:
         seek = self.found.seek or partial(_entry, self.found.sinograms)
-        beam, sinogram = self._converted(seek(frame))
-        fit = TruthFit(self._target.scanner(beam), cure)
+        scanner, sinogram = self._converted(seek(frame))
+        fit = TruthFit(scanner, cure)
         return fit.better(sinogram, _entry(truths, frame), _entry(truths, self.count - 1 - frame), frame)
 
 
@@ -226,20 +230,20 @@ def _entry(stack: Stack, index: int) -> np.ndarray:
     return next(islice(stack.entries(), index, None))
 
 
-def wrong_shape(shape: tuple[int, ...], geometry: Geometry) -> WrongShape:
-    """For an array that states no geometry, and has not the study's."""
-    views, bins = geometry.shape
+def wrong_shape(shape: tuple[int, ...], target: Target) -> WrongShape:
+    """Return the error for an array that states no geometry, and has not the study's."""
+    views, bins = target.scanner.shape
     return WrongShape(
         f"wrong shape: it is {shape}, and the study expects ({views}, {bins}) or (n, {views}, {bins}): "
-        f"{geometry.describe()}{_shape_cure(shape, geometry)}",
+        f"{target.describe()}{_shape_cure(shape, target.geometry)}",
         shape,
     )
 
 
-def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
-    views, bins = geometry.shape
-    if not geometry.has_rays or len(shape) < 2 or shape[-2:] == (views, bins):
+def _shape_cure(shape: tuple[int, ...], geometry: Geometry | None) -> str:
+    if not geometry or len(shape) < 2 or shape[-2:] == geometry.shape:
         return ""
+    views, bins = geometry.shape
     if {views, bins} <= set(shape):
         return "; it looks transposed, so swap its axes"
     # scikit-image's radon gives (bins, views), with bins that span the image's side or its diagonal.
@@ -248,5 +252,5 @@ def _shape_cure(shape: tuple[int, ...], geometry: Geometry) -> str:
     swap = "; it looks transposed, (bins, views) as from scikit-image's radon, so swap its axes"
     return (
         f"{swap if transposed else ''}; for another geometry, save an .npz that also holds angles_degrees "
-        "and, as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md)"
+        "and, as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md), or in Python give geometry="
     )

@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +10,21 @@ import numpy as np
 
 from ctuq.data.sinograms.averaging import along_arc
 from ctuq.io.records import Record, record_writer
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry, from_stored, to_stored
 
 # A scanner repeats its angles, its centre in bins, and its fan's shape to within these.
 _DEGREES, _BINS, _SHARE = 0.2, 0.5, 0.01
+# The images' centres must lie this close to one another.
+_PIXELS = 0.1
 # The field is chosen for each object, so one scanner's bins cover up to this many times more or fewer pixels.
 _ZOOM = 1.5
 # What rounding leaves of a difference, in degrees, bins or shares.
 _ROUNDING = 1e-3
 
 
-def write_measured(path: Path, beams: Sequence[Beam], records: Sequence[Record]) -> None:
-    """Records have one shape, so each `sinogram` is stored as padded `readings` beside its `beam`."""
-    specs = np.array([json.dumps(_spec(beam)).encode() for beam in beams])
+def write_measured(path: Path, geometries: Sequence[Geometry], records: Sequence[Record]) -> None:
+    """Store each `sinogram` as padded `readings` beside its geometry, since records have one shape."""
+    specs = np.array([json.dumps(to_stored(geometry)).encode() for geometry in geometries])
     most = max(record["sinogram"].size for record in records)
     with record_writer(path, len(records)) as append:
         for index, record in enumerate(map(dict, records)):
@@ -33,69 +34,70 @@ def write_measured(path: Path, beams: Sequence[Beam], records: Sequence[Record])
             )
 
 
-def read_measured(stored: Record) -> tuple[Beam, Record]:
-    """One of the records of `write_measured`, as it was given."""
+def read_measured(stored: Record) -> tuple[Geometry, Record]:
+    """Return one of the records of `write_measured` as it was given."""
     record = dict(stored)
-    beam = Beam(**json.loads(bytes(record.pop("beam"))))
-    return beam, record | {"sinogram": record.pop("readings")[: beam.views * beam.bins].reshape(beam.shape)}
+    geometry = from_stored(json.loads(bytes(record.pop("beam"))))
+    return geometry, record | {
+        "sinogram": record.pop("readings")[: geometry.views * geometry.bins].reshape(geometry.shape)
+    }
 
 
-def record_beams(beams: Iterable[Beam], any_start: bool = False) -> dict[str, Any]:
-    """With `any_start` the objects have no upright side, so an arc is the same wherever it starts."""
-    kept: list[Beam] = []
-    for beam in beams:
-        if not any(_alike(beam, one, any_start) and _zoom(beam, one) < 1 + _SHARE for one in kept):
-            kept.append(beam)
-    return {"any_start": any_start, "beams": [*map(_spec, kept)]}
+def record_geometries(geometries: Iterable[Geometry], any_start: bool = False) -> dict[str, Any]:
+    """List the different ones as plain data. With `any_start`, an arc is the same wherever it starts."""
+    kept: list[Geometry] = []
+    for geometry in geometries:
+        if not any(_alike(geometry, one, any_start) and _zoom(geometry, one) < 1 + _SHARE for one in kept):
+            kept.append(geometry)
+    return {"any_start": any_start, "beams": [*map(to_stored, kept)]}
 
 
-def recorded_beams(record: Mapping[str, Any]) -> list[Beam]:
-    return [Beam(**spec) for spec in record["beams"]]
+def recorded_geometries(record: Mapping[str, Any]) -> list[Geometry]:
+    return [from_stored(stored) for stored in record["beams"]]
 
 
-def is_recorded(beam: Beam, record: Mapping[str, Any]) -> bool:
-    """Whether `beam` is one of the measurements of `record`. The order of the views does not matter."""
-    others = recorded_beams(record)
-    return any(_alike(beam, one, record["any_start"]) and _zoom(beam, one) <= _ZOOM for one in others)
+def is_recorded(geometry: Geometry, record: Mapping[str, Any]) -> bool:
+    """Say whether `geometry` is one of those in `record`, with its views in any order."""
+    others = recorded_geometries(record)
+    return any(_alike(geometry, one, record["any_start"]) and _zoom(geometry, one) <= _ZOOM for one in others)
 
 
-def view_order(beam: Beam, own: Beam) -> np.ndarray | None:
-    """If `beam` has exactly the rays of `own`: for each view of `own`, which of `beam` it is."""
-    if not (_same_detector(beam, own, _ROUNDING, _ROUNDING) and _zoom(beam, own) < 1 + _ROUNDING):
+def view_order(geometry: Geometry, own: Geometry) -> np.ndarray | None:
+    """Return the index in `geometry` of each view of `own`, if the two have exactly the same rays."""
+    if not (_same_detector(geometry, own, _ROUNDING, _ROUNDING) and _zoom(geometry, own) < 1 + _ROUNDING):
         return None
-    return _matched(np.array(beam.angles_degrees), np.array(own.angles_degrees), _ROUNDING)
+    return _matched(np.array(geometry.angles_degrees), np.array(own.angles_degrees), _ROUNDING)
 
 
-def _spec(beam: Beam) -> dict[str, Any]:
-    return {key: value for key, value in asdict(beam).items() if key not in ("views", "arc_degrees")}
-
-
-def _alike(beam: Beam, other: Beam, any_start: bool) -> bool:
-    if not _same_detector(beam, other, _BINS, _SHARE):
+def _alike(geometry: Geometry, other: Geometry, any_start: bool) -> bool:
+    if not _same_detector(geometry, other, _BINS, _SHARE):
         return False
     first, second = (
         along_arc(one.angles_degrees)[0] if any_start else np.array(one.angles_degrees)
-        for one in (beam, other)
+        for one in (geometry, other)
     )
     return _matched(first, second, _DEGREES) is not None
 
 
-def _same_detector(beam: Beam, other: Beam, bins: float, share: float) -> bool:
-    """But for its size in pixels. A flat fan's shape is its pitch at the axis over the source's distance."""
-    fans = (one.axis_bin_pixels / (one.source_pixels or math.inf) for one in (beam, other))
+def _same_detector(geometry: Geometry, other: Geometry, bins: float, share: float) -> bool:
+    """Compare all but the pitch in pixels. A fan's shape is its pitch at the axis over `source_mm`."""
+    fans = (one.axis_bin_mm / (one.source_mm or math.inf) for one in (geometry, other))
     return (
-        (beam.size, beam.shape) == (other.size, other.shape)
-        and abs(beam.centre_bin - other.centre_bin) <= bins
+        (geometry.size, geometry.shape) == (other.size, other.shape)
+        and abs(geometry.centre_bin - other.centre_bin) <= bins
         and math.isclose(*fans, rel_tol=share)
+        and math.dist(*(one.in_pixels().offset_mm for one in (geometry, other))) <= min(bins, _PIXELS)
     )
 
 
-def _zoom(beam: Beam, other: Beam) -> float:
-    return max(beam.axis_bin_pixels / other.axis_bin_pixels, other.axis_bin_pixels / beam.axis_bin_pixels)
+def _zoom(geometry: Geometry, other: Geometry) -> float:
+    return max(
+        geometry.axis_bin_pixels / other.axis_bin_pixels, other.axis_bin_pixels / geometry.axis_bin_pixels
+    )
 
 
 def _matched(angles: np.ndarray, wanted: np.ndarray, degrees: float) -> np.ndarray | None:
-    """For each of `wanted`, its own index into as many `angles`, if all are within `degrees`."""
+    """Give each of `wanted` its own index into as many `angles`, if all are within `degrees`."""
     apart = np.abs((angles - wanted[:, None] + 180) % 360 - 180)
     order = apart.argmin(1)
     return order if apart.min(1).max() <= degrees and len(set(order)) == len(order) else None

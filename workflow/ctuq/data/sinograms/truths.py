@@ -9,10 +9,11 @@ import numpy as np
 from ctuq.data.scans.frames import MAX_SIDE
 from ctuq.data.scans.slices import resample
 from ctuq.data.sinograms.checks.slices import refuse_if_most, stored_faults
-from ctuq.data.sinograms.field import Setup
+from ctuq.data.sinograms.field import with_field
 from ctuq.data.sinograms.formats.opening import open_projections
 from ctuq.data.sinograms.formats.stated import Projections
 from ctuq.data.sinograms.measured import MeasuredScan
+from ctuq.data.target import Target
 from ctuq.io.arrays import Stack
 from ctuq.io.unusable import Unusable, as_unusable
 
@@ -31,17 +32,18 @@ class Truth(NamedTuple):
     reference: str | None = None
 
 
-def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Truth:
+def checked_truth(truth: Stack, count: int, target: Target, finer: bool) -> Truth:
     """Put it on the study's grid. With `finer`, it may be finer over the same field. Raises Unusable."""
-    size, domain = setup.geometry.size, setup.domain
+    size, domain = target.size, target.domain
     side = truth.shape[-1] if finer and truth.shape and size < truth.shape[-1] <= MAX_SIDE else size
     if (
         truth.shape not in [(count, side, side), *[(side, side)] * (count == 1)]
         or truth.dtype.kind not in "uif"
     ):
+        other = ", or a finer square grid over the same field" if finer else ""
         raise Unusable(
             f"wrong shape: truth is {truth.shape} of {truth.dtype}, and must be {count, size, size} of real "
-            f"numbers{', or a finer square grid over the same field' * finer}"
+            f"numbers{other}"
         )
     faults = {}
     for frame, image in enumerate(truth.entries()):
@@ -59,20 +61,20 @@ def checked_truth(truth: Stack, count: int, setup: Setup, finer: bool) -> Truth:
 
 
 def read_reference(
-    path: Path, count: int, setup: Setup, field_mm: float | None, widened: int, centre_bin: float | None
+    path: Path, count: int, target: Target, field_mm: float | None, widened: int, centre_bin: float | None
 ) -> Truth:
-    """Its images, or the FBPs of its full scans. Raises Unusable.
+    """Read its images, or the FBPs of its full scans. Raises Unusable.
 
-    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Rays`. `centre_bin` is the user's.
+    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Completed`. `centre_bin` is the user's.
     """
     try:
         with as_unusable():
             found = open_projections(path)
             if found.states_geometry:
                 found = found if centre_bin is None else open_projections(path, centre_bin)
-                truth = _reconstructed(found, count, setup, field_mm, widened)
+                truth = _reconstructed(found, count, target, field_mm, widened)
             else:
-                truth = checked_truth(found.sinograms, count, setup, finer=True)
+                truth = checked_truth(found.sinograms, count, target, finer=True)
     except Unusable as reason:
         raise Unusable(f"bad reference: {path.name}: {reason}") from reason
     faults = {frame: f"bad reference: {path.name}: {fault}" for frame, fault in truth.faults.items()}
@@ -80,16 +82,16 @@ def read_reference(
 
 
 def _reconstructed(
-    found: Projections, count: int, setup: Setup, field_mm: float | None, widened: int
+    found: Projections, count: int, target: Target, field_mm: float | None, widened: int
 ) -> Truth:
     if found.sinograms.count != count:
         raise Unusable(f"it has {found.sinograms.count} sinograms, and needs one for each of {count}")
     # A pitch that the file omits follows from its own pixels, or else from those of the sinogram.
     if field_mm and not found.pixel_mm:
         found = replace(found, field_mm=field_mm / widened)
-    scan, size = MeasuredScan(found, setup), setup.geometry.size
-    faults = stored_faults(found, scan.rays.beam(size))
-    scan.rays = replace(scan.rays, field_mm=field_mm or scan.rays.field_mm)
+    scan, size = MeasuredScan(found, target), target.size
+    faults = stored_faults(found, scan.geometry)
+    scan.geometry = with_field(scan.geometry, field_mm or scan.geometry.field_mm)
     images = np.zeros((count, size, size), np.float32)
     for frame, stored in enumerate(found.sinograms.entries()):
         try:

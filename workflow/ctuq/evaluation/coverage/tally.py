@@ -1,21 +1,21 @@
 """Misses and widths of calibrated intervals on the test patients, and the tables made of them."""
 
-from collections.abc import Mapping, Sequence
-from operator import itemgetter
-from typing import Any
+from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 
 from ctuq.domains.domain import Domain
-from ctuq.models.calibration.procedures import IntervalFit, Prediction, block_labels
-from ctuq.models.prediction import mean_share
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.procedures import IntervalFit, RawInterval, block_labels
+from ctuq.models.raw import Predictions, check_patients
 from ctuq.uq.bounds import BOUNDS, delta_of
 from ctuq.uq.search import LossCurves
 from ctuq.uq.stretch import cut, missed, stretch
 
 _NAME = ("procedure", "bound")
-_name = itemgetter(*_NAME)
+_name = attrgetter(*_NAME)
 _WIDTHS = ("mean_width_hu", "body_width_hu", "uncut_width_hu")
 # The columns of the table `rcps`, before and after the miss rates of the domain's regions.
 _BEFORE_REGIONS = (
@@ -23,6 +23,41 @@ _BEFORE_REGIONS = (
     *("test_risk_before", "test_risk", "mean_width_hu", "status", "chosen", "n_needed"),
 )
 _AFTER_REGIONS = ("miss_worst_block", "body_width_hu", "uncut_width_hu", "mean_width_before_hu", "body_risk")
+
+
+def assess(
+    calibration: Calibration, test: Predictions, patients: Sequence[str], domain: Domain
+) -> dict[str, pd.DataFrame]:
+    """Return the tables `rcps`, `losses`, `risk_curves` and `blocks`, in one pass over the test slices.
+
+    Every rate and width is averaged within a patient first, and then over the patients.
+    """
+    check_patients(test, patients, "test")
+    tally = Tally(calibration, patients, domain)
+    for prediction, patient in zip(test, patients, strict=True):
+        tally.add(RawInterval(prediction, domain), patient)
+    return tally.tables()
+
+
+def lesion_risks(
+    calibration: Calibration, with_nodules: Predictions, patients: Sequence[str], domain: Domain
+) -> list[float]:
+    """Return the share of a patient's nodule pixels that each fit misses, over those who have any."""
+    rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
+    misses, pixels = np.zeros((2, len(rows), len(calibration.fits)))
+    for prediction, patient in zip(with_nodules, patients, strict=True):
+        raw, inside = RawInterval(prediction, domain), prediction.extras["labels"] > 0
+        for column, fit in enumerate(calibration.fits):
+            if fit.feasible:
+                misses[rows[patient], column] += missed(*raw.stretched(fit), raw.truth)[inside].sum()
+                pixels[rows[patient], column] += inside.sum()
+    return mean_share(misses, pixels).tolist()
+
+
+def mean_share(counts: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Average counts / pixels over the patients (axis 0) that have such pixels. It is NaN if none has."""
+    present = (pixels > 0).sum(axis=0)
+    return (counts / np.maximum(pixels, 1)).sum(axis=0) / np.where(present > 0, present, np.nan)
 
 
 class _Counts:
@@ -35,44 +70,44 @@ class _Counts:
 
 
 class Tally:
-    """Sums over each patient's slices, for the raw intervals and for every feasible fit of `fitted`."""
+    """Sums over each patient's slices, for the raw intervals and for every feasible fit of `calibration`."""
 
-    def __init__(self, fitted: Mapping[str, Any], patients: Sequence[str], domain: Domain) -> None:
-        self._fitted, self._domain = fitted, domain
+    def __init__(self, calibration: Calibration, patients: Sequence[str], domain: Domain) -> None:
+        self._calibration, self._domain = calibration, domain
         self._region_columns = [f"miss_{region}" for region in domain.regions]
         self._rows = {patient: row for row, patient in enumerate(dict.fromkeys(patients))}
-        shape = (len(self._rows), fitted["blocks"] ** 2, domain.outside + 1)
+        shape = (len(self._rows), calibration.blocks**2, domain.outside + 1)
         self._pixels, self._body_pixels = np.zeros(shape), np.zeros(shape[0])
         self._raw = _Counts(shape)
-        self._fits = [(fit, _Counts(shape)) for fit in fitted["rules"] if fit["status"] == "ok"]
+        self._fits = [(fit, _Counts(shape)) for fit in calibration.fits if fit.feasible]
         self._curves = {
-            name: np.zeros((shape[0], len(curve["lambda"]))) for name, curve in fitted["curves"].items()
+            name: np.zeros((shape[0], len(curve["lambda"]))) for name, curve in calibration.curves.items()
         }
 
-    def add(self, prediction: Prediction, patient: str, own: Sequence[IntervalFit] = ()) -> None:
+    def add(self, raw: RawInterval, patient: str, own: Sequence[IntervalFit] = ()) -> None:
         """The fits in `own` stand in, for this slice, for those of the same procedure and bound."""
         stand_ins = {_name(fit): fit for fit in own}
-        row, limits, shape = self._rows[patient], self._fitted["limits"], self._pixels.shape[1:]
-        cells = block_labels(prediction.truth.shape, self._fitted["blocks"]) * shape[1] + prediction.regions
-        body = (prediction.regions != self._domain.outside).astype(np.float64)
+        row, limits, shape = self._rows[patient], self._calibration.limits, self._pixels.shape[1:]
+        cells = block_labels(raw.truth.shape, self._calibration.blocks) * shape[1] + raw.regions
+        body = (raw.regions != self._domain.outside).astype(np.float64)
 
         def by_cell(of: np.ndarray) -> np.ndarray:
             return np.bincount(of.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
 
         self._pixels[row] += by_cell(cells)
-        self._body_pixels[row] += prediction.body.sum()
+        self._body_pixels[row] += raw.body.sum()
         for fit, counts in [(None, self._raw), *self._fits]:
-            amounts = 0.0 if fit is None else prediction.amounts(stand_ins.get(_name(fit), fit))
-            uncut = stretch(prediction.lower, prediction.upper, amounts)
+            amounts = 0.0 if fit is None else raw.amounts(stand_ins.get(_name(fit), fit))
+            uncut = stretch(raw.lower, raw.upper, amounts)
             low, high = cut(*uncut, limits)
-            misses = missed(low, high, prediction.truth)
+            misses = missed(low, high, raw.truth)
             counts.misses[row] += by_cell(cells[misses])
-            counts.body_misses[row] += np.count_nonzero(misses & prediction.body)
+            counts.body_misses[row] += np.count_nonzero(misses & raw.body)
             widths = high - low
             counts.widths[row] += widths.sum(), np.vdot(widths, body), uncut[1].sum() - uncut[0].sum()
         for procedure, above in self._curves.items():
-            lams = np.array(self._fitted["curves"][procedure]["lambda"])
-            above[row] += LossCurves([prediction.scores(procedure, limits)]).steps_above(lams)[:, 0]
+            lams = np.array(self._calibration.curves[procedure]["lambda"])
+            above[row] += LossCurves([raw.scores(procedure, limits)]).steps_above(lams)[:, 0]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {
@@ -83,25 +118,26 @@ class Tally:
         }
 
     def summary(self) -> pd.DataFrame:
-        """A row for each procedure and bound. An infeasible one has only the raw intervals' numbers."""
+        """Return a row for each procedure and bound. An infeasible one has only the raw intervals' numbers."""
         raw = self._rates_and_widths(self._raw)
         shared = {
-            "epsilon": self._fitted["epsilon"],
+            "epsilon": self._calibration.epsilon,
             "test_risk_before": raw["test_risk"],
             "mean_width_before_hu": raw["mean_width_hu"],
         }
         tested = {_name(fit): self._rates_and_widths(counts) for fit, counts in self._fits}
         rows = [
-            {**fit, **shared, **_lambda(fit, self._domain), **tested.get(_name(fit), {})}
-            | {"delta": delta_of(fit["bound"], self._fitted["delta"])}
-            for fit in self._fitted["rules"]
+            {**fit.to_json(), **shared, **_lambda(fit, self._domain), **tested.get(_name(fit), {})}
+            | {"delta": delta_of(fit.bound, self._calibration.delta)}
+            for fit in self._calibration.fits
         ]
         columns = [*_BEFORE_REGIONS, *self._region_columns, *_AFTER_REGIONS]
-        columns += ["lesion_bound"] * any("lesion_bound" in row for row in rows)
+        if any(fit.lesion_bound for fit in self._calibration.fits):
+            columns.append("lesion_bound")
         return pd.DataFrame(rows, columns=columns).astype({"n_needed": "Int64", "delta": float})
 
     def losses(self) -> pd.DataFrame:
-        """A row for each feasible fit and test patient."""
+        """Return a row for each feasible fit and test patient."""
         pixels = self._pixels.sum(axis=(1, 2))
         before, rows = self._raw.misses.sum(axis=(1, 2)) / pixels, []
         for fit, counts in self._fits:
@@ -111,7 +147,7 @@ class Tally:
         return pd.DataFrame(rows, columns=[*_NAME, "patient", "loss_before", "loss", "mean_width_hu"])
 
     def risk_curves(self) -> pd.DataFrame:
-        """For the procedures with one λ: the risk on both splits, and each bound, against λ."""
+        """Tabulate the risk on both splits and each bound against λ, for the procedures with one λ."""
         pixels = self._pixels.sum(axis=(1, 2))[:, None]
         columns = ["procedure", "lambda", "lambda_hu", "calibration_risk", *BOUNDS, "test_risk"]
         tables = [
@@ -120,15 +156,15 @@ class Tally:
                 lambda_hu=np.array(curve["lambda"]) * _unit_per_lambda(procedure, self._domain),
                 test_risk=mean_share(self._curves[procedure], pixels),
             )[columns]
-            for procedure, curve in self._fitted["curves"].items()
+            for procedure, curve in self._calibration.curves.items()
         ]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
 
     def block_map(self) -> pd.DataFrame:
-        """A row for each feasible fit and block, counted from the top left."""
+        """Return a row for each feasible fit and block, counted from the top left."""
         before = self._block_rates(self._raw)
         rows = [
-            (*_name(fit), *divmod(block, self._fitted["blocks"]), before[block], rate)
+            (*_name(fit), *divmod(block, self._calibration.blocks), before[block], rate)
             for fit, counts in self._fits
             for block, rate in enumerate(self._block_rates(counts))
         ]
@@ -152,13 +188,13 @@ class Tally:
 
 
 def common_lambda(fit: IntervalFit) -> float:
-    """The λ of all the fit's groups, or NaN if they differ."""
-    return fit["lambdas"][0] if len(set(fit["lambdas"])) == 1 else np.nan
+    """Return the λ of all the fit's groups, or NaN if they differ."""
+    return fit.lambdas[0] if len(set(fit.lambdas)) == 1 else np.nan
 
 
 def _lambda(fit: IntervalFit, domain: Domain) -> dict[str, float]:
     lam = common_lambda(fit)
-    return {"lambda": lam, "lambda_hu": lam * _unit_per_lambda(fit["procedure"], domain)}
+    return {"lambda": lam, "lambda_hu": lam * _unit_per_lambda(fit.procedure, domain)}
 
 
 def _unit_per_lambda(procedure: str, domain: Domain) -> float:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import apply_fit
 from ctuq.layout import ANNOTATED
 from ctuq.models.calibration.procedures import RAW_QUANTILES, IntervalFit
-from ctuq.models.prediction import Records
+from ctuq.models.prediction import Predictions
 from ctuq.models.region_measures import labels_in
 
 _REAL_SHOWN = 2
@@ -18,7 +17,7 @@ _SIDE_MM, _LEAST_PIXELS = 28, 7
 
 
 def collect_close_ups(
-    records: Mapping[str, Records], fits: Mapping[str, IntervalFit | None], domain: Domain
+    records: Mapping[str, Predictions], fits: Mapping[str, IntervalFit | None], domain: Domain
 ) -> dict[str, Any]:
     """`kinds` and `diameters_mm` of the nodules shown, and square patches on the [0, 1] scale for the k-th:
 
@@ -30,16 +29,16 @@ def collect_close_ups(
     arrays: dict[str, Any] = {}
     for number, (index, label, _, diameter_mm) in enumerate(chosen):
         shown = slices[index]
-        mask, size = shown["labels"] == label, len(shown["truth"])
-        side = int(np.clip(max(_SIDE_MM, 2 * diameter_mm) / shown["pixel_mm"], _LEAST_PIXELS, size))
+        mask, size = shown.extras["labels"] == label, len(shown.truth)
+        side = int(np.clip(max(_SIDE_MM, 2 * diameter_mm) / shown.extras["pixel_mm"], _LEAST_PIXELS, size))
         corner = (np.argwhere(mask).mean(0) - (side - 1) / 2).round().clip(0, size - side).astype(int)
-        maps = {"truth": shown["truth"], "mask": mask}
+        maps = {"truth": shown.truth, "mask": mask}
         for method, own in records.items():
-            maps[f"{method}/mean"] = (record := own[index])["mean"]
-            if "aleatoric" in record:
-                maps[f"{method}/samples"] = record["shown_samples"]
+            maps[f"{method}/mean"] = (record := own[index]).mean
+            if record.kind == "samples":
+                maps[f"{method}/samples"] = record.extras["shown_samples"]
                 maps[f"{method}/interval"] = np.stack(
-                    apply_fit(fits[method] or RAW_QUANTILES, record, domain)
+                    (fits[method] or RAW_QUANTILES).interval(record, domain)
                 )
         box = [slice(start, start + side) for start in corner]
         arrays |= {f"{number}/{name}": image[..., *box] for name, image in maps.items()}
@@ -47,13 +46,18 @@ def collect_close_ups(
     return arrays | facts
 
 
-def _choose(slices: Records) -> list[tuple[int, int, str, float]]:
+def _choose(slices: Predictions) -> list[tuple[int, int, str, float]]:
     """The slice, label, kind and diameter of one inserted nodule of each sort, and of the first real ones."""
     sorts: dict[int, list[tuple[int, int, str, float]]] = {}
     real: list[tuple[int, int, str, float]] = []
     for index, record in enumerate(slices):
         for label in labels_in(record):
-            nodule = index, label, str(record["kinds"][label - 1]), float(record["diameters_mm"][label - 1])
+            nodule = (
+                index,
+                label,
+                str(record.extras["kinds"][label - 1]),
+                float(record.extras["diameters_mm"][label - 1]),
+            )
             (real if nodule[2] == ANNOTATED else sorts.setdefault(label, [])).append(nodule)
     # Each sort from another part of the set, so that several patients are seen.
     inserted = [own[len(own) * k // len(sorts)] for k, (_, own) in enumerate(sorted(sorts.items()))]

@@ -4,19 +4,19 @@ import numpy as np
 from scipy import ndimage
 
 from ctuq.domains.domain import Domain
-from ctuq.io.records import Record
+from ctuq.models.prediction import Prediction
 from ctuq.models.region_measures import measure_regions
 
 # Inventions are sought with a disc of this diameter, in so many draws of each member.
 _INVENTED_MM, _DRAWS_SEARCHED = 4.0, 4
 
 
-def observe(record: Record, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
-    """From a record with `samples`: each nodule's measures, the inventions, and two samples to show."""
-    samples, pixel_mm = record["samples"], float(record["pixel_mm"])
-    draws = samples[:, :_DRAWS_SEARCHED].reshape(-1, *record["mean"].shape)
-    counts = count_invented(np.stack([record["mean"], *draws]), record["truth"], pixel_mm, domain)
-    return measure_regions(record, range(1, len(record["kinds"]) + 1), alpha) | {
+def observe(record: Prediction, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
+    """Measure the `samples`: each nodule's measures, the inventions, and two samples to show."""
+    samples, pixel_mm = record.draws, float(record.extras["pixel_mm"])
+    draws = samples[:, :_DRAWS_SEARCHED].reshape(-1, *record.mean.shape)
+    counts = count_invented(np.stack([record.mean, *draws]), record.truth, pixel_mm, domain)
+    return measure_regions(record, range(1, len(record.extras["kinds"]) + 1), alpha) | {
         "invented": np.array([counts[0], counts[1:].mean() if len(draws) > 1 else np.nan]),
         "shown_samples": draws[[0, -1]],
     }

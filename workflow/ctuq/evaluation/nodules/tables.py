@@ -3,7 +3,7 @@
 The slices are those of `data.nodule_slices`, and `draws.py` keeps what the tables need of them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import pandas as pd
 
 from ctuq.domains.domain import Domain
 from ctuq.layout import ANNOTATED
-from ctuq.models.calibration.procedures import RAW_QUANTILES, IntervalFit, Prediction
-from ctuq.models.calibration.quantities import QUANTITIES, holds, interval, lambda_of
-from ctuq.models.prediction import Record, Records
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.procedures import RAW_QUANTILES, RawInterval
+from ctuq.models.calibration.quantities import holds, interval
+from ctuq.models.prediction import Prediction, Predictions
 from ctuq.models.region_measures import DARK_SHARE, DIAMETER, MEAN, Region
 from ctuq.uq.stretch import missed
 
@@ -25,12 +26,12 @@ _AVERAGED |= {"raw_miss_rate": "mean", "raw_mean_hu_coverage": "mean", "raw_mean
 
 
 def nodule_table(
-    records: Iterable[Record], fit: IntervalFit | None, fitted: Mapping[str, Any], domain: Domain
+    records: Iterable[Prediction], calibration: Calibration | None, domain: Domain
 ) -> pd.DataFrame:
-    """A row for each kind and size. `fit` gives the delivered intervals, and `fitted` is the rules.json."""
+    """Return a row for each kind and size of nodule."""
     columns = ["kind", "diameter_mm", "contrast", *_AVERAGED]
     each = pd.DataFrame(
-        [row for one in records for row in nodule_rows(one, fit, fitted, domain)], columns=columns
+        [row for one in records for row in nodule_rows(one, calibration, domain)], columns=columns
     )
     each = each.astype(dict.fromkeys(columns[1:], float))
     size = each["diameter_mm"].where(
@@ -44,24 +45,30 @@ def nodule_table(
     return table.reset_index(drop=True)
 
 
-def invention_table(records: Records) -> pd.DataFrame:
+def invention_table(records: Predictions) -> pd.DataFrame:
     """One row: the invented nodules a slice, over the slices that show the organ."""
-    counts = pd.DataFrame([record["invented"] for record in records], columns=["in_mean", "in_sample"])
+    counts = pd.DataFrame([record.extras["invented"] for record in records], columns=["in_mean", "in_sample"])
     return pd.DataFrame([{"slices": counts["in_mean"].count(), **counts.mean()}])
 
 
 def quantity_table(
-    clean: Records, with_nodules: Records, patients: Sequence[str], fitted: Mapping[str, Any], domain: Domain
+    clean: Predictions,
+    with_nodules: Predictions,
+    patients: Sequence[str],
+    calibration: Calibration,
+    domain: Domain,
 ) -> pd.DataFrame:
-    """A row for each calibrated quantity. Coverage is averaged within a patient first, as it is promised."""
+    """A row for each calibrated quantity. Coverage is averaged within a patient first, as in the guarantee."""
     dark, rows = domain.lesions.dark_name if domain.lesions else "", []
     for name, title in {MEAN: "mean_hu", DIAMETER: "diameter_mm", DARK_SHARE: dark}.items():
         measures, units = [], []
         for record in clean if name == DARK_SHARE else with_nodules:
-            measures.append(record[f"measured_{name}"])
-            units.append(record["pixel_mm"] if name == DIAMETER else domain.span if name == MEAN else 1)
+            measures.append(record.extras[f"measured_{name}"])
+            units.append(
+                record.extras["pixel_mm"] if name == DIAMETER else domain.span if name == MEAN else 1
+            )
         stacked, figures = np.stack(measures), {}
-        for prefix, lam in {"": lambda_of(fitted, name), "raw_": None}.items():
+        for prefix, lam in {"": calibration.quantity_lambda(name), "raw_": None}.items():
             lower, upper = interval(name, stacked, lam)
             owners = np.repeat(patients, stacked.shape[1])
             figures[f"{prefix}coverage"] = (
@@ -71,26 +78,28 @@ def quantity_table(
                 ((upper - lower) * np.array(units)[:, None]).ravel()
             ).median()
         count = int(np.isfinite(stacked[..., 0]).sum())
-        rows.append({"quantity": title, **fitted[QUANTITIES][name], "n": count} | figures)
+        rows.append({"quantity": title, **calibration.quantities[name].to_json(), "n": count} | figures)
     return pd.DataFrame(rows).astype({"lambda": float})
 
 
 def nodule_rows(
-    record: Record, fit: IntervalFit | None, fitted: Mapping[str, Any], domain: Domain
+    record: Prediction, calibration: Calibration | None, domain: Domain
 ) -> Iterator[dict[str, Any]]:
-    truth, prediction = record["truth"], Prediction(record, domain)
-    fits = {"raw_miss_rate": RAW_QUANTILES if "lower" in record else None, "miss_rate": fit}
-    misses = {name: missed(*prediction.interval(one), truth) for name, one in fits.items() if one}
-    for index, (kind, diameter_mm) in enumerate(zip(record["kinds"], record["diameters_mm"], strict=True)):
-        if not (mask := record["labels"] == index + 1).any():
+    truth, raw, fit = record.truth, RawInterval(record, domain), calibration and calibration.usable_fit
+    fits = {"raw_miss_rate": RAW_QUANTILES if record.kind != "image" else None, "miss_rate": fit}
+    misses = {name: missed(*raw.stretched(one), truth) for name, one in fits.items() if one}
+    for index, (kind, diameter_mm) in enumerate(
+        zip(record.extras["kinds"], record.extras["diameters_mm"], strict=True)
+    ):
+        if not (mask := record.extras["labels"] == index + 1).any():
             continue
-        mean, diameter = (record[f"measured_{name}"][index] for name in (MEAN, DIAMETER))
+        mean, diameter = (record.extras[f"measured_{name}"][index] for name in (MEAN, DIAMETER))
         row = {"kind": str(kind), "diameter_mm": diameter_mm, "bias_hu": (mean[0] - mean[-1]) * domain.span}
         row["contrast"] = (mean[-1] - Region(mask).surroundings(truth[None])[0]) * domain.span
-        for prefix, lam in {"": lambda_of(fitted, MEAN), "raw_": None}.items():
+        for prefix, lam in {"": calibration and calibration.quantity_lambda(MEAN), "raw_": None}.items():
             row[f"{prefix}mean_hu_coverage"] = holds(MEAN, mean, lam)
             row[f"{prefix}mean_hu_width"] = np.ptp(interval(MEAN, mean, lam)) * domain.span
-        lam = lambda_of(fitted, DIAMETER)
+        lam = calibration and calibration.quantity_lambda(DIAMETER)
         row["diameter_coverage"] = holds(DIAMETER, diameter, lam)
-        row["diameter_width_mm"] = np.ptp(interval(DIAMETER, diameter, lam)) * record["pixel_mm"]
+        row["diameter_width_mm"] = np.ptp(interval(DIAMETER, diameter, lam)) * record.extras["pixel_mm"]
         yield row | {name: where[mask].mean() for name, where in misses.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.models.prediction import ENSEMBLE
+from ctuq.io.tables import ENSEMBLE
 from ctuq.uq.calibration import LEVELS, SUMS, metrics_from_sums
 from ctuq.uq.jackknife import (
     Estimate,

@@ -7,9 +7,8 @@ import pandas as pd
 from scipy import ndimage
 
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.intervals import apply_fit
-from ctuq.models.calibration.procedures import RAW_QUANTILES
-from ctuq.models.prediction import Records, check_patients, std_map
+from ctuq.models.calibration.procedures import IntervalFit
+from ctuq.models.prediction import Predictions, check_patients
 from ctuq.uq.stretch import Limits, missed
 
 # A spread from 8 draws is a quarter noise, which would make even equal maps look unlike. This σ averages
@@ -18,7 +17,7 @@ _SMOOTHING_PIXELS = 1.5
 
 
 def map_statistics(
-    records: Records, patients: Sequence[str], *, domain: Domain, eps: float, limits: Limits = (0.0, 1.0)
+    records: Predictions, patients: Sequence[str], *, domain: Domain, eps: float, limits: Limits = (0.0, 1.0)
 ) -> pd.DataFrame:
     """The table `maps`, a row a test slice. A value that a slice does not define is NaN.
 
@@ -29,19 +28,23 @@ def map_statistics(
     raw_loss          the share of pixels outside the sample quantiles, cut to `limits`
     """
     check_patients(records, patients, "test")
-    rows, raw = [], {**RAW_QUANTILES, "limits": limits}
+    rows, raw = [], IntervalFit(limits=limits)
     for record, patient in zip(records, patients, strict=True):
-        body = domain.foreground(record["truth"])
-        variances = np.stack([record["aleatoric"], *(record["member_variance"].astype(np.float64) + eps**2)])
+        body = domain.foreground(record.truth)
+        variances = np.stack(
+            [record.variances["aleatoric"], *(record.extras["member_variance"].astype(np.float64) + eps**2)]
+        )
         smoothed = ndimage.gaussian_filter(variances, _SMOOTHING_PIXELS, axes=(1, 2))
         aleatoric, *spreads = np.sqrt(smoothed[:, body])
-        variance = np.square(std_map(record, "predictive")[body]).sum()
-        epistemic = record["epistemic"][body].sum(dtype=np.float64)
-        members, draws = record["sample_mse"].shape
-        noise = (members - 1) / members**2 * record["member_variance"][:, body].sum() / max(draws - 1, 1)
+        variance = np.square(record.std()[body]).sum()
+        epistemic = record.variances["epistemic"][body].sum(dtype=np.float64)
+        members, draws = record.extras["sample_mse"].shape
+        noise = (
+            (members - 1) / members**2 * record.extras["member_variance"][:, body].sum() / max(draws - 1, 1)
+        )
         shares = np.array([epistemic, max(epistemic - noise, 0)]) / (variance if variance > 0 else np.nan)
         resemblance = np.mean([_correlation(spread, aleatoric) for spread in spreads])
-        raw_loss = missed(*apply_fit(raw, record, domain), record["truth"]).mean()
+        raw_loss = missed(*raw.interval(record, domain), record.truth).mean()
         rows.append((patient, resemblance, *shares, raw_loss))
     columns = ["patient", "resemblance", "epistemic_share", "least_share", "raw_loss"]
     return pd.DataFrame(rows, columns=columns)

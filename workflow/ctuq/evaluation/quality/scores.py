@@ -9,7 +9,8 @@ import pandas as pd
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.models.prediction import ENSEMBLE, Record, Records, check_patients, std_map
+from ctuq.io.tables import ENSEMBLE
+from ctuq.models.prediction import Prediction, Predictions, check_patients
 from ctuq.models.reduce import draw_counts
 from ctuq.uq.calibration import LEVELS, METRICS, SUMS, calibration_curves, metrics_from_sums, pixel_sums
 from ctuq.uq.patches import PATCH, patch_means
@@ -26,7 +27,7 @@ _EVERY_SIZE_UP_TO = 8
 
 
 def score(
-    records: Records, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
+    records: Predictions, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
 ) -> dict[str, pd.DataFrame]:
     """The tables `ssim`, `calibration`, `slices`, `curves` and `scaling`, in one pass over the records.
 
@@ -39,8 +40,8 @@ def score(
     slice_sums, scaling = [], []
     totals: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(SUMS)))
     for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
-        reference = Reference(record["truth"])
-        sampled = "aleatoric" in record
+        reference = Reference(record.truth)
+        sampled = record.kind == "samples"
         metrics = _sampler_metrics(record, reference, names) if sampled else _image_metrics(record, reference)
         rows += [{"slice": index, "patient": patient, **row} for row in metrics]
         if sampled:
@@ -78,47 +79,47 @@ def _quality(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.n
     }
 
 
-def _residuals(record: Record) -> dict[str, float]:
-    return {name: float(record[name]) for name in _RESIDUALS if name in record}
+def _residuals(record: Prediction) -> dict[str, float]:
+    return {name: float(record.extras[name]) for name in _RESIDUALS if name in record.extras}
 
 
-def _image_metrics(record: Record, reference: Reference) -> list[dict[str, Any]]:
-    ssim, mse = reference.compare(record["mean"][None])
+def _image_metrics(record: Prediction, reference: Reference) -> list[dict[str, Any]]:
+    ssim, mse = reference.compare(record.mean[None])
     return [_quality("", ssim[0], mse[0], ssim, mse) | _residuals(record)]
 
 
-def _sampler_metrics(record: Record, reference: Reference, members: list[str]) -> list[dict[str, Any]]:
-    ssims, mses = record["sample_ssim"], record["sample_mse"]
+def _sampler_metrics(record: Prediction, reference: Reference, members: list[str]) -> list[dict[str, Any]]:
+    ssims, mses = record.extras["sample_ssim"], record.extras["sample_mse"]
     if len(ssims) != len(members) or len({*members, ENSEMBLE}) != len(members) + 1:
         raise InputError(f"The records hold {len(ssims)} members, which need a name each, not {members}.")
-    ssim, mse = reference.compare(np.concatenate([record["member_mean"], record["mean"][None]]))
+    ssim, mse = reference.compare(np.concatenate([record.extras["member_mean"], record.mean[None]]))
     rows = [_quality(name, ssim[k], mse[k], ssims[k], mses[k]) for k, name in enumerate(members)]
     return [*rows, _quality(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | _residuals(record)]
 
 
 def _region_sums(
-    record: Record, members: list[str], eps: float, domain: Domain
+    record: Prediction, members: list[str], eps: float, domain: Domain
 ) -> Iterator[tuple[str, str, np.ndarray]]:
     """Member, region and the sums behind Table 2, for one slice."""
-    truth = record["truth"]
+    truth = record.truth
     body = domain.foreground(truth)
-    means = [*record["member_mean"], record["mean"]]
-    stds = [*np.sqrt(record["member_variance"].astype(np.float64) + eps**2), std_map(record, "predictive")]
+    means = [*record.extras["member_mean"], record.mean]
+    stds = [*np.sqrt(record.extras["member_variance"].astype(np.float64) + eps**2), record.std()]
     for member, mean, std in zip([*members, ENSEMBLE], means, stds, strict=True):
         inside, outside = (pixel_sums(mean[at], std[at], truth[at]) for at in (body, ~body))
         yield member, "all", inside + outside
         yield member, "body", inside
     # The floor is noise of each pixel alone, so a mean of 64 pixels has an eighth of it.
-    std = np.sqrt(record["patch_variance"].astype(np.float64) + (eps / PATCH) ** 2)
+    std = np.sqrt(record.extras["patch_variance"].astype(np.float64) + (eps / PATCH) ** 2)
     at = patch_means(body) == 1
-    yield ENSEMBLE, "patches", pixel_sums(record["patch_mean"][at], std[at], patch_means(truth)[at])
+    yield ENSEMBLE, "patches", pixel_sums(record.extras["patch_mean"][at], std[at], patch_means(truth)[at])
 
 
-def _scaling_ssims(record: Record, reference: Reference) -> list[tuple[str, int, float]]:
+def _scaling_ssims(record: Prediction, reference: Reference) -> list[tuple[str, int, float]]:
     """What varies, its count and the SSIM of the mean, for one slice."""
-    means = record["member_mean"]
-    members, draws = record["sample_ssim"].shape
-    by_draws = zip(draw_counts(draws), record["ssim_by_draws"].tolist(), strict=True)
+    means = record.extras["member_mean"]
+    members, draws = record.extras["sample_ssim"].shape
+    by_draws = zip(draw_counts(draws), record.extras["ssim_by_draws"].tolist(), strict=True)
     rows = [("draws", count, ssim) for count, ssim in by_draws]
     # Runs of neighbours on a ring use every member equally often, without all 2^members subsets.
     runs = np.zeros(means.shape)

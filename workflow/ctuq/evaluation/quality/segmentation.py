@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.coverage.shifts import auroc
-from ctuq.models.prediction import Record, std_map
+from ctuq.models.prediction import Prediction
 
 
 def segment(image: np.ndarray, size: int) -> np.ndarray:
@@ -25,18 +25,18 @@ def matthews(found: np.ndarray, truth: np.ndarray) -> float:
     return (pixels * both - first * second) / math.sqrt(spread) if spread else 0.0
 
 
-def segmentation_scores(record: Record, mask: np.ndarray, domain: Domain) -> dict[str, float]:
+def segmentation_scores(record: Prediction, mask: np.ndarray, domain: Domain) -> dict[str, float]:
     """`mcc`, and within the object's outline `wrong_share` and, for a sampler, `auroc`.
 
     That is the chance that a wrongly segmented pixel has a higher predictive spread than a right one.
     """
-    found = segment(record["mean"], len(mask))
+    found = segment(record.mean, len(mask))
     within = domain.foreground(ideal_object(mask, len(mask), domain))
     wrong = (found != mask)[within]
     scores = {"mcc": matthews(found, mask), "wrong_share": wrong.mean() if wrong.size else np.nan}
-    if "aleatoric" not in record or not wrong.any():
+    if record.kind != "samples" or not wrong.any():
         return scores | {"auroc": np.nan}
-    spread = _enlarged(std_map(record, "predictive"), len(mask), order=1)[within]
+    spread = _enlarged(record.std(), len(mask), order=1)[within]
     return scores | {"auroc": auroc(spread[wrong], spread[~wrong])}
 
 

@@ -12,7 +12,7 @@ import uncertainty_toolbox as toolbox
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.models.prediction import Records, std_map
+from ctuq.models.prediction import Predictions
 from ctuq.uq.calibration import calibration_metrics, metrics_from_sums, pixel_sums
 from ctuq.uq.stretch import missed
 
@@ -36,12 +36,12 @@ def toolbox_metrics(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> dic
     }
 
 
-def sample_pixels(records: Records, count: int, seed: int, domain: Domain | None = None) -> np.ndarray:
+def sample_pixels(records: Predictions, count: int, seed: int, domain: Domain | None = None) -> np.ndarray:
     """Rows of mean, standard deviation and truth, equally many a slice. With a `domain`, only in the body."""
     random, parts = np.random.default_rng(seed), []
     for record in records:
-        pixels = np.stack([record["mean"], std_map(record, "predictive"), record["truth"]])
-        pixels = pixels[:, domain.foreground(record["truth"])] if domain else pixels.reshape(3, -1)
+        pixels = np.stack([record.mean, record.std(), record.truth])
+        pixels = pixels[:, domain.foreground(record.truth)] if domain else pixels.reshape(3, -1)
         parts.append(pixels[:, random.permutation(pixels.shape[1])[: -(-count // len(records))]])
     return np.concatenate(parts, axis=1)
 
@@ -60,7 +60,7 @@ def compare_metrics(method: str, pixels: np.ndarray) -> pd.DataFrame:
 
 
 def recalibrate_variance(
-    fitting: np.ndarray, test: Records, patients: Sequence[str], epsilon: float, domain: Domain
+    fitting: np.ndarray, test: Predictions, patients: Sequence[str], epsilon: float, domain: Domain
 ) -> pd.DataFrame:
     """One row: how the toolbox scales the spread on the pixels `fitting`, and what that gives on `test`.
 
@@ -69,7 +69,7 @@ def recalibrate_variance(
     ratio = float(toolbox.recalibration.optimize_recalibration_ratio(*fitting)) if fitting.size else np.nan
     reach, rows, sums = ratio * NormalDist().inv_cdf(1 - epsilon / 2), [], []
     for record in test if fitting.size else ():
-        mean, std, truth = record["mean"], std_map(record, "predictive"), record["truth"]
+        mean, std, truth = record.mean, record.std(), record.truth
         (lower, upper), body = (
             np.clip([mean - reach * std, mean + reach * std], 0, 1),
             domain.foreground(truth),

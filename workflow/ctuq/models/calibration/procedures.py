@@ -8,12 +8,11 @@
 | entrywise | a grid of blocks                | predictive spread |
 | lesion    | one                             | predictive spread, and more where lesions grow |
 
-An `IntervalFit` is the λ that one procedure found under one bound, as a JSON-able dict: `procedure`, `bound`,
-`status`, `lambdas` (one a group), `limits`, and `edges` or `blocks`. Stored studies list them as `rules`.
-A fit's own `within`, if it has one, takes the place of its study's.
+A method that gives one image has no spread, so its scale is always 1.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -22,15 +21,14 @@ from scipy import ndimage
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.models.prediction import Record, std_map
+from ctuq.models.prediction import Prediction
 from ctuq.uq.stretch import Limits, shortfall, stretch
 
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 # This one needs slices with nodules as well.
 LESION = "lesion"
-IntervalFit = Mapping[str, Any]
-RAW_QUANTILES = {"procedure": "additive", "status": "ok", "lambdas": [0.0], "limits": (0.0, 1.0)}
-
+# These would be `additive` for a method that gives one image.
+NEED_SPREAD = ("scaled", "krcps")
 # A pixel without spread could never be stretched. This is far below any sensible eps.
 _LEAST_SPREAD = 1e-6
 # How much further `lesion` stretches where lesions grow, and how far that reaches past their organ, as a
@@ -38,8 +36,115 @@ _LEAST_SPREAD = 1e-6
 _LESION_FACTOR, _LESION_REACH = 2.0, 0.02
 
 
+@dataclass(frozen=True)
+class IntervalFit:
+    """The λ that one procedure found under one bound. The default leaves intervals as they are.
+
+    Attributes:
+        status: "ok", or why there is no λ. Then `n_needed` is the number of patients that would do.
+        lambdas: One for each group. `edges` divide the spreads of `krcps`, and `blocks` is entrywise's side.
+        limits: The range to which intervals are cut, if there is one.
+        n_units: The patients who set it.
+        chosen: Whether its bound is the one that the settings chose.
+        lesion_bound: For `lesion`, the bound that holds inside nodules.
+        within: Where it holds the risk, if that differs from its calibration's.
+    """
+
+    procedure: str = "additive"
+    bound: str = ""
+    status: str = "ok"
+    lambdas: Sequence[float] = (0.0,)
+    limits: Limits = (0.0, 1.0)
+    n_units: int = 0
+    n_needed: int | None = None
+    chosen: bool = False
+    edges: Sequence[float] | None = None
+    blocks: int | None = None
+    lesion_bound: str | None = None
+    within: str | None = None
+
+    @property
+    def feasible(self) -> bool:
+        return self.status == "ok"
+
+    def to_json(self) -> dict[str, Any]:
+        unused = [
+            name for name in ("edges", "blocks", "lesion_bound", "within") if getattr(self, name) is None
+        ]
+        return {name: value for name, value in asdict(self).items() if name not in unused}
+
+    def interval(self, prediction: Prediction, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (H, W) ends of a slice's calibrated intervals, in float64. It needs no truth."""
+        return RawInterval(prediction, domain).stretched(self)
+
+
+RAW_QUANTILES = IntervalFit()
+
+
+class RawInterval:
+    """One slice's intervals before calibration. What several fits need of them is computed once."""
+
+    def __init__(self, prediction: Prediction, domain: Domain) -> None:
+        self._prediction, self._domain = prediction, domain
+        self.lower, self.upper = prediction.lower.astype(np.float64), prediction.upper.astype(np.float64)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        return np.maximum(self._prediction.std(), _LEAST_SPREAD)
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        return self._domain.region_labels(self._prediction.mean)
+
+    @cached_property
+    def lesion_zone(self) -> np.ndarray:
+        return lesion_zone(self._prediction.mean, self._domain)
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return self._prediction.truth.astype(np.float64)
+
+    @cached_property
+    def body(self) -> np.ndarray:
+        """The body in the truth, so that a part that the reconstruction has lost still counts."""
+        return self._domain.foreground(self._prediction.truth)
+
+    def groups(self, fit: IntervalFit) -> np.ndarray | int:
+        """Return each pixel's index into the fit's `lambdas`, or a plain 0 if there is one λ."""
+        if fit.edges is not None:
+            return np.searchsorted(fit.edges, self.spread)
+        if fit.blocks is not None:
+            return block_labels(self.lower.shape, fit.blocks)
+        return self.regions if fit.procedure == "tissue" else 0
+
+    def scale(self, procedure: str) -> np.ndarray | float:
+        if procedure == "additive" or self._prediction.kind == "image":
+            return 1.0
+        if procedure == LESION:
+            return self.spread * np.where(self.lesion_zone, _LESION_FACTOR, 1)
+        return self.spread
+
+    def amounts(self, fit: IntervalFit) -> np.ndarray | float:
+        """Return how far the fit moves each end outwards."""
+        if not fit.feasible:
+            raise InputError(f"{fit.procedure} with the {fit.bound} bound is {fit.status}.")
+        return np.asarray(fit.lambdas)[self.groups(fit)] * self.scale(fit.procedure)
+
+    def stretched(self, fit: IntervalFit) -> tuple[np.ndarray, np.ndarray]:
+        return stretch(self.lower, self.upper, self.amounts(fit), fit.limits)
+
+    def scores(self, procedure: str, limits: Limits) -> np.ndarray:
+        """Return the conformity scores: the least λ at which each pixel's interval holds its truth."""
+        if limits is not None and not limits[0] <= self.truth.min() <= self.truth.max() <= limits[1]:
+            raise InputError(
+                f"The truth spans [{self.truth.min():g}, {self.truth.max():g}], but intervals are cut to "
+                f"{list(limits)}. Clip the truth to that range, or calibrate with limits=None."
+            )
+        return shortfall(self.lower, self.upper, self.truth, limits) / self.scale(procedure)
+
+
 def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
-    """(H, W) labels of a blocks × blocks grid, row by row. Sides differ by one pixel at most."""
+    """Label the pixels of a blocks × blocks grid, row by row. Sides differ by one pixel at most."""
     if not 1 <= blocks <= min(shape):
         raise InputError(f"blocks must be between 1 and the image's side, {min(shape)}, not {blocks}.")
     rows, columns = (np.arange(side) * blocks // side for side in shape)
@@ -47,74 +152,7 @@ def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:
 
 
 def lesion_zone(mean: np.ndarray, domain: Domain) -> np.ndarray:
-    """Where a lesion may be, whether it shows or not: its organ, all within that, and a rim around it."""
+    """Mark where a lesion may be, whether it shows or not: its organ, all within that, and a rim."""
     if not domain.lesions or not (organ := domain.lesions.organ(mean)).any():
         return np.zeros(mean.shape, bool)
     return ndimage.binary_fill_holes(ndimage.distance_transform_edt(~organ) <= _LESION_REACH * len(mean))
-
-
-class Prediction:
-    """One slice's raw intervals, with what the fits derive from its record computed once."""
-
-    def __init__(self, record: Record, domain: Domain) -> None:
-        self._record, self._domain = record, domain
-        # One image is an interval without a width.
-        ends = ("lower", "upper") if "lower" in record else ("mean", "mean")
-        self.lower, self.upper = (record[end].astype(np.float64) for end in ends)
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        return np.maximum(std_map(self._record, "predictive"), _LEAST_SPREAD)
-
-    @cached_property
-    def regions(self) -> np.ndarray:
-        return self._domain.region_labels(self._record["mean"])
-
-    @cached_property
-    def lesion_zone(self) -> np.ndarray:
-        return lesion_zone(self._record["mean"], self._domain)
-
-    @cached_property
-    def truth(self) -> np.ndarray:
-        return self._record["truth"].astype(np.float64)
-
-    @cached_property
-    def body(self) -> np.ndarray:
-        """The truth's, so that a part of the body that the reconstruction has lost still counts."""
-        return self._domain.foreground(self._record["truth"])
-
-    def groups(self, fit: IntervalFit) -> np.ndarray | int:
-        """Each pixel's index into the fit's `lambdas`; a plain 0 if there is one λ."""
-        match fit["procedure"]:
-            case "krcps":
-                return np.searchsorted(fit["edges"], self.spread)
-            case "tissue":
-                return self.regions
-            case "entrywise":
-                return block_labels(self.lower.shape, fit["blocks"])
-        return 0
-
-    def scale(self, procedure: str) -> np.ndarray | float:
-        if "lower" not in self._record:  # one image has no spread, so its width is constant
-            return 1.0
-        if procedure == LESION:
-            return self.spread * np.where(self.lesion_zone, _LESION_FACTOR, 1)
-        return 1.0 if procedure == "additive" else self.spread
-
-    def amounts(self, fit: IntervalFit) -> np.ndarray | float:
-        """How far the fit moves each end outwards."""
-        if fit["status"] != "ok":
-            raise InputError(f"{fit['procedure']} with the {fit['bound']} bound is {fit['status']}.")
-        return np.asarray(fit["lambdas"])[self.groups(fit)] * self.scale(fit["procedure"])
-
-    def interval(self, fit: IntervalFit) -> tuple[np.ndarray, np.ndarray]:
-        return stretch(self.lower, self.upper, self.amounts(fit), fit["limits"])
-
-    def scores(self, procedure: str, limits: Limits) -> np.ndarray:
-        """The least λ at which each pixel's interval holds its truth."""
-        if limits is not None and not limits[0] <= self.truth.min() <= self.truth.max() <= limits[1]:
-            raise InputError(
-                f"The truth spans [{self.truth.min():g}, {self.truth.max():g}], but intervals are cut to "
-                f"{list(limits)}. Clip the truth to that range, or calibrate with limits=None."
-            )
-        return shortfall(self.lower, self.upper, self.truth, limits) / self.scale(procedure)

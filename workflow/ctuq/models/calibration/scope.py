@@ -1,28 +1,24 @@
 """What a λ was set on, and whether that covers a new slice.
 
 Risk control assumes that new slices are exchangeable with the calibration set's. Nothing can prove that, but
-another acquisition or anatomy rules it out. A method's rules.json holds its `Scope` under `SCOPE`.
+another acquisition or anatomy rules it out. A method's rules.json holds its `Scope` under `scope`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ctuq.data.conditions import Conditions
 from ctuq.data.phantoms import is_phantom
-from ctuq.data.sinograms.records import is_recorded, read_measured, record_beams, recorded_beams
-from ctuq.domains.choice import domain_of
+from ctuq.data.sinograms.records import is_recorded, read_measured, record_geometries, recorded_geometries
 from ctuq.domains.domain import Domain
 from ctuq.io.records import Records
-from ctuq.physics.angles import middle_views
-from ctuq.physics.beam import Beam
-from ctuq.physics.geometry import geometry_of
-from ctuq.physics.noise_floor import estimate_noise
-from ctuq.physics.scan_settings import stated_noise
-
-SCOPE = "scope"
+from ctuq.physics.geometry import Geometry
+from ctuq.physics.scan_settings import Scan
+from ctuq.physics.scanner_file import make_scanner
 
 # One new patient in twenty lies outside the range of forty others, so each range has a margin.
 _NOISE_MARGIN_DB, _PIXEL_MARGIN = 2.5, 1.1
@@ -41,55 +37,11 @@ class Reason(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """How one slice was acquired, and what it shows.
-
-    Attributes:
-        measured: Whether the user gave its sinogram. Otherwise ctuq simulated that from an image.
-        rays: Its measured views. None in a study that denoises images.
-        snr_db: Of the noise behind the object against the readings. `air_snr_db` is of that beside it.
-        photons: The count of a ray through air that has this noise. A simulation states this or the SNR.
-            A measured sinogram gives an estimate of each, since its scanner may hold any fixed.
-        size: The pixels a side of the reconstruction, which are `pixel_mm` wide, if that is known.
-        shows_organ: Whether any slice of its series shows the domain's organ: for a chest, lung.
-        generated: Whether it is one of ctuq's phantoms.
-        overhangs: Whether the object is wider than the detector.
-    """
-
-    measured: bool
-    rays: Beam | None
-    snr_db: float | None
-    photons: float | None
-    size: int
-    pixel_mm: float | None
-    shows_organ: bool
-    generated: bool = False
-    overhangs: bool = False
-    air_snr_db: float | None = None
-
-    @classmethod
-    def of_sinogram(
-        cls,
-        sinogram: np.ndarray,
-        beam: Beam | None,
-        pixel_mm: float | None,
-        shows_organ: bool,
-        domain: Domain,
-    ) -> "Conditions":
-        """Describe a measured `sinogram` of `beam`. Without a beam it is a noisy image."""
-        size, rays = beam.size if beam else len(sinogram), measured_rays(beam, sinogram)
-        noise = estimate_noise(sinogram)
-        # Without a pixel size it is only compared with others that have none.
-        photons = (noise.floor * domain.attenuation() * (pixel_mm or 1)) ** -2
-        snr_db, air_snr_db = noise.snr_db(noise.in_object), noise.snr_db(noise.floor)
-        return cls(True, rays, snr_db, photons, size, pixel_mm, shows_organ, air_snr_db=air_snr_db)
-
-
-@dataclass(frozen=True)
 class Scope:
     """The `Conditions` of a calibration set, as plain data. Numbers that vary are [least, greatest].
 
-    `rays` is from `record_beams`. `snr_db` and `photons` are both None if the noise was not recorded.
+    `rays` is from `record_geometries`. `snr_db` and `photons` are both None if the noise was not recorded.
+    `grouped` is False if each image counted as independent, since nobody named their patients.
     """
 
     measured: bool
@@ -102,55 +54,62 @@ class Scope:
     generated: bool
     air_snr_db: Sequence[float] | None = None
     assumed_field: bool = False
+    grouped: bool = True
 
     @classmethod
-    def of_sinograms(cls, slices: Sequence[Conditions], patients: Sequence[str], domain: Domain) -> "Scope":
-        beams = [one.rays for one in slices if one.rays]
+    def of(
+        cls,
+        slices: Sequence[Conditions],
+        patients: Sequence[str],
+        domain: Domain,
+        arcs: Sequence[Geometry] = (),
+    ) -> "Scope":
+        """Sum up the `slices` of these `patients`. `arcs` are all the geometries that a simulation draws."""
+        geometries, measured = arcs or [one.geometry for one in slices if one.geometry], slices[0].measured
+        showing = pd.Series([one.shows_organ for one in slices]).groupby(list(patients)).any()
         return cls(
-            measured=True,
-            rays=record_beams(beams, any_start=not domain.orientation) if beams else None,
+            measured=measured,
+            rays=record_geometries(geometries, measured and domain.rotation_invariant)
+            if geometries
+            else None,
             snr_db=_range(one.snr_db for one in slices),
             air_snr_db=_range(one.air_snr_db for one in slices),
             photons=_range(one.photons for one in slices),
             size=slices[0].size,
             pixel_mm=_range(one.pixel_mm for one in slices),
-            shows_organ=mostly_show_organ([one.shows_organ for one in slices], patients),
-            generated=False,
+            shows_organ=bool(showing.mean() >= WITH_ORGAN),
+            generated=all(one.generated for one in slices),
         )
 
     @classmethod
-    def of_stored_sinograms(cls, settings: Mapping[str, Any], records: Records) -> "Scope":
+    def of_stored_sinograms(cls, records: Records, pixel_mm: float, domain: Domain) -> "Scope":
         """Describe a study's own measured objects, one in each of the `records` of `write_measured`."""
-        pixel_mm, domain = settings["scan"]["field_mm"] / settings["data"]["size"], domain_of(settings)
         slices = [
-            Conditions.of_sinogram(one["sinogram"], beam, pixel_mm, False, domain)
-            for beam, one in map(read_measured, records)
+            Conditions.of_sinogram(one["sinogram"], geometry, pixel_mm, domain)
+            for geometry, one in map(read_measured, records)
         ]
-        return cls.of_sinograms(slices, [*map(str, range(len(slices)))], domain)
+        return cls.of(slices, [*map(str, range(len(slices)))], domain)
 
     @classmethod
-    def of_simulation(cls, settings: Mapping[str, Any], slices: pd.DataFrame, shows_organ: bool) -> "Scope":
-        """Describe the `slices` of an index, as a study with these `settings` measures them."""
-        size, scan = settings["data"]["size"], settings["scan"]
-        snr_db, photons = stated_noise(scan)
-        return cls(
-            measured=False,
-            rays=_simulated_rays(size, scan),
-            snr_db=None if snr_db is None else [snr_db, snr_db],
-            photons=None if photons is None else [photons, photons],
-            size=size,
-            pixel_mm=_range(pixel_sizes_mm(slices, size)),
-            shows_organ=shows_organ,
-            generated=all(map(is_phantom, slices["patient"], slices["series"])),
-        )
+    def of_simulation(
+        cls, rows: pd.DataFrame, shows_organ: Sequence[bool], scan: Scan, size: int, domain: Domain
+    ) -> "Scope":
+        """Describe the `rows` of an index, as a study measures them. `shows_organ` has an entry for each."""
+        generated = map(is_phantom, rows["patient"], rows["series"])
+        slices = [
+            Conditions(False, None, *scan.stated_noise, size, *facts)
+            for facts in zip(pixel_sizes_mm(rows, size), shows_organ, generated, strict=True)
+        ]
+        arcs = make_scanner(scan.spec(size, domain.attenuation())).simulated_geometries
+        return cls.of(slices, rows["patient"].tolist(), domain, arcs)
 
     @property
     def geometries(self) -> list[str]:
         """The different sets of rays, in words."""
-        return [*dict.fromkeys(beam.describe() for beam in recorded_beams(self.rays))] if self.rays else []
+        return [*dict.fromkeys(one.describe() for one in recorded_geometries(self.rays))] if self.rays else []
 
-    def has_rays(self, rays: Beam | None) -> bool:
-        return rays is None or self.rays is None or is_recorded(rays, self.rays)
+    def has_geometry(self, geometry: Geometry) -> bool:
+        return self.rays is None or is_recorded(geometry, self.rays)
 
     def why_not_covered(self, one: Conditions, domain: Domain) -> Reason | None:
         """Return the first way in which a slice is unlike the calibration set, or None if there is none."""
@@ -162,8 +121,10 @@ class Scope:
             return Reason("simulated", "this scan is simulated, and lambda was set on measured sinograms")
         if one.size != self.size:
             return Reason("grid", f"it has {one.size} pixels a side, and lambda was set on {self.size}")
-        if one.rays and not self.has_rays(one.rays):
-            return Reason("rays", f"it has {one.rays.describe()}, and lambda was set on {self._geometries}")
+        if one.geometry and not self.has_geometry(one.geometry):
+            return Reason(
+                "rays", f"it has {one.geometry.describe()}, and lambda was set on {self._geometries}"
+            )
         if reason := self._other_field(one) or self._other_noise(one):
             return reason
         if self.generated and not one.generated:
@@ -214,28 +175,9 @@ class Scope:
         return _field(self.pixel_mm, self.size) + (" (assumed)" if self.assumed_field else "")
 
 
-def measured_rays(beam: Beam | None, sinogram: np.ndarray) -> Beam | None:
-    """Leave out the views of zeros, which were not measured."""
-    return beam and replace(beam, angles_degrees=tuple(np.array(beam.angles_degrees)[sinogram.any(1)]))
-
-
 def pixel_sizes_mm(slices: pd.DataFrame, size: int) -> list[float]:
-    """Of the rows of an index, once they are resized to `size` pixels a side."""
+    """Return the pixel size of each row of an index, once it is resized to `size` pixels a side."""
     return (slices["pixel_mm"] * slices[["rows", "cols"]].max(axis=1) / size).tolist()
-
-
-def mostly_show_organ(shows_organ: Sequence[bool], patients: Sequence[str]) -> bool:
-    """Tell the anatomy of a calibration set from that of each of its slices."""
-    return bool(pd.Series(shows_organ).groupby(list(patients)).any().mean() >= WITH_ORGAN)
-
-
-def _simulated_rays(size: int, scan: Mapping[str, Any]) -> dict[str, Any] | None:
-    if not (geometry := geometry_of(size, scan)).has_rays:
-        return None
-    whole = geometry.beam
-    angles = np.array(whole.angles_degrees)
-    arcs = [angles[middle_views(whole.angles_degrees, arc)] for arc in scan["arcs_degrees"] or ()]
-    return record_beams([replace(whole, angles_degrees=tuple(arc)) for arc in arcs] or [whole])
 
 
 def _range(values: Iterable[float | None]) -> list[float] | None:

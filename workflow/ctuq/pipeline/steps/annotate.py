@@ -7,7 +7,7 @@ from ctuq.data.index.table import OK, read_index
 from ctuq.data.nodule_slices import annotated_slices, measure_annotated
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import record_writer
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 
 
@@ -15,7 +15,7 @@ def run(job: Job) -> None:
     index, test = read_index(job.input("index_file")), read_index(job.input("test_slices"))
     index = index[(index["status"] == OK) & index["patient"].isin(test["patient"])]
     annotations = read_annotations(Path(job.settings["annotations"]))
-    found, scanner = annotated_slices(index, annotations), Scanner.load(job.input("scanner"))
+    found, scanner = annotated_slices(index, annotations), load_scanner(job.input("scanner"))
     rows, nodules = index.iloc[[row for row, _ in found]], [nodule for _, nodule in found]
     root, domain, shown = Path(job.settings["scans"]["root"]), domain_of(job.settings), 0
     with record_writer(job.output("measurements"), len(found)) as append:

@@ -4,12 +4,14 @@ import numpy as np
 
 from ctuq.domains.choice import domain_of
 from ctuq.io.storage import atomic
-from ctuq.physics.scan_settings import half_the_views, study_scanner_arrays
+from ctuq.physics.scan_settings import Scan
+from ctuq.physics.scanner_file import scanner_arrays
 from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    scan = job.settings["scan"] if job.wildcards["views"] == "all" else half_the_views(job.settings["scan"])
-    arrays = study_scanner_arrays(job.settings["data"]["size"], scan, domain_of(job.settings).attenuation())
+    scan = Scan(**job.settings["scan"])
+    scan = scan if job.wildcards["views"] == "all" else scan.with_half_the_views()
+    arrays = scanner_arrays(scan.spec(job.settings["data"]["size"], domain_of(job.settings).attenuation()))
     with atomic(job.output("scanner")) as partial:
         np.savez(partial, allow_pickle=False, **arrays)

@@ -12,8 +12,9 @@ from ctuq.io.records import Record, Records, record_writer, share
 from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import choose_device, explain_out_of_memory
-from ctuq.models.predictor import Predictor, without_samples
+from ctuq.models.predictor import Predictor
 from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 
 
@@ -35,11 +36,11 @@ def _predict(job: Job, device: torch.device) -> None:
     models = load_models(method, options, job.inputs.get("weights", []), device, compute["compile"])
     predictor, part = Predictor.of(models, job.settings, method), int(job.wildcards["part"])
     for name, (target,) in job.outputs.items():
-        scanner = Scanner.load(job.input("half" if name == "views" else "scanner"), device)
+        scanner = load_scanner(job.input("half" if name == "views" else "scanner"), device)
         if name == "probe":  # one is enough, so the first job makes it
             with record_writer(target, count := int(part == 0)) as append:
                 if count:
-                    append(predictor.probe(scanner))
+                    append(predictor.probe(scanner).to_record())
             continue
         records = Records(job.inputs[name])
         indices = share(len(records), part, compute["inference_jobs"])
@@ -48,14 +49,13 @@ def _predict(job: Job, device: torch.device) -> None:
         observe = _observer(name, job)
         with record_writer(target, len(indices)) as append:
             for used, slices in _with_own_rays(scanner, own) if name == MEASURED else [(scanner, own)]:
-                for record in predictor.predict(used, slices, scored, keep_samples=observe is not None):
-                    append(
-                        without_samples(record, observe(record, alpha=predictor.alpha)) if observe else record
-                    )
+                for prediction in predictor.predict(used, slices, scored, keep_samples=observe is not None):
+                    observed = observe(prediction, alpha=predictor.alpha) if observe else {}
+                    append(prediction.with_extras(observed).without_samples().to_record())
 
 
 def _observer(name: str, job: Job) -> Callable[..., Record] | None:
-    """What measures the draws of the set `name`, before they are dropped."""
+    """Return what measures the draws of the set `name`, before they are dropped."""
     has_nodules = name in (*NODULE_SETS.values(), ANNOTATED)
     if not (has_nodules or (name in NODULE_SETS and NODULE_SETS["calibration"] in job.outputs)):
         return None
@@ -67,5 +67,5 @@ def _observer(name: str, job: Job) -> Callable[..., Record] | None:
 
 
 def _with_own_rays(scanner: Scanner, records: Iterable[Record]) -> Iterator[tuple[Scanner, Iterable[Record]]]:
-    for beam, record in map(read_measured, records):
-        yield Scanner.of(beam, scanner.noise, scanner.device), [record]
+    for geometry, record in map(read_measured, records):
+        yield scanner.with_geometry(geometry), [record]

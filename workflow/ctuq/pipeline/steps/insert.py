@@ -3,12 +3,12 @@
 from ctuq.data.nodule_slices import with_nodules
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records, record_writer
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    scanner, lesions = Scanner.load(job.input("scanner")), domain_of(job.settings).lesions
+    scanner, lesions = load_scanner(job.input("scanner")), domain_of(job.settings).lesions
     assert lesions, "the rule exists only for a domain that has lesions"
     diameters_mm, seed = job.settings["nodules"]["diameters_mm"], job.settings["seed"]
     for images, clean, target in zip(

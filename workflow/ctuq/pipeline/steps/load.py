@@ -7,15 +7,16 @@ import pandas as pd
 
 from ctuq.data.sinograms.challenge import MeasuredDisc, read_disc
 from ctuq.data.sinograms.checks.truth_fit import WORST_MISFIT, TruthFit
-from ctuq.data.sinograms.field import Setup
 from ctuq.data.sinograms.pairs import Disc
 from ctuq.data.sinograms.records import write_measured
+from ctuq.data.target import Target
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
 from ctuq.evaluation.quality.segmentation import ideal_object, matthews
 from ctuq.io.records import record_writer
 from ctuq.io.tables import write_csv
 from ctuq.physics.measure import with_fbp
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scan_settings import Scan
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import sinogram_identity
 
@@ -24,9 +25,10 @@ _LEAST_MCC = 0.9
 
 
 def run(job: Job) -> None:
-    root, setup = Path(job.settings["discs"]["root"]), Setup.of(job.settings)
+    root = Path(job.settings["discs"]["root"])
+    target = Target.of(Scan(**job.settings["scan"]), job.settings["data"]["size"], domain_of(job.settings))
     files = [Disc(*disc) for disc in job.settings["discs"]["files"]]
-    discs = [read_disc(root, disc, setup) for disc in files]
+    discs = [read_disc(root, disc, target) for disc in files]
     rows = [
         (own.name, own.limited, disc.arc_degrees, disc.digest) for own, disc in zip(files, discs, strict=True)
     ]
@@ -35,13 +37,13 @@ def run(job: Job) -> None:
         first, second, *_ = copies["patient"]
         raise InputError(f"The discs {first} and {second} in {root} have the same full scan. Keep one.")
     for own, disc in zip(files, discs, strict=True):
-        check_one_object(root, own, disc, setup)
+        check_one_object(root, own, disc, target)
     records = [
-        with_fbp(Scanner.of(disc.beam), disc.truth, disc.sinogram)
+        with_fbp(target.scanner_for(disc.geometry), disc.truth, disc.sinogram)
         | {"identity": np.asarray(sinogram_identity(disc.sinogram.tobytes()))}
         for disc in discs
     ]
-    write_measured(job.output("measurements"), [disc.beam for disc in discs], records)
+    write_measured(job.output("measurements"), [disc.geometry for disc in discs], records)
     with record_writer(job.output("masks"), len(discs)) as append:
         for disc in discs:
             append({"mask": disc.mask})
@@ -50,10 +52,13 @@ def run(job: Job) -> None:
     job.say(f"measured discs: {len(discs)}, with arcs of {arcs.min():g} to {arcs.max():g} degrees")
 
 
-def check_one_object(root: Path, files: Disc, disc: MeasuredDisc, setup: Setup) -> None:
+def check_one_object(root: Path, files: Disc, disc: MeasuredDisc, target: Target) -> None:
     """A file of another disc would give wrong scores and a wrong λ."""
-    fit, half = TruthFit(Scanner.of(disc.beam), ""), setup.domain.to_scale(setup.domain.bulk[1]) / 2
-    ideal = ideal_object(disc.mask, len(disc.truth), setup.domain)
+    fit, half = (
+        TruthFit(target.scanner_for(disc.geometry), ""),
+        target.domain.to_scale(target.domain.bulk[1]) / 2,
+    )
+    ideal = ideal_object(disc.mask, len(disc.truth), target.domain)
     fits = {
         files.limited: fit.misfit(disc.sinogram, disc.truth) <= WORST_MISFIT,
         files.mask: matthews(disc.truth > half, ideal > half) >= _LEAST_MCC,

@@ -3,19 +3,19 @@
 from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.quality.scores import score
-from ctuq.io.records import Records
 from ctuq.io.tables import write_csv
 from ctuq.methods.registry import method_spec
+from ctuq.models.prediction import read_predictions
 from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    ensemble, records = job.settings["ensemble"], Records(job.inputs["predictions"])
+    ensemble, records = job.settings["ensemble"], read_predictions(job.inputs["predictions"])
     members, domain = [""], domain_of(job.settings)
-    if "member_mean" in records[0]:
+    if records[0].kind == "samples":
         method = job.wildcards["method"]
         seeds = ensemble["seeds"] if method_spec(method, job.settings["methods"][method]).seeded else [0]
-        heads = len(records[0]["member_mean"]) // len(seeds)
+        heads = len(records[0].extras["member_mean"]) // len(seeds)
         members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
     tables = score(
         records,

@@ -4,14 +4,14 @@ from functools import lru_cache
 
 from ctuq.domains.choice import domain_of
 from ctuq.io.records import Records, record_writer
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import noise_seed
 
 
 def run(job: Job) -> None:
     images, domain = Records(job.inputs["images"]), domain_of(job.settings)
-    load = lru_cache(maxsize=1)(Scanner.load)  # a scanner builds its finer matrix once
+    load = lru_cache(maxsize=1)(load_scanner)  # a scanner builds its finer matrix once
     for kind, (target,) in job.outputs.items():
         scanner = load(job.input("half" if kind == "views" else "scanner"))
         with record_writer(target, len(images)) as append:

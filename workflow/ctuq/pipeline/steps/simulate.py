@@ -2,12 +2,12 @@
 
 from ctuq.io.records import Records, record_writer
 from ctuq.physics.measure import simulate
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    scanner, seed = Scanner.load(job.input("scanner")), job.settings["seed"]
+    scanner, seed = load_scanner(job.input("scanner")), job.settings["seed"]
     for source, target in zip(job.inputs["images"], job.outputs["measurements"], strict=True):
         images = Records([source])
         with record_writer(target, len(images)) as append:

@@ -14,6 +14,8 @@ from ctuq.io.records import Records
 from ctuq.io.storage import atomic, file_digest, read_json, write_json
 from ctuq.io.tables import by_method, read_table, stack, write_csv
 from ctuq.layout import SPLITS
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.prediction import read_predictions
 from ctuq.pipeline.steps.job import Job
 from ctuq.study.receipts import benchmark_path, read_receipt, read_receipts
 from ctuq.study.result_files import settings_digest
@@ -23,10 +25,10 @@ from ctuq.study.stored import StoredStudy
 def run(job: Job) -> None:
     slices = pd.concat(map(read_index, job.inputs["splits"]), ignore_index=True)
     test, metal = (
-        {method: Records(paths) for method, paths in by_method(job.inputs[name]).items()}
+        {method: read_predictions(paths) for method, paths in by_method(job.inputs[name]).items()}
         for name in ("test", "metal")
     )
-    fitted, reviews = (
+    rules, reviews = (
         {path.parent.name: read_json(path) for path in job.inputs[name]} for name in ("rules", "reviews")
     )
     patients = slices["patient"][slices["split"] == "test"].tolist()
@@ -36,7 +38,7 @@ def run(job: Job) -> None:
         patients,
         domain=domain,
         eps=job.settings["ensemble"]["eps"],
-        fitted=fitted,
+        calibrations={method: Calibration.from_json(stored) for method, stored in rules.items()},
         metal=metal,
     )
     with atomic(job.output("examples")) as partial:

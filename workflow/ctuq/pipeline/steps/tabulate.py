@@ -9,11 +9,19 @@ import pandas as pd
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.quality.differences import differences
 from ctuq.evaluation.quality.maps import map_statistics
-from ctuq.io.records import Records
 from ctuq.io.storage import read_json
-from ctuq.io.tables import by_method, read_table, select, stack, write_csv, write_table
+from ctuq.io.tables import (
+    ENSEMBLE,
+    by_method,
+    read_table,
+    select,
+    stack,
+    whole_methods,
+    write_csv,
+    write_table,
+)
 from ctuq.methods.registry import method_spec
-from ctuq.models.prediction import ENSEMBLE, whole_methods
+from ctuq.models.prediction import read_predictions
 from ctuq.pipeline.steps.job import Job
 from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import papers_methods
@@ -28,7 +36,7 @@ def run(job: Job) -> None:
     samplers = by_method(job.inputs["predictions"])
     for method, paths in samplers.items():
         patients = select(scores["slices"][method], member=ENSEMBLE)["patient"].tolist()
-        scores["maps"][method] = map_statistics(Records(paths), patients, domain=domain, eps=eps)
+        scores["maps"][method] = map_statistics(read_predictions(paths), patients, domain=domain, eps=eps)
     # A table that no method has, such as rcps without a sampler, is written empty.
     tables = defaultdict(lambda: stack({}), {name: stack(frames) for name, frames in scores.items()})
     tables["differences"] = differences(tables["slices"], domain)

@@ -20,7 +20,7 @@ from ctuq.methods.training.batches import Batches
 from ctuq.methods.training.checkpoints import Checkpoint, Progress
 from ctuq.methods.training.loop import Training
 from ctuq.methods.training.validation import validate
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import derive_seed
 from ctuq.study.receipts import CHECKPOINT
@@ -50,7 +50,7 @@ def _train(job: Job, device: torch.device) -> None:
     seed = derive_seed(job.settings["seed"], "training", method, int(job.wildcards["seed"]))
     torch.manual_seed(derive_seed(seed, "weights"))
     model = build(method, job.settings["methods"][method], device, compute["compile"])
-    scanner = Scanner.load(job.input("scanner"), device)
+    scanner = load_scanner(job.input("scanner"), device)
     validation, domain = Records(job.inputs["validation"]), domain_of(job.settings)
     check = partial(validate, model, validation, scanner, domain)
     if isinstance(model, Tuned):

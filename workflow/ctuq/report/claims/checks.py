@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ctuq.evaluation.coverage.shifts import auroc_by_patient
-from ctuq.io.tables import rounded, select
-from ctuq.models.prediction import ENSEMBLE
+from ctuq.io.tables import ENSEMBLE, rounded, select
 from ctuq.report.claims.evidence import Evidence, replicates
 from ctuq.report.claims.published import BASELINE
 from ctuq.report.claims.verdicts import UNKNOWN, above, at_least, at_most, every, in_words

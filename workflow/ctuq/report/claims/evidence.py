@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ctuq.io.tables import select
-from ctuq.models.prediction import ENSEMBLE
+from ctuq.io.tables import ENSEMBLE, select
 from ctuq.uq.jackknife import effective_patients, replicate_means
 
 

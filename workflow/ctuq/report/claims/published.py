@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from ctuq.io.tables import ENSEMBLE
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, MethodSpec
-from ctuq.models.prediction import ENSEMBLE
 
 PAPER = "Ekmekci and Cetin (2023)"
 SLIDES = "RCPS slides (2023)"

@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from ctuq.models.prediction import ENSEMBLE
+from ctuq.io.tables import ENSEMBLE
 from ctuq.report.claims import checks, published
 from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import BASELINE, MEMBERS, PAPER, SAMPLER, SLIDES

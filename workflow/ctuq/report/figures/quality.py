@@ -6,9 +6,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctuq.io.tables import select
+from ctuq.io.tables import ENSEMBLE, select
 from ctuq.methods.registry import METHODS
-from ctuq.models.prediction import ENSEMBLE
 from ctuq.report.figures.style import GUIDE, METHOD_COLOURS, Sheet, label_in_unit
 from ctuq.report.results import Results
 

@@ -1,16 +1,10 @@
 """Neutral labels for the viewer, which people pass around. summary.csv maps them back to the real names."""
 
-import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
-
-from ctuq.api.loaded_method import Method
-from ctuq.data.inputs import Inputs
-from ctuq.io.text import as_text
-from ctuq.layout import SHIPPED
 
 # The summary's columns that hold the labels.
 PATIENT, SERIES, SLICE = "viewer_patient", "viewer_series", "viewer_slice"
@@ -29,19 +23,6 @@ def with_labels(summary: pd.DataFrame, subject: str) -> pd.DataFrame:
         SERIES: numbered("Series", "patient", "series"),
     }
     return summary.assign(**labels, **{SLICE: range(1, len(summary) + 1)})
-
-
-def aliases_of(method: Method, inputs: Inputs, mask_file: str, summary: pd.DataFrame) -> dict[str, str]:
-    """Return a label for each name that a note can hold. `summary` is that of `with_labels`."""
-    aliases = dict.fromkeys(method.unchecked_code, "a file of the sampler")
-    aliases |= dict.fromkeys(map(as_text, inputs.references), "its reference")
-    aliases |= dict(zip(summary["file"], summary[SERIES], strict=True))
-    aliases = {posixpath.basename(file): label for file, label in aliases.items()} | aliases
-    if mask_file:
-        aliases[f"the mask {mask_file}"] = "the mask"
-    if method.study.path.parent != SHIPPED.resolve():
-        aliases[f"the study {as_text(method.study.path.name)}"] = "the study that was used"
-    return aliases
 
 
 def without_names(text: str, aliases: Mapping[str, str]) -> str:

@@ -32,18 +32,18 @@ class Density(NamedTuple):
 
 class Plausibility:
     def __init__(self, scanner: Scanner, domain: Domain) -> None:
-        self.scanner, self._geometry, self.domain = scanner, scanner.geometry, domain
+        self.scanner, self.domain = scanner, domain
         self._bulk = float(domain.to_scale(domain.bulk[1]))
 
     @cached_property
     def _disc(self) -> np.ndarray:
-        axis = np.linspace(-1, 1, self._geometry.size)
+        axis = np.linspace(-1, 1, self.scanner.size)
         return project(self.scanner, self._bulk * (np.hypot(*np.meshgrid(axis, axis)) < 0.7))
 
     def scale(self, sinogram: np.ndarray) -> float:
         """Return how dense most of the object is, where 1 is what the domain expects."""
         # A disc is measured alike, since the FBP of a short arc is too dark, and a noisy one too bright.
-        disc = self._disc * (sinogram.any(1, keepdims=True) | (not self._geometry.has_rays))
+        disc = self._disc * (sinogram.any(1, keepdims=True) | (not self.scanner.geometry))
         noise = noise_like(sinogram)[0] * np.linalg.norm(disc) / np.linalg.norm(sinogram.astype(np.float64))
         values = self._smoothed_fbp(sinogram) / _level(self._smoothed_fbp(disc + noise))
         low, high = self.domain.typical_density
@@ -55,7 +55,7 @@ class Plausibility:
 
     def density(self, sinogram: np.ndarray) -> Density:
         scale, (low, high) = self.scale(sinogram), self.domain.typical_density
-        short = self._geometry.has_rays and self._geometry.arc_degrees < _HALF_TURN_DEGREES
+        short = self.scanner.geometry and self.scanner.geometry.arc_degrees < _HALF_TURN_DEGREES
         slack = _SHORT_ARC_SLACK if short else 1
         return Density(scale, low <= scale <= high, low / slack <= scale <= high * slack)
 
@@ -65,7 +65,7 @@ class Plausibility:
             return f"check {names}, or for another kind of object than the study's use --method fbp"
         low, high = (f"{end:g} {self.domain.unit}" for end in (self.domain.low, self.domain.high))
         scale = f"the [0, 1] scale, where 0 is {low} and 1 is {high}"
-        if not self._geometry.has_rays:
+        if not self.scanner.geometry:
             return f"the study expects images on {scale}"
         return (
             f"the study expects sums along rays of {scale}, with lengths in pixels, "
@@ -76,13 +76,13 @@ class Plausibility:
     def wrong_scale(self, scale: float, cure: str) -> str:
         return (
             f"wrong scale: the object comes out {scale:.3g} times as dense as {self.domain.bulk[0]}, and a "
-            f"{self.domain.vocabulary.prose('body')} is near 1; {cure}"
+            f"{self.domain.body} is near 1; {cure}"
         )
 
     def _smoothed_fbp(self, sinogram: np.ndarray) -> np.ndarray:
         """Return its values in rising order, with none below 0."""
         fbp = with_fbp(self.scanner, sinogram, sinogram)["fbp"]
-        smooth = ndimage.gaussian_filter(fbp.astype(np.float64), self._geometry.size / _SIDES_PER_SIGMA)
+        smooth = ndimage.gaussian_filter(fbp.astype(np.float64), self.scanner.size / _SIDES_PER_SIGMA)
         return np.sort(smooth.clip(0), axis=None)
 
 

@@ -13,8 +13,8 @@ import scipy  # loads scipy.optimize only once it is used
 from scipy import ndimage
 
 from ctuq.data.sinograms.checks.misfit import Misfit, noise_like
-from ctuq.physics.beam import Beam
 from ctuq.physics.centre import Mismatch, measured, mirror_mismatch, noise_of, shows_object
+from ctuq.physics.geometry import Geometry
 
 # A slip explains a misfit above the first share if it cuts it by the factor. The second needs no explanation.
 _POOR, _GROSS, _BETTER = 0.015, 0.25, 3
@@ -26,11 +26,11 @@ _NEAREST_SOURCE = 0.8
 _ASYMMETRY, _NOISES = 0.08, 1.25
 
 # Says why a sinogram does not fit its rays, if it does not.
-Check = Callable[[np.ndarray, Beam], str | None]
+Check = Callable[[np.ndarray, Geometry], str | None]
 
 
-def geometry_fault(sinogram: np.ndarray, beam: Beam) -> str | None:
-    """Why line integrals (views, bins), of any scale, do not fit `beam`, with the cure. None if they may."""
+def geometry_fault(sinogram: np.ndarray, geometry: Geometry) -> str | None:
+    """Why line integrals (views, bins), of any scale, do not fit `geometry`, with the cure. None if they may."""
     whole = np.asarray(sinogram, np.float64)
     if not shows_object(sinogram := whole[measured(whole)]):
         return None
@@ -39,24 +39,26 @@ def geometry_fault(sinogram: np.ndarray, beam: Beam) -> str | None:
             "wrong geometry: its columns have equal sums and its rows do not, so it looks transposed, "
             "(bins, views) as from scikit-image's radon; swap its axes, and give one angle for each view"
         )
-    return _not_line_integrals(sinogram) or rays_fault(whole, beam)
+    return _not_line_integrals(sinogram) or rays_fault(whole, geometry)
 
 
-def shared_fault(sinograms: Sequence[np.ndarray], beam: Beam, check: Check = geometry_fault) -> str | None:
-    """Return the fault of the fullest of the `sinograms` that has one, unless another bears `beam` out."""
+def shared_fault(
+    sinograms: Sequence[np.ndarray], geometry: Geometry, check: Check = geometry_fault
+) -> str | None:
+    """Return the fault of the fullest of the `sinograms` that has one, unless another bears `geometry` out."""
     shared = None
     for sinogram in sorted(filter(has_object, sinograms), key=lambda one: -np.abs(one).sum(dtype=float)):
-        if not (fault := check(sinogram, beam)) and not leans_off_centre(sinogram, beam):
+        if not (fault := check(sinogram, geometry)) and not leans_off_centre(sinogram, geometry):
             return None
         shared = shared or fault
     return shared
 
 
-def leans_off_centre(sinogram: np.ndarray, beam: Beam) -> bool:
+def leans_off_centre(sinogram: np.ndarray, geometry: Geometry) -> bool:
     """Return whether opposite views agree best about another centre, even if too weakly for a fault."""
     kept = measured(sinogram)
-    mismatch = _mismatch(sinogram[kept].astype(np.float64), beam.with_views(np.flatnonzero(kept)))
-    return mismatch is not None and _far_from(mismatch.centres[mismatch.values.argmin()], beam)
+    mismatch = _mismatch(sinogram[kept].astype(np.float64), geometry.with_views(np.flatnonzero(kept)))
+    return mismatch is not None and _far_from(mismatch.centres[mismatch.values.argmin()], geometry)
 
 
 def has_object(sinogram: np.ndarray) -> bool:
@@ -78,24 +80,24 @@ def mirror_fault(sinogram: np.ndarray) -> str | None:
     return f"wrong geometry: views half a turn apart differ by {share:.0%}, and should be mirror images"
 
 
-def rays_fault(sinogram: np.ndarray, beam: Beam) -> str | None:
+def rays_fault(sinogram: np.ndarray, geometry: Geometry) -> str | None:
     """Check the angles, the centre and the fan as `geometry_fault` does, whatever the values stand for."""
     if not has_object(sinogram):
         return None
     sinogram = sinogram[kept := measured(sinogram)].astype(np.float64)
-    beam = beam.with_views(np.flatnonzero(kept))
+    geometry = geometry.with_views(np.flatnonzero(kept))
     air = _air(sinogram)
     misfit = Misfit(sinogram - (air or 0), truncated=air is None)
-    if (stated := misfit(beam)) > _POOR:
-        if _shuffled(sinogram, beam):
+    if (stated := misfit(geometry)) > _POOR:
+        if _shuffled(sinogram, geometry):
             return (
                 "wrong geometry: views at neighbouring angles are no more alike than any two, so they look "
                 "shuffled; give angles_degrees in the order in which the views are stored"
             )
-        least, cause = _best_slip(misfit, beam, sinogram)
+        least, cause = _best_slip(misfit, geometry, sinogram)
         if least < stated / _BETTER:
             return f"wrong geometry: {cause}"
-    if slip := _fine_slip(sinogram, beam):
+    if slip := _fine_slip(sinogram, geometry):
         return f"wrong geometry: {slip}"
     if stated > _GROSS and air is not None:
         return (
@@ -151,13 +153,13 @@ def _not_line_integrals(sinogram: np.ndarray) -> str | None:
     return None
 
 
-def _shuffled(sinogram: np.ndarray, beam: Beam) -> bool:
-    angles = np.array(beam.angles_degrees) % 360
+def _shuffled(sinogram: np.ndarray, geometry: Geometry) -> bool:
+    angles = np.array(geometry.angles_degrees) % 360
     order = np.argsort(angles, kind="stable")
     # Views that are farther apart may well differ as much as any two.
     if np.count_nonzero(close := np.diff(angles[order]) <= 12) < 12:
         return False
-    smooth = ndimage.gaussian_filter1d(sinogram[order], beam.bins / 24)
+    smooth = ndimage.gaussian_filter1d(sinogram[order], geometry.bins / 24)
     smooth -= smooth.mean(axis=1, keepdims=True)
     any_two = 2 * smooth.var(axis=0).mean()
     # Those of a round, centred object differ only by noise.
@@ -165,109 +167,111 @@ def _shuffled(sinogram: np.ndarray, beam: Beam) -> bool:
     return bool(differ and np.mean(np.diff(smooth, axis=0)[close] ** 2) > 0.6 * any_two)
 
 
-def _best_slip(misfit: Misfit, beam: Beam, sinogram: np.ndarray) -> tuple[float, str]:
+def _best_slip(misfit: Misfit, geometry: Geometry, sinogram: np.ndarray) -> tuple[float, str]:
     """The least misfit that undoing one slip leaves, and that slip."""
-    slips = [(misfit(other), cause) for other, cause in _other_angles(beam)]
-    if (centre := _mirror_centre(sinogram, beam)) is None and beam.arc_degrees >= 90:
+    slips = [(misfit(other), cause) for other, cause in _other_angles(geometry)]
+    if (centre := _mirror_centre(sinogram, geometry)) is None and geometry.arc_degrees >= 90:
         centre = scipy.optimize.minimize_scalar(
-            lambda centre: misfit(replace(beam, centre_bin=centre)),
-            bounds=(0.25 * beam.bins, 0.75 * beam.bins),
+            lambda centre: misfit(replace(geometry, centre_bin=centre)),
+            bounds=(0.25 * geometry.bins, 0.75 * geometry.bins),
             options={"xatol": 0.1},
         ).x
-    if centre is not None and _far_from(centre, beam):
-        slips.append((misfit(replace(beam, centre_bin=centre)), _wrong_centre(centre, beam)))
-    if beam.arc_degrees >= 170:
+    if centre is not None and _far_from(centre, geometry):
+        slips.append((misfit(replace(geometry, centre_bin=centre)), _wrong_centre(centre, geometry)))
+    if geometry.arc_degrees >= 170:
         limit = 1 / _NEAREST_SOURCE
         fan = scipy.optimize.minimize_scalar(
-            lambda width: misfit(_with_fan(beam, width)), bounds=(-limit, limit), options={"xatol": 0.01}
+            lambda width: misfit(_with_fan(geometry, width)), bounds=(-limit, limit), options={"xatol": 0.01}
         )
-        slips.append((fan.fun, _wrong_fan(fan.x, beam)))
+        slips.append((fan.fun, _wrong_fan(fan.x, geometry)))
     return min(slips, default=(np.inf, ""))
 
 
-def _other_angles(beam: Beam) -> Iterator[tuple[Beam, str]]:
-    angles = np.array(beam.angles_degrees)
+def _other_angles(geometry: Geometry) -> Iterator[tuple[Geometry, str]]:
+    angles = np.array(geometry.angles_degrees)
     span = np.ptp(angles)
     for arc in (180, 360) if span else ():
-        for reached in (arc * (1 - 1 / beam.views), arc):
+        for reached in (arc * (1 - 1 / geometry.views), arc):
             yield (
-                replace(beam, angles_degrees=tuple(angles * reached / span)),
+                replace(geometry, angles_degrees=tuple(angles * reached / span)),
                 f"the first and the last view seem to be {reached:.4g}° apart, in a scan of {arc}°, and the "
                 f"angles say {span:.4g}°; correct angles_degrees",
             )
-    if beam.source_pixels is not None:
-        yield _with_fan(beam, -_fan_width(beam)), _wrong_fan(-_fan_width(beam), beam)
+    if geometry.source_mm is not None:
+        yield _with_fan(geometry, -_fan_width(geometry)), _wrong_fan(-_fan_width(geometry), geometry)
 
 
-def _fine_slip(sinogram: np.ndarray, beam: Beam) -> str | None:
+def _fine_slip(sinogram: np.ndarray, geometry: Geometry) -> str | None:
     """Opposite rays show slips that are too small to change a blurred sinogram."""
-    if (stated := _mismatch(sinogram, beam)) is None:
+    if (stated := _mismatch(sinogram, geometry)) is None:
         return None
     # Mismatches are squares.
-    enough = stated.at(beam.centre_bin) / _BETTER**2
+    enough = stated.at(geometry.centre_bin) / _BETTER**2
     centre = stated.best()
-    if centre is not None and _far_from(centre, beam) and stated.at(centre) < enough:
-        return _wrong_centre(centre, beam)
-    if beam.arc_degrees < 359 or not enough > (_POOR / _BETTER) ** 2:
+    if centre is not None and _far_from(centre, geometry) and stated.at(centre) < enough:
+        return _wrong_centre(centre, geometry)
+    if geometry.arc_degrees < 359 or not enough > (_POOR / _BETTER) ** 2:
         return None
 
     def with_fan(width: float) -> float:
-        mismatch = _mismatch(sinogram, _with_fan(beam, width))
-        return mismatch.at(beam.centre_bin) if mismatch else np.inf
+        mismatch = _mismatch(sinogram, _with_fan(geometry, width))
+        return mismatch.at(geometry.centre_bin) if mismatch else np.inf
 
     limit = 1 / _NEAREST_SOURCE
     fan = scipy.optimize.minimize_scalar(with_fan, bounds=(-limit, limit), options={"xatol": 0.005})
-    return _wrong_fan(fan.x, beam) if fan.fun < enough else None
+    return _wrong_fan(fan.x, geometry) if fan.fun < enough else None
 
 
-def _mismatch(sinogram: np.ndarray, beam: Beam) -> Mismatch | None:
+def _mismatch(sinogram: np.ndarray, geometry: Geometry) -> Mismatch | None:
     """A fan's rays are first sorted into parallel views, by moving each bin along the angles."""
-    angles = np.array(beam.angles_degrees)
-    if beam.source_pixels is None:
+    angles = np.array(geometry.angles_degrees)
+    if geometry.source_mm is None:
         return mirror_mismatch(sinogram, angles)
-    if beam.arc_degrees < 359:
+    if geometry.arc_degrees < 359:
         return None
-    offsets = (np.arange(beam.bins) - beam.centre_bin) * beam.axis_bin_pixels
-    tilts = np.degrees(np.arctan(offsets / beam.source_pixels))
+    offsets = (np.arange(geometry.bins) - geometry.centre_bin) * geometry.axis_bin_mm
+    tilts = np.degrees(np.arctan(offsets / geometry.source_mm))
     columns = zip(tilts, sinogram.T, strict=True)
     parallel = [np.interp(angles, angles - tilt, column, period=360) for tilt, column in columns]
     return mirror_mismatch(np.stack(parallel, axis=1), angles)
 
 
-def _mirror_centre(sinogram: np.ndarray, beam: Beam) -> float | None:
-    return mismatch.best() if (mismatch := _mismatch(sinogram, beam)) else None
+def _mirror_centre(sinogram: np.ndarray, geometry: Geometry) -> float | None:
+    return mismatch.best() if (mismatch := _mismatch(sinogram, geometry)) else None
 
 
-def _far_from(centre: float, beam: Beam) -> bool:
-    return abs(centre - beam.centre_bin) > max(_CENTRE_BINS, _CENTRE_SHARE * beam.bins)
+def _far_from(centre: float, geometry: Geometry) -> bool:
+    return abs(centre - geometry.centre_bin) > max(_CENTRE_BINS, _CENTRE_SHARE * geometry.bins)
 
 
-def _wrong_centre(centre: float, beam: Beam) -> str:
+def _wrong_centre(centre: float, geometry: Geometry) -> str:
     cure = "give that with --centre, or as centre_bin"
-    if not _far_from(beam.bins - 1 - centre, beam):
+    if not _far_from(geometry.bins - 1 - centre, geometry):
         cure = f"the bins may be in reverse order, so flip them, or else {cure}"
-    return f"the centre of rotation seems to be at bin {centre:.1f}, not {beam.centre_bin:g}; {cure}"
+    return f"the centre of rotation seems to be at bin {centre:.1f}, not {geometry.centre_bin:g}; {cure}"
 
 
-def _fan_width(beam: Beam) -> float:
+def _fan_width(geometry: Geometry) -> float:
     """The detector's width at the axis over the source's distance. 0 for parallel rays."""
-    return beam.bins * beam.axis_bin_pixels / (beam.source_pixels or np.inf)
+    return geometry.bins * geometry.axis_bin_mm / (geometry.source_mm or np.inf)
 
 
-def _with_fan(beam: Beam, width: float) -> Beam:
+def _with_fan(geometry: Geometry, width: float) -> Geometry:
     """The same detector with a fan of that `_fan_width`. A negative one turns the other way."""
     return replace(
-        beam,
+        geometry,
         size=1,
-        angles_degrees=tuple(np.copysign(1, width) * np.array(beam.angles_degrees)),
-        bin_pixels=1.0,
-        source_pixels=beam.bins / max(abs(width), 1e-6),
-        detector_pixels=0.0,
+        pixel_mm=1.0,
+        offset_mm=(0, 0),
+        angles_degrees=tuple(np.copysign(1, width) * np.array(geometry.angles_degrees)),
+        bin_mm=1.0,
+        source_mm=geometry.bins / max(abs(width), 1e-6),
+        detector_mm=0.0,
     )
 
 
-def _wrong_fan(width: float, beam: Beam) -> str:
-    stated = _fan_width(beam)
+def _wrong_fan(width: float, geometry: Geometry) -> str:
+    stated = _fan_width(geometry)
     seen, said = (f"{2 * np.degrees(np.arctan(abs(one) / 2)):.0f}°" for one in (width, stated))
     if not stated:
         return f"the rays seem to be a fan about {seen} wide, not parallel; give source_mm and detector_mm"

@@ -8,7 +8,7 @@ same mass in each view, a centre of mass on a sinusoid, the higher moments, and 
 import numpy as np
 from scipy import linalg, ndimage
 
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry
 
 _BLURS_A_DETECTOR, _MOST_VIEWS = 24, 60
 # In widths of the blur: the spacing of samples and of points, and what is dropped at a truncated edge.
@@ -52,9 +52,9 @@ class Misfit:
         columns = rays, *noise_like(rays, NOISE_DRAWS)
         self._readings = np.column_stack([(one @ blur).ravel() for one in columns])
 
-    def __call__(self, beam: Beam) -> float:
+    def __call__(self, geometry: Geometry) -> float:
         """Return the least residual beyond noise that an object leaves, as a share of the readings."""
-        design = self._design(beam)
+        design = self._design(geometry)
         normal = design.T @ design
         normal[np.diag_indices_from(normal)] += 1e-6 * normal.diagonal().mean() + 1e-12
         masses = linalg.cho_solve(linalg.cho_factor(normal), design.T @ self._readings)
@@ -64,15 +64,15 @@ class Misfit:
     def _bell(self, bins: np.ndarray) -> np.ndarray:
         return np.exp(-0.5 * np.minimum((bins / self._blur) ** 2, 60))
 
-    def _design(self, beam: Beam) -> np.ndarray:
+    def _design(self, geometry: Geometry) -> np.ndarray:
         """(samples, points): what each point adds to each sample. Lengths are in bins at the axis."""
-        source = (beam.source_pixels or np.inf) / beam.axis_bin_pixels
-        half = max(beam.centre_bin, beam.bins - 1 - beam.centre_bin)
+        source = (geometry.source_mm or np.inf) / geometry.axis_bin_mm
+        half = max(geometry.centre_bin, geometry.bins - 1 - geometry.centre_bin)
         radius = min(self._reach * half / np.hypot(1, half / source), 0.8 * source)
         axis = np.linspace(-radius, radius, int(2 * radius / (_STEP * self._blur)) + 2)
         x, y = np.stack(np.meshgrid(axis, axis))[:, np.hypot(axis, axis[:, None]) <= radius]
-        angles = np.radians(beam.angles_degrees)[self._views, None, None]
+        angles = np.radians(geometry.angles_degrees)[self._views, None, None]
         zoom = 1 / (1 + (y * np.cos(angles) - x * np.sin(angles)) / source)
         places = zoom * (x * np.cos(angles) + y * np.sin(angles))
-        shadows = self._bell(places + beam.centre_bin - self._samples[:, None])
+        shadows = self._bell(places + geometry.centre_bin - self._samples[:, None])
         return (shadows * (zoom * np.hypot(1, places / source))).reshape(-1, len(x))

@@ -20,7 +20,7 @@ from ctuq.data.sinograms.checks.geometry import (
 from ctuq.data.sinograms.checks.truth_fit import FAR_BETTER, WORST_MISFIT
 from ctuq.data.sinograms.formats.stated import Projections
 from ctuq.io.unusable import Unusable
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry
 
 _SAMPLE = 9
 # A slice is at an end of its object if it has less than this share of the width of the widest.
@@ -33,13 +33,15 @@ _FROM_THE_REST = 1.7
 _LIKE_THE_REST = 1.5
 
 
-def stored_faults(found: Projections, beam: Beam | None, check: Check = geometry_fault) -> dict[int, str]:
-    """Check each slice as the file holds it, against its rays `beam` if it has any. Raises Unusable."""
+def stored_faults(
+    found: Projections, geometry: Geometry | None, check: Check = geometry_fault
+) -> dict[int, str]:
+    """Check each slice as the file holds it, against its rays `geometry` if it has any. Raises Unusable."""
     # The search for a cause is slow, so a long file that is wrong throughout is refused on a sample.
     if (
-        beam
+        geometry
         and found.sinograms.count > _SAMPLE
-        and (fault := shared_fault(found.sample(_SAMPLE), beam, check))
+        and (fault := shared_fault(found.sample(_SAMPLE), geometry, check))
     ):
         raise Unusable(fault)
     faults, misplaced, passed = {}, {}, set()
@@ -48,15 +50,15 @@ def stored_faults(found: Projections, beam: Beam | None, check: Check = geometry
             faults[frame] = "not a sinogram: it holds NaN or infinity"
         elif not stored.any():
             faults[frame] = "blank: every value is 0"
-        elif beam and has_object(stored):
-            if fault := check(stored, beam):
+        elif geometry and has_object(stored):
+            if fault := check(stored, geometry):
                 misplaced[frame] = fault
             else:
                 passed.add(frame)
-    if beam and misplaced:
+    if geometry and misplaced:
         # A slice that shows too little for a fault of its own may still side with those that have one.
         rest = (stored for frame, stored in enumerate(found.sinograms.entries()) if frame in passed)
-        if sum(not leans_off_centre(stored, beam) for stored in rest) < len(misplaced):
+        if sum(not leans_off_centre(stored, geometry) for stored in rest) < len(misplaced):
             raise Unusable(misplaced[median_low(misplaced)])
     if len(faults := faults | misplaced) == found.sinograms.count:
         raise Unusable(faults[0])

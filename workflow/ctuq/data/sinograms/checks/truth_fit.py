@@ -134,9 +134,7 @@ class TruthFit:
 
     def _smoothed(self, rays: np.ndarray) -> np.ndarray:
         """Take out most of the noise, and the detail in which two projectors differ."""
-        return ndimage.gaussian_filter1d(
-            rays.astype(np.float64), self._scanner.geometry.size / _SIDES_PER_SIGMA
-        )
+        return ndimage.gaussian_filter1d(rays.astype(np.float64), self._scanner.size / _SIDES_PER_SIGMA)
 
 
 def _through(smoothed: np.ndarray) -> np.ndarray:

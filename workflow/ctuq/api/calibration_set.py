@@ -1,9 +1,8 @@
-"""Which of a site's patients may calibrate a study."""
+"""Which of a user's slices calibrate a study."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,8 +10,8 @@ import pandas as pd
 from ctuq.data.inputs import Inputs, nothing_usable
 from ctuq.data.patients.of_scans import describe_patients
 from ctuq.data.patients.of_sinograms import describe_sinogram_patients
+from ctuq.data.target import Target
 from ctuq.errors import InputError
-from ctuq.uq.bounds import check_level
 from ctuq.uq.needs import unmet_need
 
 _NO_REFERENCE = (
@@ -21,12 +20,12 @@ _NO_REFERENCE = (
 )
 
 
-def scans_or_pairs(data: Path, given: Inputs) -> tuple[Inputs, pd.DataFrame]:
-    """Either the scans of `given` or its sinograms that have a truth, and an index of their slices."""
+def scans_or_pairs(given: Inputs) -> tuple[Inputs, pd.DataFrame]:
+    """Return either the scans of `given` or its sinograms that have a truth, and an index of their slices."""
     pairs = {file: one for file, one in given.sinograms.items() if one.truth}
     if len(given.scans) and (stated := [file for file, one in pairs.items() if one.scan]):
         raise InputError(
-            f"{data} holds both scans, whose measurement would be simulated, and measured sinograms such as "
+            f"{given.name} holds both scans, whose measurement would be simulated, and measured sinograms such as "
             f"{stated[0]}. One calibration is for one of these. Put each kind in a folder of its own."
         )
     if len(given.scans):
@@ -37,6 +36,8 @@ def scans_or_pairs(data: Path, given: Inputs) -> tuple[Inputs, pd.DataFrame]:
         return replace(given, sinograms={}, skipped=given.skipped + skipped), given.scans
     skipped = [(file, 0, _NO_REFERENCE) for file in given.sinograms if file not in pairs]
     found = replace(given, sinograms=pairs, skipped=given.skipped + skipped)
+    if not pairs and given.in_memory:
+        raise InputError("Sinograms calibrate only beside their true images. Give those as truth.")
     if not pairs:
         raise nothing_usable(found)
     rows = [
@@ -54,26 +55,25 @@ def scans_or_pairs(data: Path, given: Inputs) -> tuple[Inputs, pd.DataFrame]:
     return found, pd.DataFrame(rows, columns=["patient", "known_by", "series", "file", "frame", "digest"])
 
 
-def only(found: Inputs, chosen: pd.DataFrame) -> Inputs:
-    """With just the `chosen` of the rows that `scans_or_pairs` gave."""
+def only(found: Inputs, chosen: pd.DataFrame, target: Target) -> Inputs:
+    """Keep the `chosen` of the rows that `scans_or_pairs` gave, for a method's own `target`."""
     if not found.sinograms:
-        return replace(found, scans=chosen)
+        return replace(found, target=target, scans=chosen)
     frames = chosen.groupby("file")["frame"].agg(set)
-    return replace(
-        found, sinograms={str(file): found.sinograms[str(file)].only(own) for file, own in frames.items()}
-    )
+    sinograms = {str(file): found.sinograms[str(file)].only(own, target) for file, own in frames.items()}
+    return replace(found, target=target, sinograms=sinograms)
 
 
 def describe_units(rows: pd.DataFrame) -> list[str]:
-    """How the patients of the rows of `scans_or_pairs` were told apart."""
+    """Say how the patients of the rows of `scans_or_pairs` were told apart."""
     return describe_sinogram_patients(rows) if "known_by" in rows else describe_patients(rows)
 
 
-def check_enough(data: Path, scans: pd.DataFrame, left_out: int, rcps: Mapping[str, Any]) -> None:
+def check_enough(given: Inputs, scans: pd.DataFrame, left_out: int, rcps: Mapping[str, Any]) -> None:
     """Refuse before any sampling if the patients of `scans` are too few for any λ."""
-    check_level("epsilon", rcps["epsilon"])
-    check_level("delta", rcps["delta"])
-    if need := unmet_need(patients := scans["patient"].nunique(), rcps, "--"):
+    if need := unmet_need(patients := scans["patient"].nunique(), rcps, "" if given.in_memory else "--"):
         others = f", besides {left_out} that the networks have seen or that are copies" if left_out else ""
-        cause = f"Too few patients: {data} holds {patients}{others}, and {need} More slices do not help."
+        cause = (
+            f"Too few patients: {given.name} holds {patients}{others}, and {need} More slices do not help."
+        )
         raise InputError(" ".join([cause, *describe_units(scans)]))

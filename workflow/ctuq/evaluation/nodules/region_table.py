@@ -1,22 +1,21 @@
-"""regions.csv: what is measured in a mask's regions, with intervals and what those promise."""
+"""regions.csv: what is measured in a mask's regions, with intervals and what those guarantee."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ctuq.api.loaded_method import Method
 from ctuq.data.masks.regions import Part
 from ctuq.domains.domain import Domain
-from ctuq.evaluation.coverage.shifts import smoothed_spread
-from ctuq.io.records import Record
-from ctuq.models.calibration.guarantee import under_bound
+from ctuq.io.text import as_text
+from ctuq.models.calibrated import CalibratedModel, Result
 from ctuq.models.calibration.procedures import lesion_zone
-from ctuq.models.calibration.quantities import QUANTITIES, interval, lambda_of
-from ctuq.models.prediction import uncertainties_of
+from ctuq.models.calibration.quantities import QuantityFit, interval
 from ctuq.models.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, labels_in
+from ctuq.models.review import smoothed_std
 
 _COLUMNS = ["region", "quantity", "estimate", "lower", "upper", "truth", "slices", "patient", "series"]
 _COLUMNS += ["guaranteed", "promise"]
@@ -30,14 +29,14 @@ _SIZE_FACTOR = 1.5
 class _Section(NamedTuple):
     """A region in one slice.
 
-    `void` is why no guarantee holds for that slice, or "". `flagged` is of the region's own place. The
+    `no_guarantee` is why no guarantee holds for that slice, or "". `flagged` is of the region's own place. The
     contrasts are those in the mean and in the truth, where NaN stands for no truth.
     """
 
     pixels: int
     pixel_mm: float | None
     measures: Mapping[str, np.ndarray]
-    void: str
+    no_guarantee: str
     flagged: bool
     contrast: float = 0.0
     true_contrast: float = np.nan
@@ -50,7 +49,7 @@ class _Section(NamedTuple):
         return abs(self.contrast) >= _LEAST_CONTRAST and not inverted and self.measures[DIAMETER][0] > 0
 
 
-class _Promise(NamedTuple):
+class _Statement(NamedTuple):
     guaranteed: bool
     text: str
 
@@ -61,7 +60,14 @@ class _Quantity(NamedTuple):
     name: str
     values: np.ndarray
     slices: int
-    promise: _Promise
+    statement: _Statement
+
+
+class Inserted(NamedTuple):
+    """The sizes of the nodules that a study inserts, and the pixel size of a slice that states none."""
+
+    diameters_mm: Sequence[float]
+    nominal_pixel_mm: float
 
 
 class RegionTable:
@@ -70,37 +76,43 @@ class RegionTable:
     The regions that are `too_small` for the grid get rows without values, in the one series that there is.
     """
 
-    def __init__(self, method: Method, domain: Domain, too_small: Sequence[Part] = ()) -> None:
-        self._method, self._domain, self._too_small = method, domain, too_small
+    def __init__(
+        self, model: CalibratedModel, domain: Domain, inserted: Inserted, too_small: Sequence[Part] = ()
+    ) -> None:
+        self._model, self._domain, self._inserted, self._too_small = model, domain, inserted, too_small
         self._regions: dict[tuple[str, str, Part], list[_Section]] = defaultdict(list)
         self._organs: dict[tuple[str, str], list[_Section]] = defaultdict(list)
 
-    def add(
-        self, record: Record, row: Mapping[str, Any], pixel_mm: float | None, parts: Mapping[int, Part]
-    ) -> None:
-        """`record` was predicted with `labels`, which stand for `parts`. `row` is its row in the summary."""
-        series, void, mean = (row["patient"], row["series"]), self._void(row), record["mean"]
+    def add(self, result: Result, pixel_mm: float | None, parts: Mapping[int, Part]) -> None:
+        """Take the result of a slice whose `labels` stand for `parts`."""
+        record, place, threshold = result.prediction, result.slice.place, self._model.threshold
+        series, mean = (as_text(place.patient), as_text(place.series)), record.mean
+        no_guarantee = result.no_guarantee.detail if result.no_guarantee else ""
+        if record.kind != "samples":
+            no_guarantee = f"{self._model.name} gives no samples, and so no interval for a region"
         self._regions |= {(*series, part): [] for part in self._too_small}
-        spread = smoothed_spread(record, uncertainties_of(record)[0]) if row["flagged"] else None
+        spread = None if threshold is None else smoothed_std(record)
 
         def flagged(region: Region) -> bool:
-            return spread is not None and bool(region.peak(spread[None])[0] > row["threshold"])
+            if spread is None or threshold is None or not result.peak or result.peak.score <= threshold:
+                return False
+            return bool(region.peak(spread[None])[0] > threshold)
 
-        if (pixels := int(record["organ_pixels"])) and (lesions := self._domain.lesions):
-            measures = {DARK_SHARE: record[f"measured_{DARK_SHARE}"][0]}
-            at_organ = spread is not None and flagged(Region(lesions.organ(mean)))
-            self._organs[series].append(_Section(pixels, pixel_mm, measures, void, at_organ))
+        if (pixels := int(record.extras["organ_pixels"])) and (lesions := self._domain.lesions):
+            measures = {DARK_SHARE: record.extras[f"measured_{DARK_SHARE}"][0]}
+            at_organ = flagged(Region(lesions.organ(mean)))
+            self._organs[series].append(_Section(pixels, pixel_mm, measures, no_guarantee, at_organ))
         if not (labels := labels_in(record)):
             return
         zone = lesion_zone(mean, self._domain)
-        images = np.stack([mean, record.get("truth", np.full_like(mean, np.nan))])
+        images = np.stack([mean, record.extras.get("truth", np.full_like(mean, np.nan))])
         for index, label in enumerate(labels):
-            region = Region(mask := record["labels"] == label)
-            measures = {name: record[f"measured_{name}"][index] for name in (MEAN, DIAMETER)}
+            region = Region(mask := record.extras["labels"] == label)
+            measures = {name: record.extras[f"measured_{name}"][index] for name in (MEAN, DIAMETER)}
             contrast, true_contrast = region.contrast(images)
             facts = flagged(region), contrast, true_contrast, bool(zone[mask].mean() > 0.5)
             self._regions[*series, parts[label]].append(
-                _Section(int(mask.sum()), pixel_mm, measures, void, *facts)
+                _Section(int(mask.sum()), pixel_mm, measures, no_guarantee, *facts)
             )
 
     def table(self) -> pd.DataFrame:
@@ -111,13 +123,13 @@ class RegionTable:
         ]
         if lesions := self._domain.lesions:
             for owner, sections in self._organs.items():
-                promise = self._promise(DARK_SHARE, sections, f"a {self._domain.subject}'s slices")
+                statement = self._statement(DARK_SHARE, sections, f"a {self._domain.subject}'s slices")
                 dark = _Quantity(
-                    lesions.dark_name, self._averaged(DARK_SHARE, sections), len(sections), promise
+                    lesions.dark_name, self._averaged(DARK_SHARE, sections), len(sections), statement
                 )
                 quantities.append((lesions.organ_name, dark, owner))
         rows = [
-            (region, one.name, *one.values, one.slices, *owner, *one.promise)
+            (region, one.name, *one.values, one.slices, *owner, *one.statement)
             for region, one, owner in quantities
         ]
         return pd.DataFrame(rows, columns=_COLUMNS)
@@ -125,17 +137,17 @@ class RegionTable:
     def _quantities(self, sections: Sequence[_Section]) -> list[_Quantity]:
         name = self._domain.vocabulary.column("mean_hu")
         if not sections:
-            promise = self._withheld("the region is too small for the grid, and gets no pixel of it")
-            return [_Quantity(one, np.full(4, np.nan), 0, promise) for one in (name, _AREA, _DIAMETER)]
+            statement = self._withheld("the region is too small for the grid, and gets no pixel of it")
+            return [_Quantity(one, np.full(4, np.nan), 0, statement) for one in (name, _AREA, _DIAMETER)]
         means = self._domain.to_unit(self._averaged(MEAN, sections))
-        diameters_mm, promise = self._diameters_mm(sections)
+        diameters_mm, statement = self._diameters_mm(sections)
         return [
-            _Quantity(name, means, len(sections), self._lesion_promise(MEAN, sections)),
-            _Quantity(_AREA, np.pi / 4 * diameters_mm**2, 1, promise),
-            _Quantity(_DIAMETER, diameters_mm, 1, promise),
+            _Quantity(name, means, len(sections), self._lesion_statement(MEAN, sections)),
+            _Quantity(_AREA, np.pi / 4 * diameters_mm**2, 1, statement),
+            _Quantity(_DIAMETER, diameters_mm, 1, statement),
         ]
 
-    def _diameters_mm(self, sections: Sequence[_Section]) -> tuple[np.ndarray, _Promise]:
+    def _diameters_mm(self, sections: Sequence[_Section]) -> tuple[np.ndarray, _Statement]:
         """Measure in the slice where the mask is largest, as a reader does."""
         largest = max(sections, key=lambda one: one.pixels)
         diameters_mm = self._averaged(DIAMETER, [largest]) * (largest.pixel_mm or np.nan)
@@ -148,61 +160,57 @@ class RegionTable:
             )
         if largest.pixel_mm is None:
             return diameters_mm, self._withheld("the sinograms state no pixel_mm, so there is no size in mm")
-        return diameters_mm, self._lesion_promise(DIAMETER, sections)
+        return diameters_mm, self._lesion_statement(DIAMETER, sections)
 
     def _averaged(self, name: str, sections: Sequence[_Section]) -> np.ndarray:
-        """The estimate, the ends and the truth, each averaged over the pixels of all slices.
+        """Average the estimate, the ends and the truth over the pixels of all slices.
 
         Slices are sampled apart although their errors go together, so pooling their draws would be too sure.
         """
-        measures = np.stack([one.measures[name] for one in sections])
+        measures, fit = np.stack([one.measures[name] for one in sections]), self._quantity_fit(name)
         values = [
             measures[:, 0],
-            *interval(name, measures, lambda_of(self._method.fitted, name)),
+            *interval(name, measures, fit and fit.lam),
             measures[:, -1],
         ]
         return np.average(values, axis=1, weights=[one.pixels for one in sections])
 
-    def _lesion_promise(self, name: str, sections: Sequence[_Section]) -> _Promise:
-        settings, one = self._method.study.settings, sections[0]
-        least, most = min(settings.nodules.diameters_mm), max(settings.nodules.diameters_mm)
+    def _lesion_statement(self, name: str, sections: Sequence[_Section]) -> _Statement:
+        one, least, most = sections[0], min(self._inserted.diameters_mm), max(self._inserted.diameters_mm)
         like = f"lung nodules like the inserted ones, of {least:g} to {most:g} mm"
-        diameter_mm = _diameter(one.pixels) * (one.pixel_mm or settings.nominal_pixel_mm)
+        diameter_mm = _diameter(one.pixels) * (one.pixel_mm or self._inserted.nominal_pixel_mm)
         sized = least / _SIZE_FACTOR <= diameter_mm <= most * _SIZE_FACTOR
         alike = sized and one.where_lesions_grow and one.contrast > -_LEAST_CONTRAST
         unlike = "" if alike else f"the interval was calibrated on {like}, and this region is none"
-        return self._promise(name, sections, like, unlike)
+        return self._statement(name, sections, like, unlike)
 
-    def _promise(self, name: str, sections: Sequence[_Section], among: str, unlike: str = "") -> _Promise:
-        if reason := next(self._objections(name, sections), unlike):
+    def _statement(self, name: str, sections: Sequence[_Section], among: str, unlike: str = "") -> _Statement:
+        reason, calibration = next(self._objections(name, sections), unlike), self._model.calibration
+        if reason or not calibration:
             return self._withheld(reason)
-        fitted = self._method.fitted
-        whose = "generated phantoms" if self._method.study.calibrated_on_phantoms else "patients"
-        limit = f"the interval misses the truth in at most {100 * fitted['epsilon']:g}% of {among}"
+        whose = "generated phantoms" if calibration.scope and calibration.scope.generated else "patients"
+        limit = f"the interval misses the truth in at most {100 * calibration.epsilon:g}% of {among}"
         limit += f", on average over {whose} like the calibration set's."
-        return _Promise(True, under_bound(fitted | fitted[QUANTITIES][name], limit))
+        guarantee = replace(calibration.guarantee, bound=calibration.quantities[name].bound)
+        return _Statement(True, guarantee.qualify(limit))
 
     def _objections(self, name: str, sections: Sequence[_Section]) -> Iterator[str]:
         """Yield what stands against a guarantee for the quantity `name`, the gravest first."""
-        yield from (one.void for one in sections if one.void)
+        yield from (one.no_guarantee for one in sections if one.no_guarantee)
         if any(one.flagged for one in sections):
             yield "a slice is flagged for review at this region"
-        status = self._method.fitted.get(QUANTITIES, {}).get(name, {}).get("status")
-        if status is None:
+        if not (fit := self._quantity_fit(name)):
             yield "the interval is the samples' own, since the study inserted no nodules to calibrate it on"
-        elif status != "ok":
-            yield f"the interval is the samples' own, since its calibration is {status}"
+        elif fit.status != "ok":
+            yield f"the interval is the samples' own, since its calibration is {fit.status}"
         if len(sections) > 1:
             yield "the region spans several slices, and the interval was calibrated on single ones"
 
-    def _withheld(self, reason: str) -> _Promise:
-        return _Promise(False, self._domain.vocabulary.prose(f"No promise: {reason}."))
+    def _quantity_fit(self, name: str) -> QuantityFit | None:
+        return self._model.calibration and self._model.calibration.quantities.get(name)
 
-    def _void(self, row: Mapping[str, Any]) -> str:
-        """Return why no region of this slice has a guarantee, or ""."""
-        if not self._method.spec.samples:
-            return f"{self._method.name} gives no samples, and so no interval for a region"
-        return row["no_guarantee_reason"].partition(": ")[2]
+    def _withheld(self, reason: str) -> _Statement:
+        return _Statement(False, f"No promise: {reason}.")
 
 
 def _diameter(pixels: int) -> float:

@@ -1,0 +1,265 @@
+"""A method with its calibration: the one way from measured slices to intervals and their guarantee."""
+
+import hashlib
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ctuq.data.conditions import Conditions
+from ctuq.data.inputs import MeasuredSlice
+from ctuq.domains.domain import Domain
+from ctuq.errors import InputError
+from ctuq.io.records import Record, record_writer
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.fitting import RiskControl
+from ctuq.models.calibration.procedures import IntervalFit
+from ctuq.models.calibration.scope import Reason, Scope
+from ctuq.models.prediction import LazyPredictions, Prediction, Predictions, read_predictions
+from ctuq.models.region_measures import labels_in, measure_organ, measure_regions
+from ctuq.models.review import Peak, ReviewFlag, shift_peak
+from ctuq.models.workers import map_in_order
+from ctuq.physics.geometry import Geometry, to_stored
+from ctuq.physics.scanner import Scanner
+
+
+class Predicts(Protocol):
+    """A study's `Predictor`, or a user's own function."""
+
+    @property
+    def alpha(self) -> float:
+        """The raw intervals are the draws' central 1 − alpha."""
+
+    @property
+    def workers(self) -> int:
+        """How many threads may predict at once. With 0, only the caller's."""
+
+    def batch_size(self, size: int, keep_samples: bool) -> int:
+        """Return how many slices of `size` pixels a side it should be given at once."""
+
+    def predict_batch(
+        self, scanner: Scanner, slices: Sequence[Record], keep_samples: bool
+    ) -> list[Prediction]:
+        """Return a prediction for each slice, with all but its measurement as the `extras`."""
+
+
+class Result(NamedTuple):
+    """One slice's prediction, on the [0, 1] scale.
+
+    Attributes:
+        interval: The calibrated ends, if there is a calibration.
+        no_guarantee: Why the guarantee does not apply to them. None if it does.
+        peak: Its out-of-distribution score, if the method has an uncertainty.
+        resumed: Whether an interrupted run had made the prediction already.
+    """
+
+    slice: MeasuredSlice
+    prediction: Prediction
+    interval: tuple[np.ndarray, np.ndarray] | None
+    no_guarantee: Reason | None
+    peak: Peak | None
+    resumed: bool
+
+
+class CalibrationSet(NamedTuple):
+    """Predictions of slices with a truth, of the same `with_nodules`, and what they have in common."""
+
+    predictions: Predictions
+    with_nodules: Predictions | None
+    patients: list[str]
+    scope: Scope
+
+
+class _Predicted(NamedTuple):
+    slice: MeasuredSlice
+    prediction: Prediction
+    file: Path | None
+    resumed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedModel:
+    """The method `name`. Without a `calibration` it gives no intervals, and without `review` no flag.
+
+    Attributes:
+        changed: Why it is no longer the method that was calibrated, if it is not.
+        fingerprint: Stands for all that a prediction depends on besides its slice.
+    """
+
+    name: str
+    predictor: Predicts
+    domain: Domain
+    calibration: Calibration | None = None
+    review: ReviewFlag | None = None
+    changed: str | None = None
+    fingerprint: bytes = b""
+
+    @property
+    def fit(self) -> IntervalFit | None:
+        """The λ of the intervals that it gives."""
+        return self.calibration and self.calibration.usable_fit
+
+    @property
+    def threshold(self) -> float | None:
+        return self.review and self.review.threshold
+
+    @property
+    def n_units(self) -> int:
+        """The number of calibration patients."""
+        if self.review or not self.calibration:
+            return self.review.n_units if self.review else 0
+        return max(fit.n_units for fit in self.calibration.fits)
+
+    def predict(
+        self,
+        slices: Iterable[MeasuredSlice],
+        total: int,
+        keep_samples: bool = False,
+        cache: Path | None = None,
+    ) -> Generator[Result, None, None]:
+        """Yield the results of about `total` slices in order. A later call finds predictions in `cache`.
+
+        Where a slice has `labels`, its prediction has the measures of those regions and of the organ.
+        """
+        for one, prediction, _, resumed in self._predict(slices, total, keep_samples, cache):
+            interval = self.fit and self.fit.interval(prediction, self.domain)
+            peak = self.review and self.review.peak(prediction, self.domain)
+            yield Result(one, prediction, interval, self.why_no_guarantee(one), peak, resumed)
+
+    def why_no_guarantee(self, one: MeasuredSlice) -> Reason | None:
+        """Decide for one slice. Every output takes its answer from here."""
+        if self.calibration is None:
+            return Reason(
+                "no intervals", f"{self.name} gives one image, and has no calibration for this input"
+            )
+        if self.changed and self.fit:
+            return Reason(
+                "changed", f"{self.name} is not the method that was calibrated, since {self.changed}"
+            )
+        return self.calibration.why_not_covered(one.conditions(), self.domain)
+
+    def calibration_set(
+        self,
+        slices: Iterable[MeasuredSlice],
+        total: int,
+        insert_nodules: Callable[[MeasuredSlice], Record] | None = None,
+        cache: Path | None = None,
+        progress: Callable[[], None] = lambda: None,
+    ) -> CalibrationSet:
+        """Predict `slices`, which have a truth, and with `insert_nodules` each of them a second time.
+
+        With a `cache` the predictions stay on disk. `progress` is called after each slice.
+        """
+        copies = 2 if insert_nodules else 1
+        versions = (version for one in slices for version in self._versions(one, insert_nodules))
+        kept: list[Prediction | Path] = []
+        patients: list[str] = []
+        conditions: list[Conditions] = []
+        arcs: list[Geometry] = []
+        for one, prediction, file, _ in self._predict(versions, total * copies, False, cache):
+            kept.append(file or prediction)
+            if len(kept) % copies == 0:
+                patients.append(one.place.patient)
+                conditions.append(one.conditions())
+                arcs = [] if conditions[-1].measured else one.scanner.simulated_geometries
+                progress()
+        clean, *inserted = (LazyPredictions(kept[first::copies], _loaded) for first in range(copies))
+        scope = Scope.of(conditions, patients, self.domain, arcs)
+        return CalibrationSet(clean, inserted[0] if inserted else None, patients, scope)
+
+    def calibrate(
+        self, data: CalibrationSet, risk: RiskControl, false_alarm: float | None = None, seed: int = 0
+    ) -> "CalibratedModel":
+        """Return the model with a new λ and, given a `false_alarm` rate, a new review threshold."""
+        calibration = Calibration.fit(
+            data.predictions,
+            data.patients,
+            risk,
+            self.domain,
+            seed=seed,
+            limits=self.domain.limits,
+            with_nodules=data.with_nodules,
+            scope=data.scope,
+        )
+        if not calibration.chosen.feasible:
+            raise InputError(
+                f"The calibration of {self.name} is {calibration.chosen.status}. "
+                f"Add {self.domain.subject}s, or raise epsilon."
+            )
+        review = None
+        if false_alarm and data.predictions[0].uncertainties:
+            scores = [shift_peak(prediction, self.domain).score for prediction in data.predictions]
+            review = ReviewFlag.fit(scores, data.patients, false_alarm)
+        return replace(self, calibration=calibration, review=review, changed=None)
+
+    def _versions(
+        self, one: MeasuredSlice, insert_nodules: Callable[[MeasuredSlice], Record] | None
+    ) -> list[MeasuredSlice]:
+        if limits := self.domain.limits:  # which the truth of an FBP may pass
+            one = one._replace(measured={**one.measured, "truth": one.measured["truth"].clip(*limits)})
+        if not insert_nodules:
+            return [one]
+        changed = insert_nodules(one)
+        # Labels without a region still have the organ measured.
+        clean = {**one.measured, "labels": np.zeros_like(changed["labels"])}
+        return [one._replace(measured=clean), one._replace(measured=changed)]
+
+    def _predict(
+        self, slices: Iterable[MeasuredSlice], total: int, keep_samples: bool, cache: Path | None
+    ) -> Iterator[_Predicted]:
+        resuming = bool(cache and any(cache.iterdir()))
+
+        def work(batch: list[MeasuredSlice]) -> list[_Predicted]:
+            files = [cache and cache / self._file_name(one, keep_samples) for one in batch]
+            found = [bool(resuming and file and file.exists()) for file in files]
+            missing = [one.measured for one, done in zip(batch, found, strict=True) if not done]
+            new = iter(self._measured(batch[0].scanner, missing, keep_samples) if missing else ())
+            return [
+                _Predicted(one, _loaded(file) if done and file else next(new), file, done)
+                for one, file, done in zip(batch, files, found, strict=True)
+            ]
+
+        for done in map_in_order(work, self._batches(slices, total, keep_samples), self.predictor.workers):
+            for one in done:
+                if one.file and not one.resumed:
+                    with record_writer(one.file, 1) as append:
+                        append(one.prediction.to_record())
+                yield one
+
+    def _batches(
+        self, slices: Iterable[MeasuredSlice], total: int, keep_samples: bool
+    ) -> Iterator[list[MeasuredSlice]]:
+        """Make them of equal size, and equally many for each worker, so that all finish together."""
+        share = max(total, 1) / max(self.predictor.workers, 1)
+        for scanner, own in groupby(slices, key=lambda one: one.scanner):
+            rounds = math.ceil(share / self.predictor.batch_size(scanner.size, keep_samples))
+            while batch := list(islice(own, math.ceil(share / rounds))):
+                yield batch
+
+    def _measured(self, scanner: Scanner, slices: Sequence[Record], keep_samples: bool) -> list[Prediction]:
+        """Predict a batch, and measure its regions while the draws are still there."""
+        has_labels, alpha = "labels" in slices[0], self.predictor.alpha
+        predictions = []
+        for one in self.predictor.predict_batch(scanner, slices, keep_samples or has_labels):
+            if has_labels:
+                one = one.with_extras(
+                    measure_regions(one, labels_in(one), alpha) | measure_organ(one, self.domain, alpha)
+                )
+            predictions.append(one if keep_samples else one.without_samples())
+        return predictions
+
+    def _file_name(self, one: MeasuredSlice, keep_samples: bool) -> str:
+        """Digest all that the slice's prediction depends on, so that a stale file is never found."""
+        geometry = one.scanner.geometry and to_stored(one.scanner.geometry)
+        digest = hashlib.sha256(self.fingerprint + repr((geometry, keep_samples)).encode())
+        for name in sorted(one.measured):
+            digest.update(np.ascontiguousarray(one.measured[name]).tobytes())
+        return f"{digest.hexdigest()[:32]}.npy"
+
+
+def _loaded(kept: Prediction | Path) -> Prediction:
+    return read_predictions([kept])[0] if isinstance(kept, Path) else kept

@@ -1,0 +1,221 @@
+"""Linear forward operators: the CT projector, and the identity of a study that denoises images."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ctuq.errors import InputError
+from ctuq.physics.fbp import filtered_backprojection, ram_lak_filter, whitening_filter
+from ctuq.physics.geometry import Geometry, even_angles
+from ctuq.physics.joseph import joseph_matrix
+from ctuq.physics.noise import measured_views
+from ctuq.physics.precision import at_least_float32
+from ctuq.physics.sparse import Product, Rows, SparseMatrix
+
+Array = TypeVar("Array", np.ndarray, Tensor)
+# Beyond this size² × views, an FBP builds no matrix.
+_MOST_FOR_FBP = 2**25
+
+
+class Operator(nn.Module, ABC):
+    """A linear map A from (size, size) images to measurements of `shape`, held as a sparse matrix.
+
+    Its solvers work on *distinct* rays: where opposite views measure the same lines, each line counts once.
+    """
+
+    geometry: Geometry | None = None
+    _place: Tensor
+
+    def __init__(
+        self, size: int, shape: tuple[int, int], build: Callable[[], Rows], repeats: int = 1
+    ) -> None:
+        super().__init__()
+        self.size, self.shape, self.repeats = size, shape, repeats
+        self.matrix, self._unit, self._pads_lone_slice = SparseMatrix(build, size**2), 1.0, False
+        self.register_buffer("_place", torch.empty(0, device="cpu"), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        """Where numpy arrays are computed. A tensor is computed on its own device."""
+        return self._place.device
+
+    def forward(self, x: Array) -> Array:
+        """Project images `x` (..., size, size) of attenuation per mm to line integrals (..., views, bins)."""
+        return self._batched(self._project, x, (self.size, self.size), "images", self._unit)
+
+    def adjoint(self, y: Array) -> Array:
+        """Backproject sinograms `y` (..., views, bins) with the exact adjoint, to (..., size, size)."""
+        return self._batched(self._backproject, y, self.shape, "sinograms", self._unit)
+
+    def fbp(self, y: Array) -> Array:
+        """Reconstruct attenuation per mm (..., size, size) from `y` by filtered backprojection.
+
+        The filter is Ram-Lak. Uneven angles, short scans and an offset detector are weighted so that each
+        line counts once, and a view of zeros counts as not measured.
+        """
+        return self._batched(self._fbp, y, self.shape, "sinograms", 1 / self._unit)
+
+    def batch_invariant(self) -> Self:
+        """Return an operator that rounds a lone slice as it does one of a batch, and is a little slower."""
+        twin = copy.copy(self)
+        twin._pads_lone_slice = True
+        return twin
+
+    def project_distinct(self, images: Tensor) -> Tensor:
+        """Return Ax for (n, size, size) `images`, with each distinct ray once and lengths in pixels."""
+        return self._product(images, adjoint=False).unflatten(1, (-1, self.shape[1]))
+
+    def backproject_distinct(self, rays: Tensor) -> Tensor:
+        """Apply the adjoint of `project_distinct`."""
+        return self._product(rays, adjoint=True).unflatten(1, (self.size, self.size))
+
+    def distinct(self, sinograms: Tensor) -> Tensor:
+        """Average the repeated measurements of each distinct ray."""
+        if self.repeats == 1:
+            return sinograms
+        near, far = at_least_float32(sinograms).chunk(2, dim=1)
+        return (near + far.flip(-1)) / 2
+
+    @abstractmethod
+    def measured_views(self, sinograms: Tensor) -> Tensor:
+        """Return the (n, views) mask of the views that were measured."""
+
+    @abstractmethod
+    def precondition(self, rays: Tensor) -> Tensor:
+        """Apply roughly (AAᵀ)⁻¹ to distinct rays, by one symmetric filter. It only speeds up solvers."""
+
+    @abstractmethod
+    def _fbp(self, sinograms: Tensor) -> Tensor: ...
+
+    def _project(self, images: Tensor) -> Tensor:
+        rays = self.project_distinct(images)
+        return rays.contiguous() if self.repeats == 1 else torch.cat([rays, rays.flip(-1)], dim=1)
+
+    def _backproject(self, sinograms: Tensor) -> Tensor:
+        return self.backproject_distinct(self.repeats * self.distinct(sinograms)).contiguous()
+
+    def _product(self, batch: Tensor, adjoint: bool) -> Tensor:
+        matrices = self.matrix.tensors(batch.device, torch.promote_types(batch.dtype, torch.float32))
+        rows, matrices = batch.flatten(1), matrices[::-1] if adjoint else matrices
+        if self._pads_lone_slice and len(rows) == 1:
+            return Product.apply(rows.expand(2, -1), *matrices)[:1]
+        return Product.apply(rows, *matrices)
+
+    def _batched(
+        self, apply: Callable[[Tensor], Tensor], values: Any, shape: tuple[int, int], name: str, factor: float
+    ) -> Any:
+        """Apply a function of one batch to an array or tensor with any leading axes, in float32 or float64."""
+        tensor = values if isinstance(values, Tensor) else _as_tensor(values, name).to(self.device)
+        if tensor.is_complex():
+            raise InputError(f"The {name} must hold real numbers, but their type is {tensor.dtype}.")
+        if tensor.shape[-2:] != shape or not tensor.numel():
+            hint = " Swap their last two axes." if tensor.shape[-2:] == shape[::-1] != shape else ""
+            raise InputError(
+                f"The {name} must have the shape (..., {shape[0]}, {shape[1]}), not {tuple(tensor.shape)}.{hint}"
+            )
+        result = apply(at_least_float32(tensor).reshape(-1, *shape))
+        result = result.reshape(*tensor.shape[:-2], *result.shape[1:])
+        result = result if factor == 1 else result * factor
+        return result if isinstance(values, Tensor) else result.cpu().numpy()
+
+
+class Projector(Operator):
+    """The X-ray transform of a geometry, with its exact adjoint and filtered backprojection.
+
+    It takes numpy arrays or torch tensors with any leading axes, and returns the same kind. Tensors keep
+    their device and their gradients. float64 stays float64, and all else is computed in float32.
+
+    Args:
+        geometry: The rays and the image's grid.
+
+    >>> A = Projector(Geometry(size=32, pixel_mm=0.5, angles_degrees=range(0, 180, 3)))
+    >>> y = A(np.full((32, 32), 0.02))  # a square of 16 mm
+    >>> print(y.shape, f"{y[0].max():.2f}", f"{A.fbp(y)[8:24, 8:24].mean():.3f}")
+    (60, 47) 0.32 0.020
+    """
+
+    geometry: Geometry
+
+    def __init__(self, geometry: Geometry) -> None:
+        if not isinstance(geometry, Geometry):
+            raise InputError(f"A Projector is made from a ctuq.Geometry, not a {type(geometry).__name__}.")
+        repeats = geometry.views // geometry.distinct_views
+        super().__init__(geometry.size, geometry.shape, partial(joseph_matrix, geometry), repeats)
+        self.geometry, self._unit = geometry, geometry.pixel_mm
+        # Where this is set, the FBP backprojects by the adjoint. It is then ASTRA's, as in the paper.
+        self.even_arc_degrees = _papers_arc(geometry)
+
+    def extra_repr(self) -> str:
+        return repr(self.geometry)
+
+    def measured_views(self, sinograms: Tensor) -> Tensor:
+        return measured_views(sinograms)
+
+    def precondition(self, rays: Tensor) -> Tensor:
+        geometry = self.geometry
+        arc_degrees = 180 if self.even_arc_degrees else min(geometry.arc_degrees, 180)
+        return whitening_filter(
+            rays, geometry.distinct_views, self.size / geometry.axis_bin_pixels, arc_degrees
+        )
+
+    def _fbp(self, sinograms: Tensor) -> Tensor:
+        if not self.even_arc_degrees:
+            return filtered_backprojection(self.geometry, sinograms)
+        weight = math.radians(min(self.even_arc_degrees, 180)) / self.geometry.views
+        images = self._backproject(ram_lak_filter(sinograms)) * weight
+        measured = measured_views(sinograms)
+        if (partial_scan := measured.any(1) & ~measured.all(1)).any():
+            images[partial_scan] = filtered_backprojection(self.geometry, sinograms[partial_scan])
+        return images
+
+
+class Identity(Operator):
+    """The image itself is measured, so its FBP is the noisy image."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, (size, size), partial(_identity_matrix, size**2))
+
+    def measured_views(self, sinograms: Tensor) -> Tensor:
+        return sinograms.new_ones(sinograms.shape[:2], dtype=torch.bool)
+
+    def precondition(self, rays: Tensor) -> Tensor:
+        return rays
+
+    def _fbp(self, sinograms: Tensor) -> Tensor:
+        return sinograms
+
+
+def _papers_arc(geometry: Geometry) -> float | None:
+    """Return 180 or 360 if the views divide that arc evenly from 0, onto the default parallel detector."""
+    default = Geometry(geometry.size, geometry.pixel_mm, [0])
+    if (
+        (geometry.bins, geometry.centre_bin, geometry.source_mm) != (default.bins, default.centre_bin, None)
+        or not math.isclose(geometry.bin_mm, default.bin_mm, rel_tol=1e-6)
+        or geometry.size**2 * geometry.distinct_views > _MOST_FOR_FBP
+        or any(geometry.offset_mm)
+    ):
+        return None
+    for arc_degrees in (180, 360):
+        if np.allclose(geometry.angles_degrees, even_angles(geometry.views, arc_degrees), rtol=0, atol=1e-3):
+            return arc_degrees
+    return None
+
+
+def _identity_matrix(pixels: int) -> Rows:
+    return Rows.of(np.ones(pixels, int), np.arange(pixels, dtype=np.int32), np.ones(pixels, np.float32))
+
+
+def _as_tensor(values: Any, name: str) -> Tensor:
+    array = np.asarray(values)
+    if array.dtype.kind not in "buif":
+        raise InputError(f"The {name} must hold real numbers, but their type is {array.dtype}.")
+    double = array.dtype.kind == "f" and array.dtype.itemsize > 4
+    # A copy, since torch refuses read-only, flipped and byte-swapped arrays.
+    return torch.from_numpy(np.array(array, np.float64 if double else np.float32, order="C"))

@@ -1,0 +1,164 @@
+"""Load one of a stored study's methods as a `CalibratedModel`, and check that it is the one that set λ."""
+
+import hashlib
+import json
+import sys
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ctuq.data.target import Target
+from ctuq.domains.choice import domain_of
+from ctuq.io.storage import read_json
+from ctuq.layout import SCANNER, probe_file
+from ctuq.methods.building import load_models
+from ctuq.methods.devices import available_device
+from ctuq.methods.isolation import PrivateGenerator
+from ctuq.methods.registry import FIRST_ESTIMATE
+from ctuq.models.calibrated import CalibratedModel
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.prediction import Prediction
+from ctuq.models.predictor import Predictor
+from ctuq.models.probe import agrees, probe_maps
+from ctuq.models.review import ReviewFlag
+from ctuq.physics.scanner_file import load_scanner
+from ctuq.study.code import plugin_code, tracked_digest
+from ctuq.study.earlier_scope import migrate_review, migrate_rules
+from ctuq.study.integrity import verify
+from ctuq.study.receipts import differing
+from ctuq.study.stored import StoredStudy
+
+
+class Identity(NamedTuple):
+    """What tells one state of a method from another.
+
+    Attributes:
+        networks: The digests of its scanner and its weights.
+        tracked: The digest of a plug-in's tracked files.
+        code: The digests of a plug-in's own files. They count only where there are no `probe_maps`.
+    """
+
+    networks: dict[str, str]
+    tracked: str | None
+    code: dict[str, str]
+    probe_maps: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    """A study's `model`, with the `target` for its input.
+
+    Attributes:
+        files: The digest of each of the study's files that it uses.
+        probe: What it makes of the probe's image now.
+        calibrated_as: What it was when its λ was set.
+    """
+
+    study: StoredStudy
+    model: CalibratedModel
+    predictor: Predictor
+    target: Target
+    files: dict[str, str]
+    probe: Prediction
+    calibrated_as: Identity
+
+    def identity(self, model: CalibratedModel | None = None) -> Identity:
+        """Return what it is now, by default with its own λ, and else with that of `model`."""
+        name, options = self.model.name, self.study.settings.options(self.model.name)
+        networks = {path: self.files[path] for path in (SCANNER, *self.study.weights(name))}
+        maps = probe_maps(self.probe, (model or self.model).fit, self.model.domain)
+        return Identity(networks, tracked_digest(name, options), plugin_code(name, options), maps)
+
+    def checked(self) -> "StoredModel":
+        """Return it with the model's `changed` and `fingerprint` set from its present `identity`."""
+        now, name, settings = self.identity(), self.model.name, self.study.settings
+        drawing = settings.model_dump(mode="json", include={"seed", "ensemble", "compute"})
+        terms = json.dumps([name, settings.options(name), drawing, now.networks, now.tracked]).encode()
+        # The probe stands for the code.
+        fingerprint = hashlib.sha256(
+            terms + b"".join(one.tobytes() for one in self.probe.to_record().values())
+        )
+        changed = self.model.calibration and _difference(self.calibrated_as, now)
+        return replace(self, model=replace(self.model, changed=changed, fingerprint=fingerprint.digest()))
+
+    def probed_again(self) -> "StoredModel":
+        """Check it anew, as a plug-in needs, whose files can change while it is loaded."""
+        with self.predictor.isolated():
+            return replace(self, probe=self.predictor.probe(self.target.scanner, self.probe.truth)).checked()
+
+
+def load_model(study: StoredStudy, name: str) -> StoredModel:
+    """Raise an InputError if the study's files do not belong together."""
+    settings, verified = study.settings, verify(study, name)
+    plain, options = settings.model_dump(), settings.options(name)
+    stored_probe = {}
+    if probe_file(name) in verified.files:
+        with np.load(study.folder / probe_file(name)) as arrays:
+            stored_probe = dict(arrays)
+    predictor = replace(Predictor.of([], plain, name), memory_cure=_memory_cure(study))
+    with predictor.isolated():
+        # Building a network draws its first weights, which must not move a caller's random stream.
+        with PrivateGenerator(torch.initial_seed()):
+            # A GPU is never required here: a study from a cluster is also applied on laptops.
+            device = available_device(say=_say_once)
+            on_cpu, weights = device.type == "cpu", [study.folder / path for path in study.weights(name)]
+            # On a CPU, compiling would need a C++ compiler.
+            models = load_models(name, options, weights, device, settings.compute.compile and not on_cpu)
+        # A plug-in may not be safe in threads.
+        predictor = replace(predictor, models=models, threaded=on_cpu and not predictor.plugin)
+        scanner = load_scanner(study.folder / SCANNER, device)
+        probe = predictor.probe(scanner, stored_probe.get("probe_image"))
+    target = Target(scanner, domain_of(plain), settings.scan, settings.seed, fbp_only=name == FIRST_ESTIMATE)
+    calibration, review = _read_calibration(study, name)
+    model = CalibratedModel(
+        name, predictor, target.domain, calibration, usable_review(review, name, predictor)
+    )
+    networks = {path: verified.files[path] for path in (SCANNER, *study.weights(name))}
+    then = Identity(
+        networks, verified.sampling.content, verified.sampling.code, stored_probe.get("probe_maps")
+    )
+    return StoredModel(study, model, predictor, target, verified.files, probe, then).checked()
+
+
+def usable_review(review: ReviewFlag | None, name: str, predictor: Predictor) -> ReviewFlag | None:
+    """Withdraw the threshold of a sampler that has no epistemic spread."""
+    if review and predictor.samples and predictor.members == 1:
+        return replace(review, threshold=None, reason=f"needs members that can disagree, and {name} has one")
+    return review
+
+
+def _read_calibration(study: StoredStudy, name: str) -> tuple[Calibration | None, ReviewFlag | None]:
+    if not (files := [read_json(study.folder / path) for path in study.calibration_files(name)]):
+        return None, None
+    rules, *reviews = files
+    review = ReviewFlag(**migrate_review(reviews[0])) if reviews else None
+    return Calibration.from_json(migrate_rules(study, rules, review), study.settings.rcps.procedure), review
+
+
+def _difference(then: Identity, now: Identity) -> str | None:
+    if now.networks != then.networks:
+        return "its weights have changed"
+    if now.tracked != then.tracked:
+        return "its tracked files have changed"
+    if then.probe_maps is None or now.probe_maps is None:
+        edited = any(file in now.code for file in differing(now.code, then.code))
+        return "its code has changed" if edited else None
+    if not agrees(then.probe_maps, now.probe_maps):
+        return "its code, or a file that it reads, now gives other results on a stored test image"
+    return None
+
+
+def _memory_cure(study: StoredStudy) -> str:
+    on_cpu = "on the CPU with CUDA_VISIBLE_DEVICES set to nothing."
+    if study.pack:
+        return f"Run {on_cpu}"
+    draws = study.settings.compute.batch_draws
+    return f"Lower compute.batch_draws (now {draws}) in {study.folder / 'study.json'}, or run {on_cpu}"
+
+
+@cache
+def _say_once(notice: str) -> None:
+    print(notice, file=sys.stderr)
