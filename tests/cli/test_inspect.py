@@ -81,4 +81,4 @@ def test_a_terminal_shows_progress_apart_from_the_csv(folder, capsys, monkeypatc
     inspect([folder], as_csv=True)
     shown = capsys.readouterr()
     assert (piped.out, piped.err) == (shown.out, "")
-    assert "Reading file 5 of 5" in shown.err
+    assert "0/5" in shown.err

@@ -1,3 +1,4 @@
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,7 @@ import pytest
 import requests
 from filelock import FileLock
 
-from ctuq.data.download import cache as download_module
-from ctuq.data.download import luna16, transfer
+from ctuq.data.download import cache, luna16
 from ctuq.data.download.cache import download
 from ctuq.data.index.folders import list_files
 from ctuq.data.index.locate import index_paths
@@ -169,7 +169,7 @@ def test_a_run_killed_before_the_rename_needs_no_request(server, tmp_path):
 
 def test_a_second_study_waits_for_the_first_and_takes_its_file(server, tmp_path, monkeypatch):
     waiting = threading.Event()
-    monkeypatch.setattr(download_module, "say", lambda _, text: "waiting" in text and waiting.set())
+    monkeypatch.setattr(cache, "_say", lambda _, text: "waiting" in text and waiting.set())
     with ThreadPoolExecutor(1) as pool:
         with FileLock(tmp_path / f".{FIRST}.lock"):
             second = pool.submit(fetch, server, tmp_path)
@@ -186,10 +186,9 @@ def test_a_folder_that_cannot_be_made_names_the_setting(server, tmp_path):
 
 
 def test_progress_is_shown(server, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(transfer, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(cache, "PROGRESS_SECONDS", 0)
     fetch(server, tmp_path)
-    assert "(100%)" in (lines := capsys.readouterr().err.splitlines())[-2]
-    assert "MB/s" in lines[-2]
+    assert re.fullmatch(r"subset0\.zip: 100% .*B/s\]", capsys.readouterr().err.splitlines()[-2])
 
 
 def test_the_catalogue_is_the_published_one(test_data):

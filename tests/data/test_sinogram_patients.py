@@ -8,6 +8,11 @@ from ctuq.data.patients.of_sinograms import tell_patients
 
 CASES = {
     "files side by side": ("/data", {"a.npz": None, "b.npz": None}, ["a.npz", "b.npz"]),
+    "a file a visit": (
+        "/data",
+        dict.fromkeys(["x/a.npz", "x/a.h5", "smith/baseline.NPZ", "smith/followup.pt", "top.v2.npy"]),
+        ["x", "x", "smith", "smith", "top.v2.npy"],
+    ),
     "a name outweighs a folder": ("/data", {"x/a.npz": "P", "x/b.npz": "Q", "y/c.pt": "P"}, ["P", "Q", "P"]),
     "subjects": (
         "/data",

@@ -4,18 +4,22 @@ import bz2
 import gzip
 import itertools
 import tracemalloc
+import zlib
 
 import nibabel as nib
 import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from nibabel.openers import Opener
 
 from ctuq.cli.inspect import inspect
 from ctuq.data.index.folders import fingerprint, shard_files
-from ctuq.data.index.locate import index_paths
+from ctuq.data.index.indexing import index_files
+from ctuq.data.index.locate import find_files
 from ctuq.data.scans.reading import open_scan
+from ctuq.data.scans.slices import read_slices
+from ctuq.data.scans.volumes import reader
+from ctuq.data.scans.volumes.headers import read_header
 from ctuq.data.scans.writers import nifti_writer
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
@@ -60,8 +64,16 @@ def patch(path, **fields):
     return path
 
 
+def index_of(path):
+    """The root and the index. Patients are not settled, which would take most of these tests' time."""
+    root, files = find_files([path])
+    return root, index_files(root, files, CHEST)
+
+
 def assert_is_the_scan(path, affine=LPS, count=3):
-    slices = load(path)
+    root, index = index_of(path)
+    assert set(index["status"]) == {"ok"}
+    slices = list(read_slices(root, index, 32, CHEST))
     np.testing.assert_allclose([to_hu(piece.image) for piece in slices], HU[:count], atol=2e-3)
     for number, piece in enumerate(slices):
         np.testing.assert_allclose(piece.origin, (affine @ [0, 0, number, 1])[:3], atol=1e-3)
@@ -69,7 +81,7 @@ def assert_is_the_scan(path, affine=LPS, count=3):
 
 
 def reason(path):
-    (status,) = statuses(path).values()
+    (status,) = index_of(path)[1]["status"]
     return status.removeprefix("skipped: ")
 
 
@@ -86,7 +98,7 @@ def test_nifti_in_every_container_case_and_zip(tmp_path, kind, order, compressio
         for file in list(folder.iterdir()):
             file.rename(folder / case(file.name))
         assert_is_the_scan(pack(folder, tmp_path / "a.zip"))
-    assert set(index_paths([folder], CHEST)[1]["patient"]) == {"A.B"}
+    assert set(index_of(folder)[1]["patient"]) == {"A.B"}
 
 
 @pytest.mark.parametrize("dtype", ["u2", "i4", "u8", "f4", "f8"])
@@ -141,9 +153,7 @@ def test_axial_slices_are_found_on_any_axis(tmp_path, suffix, order, affine):
 @pytest.mark.parametrize(("spacing", "slices"), [((2, 2, 2), 3), ((2, 2, 2), 40), ((2, 2.2, 5), 3)])
 def test_cubic_voxels_and_oblong_pixels_are_axial_in_any_order(tmp_path, order, spacing, slices):
     voxels, affine = sitk.GetArrayFromImage(volume(slices=slices)).T, np.diag([*spacing, 1])
-    index = index_paths([write(tmp_path / "a.nii", voxels.transpose(order), affine[:, [*order, 3]])], CHEST)[
-        1
-    ]
+    _, index = index_of(write(tmp_path / "a.nii", voxels.transpose(order), affine[:, [*order, 3]]))
     assert list(index["z"]) == [spacing[2] * number for number in range(slices)]
 
 
@@ -244,6 +254,57 @@ def test_a_detached_nrrd_finds_its_pixels(tmp_path, fields, content):
     assert_is_the_scan(tmp_path)
 
 
+METAIMAGE = (
+    "ObjectType = Image\nNDims = 3\nDimSize = 32 32 3\nElementType = MET_SHORT\n{}ElementDataFile = {}\n"
+)
+SWAPPED = HU.astype(">i2").tobytes()
+METAIMAGE_FORMS = {
+    "no flags": ("", HU.tobytes()),
+    "big-endian": ("BinaryDataByteOrderMSB = True\n", SWAPPED),
+    "big-endian elements": ("ElementByteOrderMSB = true\n", SWAPPED),
+    "both orders": ("BinaryDataByteOrderMSB = False\nElementByteOrderMSB = True\n", HU.tobytes()),
+    "from the end": ("HeaderSize = -1\n", b"junk" + HU.tobytes()),
+    "text": ("BinaryData = False\n", " ".join(map(str, HU.ravel())).encode() + b"\n"),
+    **{
+        name: (
+            f"CompressedData = True\nCompressedDataSize = {len(packed)}\nElementByteOrderMSB = 1\n",
+            packed,
+        )
+        for name, packed in {"zlib": zlib.compress(SWAPPED), "gzip": gzip.compress(SWAPPED)}.items()
+    },
+}
+
+
+@pytest.mark.parametrize("form", METAIMAGE_FORMS)
+def test_metaimage_voxels_are_those_that_simpleitk_reads(tmp_path, form):
+    fields, content = METAIMAGE_FORMS[form]
+    (tmp_path / "a.mha").write_bytes(METAIMAGE.format(fields, "LOCAL").encode() + content)
+    (tmp_path / "b.mhd").write_text(METAIMAGE.format(fields, "b.bin"), newline="\r\n")
+    (tmp_path / "b.bin").write_bytes(content)
+    for name in ("a.mha", "b.mhd"):
+        np.testing.assert_array_equal(sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / name)), HU)
+        np.testing.assert_array_equal(read_header(tmp_path, name).voxels().T, HU)
+
+
+@pytest.mark.parametrize("kind", ["CHAR", "USHORT", "INT", "LONG", "ULONG", "LONG_LONG", "FLOAT", "DOUBLE"])
+def test_metaimage_types_and_a_skipped_header_are_as_in_simpleitk(tmp_path, kind):
+    (tmp_path / "a.mhd").write_text(METAIMAGE.format("HeaderSize = 5\n", "a.raw").replace("SHORT", kind))
+    (tmp_path / "a.raw").write_bytes(np.random.default_rng(0).bytes(5 + 8 * HU.size))
+    expected = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "a.mhd"))
+    np.testing.assert_array_equal(read_header(tmp_path, "a.mhd").voxels().T, expected, strict=True)
+
+
+@pytest.mark.parametrize("order", ORDERS, ids=str)
+def test_slices_are_the_same_when_they_are_gathered_in_several_blocks(tmp_path, monkeypatch, order):
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", HU[:2].nbytes)
+    assert_is_the_scan(write(tmp_path / "a.nii", HU.T.transpose(order), LPS[:, [*order, 3]]))
+
+
+def test_unpacking_stops_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("ctuq.data.scans.volumes.voxels._MAX_UNPACKED_BYTES", HU.nbytes // 2)
+    assert reason(write(tmp_path / "a.nii.gz")).startswith("too large")
+
+
 def test_a_volume_with_no_orientation_is_not_guessed(tmp_path):
     nrrd.write(str(tmp_path / "a.nrrd"), HU.T, {"spacings": [2, 2, 2.5]})
     nrrd.write(str(tmp_path / "b.nrrd"), HU.T, nrrd_header(space="3D-right-handed"))
@@ -293,7 +354,7 @@ def test_a_nrrd_whose_sizes_are_wrong_is_skipped(tmp_path, sizes, expected):
         ({"dim": [3, 4000, 4000, 4000, 1, 1, 1, 1]}, "too large"),
         ({"dim": [3, 4000, 4000, 60, 1, 1, 1, 1]}, "truncated or damaged"),
         ({"dim": [3, 32, 0, 3, 1, 1, 1, 1]}, "not an image"),
-        ({"vox_offset": 1e12}, "too large"),
+        ({"vox_offset": 1e12}, "truncated or damaged"),
         ({"datatype": 32}, "not a CT volume"),
         ({"datatype": 128}, "not a CT volume"),
         ({"srow_z": [0, 0, 0, 100]}, "invalid geometry"),
@@ -305,7 +366,7 @@ def test_an_impossible_nifti_header_is_named(tmp_path, fields, expected):
     assert reason(patch(write(tmp_path / "a.nii"), **fields)).startswith(expected)
 
 
-@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha"])
 def test_a_long_volume_is_not_held_in_memory(tmp_path, name):
     voxels = np.repeat(HU[:1], 10_000, axis=0)
     write(tmp_path / name, voxels.T)
@@ -319,15 +380,13 @@ def test_a_long_volume_is_not_held_in_memory(tmp_path, name):
     assert peak < voxels.nbytes / 3
 
 
-def test_a_map_of_the_first_release_is_known_also_in_another_format(tmp_path):
-    image = volume()
-    image.SetMetaData("ITK_FileNotes", "ctuq crps lower end of the interval, HU")
-    sitk.WriteImage(image, tmp_path / "a.nii.gz")
-    for name in ("b.nrrd", "c.mha"):
+def test_a_map_is_known_also_once_converted_to_another_format(tmp_path):
+    with nifti_writer(tmp_path / "a.nii.gz", "ctuq crps lower end of the interval, HU") as writer:
+        for piece in load(write(tmp_path / ".scan.nii")):
+            writer.add(piece, to_hu(piece.image))
+    for name in ("b.nrrd", "c.mha", "d.nii"):
         sitk.WriteImage(sitk.ReadImage(tmp_path / "a.nii.gz"), tmp_path / name)
-    with Opener(str(tmp_path / "a.nii.gz")) as packed:
-        (tmp_path / "d.nii").write_bytes(packed.read())
-    assert set(statuses(tmp_path).values()) == {"skipped: not a scan: a map that ctuq wrote"}
+    assert list(statuses(tmp_path).values()) == ["skipped: not a scan: a map that ctuq wrote"] * 4
     assert_is_the_scan(patch(tmp_path / "d.nii", descrip=b"ctuq input"))
 
 

@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from ctuq.api.map_files import SeriesFiles
 from ctuq.data.download import luna16
 from ctuq.data.index.locate import index_paths
+from ctuq.data.scans.volumes.voxels import VoxelData
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import POSES, load, pack, save_volume, statuses, volume
@@ -92,16 +93,21 @@ def test_a_nifti_with_nan_is_not_read_as_water(tmp_path):
 def test_an_absurd_header_is_refused_before_memory_is_taken(tmp_path, monkeypatch, size):
     header = save_volume(tmp_path, volume(), ".mhd")
     header.write_text(header.read_text().replace("32 32 3", size))
-    monkeypatch.setattr(sitk.ImageFileReader, "Execute", lambda _: pytest.fail("the pixels were read"))
+    monkeypatch.setattr(VoxelData, "read", lambda *_: pytest.fail("the pixels were read"))
     assert f"too large: the header claims {size.replace(' ', ' x ')}" in statuses(tmp_path)["scan.mhd"]
 
 
 def test_files_of_one_name_in_two_folders_are_two_patients_but_a_bids_subject_is_one(tmp_path):
-    for name in ("a/ct.nii", "b/ct.nii", "c/sub-01_ses-1_ct.nii", "c/sub-01_ses-2_ct.nii"):
+    for name in ("a/ct.nii", "b/ct.nii", "c/sub-01_ses-1_ct.nii", "c/sub-01_ses-2_ct.nii", "sub-total.nii"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         sitk.WriteImage(volume(), tmp_path / name)
     index = index_paths([tmp_path], CHEST)[1]
-    assert index.groupby("patient")["series"].nunique().to_dict() == {"a/ct": 1, "b/ct": 1, "sub-01": 2}
+    assert index.groupby(["patient", "patient_from"])["series"].nunique().to_dict() == {
+        ("a/ct", "file name"): 1,
+        ("b/ct", "file name"): 1,
+        ("sub-01", "subject in file name"): 2,
+        ("sub-total", "file name"): 1,
+    }
 
 
 def test_a_real_luna16_header_gives_its_patient_and_geometry(test_data, tmp_path):

@@ -69,7 +69,9 @@ def test_what_cannot_be_read_in_a_zip_is_listed_and_the_rest_is_used(tmp_path):
     content = save(tmp_path / "a", dataset(body())).read_bytes()
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("good", content)
-        archive.writestr("bzip2", content, zipfile.ZIP_BZIP2)
+        archive.writestr("bzip2", save(tmp_path / "b", dataset(body(), 1)).read_bytes(), zipfile.ZIP_BZIP2)
+        archive.writestr("deflate64", content)
+        archive.getinfo("deflate64").compress_type = 9
         archive.writestr("flipped", content[:-4] + b"mark")
         archive.writestr("inner.zip", b"PK")
         archive.writestr("__MACOSX/._good", b"")
@@ -79,7 +81,8 @@ def test_what_cannot_be_read_in_a_zip_is_listed_and_the_rest_is_used(tmp_path):
     found = statuses(tmp_path / "a.zip")
     words = {
         "good": "ok",
-        "bzip2": "Deflate",
+        "bzip2": "ok",
+        "deflate64": "Deflate",
         "flipped": "damaged",
         "inner.zip": "a zip",
         "locked": "password",

@@ -16,7 +16,7 @@ class Unusable(Exception):
 
 @contextmanager
 def attributed_to(patient: str, series: str) -> Iterator[None]:
-    """Name whose file it was in any Unusable that the block raises."""
+    """Attach this patient and series to any Unusable that the block raises."""
     try:
         yield
     except Unusable as reason:
@@ -26,7 +26,7 @@ def attributed_to(patient: str, series: str) -> Iterator[None]:
 
 @contextmanager
 def as_unusable() -> Iterator[None]:
-    """Decoders raise errors of every type on damaged files, and one bad file must not lose a run."""
+    """Turn the errors of every type that decoders raise into Unusable, so that one bad file ends no run."""
     try:
         yield
     except (Unusable, MemoryError, ImportError):
@@ -36,8 +36,6 @@ def as_unusable() -> Iterator[None]:
             raise
         if isinstance(error, OSError) and error.strerror:
             raise Unusable(f"cannot be read: {error.strerror}") from error
-        if "Failed to allocate memory" in str(error):  # SimpleITK's MemoryError
-            raise MemoryError(str(error)) from error
         raise Unusable(f"truncated or damaged: {_cause(error)}") from error
 
 

@@ -32,12 +32,12 @@ class Series(NamedTuple):
 
 
 def archives() -> list[Archive]:
-    """The ten zips of LUNA16."""
+    """Return the ten zips of LUNA16."""
     return read_catalogue(CATALOGUE / "archives.csv")
 
 
 def read_catalogue(path: Path) -> list[Archive]:
-    """The archives in a CSV file with the columns file, record, bytes, md5 and scans."""
+    """Read the archives from a CSV file with the columns file, record, bytes, md5 and scans."""
     found: dict[str, Archive] = {}
     for number, row in read_rows(path, "The catalogue", Archive._fields, {}):
         archive = _archive(row, f"{path}, row {number}")
@@ -63,13 +63,13 @@ def _archive(row: dict[str, str], place: str) -> Archive:
 
 
 def archive_url(base_url: str | None, archive: Archive) -> str:
-    """Where to fetch `archive`: on Zenodo if `base_url` is None, else on a mirror with the same paths."""
+    """Return the address of `archive` on Zenodo, or on the mirror `base_url`, which has the same paths."""
     return f"{(base_url or ZENODO).rstrip('/')}/records/{archive.record}/files/{archive.file}?download=1"
 
 
 @cache
 def series() -> dict[str, Series]:
-    """The 888 scans by series UID, which is also a scan's file name."""
+    """Return the 888 scans by series UID, which is also a scan's file name."""
     with (CATALOGUE / "series.csv").open(encoding="utf-8", newline="") as stream:
         _, *rows = csv.reader(stream)
     return {uid: Series(uid, patient, int(subset), int(slices)) for uid, patient, subset, slices in rows}

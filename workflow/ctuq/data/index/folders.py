@@ -1,4 +1,4 @@
-"""The files of a data folder: their list, their division among jobs and a digest of their content.
+"""List the files of a data folder, divide them among jobs, and hash their content.
 
 The Snakefile imports this module, so it uses the standard library only.
 """
@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ctuq.data.scans.volumes.data_files import HEADER_SUFFIX, data_file, exists
+from ctuq.data.scans.volumes.files import data_file
 from ctuq.errors import InputError
 from ctuq.io.storage import read_json, write_json
 
@@ -24,7 +24,7 @@ _LONG_READ_BYTES = 2e9
 
 
 def list_files(root: Path) -> list[str]:
-    """Sorted relative paths of the files under `root`, through links. Hidden names are left out."""
+    """Return the sorted relative paths of the files under `root`, following links, without hidden ones."""
     if not root.exists():
         raise InputError(f"The data folder {root} does not exist. Check the path.")
     if not root.is_dir():
@@ -53,7 +53,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def shard_files(files: Sequence[str], shard: int, shards: int) -> list[str]:
-    """The files of job `shard` out of `shards`. Adding a file never moves another to a different job."""
+    """Return the files of job `shard` out of `shards`. Adding a file never moves another to a new job."""
     return [file for file in files if _shard_key(file) % shards == shard]
 
 
@@ -65,7 +65,7 @@ def _shard_key(file: str) -> int:
 
 
 def fingerprint(root: Path, files: Sequence[str], cache: Path) -> str:
-    """One digest of the names and content of `files`, wherever `root` is and whenever they were written.
+    """Hash the names and content of `files`, regardless of where `root` is and when they were written.
 
     `cache` remembers each file's digest by its size, times and inode. Several calls may share one.
     """
@@ -86,16 +86,17 @@ def _announce_long_read(paths: Iterable[Path]) -> None:
     size = 0
     for path in paths:
         with suppress(OSError, ValueError):
-            size += path.stat().st_size * (path.suffix.lower() != ".zip")
+            if path.suffix.lower() != ".zip":
+                size += path.stat().st_size
     if size > _LONG_READ_BYTES:
         print(f"Reading {size / 1e9:.1f} GB of scans once, to notice later changes.", flush=True)
 
 
 def _data_files(root: Path, files: Sequence[str]) -> Iterator[str]:
-    """A header may name a data file that is not among `files`, and its pixels count all the same."""
+    """Yield the data files that headers name, which count even if they are not among `files`."""
     for file in files:
         with suppress(OSError):
-            if HEADER_SUFFIX.search(file) and exists(root, file) and (name := data_file(root, file)):
+            if name := data_file(root, file):
                 yield name
 
 

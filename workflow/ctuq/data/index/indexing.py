@@ -10,20 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.data.index.acquisitions import SAME_POSITION_MM, separate_acquisitions
-from ctuq.data.index.table import CLUES, NUMBERS, OK, PART_COLUMNS, TYPES
-from ctuq.data.patients.of_scans import (
-    FILE_NAME,
-    FOLDER,
-    PATIENT_ID,
-    SUBJECT,
-    UID,
-    infer_patients,
-    person_digest,
-)
+from ctuq.data.index.table import CLUES, NUMBERS, OK, PART_COLUMNS, SAME_POSITION_MM, TYPES
+from ctuq.data.patients import of_scans
 from ctuq.data.scans.frames import Frame, Scan
 from ctuq.data.scans.reading import open_scan, standard_frame
-from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX, pixel_file
+from ctuq.data.scans.volumes.files import VOLUME_SUFFIX, data_file
 from ctuq.data.scans.zips import list_members
 from ctuq.domains.domain import Domain
 from ctuq.io.unusable import Unusable, as_unusable
@@ -64,12 +55,14 @@ def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
 def _index_file(root: Path, file: str, domain: Domain) -> list[Row]:
     source = {"file": file}
     with suppress(Unusable), as_unusable():  # if this fails, so does open_scan, which gives the reason
-        source["data_file"] = pixel_file(root, file)
+        source["data_file"] = data_file(root, file)
+    if VOLUME_SUFFIX.search(file):  # these outweigh the empty ids of its header
+        source["patient"], source["series"], _ = of_scans.identify_volume(file)
     try:
         scan = open_scan(root, file, domain)
     except Unusable as reason:
-        return [source | {"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"}]
-    source |= {"patient": scan.patient, "series": scan.series, "notice": scan.notice}
+        return [{"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"} | source]
+    source = {"patient": scan.patient, "series": scan.series, "notice": scan.notice} | source
     rows = [source | _index_frame(file, scan, frame, domain) for frame in range(scan.frames)]
     if any(row["status"] == OK for row in rows):
         return rows
@@ -97,9 +90,9 @@ def _index_frame(file: str, scan: Scan, number: int, domain: Domain) -> Row:
 
 
 def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
+    """Return the columns from which `merge_indexes` infers a slice's patient and series."""
     if scan.clues is None:
-        by_name = scan.patient == VOLUME_SUFFIX.sub("", file)
-        return {"grid": grid, "patient_from": FILE_NAME if by_name else SUBJECT}
+        return {"grid": grid, "patient_from": of_scans.identify_volume(file)[2]}
     # With no id at all, a series is the files of one folder that have one grid.
     folder = posixpath.dirname(file) or "unnamed"
     header = scan.clues(number)
@@ -114,19 +107,19 @@ def _clues(file: str, scan: Scan, number: int, grid: str) -> Row:
         "grid": grid,
         "patient": scan.patient or folder,
         "series": series,
-        "patient_from": PATIENT_ID if named else UID if scan.series else FOLDER,
+        "patient_from": of_scans.PATIENT_ID if named else of_scans.UID if scan.series else of_scans.FOLDER,
         "study_uid": scan.study_uid,
         "reference_uid": scan.frame_of_reference_uid,
-        "person": "" if named else person_digest(header["PatientName"], header["PatientBirthDate"]),
+        "person": "" if named else of_scans.person_digest(header["PatientName"], header["PatientBirthDate"]),
         "acquisition": acquisition,
         "moment": header["moment"],
     }
 
 
 def _grid(frame: Frame) -> str:
-    """Equal for the slices of one volume: a digest of their shape, spacing, orientation and x and y."""
+    """Hash the shape, spacing, orientation and x and y of a slice, which those of one volume share."""
     # From one tilted slice to the next, x and y move in some scanners and not in others.
-    corner_mm = frame.origin[:2] * (frame.normal[2] > 0.9999)
+    corner_mm = frame.origin[:2] if frame.normal[2] > 0.9999 else np.zeros(2)
     numbers = np.r_[frame.values.shape, frame.col_step.round(3), frame.row_step.round(3), corner_mm.round()]
     return _digest((numbers + 0.0).tolist())
 
@@ -142,18 +135,18 @@ def _in_order(index: pd.DataFrame) -> pd.DataFrame:
 
 
 def merge_indexes(frames: Iterable[pd.DataFrame], domain: Domain) -> pd.DataFrame:
-    """One index in order of patient, series and position. Of slices at one position, the first is kept.
+    """Join indexes in order of patient, series and position. Of slices at one position, keep the first.
 
     Patients and series are settled here, where all files are known. `patient_from` says from what.
     """
     index = _in_order(pd.concat(list(frames), ignore_index=True))
     if (ok := index["status"] == OK).any():
-        scans = infer_patients(index[ok], domain.alike_within)
+        scans = of_scans.infer_patients(index[ok], domain.alike_within)
         # Where ids were joined, skipped files get the new id too.
         names = dict(zip(index.loc[ok, "patient"], scans["patient"], strict=True))
         index["patient"] = index["patient"].map(names).fillna(index["patient"])
         index.loc[ok, "patient_from"] = scans["patient_from"]
-        index.loc[ok, "series"] = separate_acquisitions(scans.sort_values(_ORDER))
+        index.loc[ok, "series"] = _separate_acquisitions(scans.sort_values(_ORDER))
     index = _in_order(index.drop(columns=CLUES))
     usable = index[index["status"] == OK]
     repeated = usable.groupby(["patient", "series"])["z"].diff() < SAME_POSITION_MM
@@ -162,8 +155,49 @@ def merge_indexes(frames: Iterable[pd.DataFrame], domain: Domain) -> pd.DataFram
     return index
 
 
+def _separate_acquisitions(scans: pd.DataFrame) -> pd.Series:
+    """Return the series of each row of `scans`, which are in order of position.
+
+    A series with several passes over the same anatomy, such as contrast phases, becomes SERIES#1, SERIES#2.
+    """
+    series = scans["series"].copy()
+    grouped = scans.groupby(["patient", "series"])
+    mixed = grouped["acquisition"].transform("nunique") > 1
+    mixed |= (grouped["z"].diff() < SAME_POSITION_MM).groupby(grouped.ngroup()).transform("any")
+    for _, rows in scans[mixed].groupby(["patient", "series"]):
+        passes = _by_acquisition(rows)
+        if not passes.any():
+            passes = _by_moment(rows)
+        if passes.any():
+            series[rows.index] = rows["series"] + "#" + (passes + 1).astype("str")
+    return series
+
+
+def _by_acquisition(rows: pd.DataFrame) -> pd.Series:
+    """Number the passes by acquisition. Those that follow each other along the body share a number."""
+    spans = rows.groupby("acquisition")["z"].agg(["min", "max"])
+    low, high = spans.to_numpy().T
+    passes = np.zeros(len(spans), int)
+    for new in range(1, len(spans)):
+        shared_mm = np.minimum(high[:new], high[new]) - np.maximum(low[:new], low[new])
+        shorter_mm = np.minimum((high - low)[:new], high[new] - low[new])
+        taken = set(passes[:new][shared_mm > shorter_mm / 2 - SAME_POSITION_MM])
+        passes[new] = min(set(range(len(taken) + 1)) - taken)
+    return rows["acquisition"].map(pd.Series(passes, spans.index))
+
+
+def _by_moment(rows: pd.DataFrame) -> pd.Series:
+    """Number the passes by time: if many positions are imaged again, the second images are a pass."""
+    position = (rows["z"].diff() >= SAME_POSITION_MM).cumsum()
+    # Where an anonymiser left two images no different moments, the names of their files decide.
+    first_file = rows["file"].groupby([position, rows["digest"]]).transform("min")
+    passes = (rows["moment"] + " " + first_file).groupby(position).rank(method="dense").astype(int) - 1
+    repeated = (rows["digest"].groupby(position).nunique() > 1).sum()
+    return passes if repeated >= max(2, position.nunique() / 2) else pd.Series(0, rows.index)
+
+
 def describe_notices(scans: pd.DataFrame) -> list[str]:
-    """What the user should know about the files of these usable rows."""
+    """Return what the user should know about the files of these usable rows."""
     noticed = scans[scans["notice"] != ""].drop_duplicates("file")
     lines = [f"Check {row.file}: {row.notice}." for row in noticed[:_NOTICES_SHOWN].itertuples()]
     if len(noticed) > _NOTICES_SHOWN:

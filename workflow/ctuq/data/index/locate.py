@@ -1,21 +1,22 @@
-"""From the paths that a user types, whether files, folders or zips, to a root folder and its index."""
+"""Find and index the files, folders and zips that a user names."""
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
+from tqdm import tqdm
 
 from ctuq.data.index.folders import list_files
 from ctuq.data.index.indexing import index_files, merge_indexes
-from ctuq.data.scans.volumes.data_files import other_half
+from ctuq.data.scans.volumes.files import other_half
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 
 
 def find_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
-    """The deepest folder that holds all `paths`, and their files relative to it, each once."""
+    """Return the deepest folder that holds all `paths`, and their files relative to it, each once."""
     if not paths:
         raise InputError("No path was given. Name a scan, a zip or a folder of scans.")
     folders, files = [], set()
@@ -31,25 +32,17 @@ def find_files(paths: Sequence[Path]) -> tuple[Path, list[str]]:
 
 
 def _scan_name(path: Path) -> str:
-    """The .img of a NIfTI pair stands for its header."""
+    """Return the name of `path`, or that of its header if it is the .img of a NIfTI pair."""
     headers = other_half(path.name, "img", "hdr")
     return next((name for name in headers if path.with_name(name).is_file()), path.name)
 
 
 def index_paths(paths: Sequence[Path], domain: Domain) -> tuple[Path, pd.DataFrame]:
-    """The root and merged index of `paths`, as `read_slices` takes them. A terminal shows progress."""
+    """Return the root and the merged index of `paths`, as `read_slices` takes them."""
     root, files = find_files(paths)
     return root, merge_indexes([index_files(root, counted(files), domain)], domain)
 
 
 def counted(files: Sequence[str]) -> Iterable[str]:
-    """`files`, with a count on the terminal, if there is one, as they are taken."""
-    return _with_count(files) if sys.stderr.isatty() else files
-
-
-def _with_count(files: Sequence[str]) -> Iterator[str]:
-    line = ""
-    for number, file in enumerate(files, start=1):
-        print(line := f"Reading file {number:,} of {len(files):,}", end="\r", file=sys.stderr, flush=True)
-        yield file
-    print(" " * len(line), end="\r", file=sys.stderr, flush=True)
+    """Iterate over `files`, with a progress bar if there is a terminal."""
+    return tqdm(files, "Reading", unit="file", leave=False) if sys.stderr.isatty() else files

@@ -7,6 +7,8 @@ import pandas as pd
 from ctuq.io.tables import read_table
 
 OK = "ok"
+# Slices that lie closer than this are at one position.
+SAME_POSITION_MM = 0.005
 PUBLIC_COLUMNS = ["patient", "series", "file", "z", "rows", "cols", "pixel_mm", "mean_hu", "status"]
 COLUMNS = [*PUBLIC_COLUMNS, "frame", "digest", "data_file"]
 # What patients and series are inferred from. Only the parts of an index hold these.

@@ -1,4 +1,4 @@
-"""Masks of regions: whole numbers, with 0 for no region, brought from a volume's grid to a slice's."""
+"""Read label maps, in which 0 is no region, and resample them from a volume's grid to a slice's."""
 
 from pathlib import Path
 
@@ -6,8 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ctuq.data.scans.frames import Slice, check_size
-from ctuq.data.scans.volumes.reader import read_header
-from ctuq.data.scans.volumes.staging import staged
+from ctuq.data.scans.volumes.headers import read_header
 from ctuq.io.unusable import Unusable
 
 MOST_REGIONS, LARGEST_LABEL = 1000, 65_535
@@ -21,7 +20,7 @@ _OVERHANG = 0.1
 
 
 def labels_of(covers: np.ndarray) -> np.ndarray:
-    """From each region's share (regions, H, W) of each pixel, to labels from 1.
+    """Turn the share (regions, H, W) of each pixel that each region covers into labels from 1.
 
     A region has the pixels that it covers at least half as much as its best one, so none is lost.
     """
@@ -92,14 +91,13 @@ class MaskVolume:
     """
 
     def __init__(self, path: Path) -> None:
-        with staged(path.parent, path.name) as (header, pixels):
-            volume = read_header(header, pixels)
-            if len(volume.shape) < 3 or any(size != 1 for size in volume.shape[3:]):
-                shape = " x ".join(map(str, volume.shape))
-                raise Unusable(f"its shape is {shape}, in place of three axes; save it as one label map")
-            rows, columns, frames = sorted(volume.shape[:3], reverse=True)
-            check_size(rows, columns, frames, volume.dtype.itemsize)
-            labels = checked_labels(volume.voxels().T, volume.slope, volume.intercept).T
+        volume = read_header(path.parent, path.name)
+        if not volume.has_three_axes:
+            shape = " x ".join(map(str, volume.shape))
+            raise Unusable(f"its shape is {shape}, in place of three axes; save it as one label map")
+        rows, columns, frames = sorted(volume.shape[:3], reverse=True)
+        check_size(rows, columns, frames, volume.dtype.itemsize)
+        labels = checked_labels(volume.voxels().T, volume.slope, volume.intercept).T
         steps = volume.steps.copy()
         if volume.shape[2] == 1 and not steps[2].any():  # a single slice may have no thickness
             steps[2] = np.cross(*steps[:2]) / np.linalg.norm(np.cross(*steps[:2]))
@@ -146,12 +144,11 @@ class MaskVolume:
         return np.where(in_field, np.sign(heights) * (np.abs(heights) > reaches), np.nan)
 
     def _check_field(self, place: Slice) -> None:
-        """A mask that was saved without its scan's position may still cut the scan somewhere."""
+        """Refuse a mask that reaches far past the scan, as one saved without the scan's position does."""
         last, side = np.array(self._parts.shape) - 1, len(place.image)
         # Only its axes that lie in the slice's plane: a tilted stack runs sideways as it rises.
-        flat = np.argsort(
-            np.abs(self._steps @ np.cross(*place.direction)) / np.linalg.norm(self._steps, axis=1)
-        )
+        normal = np.cross(*place.direction)
+        flat = np.argsort(np.abs(self._steps @ normal) / np.linalg.norm(self._steps, axis=1))
         corners = np.tile(((place.origin - self._origin) @ self._to_voxels).clip(0, last), (4, 1))
         corners[:, flat[:2]] = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * last[flat[:2]]
         pixels = (self._origin + corners @ self._steps - place.origin) @ place.direction.T / place.pixel_mm

@@ -1,4 +1,4 @@
-"""Which folders hold one person's scans, such as p01/, and which are collections of people, such as train/.
+"""Tell the folders that hold one person's scans, such as p01/, from collections of people, like train/.
 
 Only names and counts can tell. A folder in doubt is one person's, since too few patients leave the guarantee
 true and too many do not.
@@ -10,8 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX
+from ctuq.data.scans.volumes.files import VOLUME_SUFFIX
+from ctuq.data.sinograms.formats.opening import SUFFIXES as SINOGRAM_SUFFIXES
 
+# A subject's id, as BIDS writes it at the start of a file's or a folder's name.
+BIDS_SUBJECT = re.compile(r"(?:^|/)(sub-[A-Za-z0-9]+)(?=[-_./])")
 # A 4-D scan has ten phases, and often an average and a breath-hold.
 MOST_VOLUMES_OF_A_PERSON = 12
 
@@ -35,11 +38,18 @@ _SERIAL_NUMBER = re.compile(r"\b\d{3,6}\b")
 
 
 class ScanFile(NamedTuple):
-    """`patient` is empty unless the file states one. `volume` marks a whole scan that has only its name."""
+    """A file. `patient` is empty unless it states one. `volume` marks a whole scan known only by its name."""
 
     path: str
     patient: str
     volume: bool
+
+
+def without_suffix(path: str) -> str:
+    """Return `path` without the suffix of a volume or of a file of sinograms."""
+    if path.lower().endswith(SINOGRAM_SUFFIXES):
+        return path.rpartition(".")[0]
+    return VOLUME_SUFFIX.sub("", path)
 
 
 def person_folders(files: Sequence[ScanFile], whole_scans: bool = True) -> dict[str, str]:
@@ -65,7 +75,7 @@ def person_folders(files: Sequence[ScanFile], whole_scans: bool = True) -> dict[
             numbered = series[_without_numbers(name)] > 1 and not _NOT_PEOPLE.search(_words(name))
             if own[0].path.count("/") == depth:
                 if own[0].volume:
-                    yield own[0].path, f"{key}/{VOLUME_SUFFIX.sub('', name)}"
+                    yield own[0].path, f"{key}/{without_suffix(name)}"
             elif own[0].volume and _VISIT.fullmatch(_words(name)):  # baseline/a.nii is followup/a.nii
                 yield from search(own, depth + 1, key)
             elif _is_collection(
@@ -140,5 +150,5 @@ def _places(path: str) -> list[str]:
 
 def _words(name: str) -> str:
     """Return a name's words and numbers in lower case: imagesTr is "images tr", and P01.nii "p 01"."""
-    stem = re.sub(r"\.zip$", "", VOLUME_SUFFIX.sub("", name), flags=re.IGNORECASE)
+    stem = re.sub(r"\.zip$", "", without_suffix(name), flags=re.IGNORECASE)
     return " ".join(re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem))).lower()

@@ -1,4 +1,4 @@
-"""Which ids are one patient, where the files have no PatientID or give one volume several.
+"""Infer which ids are one patient, where the files have no PatientID or give one volume several.
 
 The guarantee counts patients, and one person who counts twice makes it false. So the rules here only ever
 join the ids that the files gave. They see the whole index, and so do not depend on how it was shared out.
@@ -12,8 +12,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ctuq.data.index.acquisitions import SAME_POSITION_MM
-from ctuq.data.patients.folders import ScanFile, person_folders
+from ctuq.data.download import luna16
+from ctuq.data.index.table import SAME_POSITION_MM
+from ctuq.data.patients.folders import BIDS_SUBJECT, ScanFile, person_folders, without_suffix
 
 # The values of the column `patient_from`.
 PATIENT_ID, SUBJECT, FILE_NAME = "PatientID", "subject in file name", "file name"
@@ -45,8 +46,19 @@ _SOURCES = {
 }
 
 
+def identify_volume(file: str) -> tuple[str, str, str]:
+    """Return the patient, the series and `patient_from` of a volume file, whose header names neither."""
+    path = without_suffix(file)
+    name = posixpath.basename(path)
+    if known := luna16.series().get(name.partition("#")[0]):  # a zip may hold it twice
+        return known.patient, known.uid, SUBJECT
+    if (subject := BIDS_SUBJECT.match(name)) and name.startswith(f"{subject[1]}_"):
+        return subject[1], file, SUBJECT
+    return path, file, FILE_NAME  # the whole path, since a name such as ct.nii is often shared
+
+
 def is_placeholder(text: str) -> bool:
-    """Whether `text` is empty, or what an anonymiser writes for everyone."""
+    """Tell whether `text` is empty, or what an anonymiser writes for everyone."""
     return not _PLACEHOLDER.sub("", text.upper())
 
 
@@ -62,18 +74,19 @@ def is_generic(patient: str) -> bool:
 
 
 def person_digest(name: str, born: str) -> str:
-    """Equal for equal names and birth dates. It is so short that very many others give the same."""
-    return (
-        "" if is_placeholder(name) else hashlib.sha256(ascii([name.upper(), born]).encode()).hexdigest()[:6]
-    )
+    """Hash a name and birth date, into so few digits that very many other people give the same."""
+    if is_placeholder(name):
+        return ""
+    return hashlib.sha256(ascii([name.upper(), born]).encode()).hexdigest()[:6]
 
 
 def infer_patients(scans: pd.DataFrame, alike_within: float) -> pd.DataFrame:
-    """The usable rows of an index, with `patient`, `series` and `patient_from` settled.
+    """Return the usable rows of an index, with `patient`, `series` and `patient_from` settled.
 
     Two slices are alike if their means differ by less than `alike_within`.
     """
-    scans = scans.assign(folder=scans["file"].map(posixpath.dirname))
+    if scans["patient"].nunique() == scans["series"].nunique() == 1:
+        return scans
     from scipy.cluster.hierarchy import DisjointSet  # slow to load, and indexing jobs do without
 
     people = DisjointSet(scans["patient"].unique())
@@ -114,22 +127,19 @@ def infer_patients(scans: pd.DataFrame, alike_within: float) -> pd.DataFrame:
         names |= dict.fromkeys(group, name)
         origins[name] = min(reasons, key=list(_SOURCES).index, default=given[name])
     patient = scans["patient"].map(names)
-    return scans.assign(patient=patient, series=series, patient_from=patient.map(origins)).drop(
-        columns="folder"
-    )
+    return scans.assign(patient=patient, series=series, patient_from=patient.map(origins))
 
 
 def describe_patients(scans: pd.DataFrame) -> list[str]:
-    """A sentence for each way in which the patients of these usable rows were inferred."""
+    """Return a sentence for each way in which the patients of these usable rows were inferred."""
     counts = scans.groupby("patient_from")["patient"].nunique()
     notes = [
         f"{counts[source]:,} patient{' is' if counts[source] == 1 else 's are'} inferred from {words}."
         for source, words in _SOURCES.items()
         if source in counts
     ]
-    for patient, count in (
-        scans[scans["patient_from"] == PATIENT_ID].groupby("patient")["series"].nunique().items()
-    ):
+    series_counts = scans[scans["patient_from"] == PATIENT_ID].groupby("patient")["series"].nunique()
+    for patient, count in series_counts.items():
         if count > 1 and is_placeholder(str(patient)):
             notes.append(
                 f"The PatientID {patient} looks like a placeholder, and its {count:,} series count as one "
@@ -143,10 +153,11 @@ def _repeats_position(rows: pd.DataFrame) -> bool:
 
 
 def _stacks(scans: pd.DataFrame, alike_within: float) -> Iterator[pd.DataFrame]:
-    """Groups of slices that each have an id of their own, but are one volume."""
+    """Yield the groups of slices that each have an id of their own, but are one volume."""
     alone = ~scans.duplicated("patient", keep=False)
     unnamed = scans["patient_from"].isin([UID, FOLDER])
     lone = scans[alone | (unnamed & ~scans.duplicated("series", keep=False))]
+    lone = lone.assign(folder=lone["file"].map(posixpath.dirname))
     # Folder by folder first, since people in a folder each may well share a grid.
     for keys in (["series"], ["grid", "folder"], ["grid"]):
         groups = lone[lone.duplicated(keys, keep=False)].groupby(keys)
@@ -156,7 +167,7 @@ def _stacks(scans: pd.DataFrame, alike_within: float) -> Iterator[pd.DataFrame]:
 
 
 def _is_stack(rows: pd.DataFrame, alike_within: float) -> bool:
-    """Whether these slices are one volume. A PatientID takes more evidence to overrule than a UID or name."""
+    """Tell whether slices are one volume. A PatientID takes more evidence to overrule than a UID or name."""
     sources, one_folder = set(rows["patient_from"]), rows["folder"].nunique() == 1
     positions, by_name = rows["z"].nunique(), sources == {FILE_NAME}
     alike = rows.sort_values(["z", "file"])["mean_hu"].diff().abs().median() < alike_within
@@ -168,18 +179,15 @@ def _is_stack(rows: pd.DataFrame, alike_within: float) -> bool:
         close = alike and np.median(np.diff(np.unique(rows["z"]))) <= _CLOSE_MM
         if one_folder or close or positions >= _MANY:
             return True
-    if rows["series"].nunique() == 1 or (
-        rows["study_uid"].iloc[0] != "" and rows["study_uid"].nunique() == 1
-    ):
+    one_study = rows["study_uid"].iloc[0] != "" and rows["study_uid"].nunique() == 1
+    if one_study or rows["series"].nunique() == 1 or (one_folder and alike and positions >= _MANY):
         return True
     # People in a folder each who share a grid are alike too, so among them only even steps tell.
-    return (one_folder and alike and positions >= _MANY) or _share_between_neighbours(
-        rows, alike_within
-    ) >= 1 / 3
+    return _share_between_neighbours(rows, alike_within) >= 1 / 3
 
 
 def _share_between_neighbours(rows: pd.DataFrame, alike_within: float) -> float:
-    """The share of positions that lie midway between two others whose slices are like theirs."""
+    """Return the share of positions that lie midway between two others whose slices are like theirs."""
     means = rows.groupby("z")["mean_hu"].median()
     z = means.index.to_series()
     # The slices of other people may lie in between, so look past the nearest.
@@ -195,7 +203,7 @@ def _share_between_neighbours(rows: pd.DataFrame, alike_within: float) -> float:
 
 
 def _continued_volumes(scans: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Pairs of volumes without a PatientID, of which the second starts one step after the first ends."""
+    """Yield volumes without a PatientID of which one starts a step after another ends."""
     unnamed = scans[scans["patient_from"].isin([UID, FOLDER, FILE_NAME])].sort_values(["z", "file"])
     pieces = unnamed.groupby(["grid", "patient", "series"])["z"].agg(["min", "max", "size"]).reset_index()
     for _, rows in pieces[pieces.duplicated("grid", keep=False)].groupby("grid"):
@@ -208,7 +216,7 @@ def _continued_volumes(scans: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def _sharing_a_header(scans: pd.DataFrame, unnamed: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Groups of `unnamed` rows, which have no PatientID to go by, that something else ties together."""
+    """Yield the groups of `unnamed` rows that share a study, a frame of reference, or name and birth date."""
     if unnamed.empty:
         return
     named = scans[scans["patient_from"] == PATIENT_ID].drop(unnamed.index, errors="ignore")

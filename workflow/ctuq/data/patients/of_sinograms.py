@@ -1,6 +1,6 @@
-"""Which slices of files of sinograms are one patient's.
+"""Infer which sinograms belong to one patient.
 
-The guarantee counts patients, so as for scans (patients.py) the rules only ever join what the files name.
+The guarantee counts patients, so as for scans (of_scans.py) the rules only ever join what the files name.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ctuq.data.patients.folders import ScanFile, person_folders
+from ctuq.data.patients.folders import BIDS_SUBJECT, ScanFile, person_folders, without_suffix
 
 # What a patient is known by, from the best evidence to the least, and that in words.
 _ARRAY, _SUBJECT, _FOLDER, _FILE = "patient array", "sub-ID", "folder", "file"
@@ -21,7 +21,6 @@ _SOURCES = {
     _FOLDER: "their folders. If a folder holds several, name them in its files (docs/sinograms.md)",
     _FILE: "their files. If two files are of one patient, name that one in both (docs/sinograms.md)",
 }
-_BIDS_SUBJECT = re.compile(r"(?:^|/)(sub-[A-Za-z0-9]+)(?=[-_./])")
 
 
 class Patient(NamedTuple):
@@ -37,11 +36,11 @@ def tell_patients(
 
     people, folders = DisjointSet(), _folders(stated)
     # Above the files that were given, a name such as sub-sampled is no subject.
-    above = [name for name in _BIDS_SUBJECT.findall(f"{root.as_posix()}/") if re.search(r"\d", name)]
+    above = [name for name in BIDS_SUBJECT.findall(f"{root.as_posix()}/") if re.search(r"\d", name)]
     clues = {}
     for file, names in stated.items():
         for name in set(names.values()):
-            subjects = _BIDS_SUBJECT.findall(file) or ([] if name else above)
+            subjects = BIDS_SUBJECT.findall(file) or ([] if name else above)
             own = [Patient(name, _ARRAY)] if name else []
             own += [Patient(subject, _SUBJECT) for subject in subjects[-1:]]
             clues[file, name] = own or [Patient(folders[file], _FILE if folders[file] == file else _FOLDER)]
@@ -72,10 +71,5 @@ def describe_sinogram_patients(rows: pd.DataFrame) -> list[str]:
 
 def _folders(files: Collection[str]) -> dict[str, str]:
     """Return the folder of each file's person, or the file itself if it has none."""
-    # With the suffix of a volume, a file's name is read as a volume's is.
-    volumes = {file: f"{file.rpartition('.')[0] or file}.nii" for file in files}
-    keys = person_folders(
-        [ScanFile(path, "", volume=True) for path in dict.fromkeys(volumes.values())], whole_scans=False
-    )
-    folders = {file: keys[path].lstrip("/") for file, path in volumes.items()}
-    return {file: file if f"{key}.nii" == volumes[file] else key for file, key in folders.items()}
+    keys = person_folders([ScanFile(file, "", volume=True) for file in files], whole_scans=False)
+    return {file: file if key == f"/{without_suffix(file)}" else key[1:] for file, key in keys.items()}

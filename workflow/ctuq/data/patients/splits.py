@@ -1,4 +1,4 @@
-"""Which patients go to which split, and which of their slices are used."""
+"""Divide the patients among the splits, and choose which of their slices are used."""
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
@@ -27,7 +27,7 @@ def choose_slices(
     train_slices: int | None,
     splits_file: Path | None,
 ) -> pd.DataFrame:
-    """The rows of `index` that a study uses, with a `split` column, ordered by SPLITS, patient, series, z.
+    """Return the rows of `index` that a study uses, with their `split`, in order of split and position.
 
     `patients` counts the held-out patients of each split, unless `splits_file` names them.
     `slices_per_patient` caps each held-out patient, and `train_slices` the training total; None means all.
@@ -50,14 +50,14 @@ def choose_slices(
 
 
 def spread_slices(scans: pd.DataFrame, caps: Mapping[str, int | None], seed: int) -> pd.DataFrame:
-    """The rows of each patient of `caps`, in that order, thinned evenly to the patient's cap."""
+    """Return the rows of each patient of `caps`, in that order, thinned evenly to the patient's cap."""
     positions = scans.groupby("patient").indices
     chosen = [spread(positions[name], cap, derive_seed(seed, "slices", name)) for name, cap in caps.items()]
     return scans.iloc[np.concatenate(chosen)]
 
 
 def left_out_patients(index: pd.DataFrame, splits_file: Path | None) -> dict[str, list[str]]:
-    """`unlisted` have usable slices but are not in the file. `unusable` are in it, but have none."""
+    """Return the patients that the splits file omits (`unlisted`), or lists in vain (`unusable`)."""
     usable = _usable_patients(index)
     listed = set(read_splits(splits_file)) if splits_file else usable
     return {"unlisted": sorted(usable - listed), "unusable": sorted(listed - usable)}
@@ -111,7 +111,7 @@ def _describe(unknown: Sequence[str], candidates: Collection[str]) -> str:
 
 
 def _check_no_copies(rows: pd.DataFrame) -> None:
-    """A scan that is present under two ids would be tested on after being trained on, or calibrate twice."""
+    """Refuse a scan that has two ids, if it would be in two splits or count twice in calibration."""
     counted = rows["patient"].where(rows["split"] == "calibration", "")
     distinct = rows.assign(counted=counted).drop_duplicates(["digest", "split", "counted"])
     copies = distinct[distinct.duplicated("digest", keep=False)].sort_values(["digest", "file"])
@@ -126,7 +126,7 @@ def _check_no_copies(rows: pd.DataFrame) -> None:
 
 
 def _equal_shares(total: int | None, available: Mapping[str, int]) -> dict[str, int]:
-    """Equal shares of `total`, as far as each patient has slices. The others make up for short scans."""
+    """Share `total` slices equally, as far as each patient has them. Others make up for short scans."""
     left = sum(available.values()) if total is None else total
     shares = {}
     for done, patient in enumerate(sorted(available, key=available.__getitem__)):
@@ -136,7 +136,7 @@ def _equal_shares(total: int | None, available: Mapping[str, int]) -> dict[str, 
 
 
 def spread(positions: np.ndarray, count: int | None, seed: int) -> np.ndarray:
-    """`count` evenly spaced positions. The start is random, so that every level of a scan is as likely."""
+    """Choose `count` evenly spaced positions from a random start, so that every level is as likely."""
     if count is None or count >= len(positions):
         return positions[:count]
     return positions[(seed % len(positions) + np.arange(count) * len(positions)) // max(count, 1)]

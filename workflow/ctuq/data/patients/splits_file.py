@@ -12,7 +12,7 @@ _SHORT_NAMES |= {"calib": "calibration", "testing": "test"}
 
 
 def read_splits(path: Path) -> dict[str, str]:
-    """The split of each patient. Ids are text, kept exactly but for the spaces around them."""
+    """Return the split of each patient. Ids are text, kept exactly but for the spaces around them."""
     splits: dict[str, str] = {}
     for line, row in read_rows(path, "The splits file", ("patient", "split"), {"patientid": "patient"}):
         # data/slices.csv is a splits file too, and guards some ids with an apostrophe.

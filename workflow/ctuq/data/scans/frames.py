@@ -30,7 +30,7 @@ class SourceImage(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
-    """The centre of values[row, col] lies at origin + col × col_step + row × row_step.
+    """A slice as stored. The centre of values[row, col] is at origin + col × col_step + row × row_step.
 
     `values` are in the file's own unit. `padding` marks those that the header declares to be no image.
     `thickness_mm` and `source` are None unless the header states them.
@@ -46,7 +46,7 @@ class Frame:
 
     @property
     def spacing_mm(self) -> np.ndarray:
-        """The distances between rows and between columns."""
+        """Return the distances between rows and between columns."""
         return np.linalg.norm([self.row_step, self.col_step], axis=1)
 
     @property
@@ -56,7 +56,7 @@ class Frame:
 
     @property
     def z(self) -> float:
-        """The position along the normal."""
+        """Return the position along the normal."""
         return float(self.origin @ self.normal)
 
     @property
@@ -86,7 +86,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Slice:
-    """The centre of image[row, col] lies at origin + pixel_mm × (col × direction[0] + row × direction[1]).
+    """A square slice. image[row, col] is centred at origin + pixel_mm × (col, row) @ direction.
 
     `image` is float32 (size, size), `origin` is (3,) in LPS mm and `direction` is (2, 3).
     `patient` and `series` are the index's. The UIDs are empty unless the source is DICOM.
@@ -112,11 +112,8 @@ def check_size(rows: int, cols: int, frames: int, bytes_per_pixel: int) -> None:
     claim = f"the header claims {cols} x {rows} x {frames} pixels"
     if min(rows, cols) < 2 or frames < 1:
         raise Unusable(f"not an image: {claim}")
-    if (
-        max(rows, cols) > MAX_SIDE
-        or frames > MAX_FRAMES
-        or rows * cols * frames * bytes_per_pixel > MAX_BYTES
-    ):
+    size = rows * cols * frames * bytes_per_pixel
+    if max(rows, cols) > MAX_SIDE or frames > MAX_FRAMES or size > MAX_BYTES:
         raise Unusable(
             f"too large: {claim}; the limit is {MAX_SIDE} a side, "
             f"{MAX_FRAMES} slices and {MAX_BYTES // 2**30} GiB a file"
@@ -136,7 +133,7 @@ def check_axial(col_step: np.ndarray, row_step: np.ndarray) -> None:
 
 
 def upright(frame: Frame) -> Frame:
-    """Turned so that the back is at the bottom and the patient's left on the right."""
+    """Turn `frame` so that the back is at the bottom and the patient's left on the right."""
     values, origin, col_step, row_step = frame.values, frame.origin, frame.col_step, frame.row_step
     if abs(col_step[1]) > abs(col_step[0]):
         values, col_step, row_step = values.T, row_step, col_step

@@ -20,7 +20,7 @@ from ctuq.io.unusable import Unusable, as_unusable
 def read_slices(
     root: Path, rows: pd.DataFrame, size: int, domain: Domain, oversample: int = 1
 ) -> Iterator[Slice]:
-    """The slices of index `rows`, lazily and in order. Consecutive rows of a volume share one read.
+    """Yield the slices of the index `rows`, in order. Consecutive rows of a volume share one read.
 
     With `oversample` above 1, each has a `fine` image too, with that many times the pixels a side.
     """

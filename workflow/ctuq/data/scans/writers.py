@@ -29,7 +29,7 @@ STEP = 0.25
 
 @dataclass
 class Writer:
-    """`files` is filled when the writer's block ends. Until then, `description` may be changed.
+    """Takes the slices of one map. Until its block ends and fills `files`, `description` may be changed.
 
     DICOM keeps a description of up to 64 bytes, and NIfTI 79 letters, of which a lone slice uses up 30.
     """
@@ -40,7 +40,7 @@ class Writer:
     series: tuple[str, str] | None = None
 
     def add(self, place: Slice, values: np.ndarray, comment: str = "") -> None:
-        """`values` is (size, size), on the grid of `place`. Only DICOM has room for a slice's `comment`."""
+        """Add `values` (size, size) on the grid of `place`. Only DICOM has room for a `comment`."""
         if values.ndim != 2 or not np.isfinite(values).all():
             raise ValueError(
                 f"A map must be a 2-D array of finite values; this one has shape {values.shape}."
@@ -53,7 +53,7 @@ class Writer:
 
 @contextmanager
 def nifti_writer(path: Path, description: str = "") -> Iterator[Writer]:
-    """Float32 NIfTI at `path`, which ends in .nii or .nii.gz. Slices may come in any order.
+    """Write float32 NIfTI to `path`, which ends in .nii or .nii.gz. Slices may come in any order.
 
     NIfTI holds only an even, square stack. Any other series becomes NAME-part001.nii.gz and so on, a file for
     each even run, so that no slice is moved or interpolated.
@@ -93,7 +93,7 @@ def dicom_writer(
     number: int = 1,
     started: datetime | None = None,
 ) -> Iterator[Writer]:
-    """A derived CT series with new UIDs, as folder/00001.dcm and so on, rounded to multiples of `step`.
+    """Write a derived CT series with new UIDs, as folder/00001.dcm and so on, in multiples of `step`.
 
     It keeps the source's patient id and frame of reference, by which viewers overlay the two. The series of
     one source study and one run, which `started` names, share a new study, in which this has the `number`.
@@ -116,7 +116,7 @@ def dicom_writer(
 
 
 def _remove_earlier(folder: Path, pattern: str, kept: list[Path]) -> None:
-    """Files of an earlier, longer export under the same name would pass for part of this one."""
+    """Remove the files of an earlier, longer export, which would pass for part of this one."""
     for file in set(folder.iterdir()) - set(kept):
         if re.fullmatch(pattern, file.name):
             file.unlink()

@@ -1,8 +1,9 @@
-"""Members of zip archives, which are named as if the zip were a folder: subset0.zip/subset0/UID.mhd.
+"""Read files on disk and in zips, which are named as if the zip were a folder: subset0.zip/UID.mhd.
 
 The Snakefile imports this module, so it uses the standard library only.
 """
 
+import os
 import posixpath
 import re
 import zipfile
@@ -52,12 +53,22 @@ class Zip(zipfile.ZipFile):
         return candidates[headers.index(header)]
 
 
-def split_member(root: Path, file: str) -> tuple[str, str]:
-    """The zip that holds `file`, and its name in there. For a file on disk, the first is empty."""
+def find_member(root: Path, file: str) -> tuple[Zip | None, str]:
+    """Return the open zip that holds `file`, and its name in there. For a file on disk, the zip is None."""
     for match in re.finditer(r"\.zip/", file, re.IGNORECASE):
-        if (root / file[: match.end() - 1]).is_file():
-            return file[: match.end() - 1], file[match.end() :]
-    return "", file
+        if (path := root / file[: match.end() - 1]).is_file():
+            stat = path.stat()
+            archive = _cached_zip(path.absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns)
+            return archive, file[match.end() :]
+    return None, file
+
+
+def exists(root: Path, file: str) -> bool:
+    """Tell whether `file` is a file on disk or in a zip."""
+    archive, member = find_member(root, file)
+    if archive:
+        return member in archive.NameToInfo
+    return os.path.isfile(root / file)  # noqa: PTH113 (never raises)
 
 
 def open_zip(path: Path) -> Zip:
@@ -68,7 +79,7 @@ def open_zip(path: Path) -> Zip:
 
 
 def list_members(path: Path) -> list[str]:
-    """The files in a zip. As in a folder, hidden names are left out."""
+    """Return the files in a zip. As in a folder, hidden names are left out."""
     with open_zip(path) as archive:
         members = [info for info in archive.infolist() if not info.is_dir()]
     check_unpacked_size(path.stat().st_size, sum(info.file_size for info in members))
@@ -88,23 +99,21 @@ def check_unpacked_size(packed_bytes: int, unpacked_bytes: int) -> None:
 
 
 def open_file(root: Path, file: str) -> tuple[IO[bytes], int]:
-    """A file on disk or in a zip, and its size. Read no more than that size: a zip may understate it."""
-    name, member = split_member(root, file)
-    stat = (root / (name or file)).stat()
-    if not name:
-        return (root / file).open("rb"), stat.st_size
-    archive = _cached_zip((root / name).absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    """Open a file on disk or in a zip, and return its size too. Read no more: a zip may understate it."""
+    archive, member = find_member(root, file)
+    if not archive:
+        return (root / file).open("rb"), (root / file).stat().st_size
     info = archive.getinfo(member)
     if info.flag_bits & 1:
         raise Unusable("cannot be read: the zip has a password. Unpack it first")
-    # zipfile unpacks the other methods with no limit on memory.
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise Unusable("cannot be read: the zip's compression is not Deflate. Unpack it first")
     check_unpacked_size(info.compress_size, info.file_size)
-    return archive.open(info), info.file_size
+    try:
+        return archive.open(info), info.file_size
+    except NotImplementedError:  # such as Deflate64, which Windows uses for large files
+        raise Unusable("cannot be read: the zip's compression is not Deflate. Unpack it first") from None
 
 
 @lru_cache(maxsize=1)
 def _cached_zip(path: Path, *version: int) -> Zip:
-    """Opening a zip reads its whole list of files, which is too slow to repeat for each of thousands."""
+    """Keep the last zip open, since reading its list of files for each of thousands is slow."""
     return open_zip(path)

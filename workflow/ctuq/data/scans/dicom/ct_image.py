@@ -33,14 +33,14 @@ PHANTOM_NOTE = "Generated"
 
 
 def is_own_map(image: Dataset) -> bool:
-    """Whether ctuq wrote `image` as a result. If anonymised, its fractional slope still shows that."""
+    """Tell whether ctuq wrote `image` as a result. If anonymised, its fractional slope still shows that."""
     phantom = str(image.get("SeriesDescription")).startswith(PHANTOM_NOTE)
     fractional = image.get("Manufacturer") == "ctuq" and image.get("RescaleSlope") != 1 and not phantom
     return fractional or str(image.get("DerivationDescription")).startswith("Computed by ctuq")
 
 
 def derive_uid(*identity: str | int) -> uid.UID:
-    """A UID that depends on `identity` alone, under the root 2.25 that needs no registration."""
+    """Return a UID that depends on `identity` alone, under the root 2.25 that needs no registration."""
     digest = hashlib.sha256(json.dumps(identity).encode()).digest()
     return uid.UID(f"2.25.{int.from_bytes(digest[:16])}")
 
@@ -59,7 +59,7 @@ def ct_image(
     step: float = 1.0,
     unit: str = "HU",
 ) -> Dataset:
-    """Slice `number` of a series, with `values` in `unit` stored in 16 bits as multiples of `step`."""
+    """Return slice `number` of a series, with `values` in `unit` stored as 16-bit multiples of `step`."""
     step = float(f"{step:.9g}")  # as the header will hold it
     stored = np.rint(values / step)
     if not np.abs(stored).max() <= 32767:

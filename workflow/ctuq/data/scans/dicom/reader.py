@@ -1,4 +1,4 @@
-"""CT slices from DICOM files, classic or enhanced multi-frame, through pydicom."""
+"""Read CT slices from DICOM files, classic or enhanced multi-frame, with pydicom."""
 
 import io
 import math
@@ -49,7 +49,7 @@ PLAIN_SYNTAXES = {
 
 
 def open_dicom(root: Path, file: str, unit: str) -> Scan:
-    """Raises Unusable, as do the frames, if the header says that the values are not in `unit`."""
+    """Open a DICOM file. It and its frames raise Unusable if the header says that they are not in `unit`."""
     content = _read_content(root, file)
     # pydicom's warnings quote header values, which may be personal, and archives often break its rules.
     with warnings.catch_warnings(action="ignore"):
@@ -70,7 +70,7 @@ def open_dicom(root: Path, file: str, unit: str) -> Scan:
 
 
 def _read_content(root: Path, file: str) -> bytes:
-    """DICOM is told by content, since it often has no suffix. With no preamble, group 2 or 8 comes first."""
+    """Read a file if it starts as DICOM does: with the preamble, or with an element of group 2 or 8."""
     stream, size = open_file(root, file)
     with stream:
         start = stream.read(132)
@@ -86,7 +86,7 @@ def _read_content(root: Path, file: str) -> bytes:
 
 
 def _check_deflated(content: bytes, start: int) -> None:
-    """pydicom inflates all that follows the meta information at once, whatever its size."""
+    """Refuse a deflated file that is too large, since pydicom inflates it at once, whatever its size."""
     stream = io.BytesIO(content)
     stream.seek(start)
     meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
@@ -98,7 +98,7 @@ def _check_deflated(content: bytes, start: int) -> None:
 
 
 def _clues(dataset: Dataset, index: int) -> dict[str, str]:
-    """Who was scanned, in which acquisition and when. Numbers are padded, to sort as text."""
+    """Return who was scanned, in which acquisition and when. Numbers are padded, to sort as text."""
     with warnings.catch_warnings(action="ignore"):
         acquisition = [text(_group(dataset, index, group), key) for key, group in _ACQUISITION.items()]
         time = text(_group(dataset, index, "FrameContentSequence"), "FrameAcquisitionDateTime")
@@ -180,7 +180,7 @@ def _source(dataset: Dataset, index: int) -> SourceImage:
 
 
 def _group(dataset: Dataset, index: int, sequence: str) -> Dataset:
-    """Where a frame's attributes are: in its own functional group, the shared one, or a classic header."""
+    """Return what holds a frame's attributes: its own functional group, the shared one, or the header."""
     holder = _holder(dataset, index, sequence) if sequence else dataset
     return dataset if holder is dataset else holder[sequence][0]
 
@@ -203,10 +203,8 @@ def _decode(dataset: Dataset, index: int) -> np.ndarray:
     if not syntax.is_compressed:
         pixels = dataset.Rows * dataset.Columns * int(dataset.get("NumberOfFrames") or 1)
         found, needed = len(dataset.PixelData), pixels * dataset.BitsAllocated // 8
-        if found < needed:
-            raise Unusable(f"truncated or damaged: {found} of {needed} bytes of pixel data")
-        # More than a byte of padding means wrong Rows or Columns, which would shear the image.
-        if found >= needed + dataset.Rows:
+        # Many spare bytes mean wrong Rows or Columns, which would shear the image.
+        if not needed <= found < needed + dataset.Rows:
             raise Unusable(
                 f"truncated or damaged: {found} bytes of pixel data where the header implies {needed}"
             )

@@ -1,4 +1,4 @@
-"""What a DICOM header says of its numbers: their unit, which are padding, or that they are no CT slice."""
+"""Read what a DICOM header says of its values: their unit, their padding, and whether they are CT."""
 
 import re
 
@@ -26,7 +26,7 @@ _NOT_HU = {
 
 
 def text(dataset: Dataset, keyword: str) -> str:
-    """As stored. pydicom cuts text into a list at each backslash."""
+    """Return an attribute as it is stored. pydicom would cut it into a list at each backslash."""
     value = dataset.get(keyword)
     parts = value if isinstance(value, MultiValue) else [] if value is None else [value]
     return "\\".join(map(str, parts)).strip()
@@ -45,7 +45,7 @@ def check_image_type(header: Dataset, keyword: str, unit: str) -> None:
 
 
 def check_mapped_units(mappings: list[Dataset], unit: str) -> None:
-    """Of a RealWorldValueMappingSequence, which may give several meanings to the same values."""
+    """Refuse a RealWorldValueMappingSequence if none of the units that it states can be `unit`."""
     codes = [code for mapping in mappings for code in mapping.get("MeasurementUnitsCodeSequence") or []]
     units = [text(code, "CodeValue") for code in codes]
     if units and not any(_may_be(stated, unit) for stated in units):
@@ -53,7 +53,7 @@ def check_mapped_units(mappings: list[Dataset], unit: str) -> None:
 
 
 def rescale(stored: np.ndarray, header: Dataset, unit: str, enhanced: bool) -> np.ndarray:
-    """Stored values in `unit`. In `enhanced` CT, the standard reserves US for values that are not HU."""
+    """Convert `stored` to `unit`. In `enhanced` CT, the standard reserves US for values that are not HU."""
     tables = header.get("ModalityLUTSequence")
     source, keyword = (tables[0], "ModalityLUTType") if tables else (header, "RescaleType")
     stated = text(source, keyword).upper()
@@ -66,7 +66,7 @@ def rescale(stored: np.ndarray, header: Dataset, unit: str, enhanced: bool) -> n
 
 
 def declared_padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
-    """The mask of the `stored` values that the header calls padding, or None if it names none."""
+    """Return the mask of the `stored` values that the header calls padding, or None if it names none."""
     keywords = ("PixelPaddingValue", "PixelPaddingRangeLimit")
     declared = [_integer(value) for keyword in keywords if (value := dataset.get(keyword)) not in (None, b"")]
     if not declared:

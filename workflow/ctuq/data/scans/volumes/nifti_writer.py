@@ -1,4 +1,4 @@
-"""Slices as NIfTI volumes, without ever holding a volume in memory."""
+"""Write slices as NIfTI volumes, without ever holding a volume in memory."""
 
 import gzip
 import re
@@ -16,7 +16,7 @@ SINGLE_SLICE_MM = 1.0
 # NIfTI's x and y run to the right and the front. The matrix is its own inverse.
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _INTENT_NAME = "ctuq map"
-# ctuq 0.1.0 wrote only this description: "ctuq METHOD MAP, HU", cut to NIfTI's 79 letters.
+# When ITK saves a map again it keeps only the description: "ctuq METHOD MAP, HU", cut to NIfTI's 79 letters.
 _DESCRIPTION = re.compile(r"(?=(one slice, thickness unknown; )?ctuq )(.*, HU|.{79})")
 
 
@@ -31,13 +31,13 @@ class Plane(NamedTuple):
 
     @property
     def axes(self) -> np.ndarray:
-        """Three rows: the nearest orthonormal axes, which NIfTI needs and rounded headers miss a little."""
+        """Return the nearest orthonormal axes as rows. NIfTI needs them, and headers are rounded."""
         left, _, right = np.linalg.svd(np.vstack([self.direction, np.cross(*self.direction)]))
         return left @ right
 
 
 def even_stacks(planes: Sequence[Plane]) -> list[list[Plane]]:
-    """The planes from foot to head, cut into runs that a regular grid holds."""
+    """Sort the planes from foot to head, and cut them into runs that a regular grid holds."""
     ordered = sorted(planes, key=lambda plane: plane.origin @ plane.axes[2])
     origins = np.array([plane.origin for plane in ordered], float)
     stacks: list[list[Plane]] = []
@@ -51,14 +51,12 @@ def even_stacks(planes: Sequence[Plane]) -> list[list[Plane]]:
 
 
 def _same_grid(first: Plane, other: Plane) -> bool:
-    drift_mm = np.abs(first.pixel_mm * first.direction - other.pixel_mm * other.direction).max() * max(
-        first.shape
-    )
-    return first.shape == other.shape and drift_mm <= TOLERANCE * first.pixel_mm
+    drift_mm = np.abs(first.pixel_mm * first.direction - other.pixel_mm * other.direction).max()
+    return first.shape == other.shape and drift_mm * max(first.shape) <= TOLERANCE * first.pixel_mm
 
 
 def _is_even(first: Plane, origins: np.ndarray) -> bool:
-    """Whether `origins` lie in equal steps along the normal. Those of a tilted gantry do not."""
+    """Tell whether `origins` lie in equal steps along the normal. Those of a tilted gantry do not."""
     moved = (origins - origins[0]) @ first.axes.T
     step_mm = moved[-1, 2] / (len(origins) - 1)
     moved[:, 2] -= step_mm * np.arange(len(origins))
@@ -66,7 +64,7 @@ def _is_even(first: Plane, origins: np.ndarray) -> bool:
 
 
 def write_stack(path: Path, stack: Sequence[Plane], pixels: IO[bytes], description: str) -> None:
-    """One run of `even_stacks`, copied from `pixels`."""
+    """Write one run of `even_stacks` to `path`, copying its slices from `pixels`."""
     with (
         atomic(path) as partial,
         partial.open("wb") as file,
@@ -79,7 +77,7 @@ def write_stack(path: Path, stack: Sequence[Plane], pixels: IO[bytes], descripti
 
 
 def is_own_label(text: str) -> bool:
-    """Whether a text from a header marks a volume that `write_stack` wrote."""
+    """Tell whether a text from a header marks a volume that `write_stack` wrote."""
     return text == _INTENT_NAME or bool(_DESCRIPTION.fullmatch(text))
 
 

@@ -1,44 +1,37 @@
-"""Axial CT slices from NIfTI, NRRD and MetaImage volumes, on disk or in a zip, in any order of axes."""
+"""Read axial CT slices from NIfTI, NRRD and MetaImage volumes, whatever the order of their axes."""
 
+import mmap
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from ctuq.data.scans.frames import Frame, Scan, check_axial, check_size
-from ctuq.data.scans.volumes.formats import Volume, read_metaimage, read_nifti, read_nrrd
-from ctuq.data.scans.volumes.mapped_slices import MappedSlices
+from ctuq.data.scans.volumes.headers import Volume, read_header
 from ctuq.data.scans.volumes.nifti_writer import is_own_label
-from ctuq.data.scans.volumes.staging import staged
 from ctuq.io.unusable import Unusable
 
-_READERS = {".mhd": read_metaimage, ".mha": read_metaimage, ".nrrd": read_nrrd, ".nhdr": read_nrrd}
 # Ratios of the longer side to the shorter: up to which pixels are square, and from which a plane is a strip.
 _SQUARE, _STRIP = 1.01, 3.0
-
-
-def read_header(header: Path, pixels: Path) -> Volume:
-    """Of the two paths that `staged` gives."""
-    return _READERS.get(header.suffix, read_nifti)(header, pixels)
+_BLOCK_BYTES = 2**25
 
 
 def open_volume(root: Path, file: str) -> Scan:
-    with staged(root, file) as (header, pixels):
-        volume = read_header(header, pixels)
-        axes = _checked_axes(volume)
-        stored = MappedSlices(volume.voxels(), axes)
-    return Scan(
-        "", "", len(stored), partial(_read_frame, volume, stored, volume.steps[axes]), notice=volume.notice
-    )
+    """Open a volume on disk or in a zip. These formats name no patient or series. Raises Unusable."""
+    volume = read_header(root, file)
+    axes = _checked_axes(volume)
+    read = partial(_read_frame, volume, _slice_reader(volume.voxels(), axes[2]), volume.steps[axes])
+    return Scan("", "", volume.shape[axes[2]], read, notice=volume.notice)
 
 
 def _checked_axes(volume: Volume) -> list[int]:
-    """The axes of columns, rows and slices. Raises Unusable unless the header is an axial scan's."""
+    """Return the axes of columns, rows and slices. Raises Unusable unless the header is an axial scan's."""
     shape = volume.shape
     if any(map(is_own_label, volume.labels)):
         raise Unusable("not a scan: a map that ctuq wrote")
-    if len(shape) < 3 or any(size != 1 for size in shape[3:]):
+    if not volume.has_three_axes:
         raise Unusable(f"not a CT volume: its shape is {' x '.join(map(str, shape))}, in place of three axes")
     if volume.dtype.kind not in "iuf":
         raise Unusable("not a CT volume: its voxels are colours or complex numbers")
@@ -53,7 +46,7 @@ def _checked_axes(volume: Volume) -> list[int]:
 
 
 def _slice_axis(shape: np.ndarray, steps: np.ndarray) -> int:
-    """The axis along which the slices were stacked: the one from foot to head, unless it is a reformat.
+    """Return the axis along which the slices were stacked: from foot to head, unless it is a reformat.
 
     Tools reorder axes freely, but scanners make square pixels, so the spacing tells the slices' plane.
     """
@@ -75,13 +68,33 @@ def _slice_axis(shape: np.ndarray, steps: np.ndarray) -> int:
 
 
 def _aspects(lengths: np.ndarray) -> np.ndarray:
-    """For each axis, the ratio of the longer to the shorter of the other two `lengths`."""
+    """Return for each axis the ratio of the longer to the shorter of the other two `lengths`."""
     ratios = np.roll(lengths, 1) / np.roll(lengths, 2)
     return np.maximum(ratios, 1 / ratios)
 
 
-def _read_frame(volume: Volume, stored: MappedSlices, steps: np.ndarray, index: int) -> Frame:
+def _slice_reader(voxels: np.ndarray, axis: int) -> Callable[[int], np.ndarray]:
+    """Return a function that reads the (rows, columns) at an index along `axis`, in little memory."""
+    # Unless slices lie one after another, each is spread over the file, so several are gathered at once.
+    at_once = 1 if axis == 2 else max(_BLOCK_BYTES * voxels.shape[axis] // voxels.nbytes, 1)
+    planes = max(_BLOCK_BYTES // voxels.strides[2], 1)
+
+    @lru_cache(maxsize=1)
+    def read_block(number: int) -> np.ndarray:
+        mapped = voxels[(slice(None),) * axis + (slice(number * at_once, (number + 1) * at_once),)]
+        block = np.empty(mapped.shape, mapped.dtype, "F")
+        for start in range(0, mapped.shape[2], planes):
+            block[:, :, start : start + planes] = mapped[:, :, start : start + planes]
+            # A page that was read counts as the process's memory until it is handed back.
+            if isinstance(voxels.base, mmap.mmap):
+                voxels.base.madvise(mmap.MADV_DONTNEED)
+        return np.moveaxis(block, axis, 0)
+
+    return lambda index: read_block(index // at_once)[index % at_once].T
+
+
+def _read_frame(volume: Volume, stored: Callable[[int], np.ndarray], steps: np.ndarray, index: int) -> Frame:
     with np.errstate(over="ignore", invalid="ignore"):  # such a slice is then skipped as not finite
-        values = (np.asarray(stored[index], np.float64) * volume.slope + volume.intercept).astype(np.float32)
+        values = (np.asarray(stored(index), np.float64) * volume.slope + volume.intercept).astype(np.float32)
     frame = Frame(values, volume.origin + index * steps[2], steps[0], steps[1])
     return replace(frame, thickness_mm=abs(float(steps[2] @ frame.normal)) or None)
