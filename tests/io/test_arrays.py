@@ -107,9 +107,9 @@ def test_a_false_header_is_refused_on_opening(tmp_path, content):
             open_stacks(path)
 
 
-def test_compression_that_numpy_never_writes_is_refused(tmp_path):
-    with pytest.raises(Unusable, match="another tool"):
-        open_stacks(save_members(tmp_path / "a.npz", zipfile.ZIP_BZIP2, a=VALUES))
+def test_a_npz_that_another_tool_compressed_is_read(tmp_path):
+    found = read_all(save_members(tmp_path / "a.npz", zipfile.ZIP_BZIP2, a=VALUES))
+    np.testing.assert_array_equal(found["a"], VALUES)
 
 
 def test_only_fortran_order_limits_the_size_of_a_whole_array(tmp_path, monkeypatch):

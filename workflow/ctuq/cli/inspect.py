@@ -1,4 +1,4 @@
-"""`ctuq inspect`: what would be used of some scans and sinograms, and why the rest is skipped."""
+"""`ctuq inspect`: show which scans and sinograms would be used, and why the rest are skipped."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -21,16 +21,16 @@ EXAMPLES = 5
 
 def inspect(paths: Sequence[Path], as_csv: bool, centre: float | None = None) -> None:
     """Print a summary for people, or a CSV row for each slice, file of sinograms and skipped file."""
-    (root, index), measured = index_paths(paths, domain := domain_of()), pd.DataFrame()
+    domain, measured = domain_of(), pd.DataFrame()
+    root, index = index_paths(paths, domain)
     of_arrays = index["file"].str.lower().str.endswith(SUFFIXES)
     index, arrays = index[~of_arrays], index.loc[of_arrays, "file"].unique().tolist()
     if arrays:
         from ctuq.cli import sinogram_files  # torch, which scans do without
 
         measured = sinogram_files.index_sinograms(root, arrays, paths, centre)
-    every = pd.concat(
-        [index[PUBLIC_COLUMNS], measured.drop(columns="notes", errors="ignore")], ignore_index=True
-    )
+    parts = [index[PUBLIC_COLUMNS], measured.drop(columns="notes", errors="ignore")]
+    every = pd.concat(parts, ignore_index=True)
     scans = index[index["status"] == OK]
     if as_csv:
         # Where a file's name gives the patient, the rows show that.

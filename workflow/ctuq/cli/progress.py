@@ -11,21 +11,23 @@ _FEWEST_TIMED = 16
 
 
 class Progress:
-    """One line that a terminal overwrites. A log gets the first slice, the last, and a line now and then."""
+    """Shows progress in one line that a terminal overwrites. A log gets a line now and then, and the last."""
 
     def __init__(self) -> None:
         self._shown, self._start = 0.0, time.monotonic()
 
     def __call__(self, done: int, total: int) -> None:
         live, now = sys.stderr.isatty(), time.monotonic()
-        if live or done in (1, total) or now - self._shown > _SECONDS_BETWEEN_LINES:
-            self._shown = now
-            end = "\r" if live and done < total else "\n"
-            left = timedelta(seconds=round((now - self._start) / done * (total - done)))
-            # Slices come in batches, so the first few say little about the pace.
-            line = f"Slice {done:,} of {total:,}" + f", about {left} left" * (_FEWEST_TIMED <= done < total)
-            print(line + "\033[K" * live, end=end, file=sys.stderr, flush=True)
+        if not (live or done in (1, total) or now - self._shown > _SECONDS_BETWEEN_LINES):
+            return
+        self._shown, line, end = now, f"Slice {done:,} of {total:,}", "\n"
+        if _FEWEST_TIMED <= done < total:  # slices come in batches, so the first few say little of the pace
+            line += f", about {timedelta(seconds=round((now - self._start) / done * (total - done)))} left"
+        if live:
+            end = "\033[K\r" if done < total else "\033[K\n"  # the code clears the rest of the line
+        print(line, end=end, file=sys.stderr, flush=True)
 
 
 def say(*lines: str) -> None:
+    """Print `lines`, with control codes escaped."""
     print(*map(printable, lines), sep="\n")

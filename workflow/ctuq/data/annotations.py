@@ -1,4 +1,4 @@
-"""A table of real nodules, like LUNA16's annotations.csv. The Snakefile imports this: no numpy."""
+"""Read a table of real nodules, like LUNA16's annotations.csv. The Snakefile imports this: no numpy."""
 
 import math
 from pathlib import Path
@@ -15,7 +15,7 @@ _LARGEST_MM = 200
 
 
 class Annotation(NamedTuple):
-    """`centre_mm` is in the patient's coordinates: x to their left, y to the back, z to the head."""
+    """A nodule. `centre_mm` is in patient coordinates: x to their left, y to the back, z to the head."""
 
     series: str
     centre_mm: tuple[float, ...]
@@ -23,7 +23,7 @@ class Annotation(NamedTuple):
 
 
 def find_annotations(folder: Path) -> Path | None:
-    """The folder's annotations.csv, unless it has none or that is about something else."""
+    """Return the folder's annotations.csv, or None if it has none that lists nodules."""
     for path in sorted(folder.glob("*.[cC][sS][vV]")):
         if path.name.lower() == "annotations.csv" and b"coordx" in path.read_bytes()[:4096].lower():
             return path
@@ -31,7 +31,7 @@ def find_annotations(folder: Path) -> Path | None:
 
 
 def read_annotations(path: Path) -> list[Annotation]:
-    """In the file's order. A row that repeats counts once."""
+    """Return the nodules in the file's order. A row that repeats counts once."""
     found = []
     for line, row in read_rows(path, "The table of nodules", _COLUMNS, _ALIASES):
         *centre_mm, diameter_mm = (_number(row, name, f"{path}, line {line}") for name in _COLUMNS[1:])

@@ -28,7 +28,7 @@ def write_phantoms(
 
 
 def is_phantom(patient: str, series: str) -> bool:
-    """Whether these are ids that `write_phantoms` gives."""
+    """Tell whether these are ids that `write_phantoms` gives."""
     return bool(re.fullmatch(r"phantom-\d{4,}", patient)) and series.startswith("2.25.")
 
 

@@ -8,7 +8,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def reuse_freed_memory() -> None:
-    """By default each large tensor gets fresh pages from the system, and faults on every one of them.
+    """Make malloc reuse freed memory. By default each large tensor gets fresh pages, and faults on each.
 
     This holds for the whole process, so only commands and jobs call it, and never the Python interface.
     """

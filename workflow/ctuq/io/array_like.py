@@ -1,4 +1,4 @@
-"""What a caller passes in, checked and turned into numpy arrays."""
+"""Check the arrays and tensors that a caller passes in, and convert them to numpy."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ctuq.errors import InputError
 
 
 def as_array(values: ArrayLike, name: str) -> np.ndarray:
-    """`values` as a non-empty, finite float32 or float64 array. It may share memory: do not write to it."""
+    """Return `values` as a non-empty, finite float32 or float64 array. It may be a view: do not write."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values, which would be used all the same: index them out.")
     try:
@@ -30,7 +30,7 @@ def as_array(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def without_torch(values: Any) -> Any:
-    """A torch tensor as a numpy array, whatever its device, precision or gradient; all else as it is."""
+    """Convert a torch tensor of any device or precision to numpy. Return anything else as it is."""
     if not hasattr(values, "detach"):
         return values
     tensor = values.detach().cpu()

@@ -1,4 +1,4 @@
-"""The arrays of a .npy, .npz or torch file, read a part at a time. No file can run code.
+"""Read the arrays of a .npy, .npz or torch file, a part at a time. No file can run code.
 
 Whatever is wrong with a file raises Unusable, and sizes are checked before anything is allocated.
 """
@@ -7,11 +7,10 @@ import math
 import pickle
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,10 +28,20 @@ MAX_PIECE_BYTES = 2**30
 # An array above SMALL_BYTES may be this many times as large as its part of the file.
 MAX_INFLATION, SMALL_BYTES = 200, 2**24
 
-_HEADER_BYTES = 2**14
-_BLOCK_BYTES = 2**22
+MEASUREMENTS = "a study's measurements"
+# Beside the samples that ctuq writes: the least and the greatest value that is possible.
+STATED_RANGE = "ctuq_range"
 
-Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+# The files that ctuq writes itself are known by their arrays' names, wherever they lie.
+_OWN_KINDS = {
+    "maps from `ctuq score`": {"mean", "raw_lower", "raw_upper", "predictive"},
+    "a study's projector": {"forward_rows", "transpose_rows"},
+    "a study's measured discs": {"readings", "beam", "identity"},
+    "a study's slices": {"truth", "pixel_mm", "identity"},
+    "a study's predictions": {"mean", "aleatoric", "epistemic", "lower", "upper"},
+    "a study's single answers": {"mean", "residual", "truth"},
+    "a study's checkpoint": {"model", "optimizers", "progress"},
+}
 
 
 @dataclass(frozen=True)
@@ -51,11 +60,11 @@ class Stack:
 
     @property
     def count(self) -> int:
-        """The number of entries over the last two axes."""
+        """Return the number of 2-D parts, such as images or sinograms."""
         return math.prod(self.shape[:-2])
 
     def entries(self, axes: int = 2) -> Iterator[np.ndarray]:
-        """The parts over the last `axes` axes, in order. Do not write to them."""
+        """Yield the sub-arrays of the last `axes` axes, in order. Do not write to them."""
         size = math.prod(self.shape) * self.dtype.itemsize
         if self.dtype.hasobject:
             raise Unusable(
@@ -77,7 +86,7 @@ class Stack:
 
 
 def open_stacks(path: Path) -> dict[str, Stack]:
-    """A file's arrays by name. A lone array has the name "", and a .npy of records gives its fields."""
+    """Return a file's arrays by name. A lone array has the name "". A .npy of records gives its fields."""
     if not path.is_file():
         raise Unusable("cannot be read: it is missing, or is a broken link, a pipe or a folder")
     with as_damaged():
@@ -87,19 +96,30 @@ def open_stacks(path: Path) -> dict[str, Stack]:
         if _is_zip(path):
             with zipfile.ZipFile(path) as archive:
                 members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
-                stacks = [_member_stack(path, archive, info) for info in members]
+                stacks = [_numpy_stack(archive.open(member), path, member) for member in members]
             return {stack.name: stack for stack in stacks}
-        with path.open("rb") as file:
-            size = path.stat().st_size
-            stack = _numpy_stack("", file, size, size, lambda: path.open("rb"))
+        stack = _numpy_stack(path.open("rb"), path, None)
         if not stack.dtype.names or stack.dtype.hasobject or len(stack.shape) != 1:
             return {"": stack}
         return {name: _field_stack(stack, name) for name in stack.dtype.names}
 
 
+def own_kind(names: Collection[str]) -> str | None:
+    """Return in words what ctuq's file with these array `names` holds, or None if it is a user's data."""
+    if {"truth", "sinogram", "fbp", "identity"} <= set(names):
+        return MEASUREMENTS
+    if {"samples", "sinogram", "sinograms"} & {name.lower() for name in names}:
+        return None
+    if "slice" in names and any(name.endswith("/mean") for name in names):
+        return "the examples of ctuq's figures"
+    if any(name.endswith(".weight") for name in names):
+        return "a network's weights"
+    return next((kind for kind, marks in _OWN_KINDS.items() if marks <= set(names)), None)
+
+
 @contextmanager
 def as_damaged() -> Iterator[None]:
-    """numpy, zipfile and torch raise errors of every type on a damaged file."""
+    """Turn the errors of every type that numpy, zipfile and torch raise on a damaged file into Unusable."""
     try:
         yield
     except (Unusable, MemoryError, ImportError):
@@ -123,62 +143,48 @@ def _parts(array: Any, axes: int) -> Iterator[Any]:
     return (array[*index, ...] for index in np.ndindex(*leading))
 
 
-def _member_stack(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Stack:
-    # zipfile unpacks the other kinds without a bound on memory.
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise Unusable("not as numpy writes it: another tool compressed it; save it with np.savez_compressed")
-
-    @contextmanager
-    def opened() -> Iterator[IO[bytes]]:
-        with zipfile.ZipFile(path) as again, again.open(info) as file:
+@contextmanager
+def _reopened(path: Path, member: zipfile.ZipInfo | None) -> Iterator[IO[bytes]]:
+    if member is None:
+        with path.open("rb") as file:
+            yield file
+    else:
+        with zipfile.ZipFile(path) as archive, archive.open(member) as file:
             yield file
 
-    with archive.open(info) as file:
-        stored_bytes = min(info.compress_size, path.stat().st_size)
-        return _numpy_stack(info.filename.removesuffix(".npy"), file, info.file_size, stored_bytes, opened)
 
-
-def _numpy_stack(name: str, file: IO[bytes], size: int, stored_bytes: int, opened: Opener) -> Stack:
-    """The array in `file`, which is `size` bytes long. `opened()` gives that file again."""
-    # From a copy of the start, since numpy would read a header of whatever length it claims.
-    header = BytesIO(file.read(_HEADER_BYTES))
-    read_header = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(header)
-    start = header.tell()
-    if min(shape, default=0) < 0 or (
-        not dtype.hasobject and math.prod(shape) * dtype.itemsize > size - start
-    ):
+def _numpy_stack(header: IO[bytes], path: Path, member: zipfile.ZipInfo | None) -> Stack:
+    """Describe a .npy, or a `member` of a .npz, from its header. np.load would read a member whole."""
+    name = member.filename.removesuffix(".npy") if member else ""
+    size = member.file_size if member else path.stat().st_size
+    with header:
+        version = npy.read_magic(header)
+        read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(header)
+        start = header.tell()
+    if not (dtype.hasobject or 0 <= math.prod(shape) * dtype.itemsize <= size - start):
         raise Unusable(
             f"truncated or damaged: {name or 'the array'} claims the shape {shape} of {dtype.itemsize}-byte "
             f"values, but holds {size - start:,} bytes; save or copy it again"
         )
 
     def read(axes: int) -> Iterator[np.ndarray]:
-        with opened() as file:
+        # In Fortran order the parts are interleaved, so the array is one piece.
+        split = 0 if fortran_order else max(len(shape) - axes, 0)
+        if (piece_bytes := math.prod(shape[split:]) * dtype.itemsize) > MAX_PIECE_BYTES:
+            raise Unusable(
+                f"too large: {piece_bytes:,} bytes of {name or 'the array'} would be read at once, and the "
+                "limit is 1 GiB; an array in Fortran order is read whole, so save np.ascontiguousarray(array)"
+            )
+        with _reopened(path, member) as file:
+            if split == 0:
+                yield from _parts(npy.read_array(file), axes)
+                return
             file.read(start)
-            if fortran_order:  # its parts are interleaved, so it is read whole
-                yield from _parts(_read_piece(name, file, shape[::-1], dtype).T, axes)
-            else:
-                split = max(len(shape) - axes, 0)
-                for _ in range(math.prod(shape[:split])):
-                    yield _read_piece(name, file, shape[split:], dtype)
+            for _ in range(math.prod(shape[:split])):
+                yield np.ndarray(shape[split:], dtype, bytearray(file.read(piece_bytes)))
 
-    return Stack(name, shape, dtype, stored_bytes, read)
-
-
-def _read_piece(name: str, file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    if (size := math.prod(shape) * dtype.itemsize) > MAX_PIECE_BYTES:
-        raise Unusable(
-            f"too large: {size:,} bytes of {name or 'the array'} would be read at once, and the limit is "
-            "1 GiB; an array in Fortran order is read whole, so save np.ascontiguousarray(array)"
-        )
-    content = bytearray(size)
-    for start in range(0, size, _BLOCK_BYTES):
-        block = memoryview(content)[start : start + _BLOCK_BYTES]
-        if len(found := file.read(len(block))) < len(block):
-            raise EOFError("an array ends early")
-        block[:] = found
-    return np.ndarray(shape, dtype, content)
+    return Stack(name, shape, dtype, member.compress_size if member else size, read)
 
 
 def _field_stack(records: Stack, name: str) -> Stack:
@@ -197,11 +203,10 @@ def _field_stack(records: Stack, name: str) -> Stack:
 
 
 def _check_torch(path: Path) -> None:
+    """Refuse the files that torch.load would misread when it maps them, or that are too large for it."""
     if not _is_zip(path):
         if path.stat().st_size > MAX_PIECE_BYTES:
-            raise Unusable(
-                "too large: torch's old format is read whole, and the limit is 1 GiB; save it again"
-            )
+            raise Unusable("too large: torch's old format is read whole, up to 1 GiB; save it again")
         return
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
@@ -214,7 +219,7 @@ def _check_torch(path: Path) -> None:
 
 
 def _load_torch(path: Path) -> dict[str, Any]:
-    """The file's entries by name. Tensors are mapped into memory, and so read only when they are used."""
+    """Return the file's entries by name. Tensors are mapped into memory, and read only when used."""
     import torch  # here, since it takes seconds, and numpy's files do not need it
 
     try:
@@ -246,13 +251,11 @@ def _torch_stack(path: Path, name: str, value: Any) -> Stack:
 
 
 def _plain_array(value: Any) -> np.ndarray:
-    """A number, a text or a flat list of them, as an array. All else gives an array of the type object."""
+    """Return a number, a text or a flat list of them as an array, and anything else as one of objects."""
     listed = isinstance(value, list | tuple)
     items = [
         item.item() if getattr(item, "shape", None) == () else item for item in (value if listed else [value])
     ]
     if not all(isinstance(item, str | bytes | int | float) for item in items):
         return np.array(None)
-    # numpy pads every text to the longest.
-    longest = max((len(item) for item in items if isinstance(item, str | bytes)), default=0)
-    return np.array(None if len(items) * longest > SMALL_BYTES else items if listed else items[0])
+    return np.array(items if listed else items[0])

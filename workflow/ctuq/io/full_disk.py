@@ -54,7 +54,7 @@ def reported_in(output: str, folder: Path) -> DiskFull | None:
 
 
 def _disk_full(number: int | None, named: object, folder: Path) -> DiskFull:
-    """Name `folder` in place of the path `named` if that lies in it, since it may be a passing one."""
+    """Return the error for the path `named`, or for `folder` if that holds it: it may be temporary."""
     folder = folder.resolve()
     if isinstance(named, str | Path):
         path = Path(named).resolve()
@@ -64,10 +64,11 @@ def _disk_full(number: int | None, named: object, folder: Path) -> DiskFull:
 
 
 def _lack_of_room(error: BaseException | None) -> OSError | None:
-    """Find it among the causes of `error`, since torch and pydicom raise errors of their own for it."""
+    """Find a full disk among the causes of `error`, since torch and pydicom wrap it in their own errors."""
     causes = []
     while error:
-        causes += [error] if isinstance(error, OSError) and error.errno in NO_ROOM else []
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            causes.append(error)
         error = error.__cause__ or error.__context__
     return max(causes, key=lambda cause: isinstance(cause, DiskFull), default=None)
 

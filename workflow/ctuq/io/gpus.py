@@ -1,6 +1,5 @@
-"""The GPUs of this host, found without torch, and leases that give each job its own."""
+"""Find this host's GPUs without torch, and lease one to each job."""
 
-import fcntl
 import itertools
 import os
 import platform
@@ -9,15 +8,16 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO
+
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from ctuq.errors import InputError
 
 
 def visible_gpus() -> list[str]:
-    """The devices that CUDA may use, as CUDA_VISIBLE_DEVICES names them."""
+    """Return the devices that CUDA may use, as CUDA_VISIBLE_DEVICES names them."""
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [name.strip() for name in listed.split(",") if name.strip() not in ("", "-1", "NoDevFiles")]
     if shutil.which("nvidia-smi") is None:
@@ -38,8 +38,8 @@ def no_usable_gpu(fault: str) -> InputError:
 
 def is_leased(device: str) -> bool:
     """Tell whether one of the user's jobs holds `device`."""
-    with _lease_file(device).open("w") as lock:
-        return not _acquire(lock)
+    with _try_lease(device) or nullcontext() as lease:
+        return lease is None
 
 
 @contextmanager
@@ -55,8 +55,8 @@ def lease_gpu(say: Callable[[str], None] = lambda _: None) -> Iterator[str | Non
         return
     for attempt in itertools.count():
         for device in devices:
-            with _lease_file(device).open("w") as lock:
-                if _acquire(lock):
+            if lease := _try_lease(device):
+                with lease:
                     os.environ["CUDA_VISIBLE_DEVICES"] = device
                     say(f"leased GPU {device}")
                     yield device
@@ -66,15 +66,10 @@ def lease_gpu(say: Callable[[str], None] = lambda _: None) -> Iterator[str | Non
         time.sleep(0.5)
 
 
-def _lease_file(device: str) -> Path:
+def _try_lease(device: str) -> AcquireReturnProxy | None:
     folder = Path(tempfile.gettempdir()) / f"ctuq-gpus-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
-    return folder / device.replace("/", "-")
-
-
-def _acquire(lock: IO[str]) -> bool:
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return FileLock(folder / device.replace("/", "-")).acquire(blocking=False)
+    except Timeout:
+        return None

@@ -71,7 +71,7 @@ def read_json(path: Path) -> Any:
 
 
 def file_digest(path: Path) -> str:
-    """SIZE:HASH of a file, or :HASH of the visible files in a folder, through links."""
+    """Return SIZE:HASH of a file, or :HASH of the visible files in a folder, following links."""
     if path.is_dir():
         found = (Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names)
         files = sorted(file for file in found if file.name[0] != "." and file.is_file())
@@ -87,14 +87,14 @@ def content_digest(content: bytes) -> str:
 
 
 def is_unchanged(path: Path, digest: str) -> bool:
-    """Whether `path` still has this `file_digest`. A large file is judged by its size."""
+    """Tell whether `path` still has this `file_digest`. A large file is judged by its size."""
     if path.is_file() and (size := path.stat().st_size) > _EDITABLE_BYTES:
         return digest.startswith(f"{size}:")
     return file_digest(path) == digest
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """`path` with ~ expanded. Raises an InputError if no file can have that name."""
+    """Return `path` with ~ expanded. Raises an InputError if no file can have that name."""
     try:
         expanded = Path(path).expanduser()
         expanded.resolve().exists()

@@ -1,4 +1,4 @@
-"""Names that come from users' files, made safe for tables, terminals and spreadsheets."""
+"""Make names that come from users' files safe for tables, terminals and spreadsheets."""
 
 import re
 import sys
@@ -11,27 +11,30 @@ _MOST_LISTED = 8
 
 
 def as_text(name: str) -> str:
-    """File names need not be valid UTF-8, but tables and pages must be."""
+    """Escape the bytes of a file name that are not valid UTF-8, so that a table or page can hold it."""
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def printable(text: str) -> str:
-    """With control codes, and letters that the terminal lacks, written as escapes."""
+    """Escape control codes, and letters that the terminal cannot show."""
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def first_few(names: Iterable[object]) -> str:
-    """For a message: text is quoted, and "..." stands for the rest of a long list."""
+    """List the first few `names` for a message, quoted, with "..." for the rest."""
     shown = [repr(name) for name in islice(names, _MOST_LISTED + 1)]
-    return ", ".join(shown[:_MOST_LISTED] + ["..."] * (len(shown) > _MOST_LISTED))
+    if len(shown) > _MOST_LISTED:
+        shown[-1] = "..."
+    return ", ".join(shown)
 
 
 def guard_formula(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return re.sub(f"^{_FORMULA}", "'", cell) if isinstance(cell, str) else cell
 
 
 def remove_guard(cell: str) -> str:
+    """Undo `guard_formula`."""
     return re.sub(f"^'{_FORMULA}", "", cell)

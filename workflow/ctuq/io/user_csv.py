@@ -1,4 +1,4 @@
-"""CSV files as people and spreadsheets write them. The Snakefile imports this, so it does without pandas."""
+"""Read CSV files as people and spreadsheets write them. The Snakefile imports this, so it avoids pandas."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from ctuq.errors import InputError
 def read_rows(
     path: Path, title: str, columns: Sequence[str], aliases: Mapping[str, str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """The line number and the cells, by column, of each row under a header that has all `columns`.
+    """Yield the line number and the cells, by column, of each row under a header that has all `columns`.
 
     The delimiter is whichever gives such a header. Its names may differ in case, spaces, _ and -, or be
     `aliases`. Titles above it, empty rows and comments are passed over. Errors call the file `title`.

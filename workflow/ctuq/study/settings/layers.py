@@ -1,4 +1,4 @@
-"""Settings files and KEY=VALUE pairs, each turned into a layer: a nested mapping to lay over the preset."""
+"""Turn settings files and KEY=VALUE pairs into layers: nested mappings that override the preset."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +16,7 @@ _PATHS += [("nodules", "annotations")]
 
 
 def from_file(path: Path) -> Layer:
+    """Read a settings file. Its relative paths start at its own folder."""
     try:
         with path.open("rb") as file:
             text = file.read(MOST_BYTES + 1)
@@ -30,6 +31,7 @@ def from_file(path: Path) -> Layer:
 
 
 def from_pair(pair: str) -> Layer:
+    """Read the KEY=VALUE of --set, whose value is YAML."""
     key, equals, value = pair.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set takes KEY=VALUE, such as scan.views=36, not {pair!r}.")
@@ -37,7 +39,7 @@ def from_pair(pair: str) -> Layer:
 
 
 def from_mapping(content: Mapping[Any, Any], folder: Path) -> Layer:
-    """Dotted keys become nested ones, and relative paths are taken from `folder`."""
+    """Nest the dotted keys of `content`, and resolve its relative paths from `folder`."""
     layer = _nested(content, ())
     for section, key in _PATHS:
         if isinstance(layer.get(section), dict) and layer[section].get(key) is not None:
@@ -54,7 +56,7 @@ def from_mapping(content: Mapping[Any, Any], folder: Path) -> Layer:
 
 
 def methods_of(layer: Layer) -> dict[str, dict[str, Any]]:
-    """The layer's own sections under `methods`. Whatever else is there is left to the schema to refuse."""
+    """Return the layer's sections under `methods`. The schema refuses whatever else is there."""
     methods = layer["methods"] if isinstance(layer.get("methods"), dict) else {}
     return {name: method for name, method in methods.items() if isinstance(method, dict)}
 
@@ -81,7 +83,7 @@ def _nested(content: Mapping[Any, Any], place: tuple[str, ...]) -> Layer:
 
 
 def merge(base: Layer, over: Layer) -> Layer:
-    """`base` with the values of `over`. A section whose lines are all commented out changes nothing."""
+    """Return `base` overridden by `over`. A section whose lines are all commented out changes nothing."""
     return _merge_into(dict(base), over)
 
 
@@ -94,7 +96,7 @@ def _merge_into(layer: Layer, over: Layer) -> Layer:
 
 
 def flatten(layer: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"scan": {"views": 72}} as {"scan.views": 72}."""
+    """Turn {"scan": {"views": 72}} into {"scan.views": 72}."""
     flat: dict[str, Any] = {}
     for key, value in layer.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
@@ -102,7 +104,7 @@ def flatten(layer: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def nest(flat: Mapping[str, Any]) -> Layer:
-    """The reverse of `flatten`."""
+    """Undo `flatten`."""
     nested: Layer = {}
     for key, value in flat.items():
         *sections, name = key.split(".")

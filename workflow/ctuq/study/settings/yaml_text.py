@@ -1,4 +1,4 @@
-"""YAML as people write it, read so that no text can hang the parser or silently mean something else."""
+"""Read YAML as people write it, so that no text can hang the parser or silently mean something else."""
 
 import re
 from collections.abc import Hashable
@@ -15,7 +15,7 @@ MOST_DIGITS = 100
 
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """YAML lets a repeated key silently replace the first, which would drop a setting."""
+        """Refuse a repeated key, which PyYAML would let replace the first and so drop a setting."""
         seen = set()
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if (name := str(key.value).lower()) in seen:
@@ -24,12 +24,13 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
     def construct_integer(self, node: yaml.ScalarNode) -> int | str:
-        """YAML 1.1 reads 036 as 30 and 1:30 as 90. As text, they mean what the setting's type says."""
+        """Keep 036 and 1:30 as text for the setting's type to read. YAML 1.1 makes them 30 and 90."""
         if len(node.value) > MOST_DIGITS:
             raise ValueError(f"a number has at most {MOST_DIGITS} digits")
         return node.value if re.match(r"[-+]?0\d|.*:", node.value) else self.construct_yaml_int(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """Name the line of a value that cannot be converted, such as the date 2024-13-45."""
         try:
             return super().construct_object(node, deep)
         except (ValueError, KeyError, AttributeError, IndexError, OverflowError) as error:
@@ -47,7 +48,7 @@ _Loader.add_implicit_resolver(
 
 
 def parse(text: bytes | str, source: str) -> Any:
-    """The content of `text`. Messages call it `source`."""
+    """Return the content of `text`, or raise an InputError that calls it `source`."""
     try:
         _check_size(text, source)
         return yaml.load(text, _Loader)

@@ -16,7 +16,7 @@ from ctuq.data.sinograms.formats.exchange_metadata import (
 )
 from ctuq.data.sinograms.formats.hdf5 import dataset_at, opened
 from ctuq.data.sinograms.formats.stated import ATTENUATION, MAX_VIEWS, Projections, as_text, check_sinograms
-from ctuq.io.arrays import MAX_PIECE_BYTES, Stack
+from ctuq.io.arrays import Stack
 from ctuq.io.unusable import Unusable
 from ctuq.physics.air import air_levels, noise_of, without_air
 
@@ -49,7 +49,7 @@ class _Frames:
 
 @dataclass(frozen=True, eq=False)
 class _Scan:
-    """A flat or dark field is either frames or one count for all pixels. `air` is from `air_levels`."""
+    """A file's raw counts. A flat or dark field is frames or a constant. `air` is from `air_levels`."""
 
     path: Path
     data: _Frames
@@ -83,11 +83,7 @@ class _Scan:
         total, step = self.data.length("y"), self.rows_at_once
         blocks = (self.rows(slice(start, start + step)) for start in range(0, total, step))
         sinograms = (without_air(row.sinogram, self.air) for block in blocks for row in block)
-        if axes == 2:
-            return sinograms
-        if total * self.data.length("t") * self.data.length("x") * 4 > MAX_PIECE_BYTES:
-            raise Unusable("too large: its sinograms would be read at once, and the limit is 1 GiB")
-        return Stack.of(np.stack(list(sinograms))).read(axes)
+        return sinograms if axes == 2 else Stack.of(np.stack(list(sinograms))).read(axes)
 
 
 def read_data_exchange(path: Path) -> Projections:
@@ -142,7 +138,7 @@ def _open_scan(path: Path, file: h5py.File, notes: list[str]) -> _Scan:
 
 
 def _field(file: h5py.File, name: str, counts: _Frames) -> _Frames | None:
-    """Return None also for a placeholder: areaDetector writes a frame of zeros where none was taken."""
+    """Return the flat or dark frames, or None. areaDetector writes zeros where it took none."""
     if (dataset := dataset_at(file, name)) is None or _is_blank(dataset):
         return None
     frames = _frames(dataset, name, {3: "tyx", 2: "yx" if "y" in counts.axes else "tx", 1: "x"})

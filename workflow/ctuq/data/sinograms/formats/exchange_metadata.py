@@ -1,4 +1,4 @@
-"""What a Data Exchange file states beside its frames. Each function adds to `notes` what it had to assume.
+"""Read what a Data Exchange file states beside its frames. Each function adds its guesses to `notes`.
 
 The names are those of dxfile's entries, and of the layouts that it keeps for tomoScan's beamlines.
 """
@@ -166,7 +166,7 @@ def _length_mm(dataset: h5py.Dataset, default: str, notes: list[str], divisor: f
 
 
 def stated_centre(file: h5py.File, bins: int, notes: list[str]) -> float | None:
-    """The format keeps it with the settings of a reconstruction, in a group that each program names."""
+    """Return the centre of rotation in bins. It lies in a group that each program names differently."""
     names: list[str] = []
     file.visit_links(lambda name: names.append(name) if str(name).endswith(_CENTRES) else None)
     # 0 is a writer's blank.

@@ -23,7 +23,7 @@ def opened(path: Path) -> Iterator[h5py.File]:
 
 
 def dataset_at(file: h5py.File, name: str, links: int = 0) -> h5py.Dataset | None:
-    """The dataset at the absolute path `name`, or None. Links are followed here, so that none leads out."""
+    """Return the dataset at the path `name`, or None. Links are followed here, so that none leads out."""
     parts = [part for part in name.split("/") if part not in ("", ".")]
     node = file["/"]
     for depth, part in enumerate(parts):

@@ -80,7 +80,7 @@ def _struct_name(path: Path) -> str:
 
 
 def _check_size(path: Path) -> None:
-    """loadmat unpacks a variable whole, whatever its size, and parses it before it reaches the checksum."""
+    """Unpack the file once to check its size and checksums. loadmat would parse any amount before those."""
     too_large = Unusable(f"too large: the limit for a .mat file is {MAX_BYTES // 2**20} MiB, once unpacked")
     if path.stat().st_size > MAX_BYTES:
         raise too_large
@@ -92,9 +92,8 @@ def _check_size(path: Path) -> None:
         if kind == _COMPRESSED:
             stream = zlib.decompressobj()
             for offset in range(0, len(variable), 2**14):
-                if (
-                    unpacked := unpacked + len(stream.decompress(variable[offset : offset + 2**14]))
-                ) > MAX_BYTES:
+                unpacked += len(stream.decompress(variable[offset : offset + 2**14]))
+                if unpacked > MAX_BYTES:
                     raise too_large
 
 

@@ -77,7 +77,7 @@ def _find(stacks: Mapping[str, Stack]) -> Stack:
 
 
 def _without_spare_axes(stack: Stack, angles: np.ndarray | None) -> Stack:
-    """Drops a batch or channel axis of length 1, and the one detector row of (views, 1, bins)."""
+    """Drop a batch or channel axis of length 1, and the one detector row of (views, 1, bins)."""
     shape = stack.shape
     kept = [axis for axis, length in enumerate(shape) if length != 1]
     one_row = len(shape) == 3 and shape[1] == 1 and angles is not None and len(angles) == shape[0]
@@ -93,7 +93,7 @@ def _without_spare_axes(stack: Stack, angles: np.ndarray | None) -> Stack:
 
 def _number(stack: Stack, name: str) -> float:
     if math.prod(stack.shape) != 1 or stack.dtype.kind not in "uif":
-        hint = "; leave it out if there is none" * stack.dtype.hasobject
+        hint = "; leave it out if there is none" if stack.dtype.hasobject else ""
         raise Unusable(
             f"invalid geometry: {name} must be one number, not {stack.shape} of {stack.dtype}{hint}"
         )
@@ -141,6 +141,7 @@ def _units(named: Mapping[str, Stack]) -> str:
 
 
 def _near_misses(stacks: Mapping[str, Stack], named: Mapping[str, Stack]) -> Iterator[str]:
+    """Yield a note on each array whose name resembles one that would state the geometry."""
     for name in stacks:
         plain = re.sub(r"[\W_]", "", name.lower())
         for meant, pattern in _NEAR_MISSES.items():

@@ -1,4 +1,4 @@
-"""Opens a file of sinograms in any of the formats. Whatever is wrong with it raises Unusable."""
+"""Open a file of sinograms in any of the formats. Whatever is wrong with it raises Unusable."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ SUFFIXES = (*arrays.SUFFIXES, *HTC_SUFFIXES, *HDF5_SUFFIXES)
 
 
 def open_projections(path: Path, centre_bin: float | None = None) -> Projections:
-    """The file's ending gives its format. `centre_bin` replaces whatever the file says of the centre."""
+    """Open `path` by its suffix. `centre_bin` replaces whatever the file says of the centre."""
     if (suffix := path.suffix.lower()) not in (*HTC_SUFFIXES, *HDF5_SUFFIXES):
         return projections_of(open_stacks(path), centre_bin)
     if not path.is_file():
@@ -32,7 +32,7 @@ def open_projections(path: Path, centre_bin: float | None = None) -> Projections
 
 
 def projections_of(stacks: Mapping[str, Stack], centre_bin: float | None = None) -> Projections:
-    """As `open_projections`, for arrays that are open already."""
+    """Do as `open_projections` does, for arrays that are open already."""
     return _centred(read_arrays(stacks), centre_bin)
 
 

@@ -62,12 +62,12 @@ class Projections:
 
     @property
     def states_geometry(self) -> bool:
-        """Whether the file says more of the measurement than the size of the image's pixels."""
+        """Tell whether the file says more of the measurement than the size of the image's pixels."""
         stated = (self.angles_degrees, self.bin_mm, self.centre_bin, self.source_mm)
         return self.units != STUDY or any(value is not None for value in stated)
 
     def sample(self, most: int = 3) -> list[np.ndarray]:
-        """Up to `most` sinograms, evenly spread through the file."""
+        """Read up to `most` sinograms, evenly spread through the file."""
         frames = [frame for frame in range(self.sinograms.count) if frame not in self.faulty]
         wanted = sorted({frames[int((part + 0.5) * len(frames) / most)] for part in range(most)})
         if self.seek:
@@ -139,7 +139,7 @@ def look_like_radians(angles: np.ndarray) -> bool:
 
 
 def as_angles(array: np.ndarray, name: str) -> np.ndarray:
-    """A row or column of finite numbers, as a float64 vector."""
+    """Return a row or column of finite numbers as a float64 vector."""
     if array.dtype.kind not in "uif" or array.size != max(array.shape, default=1):
         raise Unusable(
             f"invalid geometry: {name} is {array.shape} of {array.dtype}, and must be one number for each "
@@ -151,7 +151,7 @@ def as_angles(array: np.ndarray, name: str) -> np.ndarray:
 
 
 def as_text(value: object) -> str:
-    """Text that was saved as str or bytes, perhaps in an array of one, in lower case. All else gives ""."""
+    """Return str or bytes, perhaps in an array of one, as lower-case text, and anything else as ""."""
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if isinstance(value, bytes):
