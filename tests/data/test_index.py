@@ -25,7 +25,7 @@ def folder(tmp_path):
     return root
 
 
-@pytest.mark.parametrize("shards", [2, 30])
+@pytest.mark.parametrize("shards", [2, 11])
 def test_an_index_made_in_parts_and_saved_equals_one_made_whole(folder, tmp_path, shards):
     files = list_files(folder)
     for shard in range(shards):

@@ -10,13 +10,9 @@ from ctuq.domains.chest.units import to_hu
 from tests.data.scan_files import load
 
 
-@pytest.fixture(scope="module")
-def index(test_data):
-    return index_paths([test_data / "chest-ct" / "scans"], CHEST)[1]
-
-
 @pytest.mark.slow
-def test_every_real_slice_matches_its_published_mean(test_data, index):
+def test_the_real_slices_match_their_published_means_and_splits(test_data):
+    index = index_paths([test_data / "chest-ct" / "scans"], CHEST)[1]
     expected = pd.read_csv(test_data / "chest-ct" / "slices.csv", index_col="file").sort_index()
     found = index.set_index("scans/" + index["file"]).sort_index()
     assert list(found.index) == list(expected.index)
@@ -25,8 +21,6 @@ def test_every_real_slice_matches_its_published_mean(test_data, index):
     np.testing.assert_allclose(found["mean_hu"], expected["mean_hu_clipped"], rtol=0, atol=0.01)
     np.testing.assert_allclose(found["pixel_mm"], expected["pixel_mm"], rtol=0, atol=1e-4)
 
-
-def test_the_real_splits_file_gives_the_published_counts(test_data, index):
     file = test_data / "chest-ct" / "splits.csv"
     chosen = choose_slices(
         index, seed=0, patients={}, slices_per_patient=None, train_slices=None, splits_file=file

@@ -45,10 +45,15 @@ SAMPLES = {
 }
 
 
+@pytest.fixture(scope="module")
+def scored_once(tmp_path_factory):
+    """So that the imports are not counted."""
+    score(tmp_path_factory.mktemp("scored"), GOOD)
+
+
 @pytest.mark.parametrize("case", SAMPLES)
-def test_score_refuses_huge_arrays_unread(tmp_path, case):
+def test_score_refuses_huge_arrays_unread(scored_once, tmp_path, case):
     members, cause = SAMPLES[case]
-    score(tmp_path, GOOD)  # the imports are not to be counted
     path = save_members(tmp_path / "huge.npz", **members())
     with little_memory():
         assert cause in refusal("score", path, "--out", tmp_path / "huge")
