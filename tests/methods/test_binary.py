@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ctuq.domains.disc.disc import DISC
-from ctuq.methods.binary.filling import coherent_noise, filled_share
+from ctuq.methods.binary import coherent_noise, filled_share
 from ctuq.methods.sampler import Latents, Measurement
 from ctuq.methods.training.batches import Batches
 from ctuq.physics.measure import measure, project
@@ -40,17 +40,19 @@ def mean_image(model, scanner, truth):
     return model.sample(condition, 0, Latents(range(64))).mean((0, 1)).numpy()
 
 
-def test_the_mean_of_a_pixels_draws_is_its_chance_and_wholeness_sets_their_spread():
-    odds, noise = (
+def test_the_mean_of_a_pixels_draws_is_its_probability_and_wholeness_sets_their_spread():
+    logits, noise = (
         torch.tensor([-3.0, 0.0, 1.0]),
         torch.special.ndtri((torch.arange(4000)[:, None] + 0.5) / 4000),
     )
-    chance = odds.sigmoid()
-    draws = {wholeness: filled_share(odds, torch.tensor(wholeness), noise) for wholeness in (-8.0, 0.0, 8.0)}
+    probability = logits.sigmoid()
+    draws = {
+        wholeness: filled_share(logits, torch.tensor(wholeness), noise) for wholeness in (-8.0, 0.0, 8.0)
+    }
     for shares in draws.values():
-        torch.testing.assert_close(shares.mean(0), chance, atol=1e-3, rtol=0)
+        torch.testing.assert_close(shares.mean(0), probability, atol=1e-3, rtol=0)
     assert draws[-8].std(0).max() < 0.01
-    torch.testing.assert_close(draws[8].var(0), chance * (1 - chance), atol=0, rtol=0.05)
+    torch.testing.assert_close(draws[8].var(0), probability * (1 - probability), atol=0, rtol=0.05)
 
 
 def test_coherent_noise_is_standard_normal_with_the_stated_reach():

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from ctuq.domains.chest.shifted_scans import shift
-from ctuq.methods.crps.lesions import add_lesions, faint_lesions
-from ctuq.methods.crps.rays import Rays
+from ctuq.methods.crps.data_consistency import DataConsistency
+from ctuq.methods.crps.lesions import add_lesions, lesion_correction
 from ctuq.methods.crps.texture import roughness, vary_texture
 from ctuq.methods.sampler import Batch, Latents, Measurement
 from ctuq.methods.training.batches import Batches, collate
@@ -85,14 +85,15 @@ def test_training_lesions_lie_in_the_lungs_and_in_the_sinogram():
     torch.testing.assert_close(after, before, atol=1e-4, rtol=0)
 
 
-def test_the_last_move_restores_a_lesion_that_the_estimate_is_sure_is_absent():
+def test_the_last_data_consistency_step_restores_a_lesion_that_the_estimate_is_sure_is_absent():
     ct, estimate = scanner(), torch.from_numpy(anatomy(64)).float()[None, None]
     truth = estimate.clone()
     truth[..., 22:25, 30:33] += 0.05
     sinogram = ct.project(truth[:, 0])
-    rays = Rays(Measurement(sinogram, ct.fbp(sinogram)[:, None], ct), robust=False)
+    consistency = DataConsistency(Measurement(sinogram, ct.fbp(sinogram)[:, None], ct), robust=False)
     variance = torch.full_like(estimate, 0.002**2)
-    plain, move = rays.move(estimate, variance, 0.0, 8) - estimate, faint_lesions(rays, estimate, variance, 8)
+    plain = consistency.step(estimate, variance, 0.0, 8) - estimate
+    correction = lesion_correction(consistency, estimate, variance, 8)
     assert plain[..., 22:25, 30:33].mean() < 0.8 * 0.05
-    assert move[..., 22:25, 30:33].mean() == pytest.approx(0.05, rel=0.1)
-    assert not move[..., 40:, :].any()
+    assert correction[..., 22:25, 30:33].mean() == pytest.approx(0.05, rel=0.1)
+    assert not correction[..., 40:, :].any()

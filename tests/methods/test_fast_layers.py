@@ -6,7 +6,7 @@ from scipy import ndimage
 from torch.nn import functional as F
 
 from ctuq.methods.crps.texture import blur
-from ctuq.methods.unet import ToCells, within_four
+from ctuq.methods.unet import FastPixelUnshuffle, soft_clip
 
 
 @pytest.mark.parametrize("patch", [1, 2, 4])
@@ -15,14 +15,14 @@ from ctuq.methods.unet import ToCells, within_four
 def test_cells_are_torchs_unshuffled_pixels(patch, channels, layout):
     images = torch.randn(3, channels, 8, 12).clone(memory_format=layout)
     for given in (images, images[1:2], images[..., 1:9], images.double(), images.clone().requires_grad_()):
-        cells = ToCells(patch)(given)
+        cells = FastPixelUnshuffle(patch)(given)
         assert torch.equal(cells, F.pixel_unshuffle(given, patch))
         assert cells.requires_grad == given.requires_grad
 
 
 def test_the_squashing_is_a_hyperbolic_tangent():
     values = torch.linspace(-100, 100, 2001)
-    torch.testing.assert_close(within_four(values), 4 * torch.tanh(values / 2), atol=2e-6, rtol=0)
+    torch.testing.assert_close(soft_clip(values), 4 * torch.tanh(values / 2), atol=2e-6, rtol=0)
 
 
 def test_the_blur_is_scipys():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ctuq.methods.crps.proper_scores import ALMOST_FAIR, crps, region_crps
-from ctuq.methods.dps.wasserstein import gradient_penalty, pair_distance
+from ctuq.methods.dps import gradient_penalty, pair_distance
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from ctuq.methods.muon import Muon, make_optimizer, orthogonalised
+from ctuq.methods.muon import Muon, make_optimizer, newton_schulz
 
 
 @pytest.mark.parametrize("shape", [(24, 216), (32, 16)])
@@ -15,11 +15,11 @@ def test_it_keeps_the_singular_vectors_and_evens_out_their_values(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(3, *shape), full_matrices=False)
     matrices = left * torch.logspace(-3, -1, min(shape)) @ right
-    inner = left.mT @ orthogonalised(matrices) @ right.mT
+    inner = left.mT @ newton_schulz(matrices) @ right.mT
     values = inner.diagonal(dim1=1, dim2=2)
     torch.testing.assert_close(inner, values.diag_embed(), atol=1e-3, rtol=0)
     assert 0.65 < values.min() < values.max() < 1.25
-    assert not orthogonalised(0 * matrices).any()
+    assert not newton_schulz(0 * matrices).any()
 
 
 def test_wide_kernels_move_as_by_torchs_muon_and_the_rest_as_by_adamw():

@@ -1,15 +1,15 @@
-"""The move toward a sinogram that holds rays which no image in range explains."""
+"""The data-consistency step on a sinogram with outliers: rays that no image in range explains."""
 
 import pytest
 import torch
 
-from ctuq.methods.crps.rays import Rays
+from ctuq.methods.crps.data_consistency import DataConsistency
 from ctuq.methods.sampler import Measurement
 from tests.physics.scenes import phantom, scanner
 
 
 def errors(fault):
-    """Of a nearly right estimate after a plain move and after a robust one, away from the image's middle."""
+    """Return a good estimate's RMSE after a plain step and after a robust one, away from the middle."""
     ct, generator = scanner(), torch.Generator().manual_seed(0)
     truth = torch.from_numpy(phantom(3)[0])[None]
     sinogram = ct.project(truth)
@@ -22,9 +22,12 @@ def errors(fault):
         torch.ones_like(truth, dtype=bool),
     )
     away[:, 26:38, 26:38] = False
-    variance, both = torch.full_like(estimate, 0.005**2), (Rays(measurement, robust) for robust in (0, 1))
-    moves = (rays.move(estimate, variance, rays.doubts(estimate, variance)[0], 8) for rays in both)
-    return [float((moved[:, 0] - truth)[away].square().mean().sqrt()) for moved in moves]
+    variance, both = (
+        torch.full_like(estimate, 0.005**2),
+        (DataConsistency(measurement, robust) for robust in (False, True)),
+    )
+    updated = (one.step(estimate, variance, one.find_outliers(estimate, variance)[0], 8) for one in both)
+    return [float((image[:, 0] - truth)[away].square().mean().sqrt()) for image in updated]
 
 
 def dense_object(ct, sinogram):

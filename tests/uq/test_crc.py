@@ -68,6 +68,6 @@ def test_the_mean_risk_is_the_closed_form_but_single_draws_exceed_epsilon_more_o
 def test_it_is_offered_only_where_no_confidence_bound_will_do_and_then_as_weaker(patients, offered):
     rcps = {"procedure": "additive", "epsilon": 0.1, "delta": 0.05, "bound": "hoeffding"}
     need = unmet_need(patients, rcps, "--")
-    assert ("crc" in need) == ("--bound=crc needs only 9, but its promise is weaker" in need) == offered
+    assert ("crc" in need) == ("--bound=crc needs only 9, but its guarantee is weaker" in need) == offered
     own = unmet_need(patients, rcps | {"bound": "crc"}, "--")
     assert own.startswith("the crc bound needs at least 9 at epsilon 0.1. ") == (patients < 9) == bool(own)

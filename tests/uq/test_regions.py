@@ -1,6 +1,6 @@
 import numpy as np
 
-from ctuq.domains.chest.regions import OUTSIDE, TISSUES, body_mask, tissue_labels
+from ctuq.domains.chest.chest import CHEST, body_mask, tissue_labels
 from ctuq.models.calibration.procedures import block_labels
 from ctuq.uq.patches import patch_means
 from tests.evaluation.simulation import AIR, BONE, LUNG, SOFT_TISSUE, anatomy
@@ -21,8 +21,8 @@ def test_tissues_follow_their_density():
     image = anatomy()
     labels = tissue_labels(image)
     for name, level in {"lung": LUNG, "soft_tissue": SOFT_TISSUE, "bone": BONE}.items():
-        np.testing.assert_array_equal(labels == TISSUES.index(name), image == level)
-    np.testing.assert_array_equal(labels == OUTSIDE, image == AIR)
+        np.testing.assert_array_equal(labels == list(CHEST.regions).index(name), image == level)
+    np.testing.assert_array_equal(labels == CHEST.outside, image == AIR)
 
 
 def test_blocks_run_row_by_row():

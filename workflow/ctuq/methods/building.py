@@ -17,7 +17,7 @@ from ctuq.methods.sampler import Sampler
 
 
 def build(method: str, settings: Mapping[str, Any], device: torch.device, compiled: bool = False) -> Sampler:
-    """An untrained model, whose weights come from torch's global generator."""
+    """Return an untrained model, initialised from torch's global generator."""
     model_class = load_class(method, settings)
     if not (isinstance(model_class, type) and issubclass(model_class, Sampler)):
         raise InputError(f"methods.{method}.sampler must name a subclass of ctuq.Sampler.")
@@ -40,7 +40,7 @@ def build(method: str, settings: Mapping[str, Any], device: torch.device, compil
 
 
 def _check_kind(method: str, settings: Mapping[str, Any], model_class: type) -> None:
-    """A study is planned from the settings, before any class is loaded, so the two must agree."""
+    """Refuse a class whose kind differs from its settings, from which the study was planned."""
     spec, untrained = method_spec(method, settings), issubclass(model_class, Untrained)
     gives = "image" if issubclass(model_class, ImageMethod) else "samples"
     gives = "intervals" if issubclass(model_class, IntervalMethod) else gives
@@ -49,9 +49,9 @@ def _check_kind(method: str, settings: Mapping[str, Any], model_class: type) -> 
             f"{model_class.__name__} gives {gives}, by its base class. Set methods.{method}.gives={gives}."
         )
     if spec.learns == untrained and not spec.tuned:
-        state = f"is {'' if untrained else 'not '}a ctuq.Untrained"
+        verb, learns = ("is", "false") if untrained else ("is not", "true")
         raise InputError(
-            f"{model_class.__name__} {state}. Set methods.{method}.learns={str(not untrained).lower()}."
+            f"{model_class.__name__} {verb} a ctuq.Untrained. Set methods.{method}.learns={learns}."
         )
 
 
@@ -68,7 +68,7 @@ def load(path: Path, device: torch.device | str = "cpu") -> Any:
 def load_models(
     method: str, settings: Mapping[str, Any], weights: Sequence[Path], device: torch.device, compiled: bool
 ) -> list[Sampler]:
-    """A model for each file of `weights`. An untrained method is one model without any, and FBP has none."""
+    """Return a model for each file of `weights`. An untrained method gives one model, and FBP none."""
     if (spec := method_spec(method, settings)).model and not spec.trains:
         return [build(method, settings, device)]
     return [load_trained(method, settings, path, device, compiled) for path in weights]

@@ -1,4 +1,4 @@
-"""Where and in what precision the networks run. `python -m ctuq.methods.devices` tries this host's GPU."""
+"""Choose the networks' device and precision. `python -m ctuq.methods.devices` tries this host's GPU."""
 
 import platform
 import re
@@ -48,7 +48,7 @@ def available_device(required: bool = False, say: Callable[[str], None] = print)
 
 
 def _gpu_fault() -> str | None:
-    """Why torch cannot compute on a GPU here, with the cure. None if it can."""
+    """Return why torch cannot compute on a GPU here, with the cure, or None if it can."""
     build = f"torch {torch.__version__}"
     if not (torch.version.cuda or torch.version.hip):
         return f"{build} is a CPU build. Install a CUDA build: {_OTHER_BUILD}"
@@ -97,7 +97,7 @@ def device_name(device: torch.device) -> str:
 
 
 def precision(device: torch.device, mixed: Mixed) -> torch.autocast:
-    """bfloat16 needs no loss scaling. The cache is off because weights change inside a step."""
+    """Return the autocast for bfloat16, which needs no loss scaling. Weights change, so it has no cache."""
     if mixed == "auto":  # without these instructions, a CPU is far slower in bfloat16
         mixed = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ctuq.methods.crops import random_crops
 from ctuq.methods.kinds import ImageMethod
 from ctuq.methods.options import FBPConvNetOptions
 from ctuq.methods.sampler import Measurement, Step, one_cycle, steps_for
+from ctuq.methods.training.batches import take_crops
 
 
 def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
@@ -23,7 +23,7 @@ def _layers(*widths: int) -> nn.Sequential:
 
 
 class Network(nn.Module):
-    """Three layers at the first width and pairs below it; max-pooling down, transposed convolutions up."""
+    """A U-Net with three layers at the first width and two at each other. It adds its output to the FBP."""
 
     def __init__(self, widths: Sequence[int], patch: int) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class Network(nn.Module):
 
 
 class FBPConvNet(ImageMethod):
-    """Trained on the mean squared error."""
+    """Trains the network on the mean squared error."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -67,8 +67,7 @@ class FBPConvNet(ImageMethod):
         return {"network": torch.optim.Adam(self.parameters(), rate, weight_decay=decay, fused=True)}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        batch = step.slices.take(self.options.batch_size)
-        fbp, truth = random_crops(torch.cat([batch.fbp, batch.truth], dim=1), self.options.crop).chunk(2, 1)
+        fbp, truth = take_crops(step.slices, self.options.batch_size, self.options.crop)
         loss = F.mse_loss(self.network(fbp), truth)
         share = one_cycle(step.number, step.total) if self.options.decay_rate else 1.0
         step.descend("network", loss, self.options.learning_rate * share)

@@ -1,4 +1,4 @@
-"""Base classes for the kinds of method: those that draw no samples, need no training, or save work."""
+"""Base classes for methods that give an image or intervals, need no training, or have a faster way."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ class ImageMethod(Sampler):
 
     @abstractmethod
     def reconstruct(self, measurement: Measurement) -> Tensor:
-        """(n, 1, H, W) images on the [0, 1] scale."""
+        """Return (n, 1, H, W) images on the [0, 1] scale."""
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
         return [self.reconstruct(measurement)]
@@ -29,7 +29,7 @@ class IntervalMethod(Sampler):
 
     @abstractmethod
     def intervals(self, measurement: Measurement) -> tuple[Tensor, Tensor, Tensor]:
-        """The lower ends, the estimates and the upper ends, each (n, 1, H, W) on the [0, 1] scale."""
+        """Return the lower ends, estimates and upper ends, each (n, 1, H, W) on the [0, 1] scale."""
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
         return list(self.intervals(measurement))
@@ -52,39 +52,39 @@ class Untrained(Sampler):
 
 
 class Tuned(Untrained):
-    """In place of a training, it tries values of a setting on the validation slices, and keeps the best."""
+    """A method that is not trained, but chooses the value of a setting on the validation slices."""
 
     @abstractmethod
     def tune(self, validate: Callable[[], dict[str, float]]) -> list[dict[str, float]]:
         """Return a row for each try: the value, and what `validate` gave for it."""
 
 
-class SideBySide(Sampler):
-    """Its ensemble's members are faster together than one after another."""
+class BatchedEnsemble(Sampler):
+    """A sampler whose ensemble is conditioned faster in one batch than one member after another."""
 
     @classmethod
     @abstractmethod
     def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
-        """The `condition` of each of `models`."""
+        """Return the `condition` of each of `models`."""
 
     def condition(self, measurement: Measurement) -> Sequence[Tensor]:
         return self.conditions([self], measurement)[0]
 
 
 def conditions_of(models: Sequence[Sampler], measurement: Measurement) -> list[Sequence[Tensor]]:
-    """Of each of a method's `models`. A subclass that has its own `condition` keeps it."""
-    joint = [model for model in models if isinstance(model, SideBySide)]
-    if joint and type(joint[0]).condition is SideBySide.condition:
+    """Return each model's `condition`, in one batch unless a subclass overrides that method."""
+    joint = [model for model in models if isinstance(model, BatchedEnsemble)]
+    if joint and type(joint[0]).condition is BatchedEnsemble.condition:
         return joint[0].conditions(joint, measurement)
     return [model.condition(measurement) for model in models]
 
 
 class GaussianSampler(Sampler):
-    """Its pixels are independent Gaussians, so their moments and quantiles are known without drawing."""
+    """A sampler of independent Gaussian pixels, whose moments and quantiles are known without drawing."""
 
     @abstractmethod
     def condition(self, measurement: Measurement) -> list[Tensor]:
-        """The means and the standard deviations, each (n, 1, H, W)."""
+        """Return the means and the standard deviations, each (n, 1, H, W)."""
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         mean, deviation = condition

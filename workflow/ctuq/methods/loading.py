@@ -1,4 +1,4 @@
-"""From a method's settings to its file, its class and that class's arguments. Only `load_class` runs it."""
+"""Find a method's file, class and arguments from its settings. Only `load_class` runs the file."""
 
 import importlib
 import importlib.util
@@ -13,7 +13,7 @@ from ctuq.methods.registry import PLUGIN_KEYS, method_spec
 
 
 def locate(method: str, settings: Mapping[str, Any]) -> tuple[Path, str]:
-    """The file and the name of a method's class, which is given as FILE.py:CLASS or MODULE:CLASS."""
+    """Return the file and the name of a method's class, which is given as FILE.py:CLASS or MODULE:CLASS."""
     source, _, name = str(method_spec(method, settings).model).rpartition(":")
     path: str | None = source
     if not source.endswith(".py"):
@@ -28,7 +28,7 @@ def locate(method: str, settings: Mapping[str, Any]) -> tuple[Path, str]:
 
 
 def tracked_files(method: str, settings: Mapping[str, Any]) -> list[Path]:
-    """The data or weights that a plug-in has declared, as files or folders."""
+    """Return the files and folders of data or weights that a plug-in has declared."""
     declared = settings.get("tracked_files", [])
     paths = [Path(path) for path in (declared.values() if isinstance(declared, dict) else declared)]
     for path in paths:
@@ -40,7 +40,7 @@ def tracked_files(method: str, settings: Mapping[str, Any]) -> list[Path]:
 
 
 def arguments(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a method's constructor. Tracked files that have names are among them."""
+    """Return the keyword arguments of a method's constructor, including its named tracked files."""
     named = files if isinstance(files := settings.get("tracked_files"), dict) else {}
     return {key: value for key, value in settings.items() if key not in PLUGIN_KEYS} | named
 

@@ -19,14 +19,14 @@ _BETAS = (0.9, 0.98)
 
 
 def make_optimizer(parameters: Iterable[Tensor], weight_decay: float, muon: float) -> torch.optim.Optimizer:
-    """Of `crps` and the baselines. With `muon` 0 it is plain AdamW."""
+    """Return the optimiser of `crps` and the baselines: Muon, or AdamW if `muon` is 0."""
     if muon:
         return Muon(parameters, weight_decay, muon)
     return torch.optim.AdamW(parameters, betas=_BETAS, weight_decay=weight_decay, fused=True)
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW, but a wide convolution's kernel moves by about `size` times the rate, in root mean square."""
+    """Updates wide convolution kernels by about `size` × the learning rate (RMS), and the rest by AdamW."""
 
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float, size: float) -> None:
         super().__init__(parameters, betas=_BETAS, weight_decay=weight_decay, fused=True)
@@ -40,7 +40,7 @@ class Muon(torch.optim.AdamW):
         gradients: dict[Tensor, Tensor | None] = {}
         for same_shape in self._kernels.values():
             if kernels := [kernel for kernel in same_shape if kernel.grad is not None]:
-                self._move(kernels)
+                self._step_kernels(kernels)
                 gradients |= {kernel: kernel.grad for kernel in kernels}
         for kernel in gradients:  # so that AdamW passes over it
             kernel.grad = None
@@ -48,7 +48,7 @@ class Muon(torch.optim.AdamW):
         for kernel, gradient in gradients.items():
             kernel.grad = gradient
 
-    def _move(self, kernels: list[Tensor]) -> None:
+    def _step_kernels(self, kernels: list[Tensor]) -> None:
         rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
         ahead = []
         for kernel in kernels:
@@ -57,14 +57,14 @@ class Muon(torch.optim.AdamW):
                 # AdamW loads no state without a step.
                 state |= {"step": torch.tensor(0.0), "momentum": torch.zeros_like(kernel)}
             ahead.append(kernel.grad.lerp(state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM))
-        steps = orthogonalised(torch.stack([one.flatten(1) for one in ahead]))
+        steps = newton_schulz(torch.stack([one.flatten(1) for one in ahead]))
         length = rate * self._size * max(steps.shape[1:]) ** 0.5
         for kernel, step in zip(kernels, steps, strict=True):
             kernel.mul_(1 - rate * decay).sub_(step.view(kernel.shape), alpha=length)
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
-    """The (n, rows, columns) `matrices` with singular values of about 1, by Newton and Schulz's iteration."""
+def newton_schulz(matrices: Tensor) -> Tensor:
+    """Orthogonalise (n, rows, columns) `matrices`: bring their singular values near to 1."""
     linear, cubic, quintic = _POLYNOMIAL
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
     for _ in range(_ROUNDS):

@@ -32,7 +32,7 @@ class FBPConvNetOptions:
 
     @property
     def stride(self) -> int:
-        """What the side of an image must be a multiple of."""
+        """The side of an image must be a multiple of this."""
         return self.patch << len(self.widths) - 1
 
 

@@ -21,12 +21,12 @@ from ctuq.methods.options import (
 
 # The keys of a plug-in's settings that are for ctuq. All others are its class's arguments.
 PLUGIN_KEYS = ("sampler", "enabled", "tracked_files", "gives", "learns")
-# The method that every study has: the operator's own first estimate.
+# The method that every study has: filtered backprojection.
 FIRST_ESTIMATE = "fbp"
 # The default of `ctuq reconstruct`. A fixed order, since a method picked by its test results would lose
 # the guarantee.
 PREFERRED = ("crps", "dps", "binary")
-# One image has no spread to scale by, so only these apply. Under `lesion`, its width holds in nodules too.
+# The procedures for a method that gives one image, and so has no spread to scale by.
 CONSTANT_WIDTH = ("additive", "lesion")
 
 Kind = Literal["image", "samples", "intervals"]
@@ -39,7 +39,7 @@ class MethodSpec:
     Attributes:
         title: Its name in figures and in the report.
         about: What it is, in a few words for the report.
-        model: MODULE:CLASS of its `ctuq.Sampler`, or None for the operator's own first estimate.
+        model: MODULE:CLASS of its `ctuq.Sampler`, or None for the FBP.
         options: A frozen dataclass of its class's arguments, such as `options(...)` makes.
         gives: One image; samples, from which come uncertainties and intervals; or intervals directly.
         seeded: Whether it is trained for each of `ensemble.seeds`. If not, it is trained once.
@@ -70,11 +70,11 @@ class MethodSpec:
 
     @property
     def has_intervals(self) -> bool:
-        """Whether it has intervals of its own. A study gives one image intervals of constant width."""
+        """Tell whether it has intervals of its own. Otherwise a study gives it ones of constant width."""
         return self.gives != "image"
 
     def procedure(self, chosen: str) -> str:
-        """Of its delivered intervals, in a study whose rcps.procedure is `chosen`."""
+        """Return the procedure that calibrates this method where rcps.procedure is `chosen`."""
         return chosen if self.has_intervals or chosen in CONSTANT_WIDTH else "additive"
 
     @property
@@ -83,12 +83,14 @@ class MethodSpec:
 
 
 def options(**defaults: Any) -> type:
-    """A dataclass of options whose types are those of their `defaults`: numbers, switches or text."""
+    """Return a dataclass of options whose types are those of `defaults`: numbers, switches or text."""
     fields = [(name, type(value), value) for name, value in defaults.items()]
     return make_dataclass("Options", fields, frozen=True)
 
 
-_CUT = "The CRPS samplers cut their samples to [0, 1], which helps them in air. The paper's methods do not."
+_CLIPPED = (
+    "The CRPS samplers clip their samples to [0, 1], which helps them in air. The paper's methods do not."
+)
 _BASELINES = "ctuq.methods.baselines."
 
 METHODS = {
@@ -116,18 +118,17 @@ METHODS = {
         "DPS",
         "deep posterior sampling, the conditional Wasserstein GAN that the paper uses. The paper leaves its "
         "details to another, and ours are second-hand",
-        "ctuq.methods.dps.dps:DPS",
+        "ctuq.methods.dps:DPS",
         DPSOptions,
     ),
     "crps": MethodSpec(
         "CRPS",
-        "a sampler that is trained on a proper score and also reads the measurement; "
-        "it is not in the sources",
+        "a sampler with data-consistency steps, trained on a proper scoring rule; it is not in the sources",
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
         batched=True,
         sampling_options=("temperature", "last_move"),
-        caveat=_CUT,
+        caveat=_CLIPPED,
     ),
     "crps_shared": MethodSpec(
         "Shared-trunk CRPS",
@@ -137,13 +138,13 @@ METHODS = {
         seeded=False,
         batched=True,
         sampling_options=("temperature", "last_move"),
-        caveat=_CUT,
+        caveat=_CLIPPED,
     ),
     "binary": MethodSpec(
         "Binary",
-        "a sampler for objects of one material, which refines the odds of that material at each pixel in "
-        "rounds against the sinogram",
-        "ctuq.methods.binary.binary:Binary",
+        "a sampler for objects of one material, which refines the probability of that material at each "
+        "pixel between data-consistency steps",
+        "ctuq.methods.binary:Binary",
         BinaryOptions,
         sampling_options=("coherence_pixels",),
     ),
@@ -168,7 +169,7 @@ METHODS = {
     ),
     "diffusion": MethodSpec(
         "Diffusion",
-        "a diffusion sampler that is conditioned on the FBP, and moved toward the sinogram at each step",
+        "a diffusion sampler that is conditioned on the FBP, with data consistency at each step",
         f"{_BASELINES}conditional_diffusion:Diffusion",
         DiffusionOptions,
         seeded=False,
@@ -178,7 +179,7 @@ METHODS = {
 
 
 def method_spec(name: str, settings: Mapping[str, Any]) -> MethodSpec:
-    """Of the method `name` with these `settings`. A `sampler` key makes it a plug-in, whatever its name."""
+    """Return the spec of the method `name`. A `sampler` key in `settings` makes it a plug-in."""
     if "sampler" in settings:
         gives, learns = settings.get("gives", "samples"), settings.get("learns", True)
         about = f"a {'sampler' if gives == 'samples' else 'method'} named in the settings"
@@ -188,5 +189,5 @@ def method_spec(name: str, settings: Mapping[str, Any]) -> MethodSpec:
 
 
 def draws_of(options: Mapping[str, Any], ensemble: Mapping[str, Any]) -> int:
-    """Of each member of a sampler with these `options`. A slow built-in one has a count of its own."""
+    """Return the number of draws for each member. A slow built-in sampler has its own option `draws`."""
     return ensemble["samples"] if "sampler" in options else options.get("draws", ensemble["samples"])

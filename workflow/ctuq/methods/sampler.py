@@ -17,13 +17,13 @@ from ctuq.physics.scanner import Scanner
 
 @dataclass(frozen=True)
 class Measurement:
-    """What is known about n slices. Images are on the [0, 1] scale.
+    """The sinograms of n slices, with their FBPs and their operator. Images are on the [0, 1] scale.
 
     Attributes:
-        sinogram: (n, views, bins) noisy sums along rays, with lengths in pixels.
+        sinogram: (n, views, bins) noisy line integrals, with lengths in pixels.
         fbp: (n, 1, H, W) filtered backprojections.
-        scanner: What measured them. Its `project`, `backproject` and `fbp` map between (n, H, W) images and
-            sinograms, with gradients. `noise_level(sinogram)` is the noise's standard deviation, (n, 1, 1).
+        scanner: The forward operator. `project`, its adjoint `backproject`, and `fbp` map between (n, H, W)
+            images and sinograms, with gradients. `noise_level(sinogram)` is the noise's σ, (n, 1, 1).
     """
 
     sinogram: Tensor
@@ -46,15 +46,15 @@ class Batch(Measurement):
 
 
 class TrainingSet(Protocol):
-    """The training slices."""
+    """Serves the training slices as an endless sequence of shuffled epochs."""
 
     def __len__(self) -> int: ...
 
     def take(self, count: int) -> Batch:
-        """The next slices of an endless run of shuffled epochs."""
+        """Return the next `count` slices."""
 
     def at(self, places: Iterable[int]) -> Batch:
-        """The slices at these places of that run, without moving on."""
+        """Return the slices at these positions of the sequence, without advancing it."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class Step:
     """One training step, as `Sampler.train_step` is given it.
 
     Attributes:
-        number: Of this step, counted from 0.
+        number: The index of this step, counted from 0.
         total: The number of steps, from `Sampler.count_steps`.
         slices: The training set. `slices.take(n)` is the next `Batch` of n slices.
-        optimizers: Those of `Sampler.make_optimizers`, by name.
+        optimizers: The result of `Sampler.make_optimizers`.
     """
 
     number: int
@@ -77,8 +77,8 @@ class Step:
         """Take one step of gradient descent.
 
         Args:
-            name: Of the optimiser. Only its parameters get gradients.
-            loss: The scalar to lower.
+            name: The optimiser's name. Only its parameters get gradients.
+            loss: The scalar to minimise.
             rate: The optimiser's learning rate from now on, if it is to change.
             clip: A limit on the gradient's norm, if any.
         """
@@ -96,7 +96,7 @@ class Step:
 
 
 class Latents:
-    """The randomness of some draws. Each draw has its own stream, which every member gets afresh.
+    """The random numbers of a batch of draws. Each draw has its own stream, the same for every member.
 
     Args:
         seeds: One for each draw, so `len(latents)` is the number of draws.
@@ -109,7 +109,7 @@ class Latents:
         self._shared: list[Tensor] = []
 
     def again(self) -> "Latents":
-        """The same streams, from their start."""
+        """Return the same streams, restarted."""
         twin = copy.copy(self)
         twin._streams = [torch.Generator(self._device).manual_seed(seed) for seed in self._seeds]
         return twin
@@ -118,12 +118,12 @@ class Latents:
         return len(self._streams)
 
     def normal(self, *shape: int) -> Tensor:
-        """(draws, *shape) standard normal values. Each call gives new ones."""
+        """Return (draws, *shape) standard normal values. Each call gives new ones."""
         return torch.stack([torch.randn(shape, generator=s, device=self._device) for s in self._streams])
 
 
-def for_all_members(latents: Latents, make: Callable[[], Tensor]) -> Tensor:
-    """What `make` draws from fresh `latents`. The members get the same streams, so only the first draws."""
+def draw_once(latents: Latents, make: Callable[[], Tensor]) -> Tensor:
+    """Return `make()`, which draws from fresh `latents`. All members share the first one's result."""
     if not latents._shared:
         latents._shared.append(make())
     return latents._shared[0]
@@ -143,22 +143,22 @@ class Sampler(nn.Module, ABC):
 
     @abstractmethod
     def count_steps(self, slices: int) -> int:
-        """The number of training steps, given the number of training `slices`."""
+        """Return the number of training steps, given the number of training `slices`."""
 
     @abstractmethod
     def make_optimizers(self) -> dict[str, Optimizer]:
-        """The optimisers, by the names that `Step.descend` is given."""
+        """Return the optimisers, by the names that `Step.descend` is given."""
 
     @abstractmethod
     def train_step(self, step: Step) -> Mapping[str, Tensor]:
         """Train on slices of `step` with `step.descend`, and return the scalar losses to record, by name."""
 
     def compilable(self) -> list[nn.Module]:
-        """The networks that `compute.compile` hands to torch.compile."""
+        """Return the networks that `compute.compile` hands to torch.compile."""
         return []
 
     def condition(self, measurement: Measurement) -> Sequence[Tensor]:
-        """The work on `measurement` that a slice's draws share, as tensors whose first axis is the slice."""
+        """Compute what all draws of a slice share, as tensors whose first axis is the slice."""
         return [measurement.fbp]
 
     @abstractmethod
@@ -174,7 +174,7 @@ class Sampler(nn.Module, ABC):
         """
 
     def sample(self, condition: Sequence[Tensor], index: int, latents: Latents) -> Tensor:
-        """`draw` for slice `index` of a batch's `condition`, checked and in float32."""
+        """Call `draw` for slice `index` of a batch's `condition`, check its shape, and return float32."""
         samples = self.draw([part[index : index + 1] for part in condition], latents)
         if samples.ndim != 4 or samples.shape[:2] != (len(latents), self.members):
             raise InputError(
@@ -185,10 +185,10 @@ class Sampler(nn.Module, ABC):
 
 
 def steps_for(epochs: float, steps: int | None, slices: int, batch_size: int) -> int:
-    """`steps` where it is set, and otherwise the batches in `epochs` passes over the slices."""
+    """Return `steps` if it is set, and otherwise the number of batches in `epochs` epochs."""
     return steps if steps is not None else math.ceil(epochs * slices / batch_size)
 
 
 def one_cycle(number: int, total: int) -> float:
-    """The share of the peak learning rate: up over the first twentieth of the steps, then linearly down."""
+    """Return the share of the peak learning rate: a 5% warm-up, and a linear decay over the last 70%."""
     return min((number + 1) / (0.05 * total + 1), 1.0, (total - number) / (0.7 * total))

@@ -1,7 +1,7 @@
-"""The image that minimises ‖Ax − y‖² / (2 × measured views) + weight × TV(x), within [0, highest].
+"""Total variation: minimise ‖Ax − y‖² / (2 × measured views) + weight × TV(x) over x in [0, highest].
 
-The solver is Chambolle and Pock's, over-relaxed. The rays' steps pass through the geometry's whitening
-filter, so it needs several times fewer iterations than with plain steps.
+The solver is Chambolle and Pock's primal–dual method, over-relaxed. The data term's dual step is
+preconditioned by the geometry's filter, so it needs several times fewer iterations than with plain steps.
 """
 
 import math
@@ -19,11 +19,11 @@ from ctuq.physics.geometry import Geometry
 from ctuq.physics.precision import full_float32
 from ctuq.physics.scanner import Scanner
 
-# These change only how fast it converges: the image's step times the penalty's weight,
-# the rays' share of the dual steps, and the over-relaxation.
-_MOVE, _RAYS_SHARE, _RELAXATION = 0.003, 0.6, 1.8
-# Convergence is judged after each run of so many iterations.
-_RUN = 20
+# These change only how fast it converges: the primal step times the penalty's weight,
+# the data term's share of the dual steps, and the over-relaxation.
+_PRIMAL_STEP, _DATA_SHARE, _RELAXATION = 0.003, 0.6, 1.8
+# The iterations between two tests of convergence.
+_CHECK_EVERY = 20
 _POWER_ITERATIONS = 10
 # The search for the weight starts here, and tries none that is more than so many factors of √2 away.
 _FIRST_WEIGHT, _REACH = 0.01, 16
@@ -64,57 +64,55 @@ class TotalVariation(ImageMethod, Tuned):
 
 
 def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
-    """A slice stops once an iteration moves it by less than `tolerance`, whatever the others do."""
+    """Return the (n, H, W) minimisers. Each slice stops once it changes by less than `tolerance` a step."""
     scanner, sinogram = measurement.scanner, measurement.sinogram.float()
     measured = scanner.measured_views(sinogram)[..., None].float()
     # The objective times the views, with each distinct ray counted as often as it was measured.
-    counts, radius = (
-        scanner.repeats * scanner.distinct(measured),
-        weight * measured.sum(1, keepdim=True).clamp_min(1),
-    )
+    counts = scanner.repeats * scanner.distinct(measured)
+    radius = weight * measured.sum(1, keepdim=True).clamp_min(1)
     gains, basis = _whitening(scanner.geometry, scanner.device)
     target = (scanner.repeats * scanner.distinct(sinogram) / counts.clamp_min(1)) @ basis
     gains = gains * (counts > 0)
     gains = gains / _squared_norm(scanner, gains, basis)
 
     image = measurement.fbp[:, 0].float().clamp(0, o.highest)
-    rays, slopes = torch.zeros_like(target), image.new_zeros(2, *image.shape)
-    step, running = _MOVE / radius, torch.arange(len(image), device=image.device)
-    ray_step, slope_step = _RAYS_SHARE * gains / step, (1 - _RAYS_SHARE) / 8 / step
-    kept, result = counts / (counts + ray_step).clamp_min(1e-30), image.clone()
-    for start in range(0, o.iterations, _RUN):
-        for _ in range(min(_RUN, o.iterations - start)):
-            pull = _divergence(slopes).sub_(scanner.backproject_distinct(rays @ basis.T))
-            moved = torch.addcmul(image, step, pull).clamp_(0, o.highest)
-            leading = image.lerp(moved, 2.0)
-            misfit = scanner.project_distinct(leading).contiguous() @ basis - target
-            rays.lerp_(rays.addcmul(ray_step, misfit).mul_(kept), _RELAXATION)
-            steeper = _add_gradient(slopes.clone(), leading.mul_(slope_step))
-            length = steeper[0].square().addcmul_(steeper[1], steeper[1]).sqrt_()
-            slopes.lerp_(steeper.div_(length.div_(radius).clamp_min_(1)), _RELAXATION)
-            image.lerp_(moved, _RELAXATION)
-        moving = ~(_rms(moved - result[running]).flatten() < _RUN * o.tolerance)
-        result[running] = moved
+    data_dual, tv_dual = torch.zeros_like(target), image.new_zeros(2, *image.shape)
+    step, running = _PRIMAL_STEP / radius, torch.arange(len(image), device=image.device)
+    data_step, tv_step = _DATA_SHARE * gains / step, (1 - _DATA_SHARE) / 8 / step
+    shrink, result = counts / (counts + data_step).clamp_min(1e-30), image.clone()
+    for start in range(0, o.iterations, _CHECK_EVERY):
+        for _ in range(min(_CHECK_EVERY, o.iterations - start)):
+            descent = _divergence(tv_dual).sub_(scanner.backproject_distinct(data_dual @ basis.T))
+            updated = torch.addcmul(image, step, descent).clamp_(0, o.highest)
+            extrapolated = image.lerp(updated, 2.0)
+            residual = scanner.project_distinct(extrapolated).contiguous() @ basis - target
+            data_dual.lerp_(data_dual.addcmul(data_step, residual).mul_(shrink), _RELAXATION)
+            ascent = _add_gradient(tv_dual.clone(), extrapolated.mul_(tv_step))
+            length = ascent[0].square().addcmul_(ascent[1], ascent[1]).sqrt_()
+            tv_dual.lerp_(ascent.div_(length.div_(radius).clamp_min_(1)), _RELAXATION)
+            image.lerp_(updated, _RELAXATION)
+        moving = ~(_rms(updated - result[running]).flatten() < _CHECK_EVERY * o.tolerance)
+        result[running] = updated
         if not moving.any():
             break
         if not moving.all():
-            own = running, image, rays, target, kept, radius, step, ray_step, slope_step
-            running, image, rays, target, kept, radius, step, ray_step, slope_step = (
+            own = running, image, data_dual, target, shrink, radius, step, data_step, tv_step
+            running, image, data_dual, target, shrink, radius, step, data_step, tv_step = (
                 one[moving] for one in own
             )
-            slopes = slopes[:, moving]
+            tv_dual = tv_dual[:, moving]
     return result
 
 
 @lru_cache(maxsize=2)
 def _whitening(geometry: Geometry, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The eigenvalues and eigenvectors of the geometry's filter, in whose basis the rays' duals are kept."""
+    """Return the eigenvalues and eigenvectors of the preconditioner. The data dual is kept in that basis."""
     gains, basis = torch.linalg.eigh(geometry.precondition(torch.eye(geometry.bins)[None])[0].double())
     return gains.clamp_min(gains[-1] / 1e4).float().to(device), basis.float().to(device)
 
 
 def _squared_norm(scanner: Scanner, gains: Tensor, basis: Tensor) -> Tensor:
-    """Of each slice's filtered projection, by power iteration, with a margin for what that falls short."""
+    """Return each slice's squared operator norm after preconditioning: power iteration, plus a margin."""
     side = scanner.geometry.size
     start = torch.rand(side, side, generator=torch.Generator().manual_seed(0)) - 0.4
     image = start.to(scanner.device).expand(len(gains), -1, -1)
@@ -128,16 +126,16 @@ def _rms(images: Tensor) -> Tensor:
     return images.contiguous().square().mean((1, 2), keepdim=True).sqrt()
 
 
-def _add_gradient(slopes: Tensor, images: Tensor) -> Tensor:
-    """Add the forward differences down and across to (2, n, H, W) `slopes`, but for the far border."""
-    slopes[0, :, :-1].add_(images[:, 1:]).sub_(images[:, :-1])
-    slopes[1, :, :, :-1].add_(images[:, :, 1:]).sub_(images[:, :, :-1])
-    return slopes
+def _add_gradient(field: Tensor, images: Tensor) -> Tensor:
+    """Add the forward differences of (n, H, W) `images`, down and across, to a (2, n, H, W) `field`."""
+    field[0, :, :-1].add_(images[:, 1:]).sub_(images[:, :-1])
+    field[1, :, :, :-1].add_(images[:, :, 1:]).sub_(images[:, :, :-1])
+    return field
 
 
-def _divergence(slopes: Tensor) -> Tensor:
-    """Minus the transpose of the gradient, for slopes that are 0 at the far border."""
-    total = slopes[0] + slopes[1]
-    total[:, 1:] -= slopes[0, :, :-1]
-    total[:, :, 1:] -= slopes[1, :, :, :-1]
+def _divergence(field: Tensor) -> Tensor:
+    """Return minus the adjoint of the gradient, for a `field` that is 0 at the far border."""
+    total = field[0] + field[1]
+    total[:, 1:] -= field[0, :, :-1]
+    total[:, :, 1:] -= field[1, :, :, :-1]
     return total

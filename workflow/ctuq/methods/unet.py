@@ -10,13 +10,15 @@ from torch.nn import functional as F
 # Networks see (image − CENTRE) × GAIN, which is of order one. Trained weights depend on both.
 GAIN = 8.0
 CENTRE = 0.25
+# The size of a typical error on the [0, 1] scale. Losses and predicted spreads are in this unit.
+ERROR = 0.01
 
-# (channels, rows, columns) -> a batch of standard normal fields
+# Takes (channels, rows, columns), and returns a batch of standard normal fields of that shape.
 Noise = Callable[[int, int, int], Tensor]
 
 
-class ToCells(nn.PixelUnshuffle):
-    """A pixel unshuffle whose result has its channels last. On a CPU, 2 × 2 cells are four times as fast."""
+class FastPixelUnshuffle(nn.PixelUnshuffle):
+    """Gives torch's result with the channels last. On a CPU, a factor of 2 is four times as fast."""
 
     def forward(self, input: Tensor) -> Tensor:
         plain = input.is_cpu and input.dtype == torch.float32 and not input.requires_grad
@@ -29,8 +31,8 @@ class ToCells(nn.PixelUnshuffle):
         return cells.view(torch.float32).permute(0, 3, 1, 2)
 
 
-class ToPixels(nn.PixelShuffle):
-    """A pixel shuffle that is three times as fast on a CPU, for cells whose channels come last."""
+class FastPixelShuffle(nn.PixelShuffle):
+    """Gives torch's result three times as fast on a CPU, for an input with the channels last."""
 
     def forward(self, input: Tensor) -> Tensor:
         (n, _, rows, columns), patch = input.shape, self.upscale_factor
@@ -39,13 +41,14 @@ class ToPixels(nn.PixelShuffle):
 
 
 class Residual(nn.Module):
-    """x + conv(act(conv(act(x)))), with batch norm before each activation on request."""
+    """Computes x + conv(act(conv(act(x)))), with batch norm before each activation on request."""
 
     def __init__(self, width: int, batch_norm: bool = False) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         for _ in range(2):
-            layers += [nn.BatchNorm2d(width)] * batch_norm
+            if batch_norm:
+                layers.append(nn.BatchNorm2d(width))
             layers += [nn.LeakyReLU(0.2), nn.Conv2d(width, width, 3, padding=1)]
         self.branch = nn.Sequential(*layers)
 
@@ -54,11 +57,13 @@ class Residual(nn.Module):
 
 
 class Encoder(nn.Module):
-    """(n, channels, H, W) to features at each width, finest first, from cells of patch × patch pixels."""
+    """Maps (n, channels, H, W) to features at each width, finest first. It starts on patch × patch cells."""
 
     def __init__(self, channels: int, widths: Sequence[int], patch: int, batch_norm: bool = False) -> None:
         super().__init__()
-        entries = [nn.Sequential(ToCells(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))]
+        entries = [
+            nn.Sequential(FastPixelUnshuffle(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))
+        ]
         entries += [nn.Sequential(nn.Conv2d(fine, coarse, 2, stride=2)) for fine, coarse in pairwise(widths)]
         self.levels = nn.ModuleList(
             entry.append(Residual(width, batch_norm)) for entry, width in zip(entries, widths, strict=True)
@@ -72,7 +77,7 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """An encoder's features back to the finest level. With `latents`, that many noise channels join each."""
+    """Merges an encoder's features into the finest level. `latents` noise channels join at each level."""
 
     def __init__(self, widths: Sequence[int], latents: int = 0, batch_norm: bool = False) -> None:
         super().__init__()
@@ -97,11 +102,16 @@ class Decoder(nn.Module):
         return features
 
 
-def within_four(values: Tensor) -> Tensor:
-    """4 tanh(values / 2), by way of the sigmoid, which takes a tenth of the time on a CPU."""
+def soft_clip(values: Tensor) -> Tensor:
+    """Return 4 tanh(values / 2), by way of the sigmoid, which takes a tenth of the time on a CPU."""
     return 8 * values.sigmoid() - 4
 
 
+def scaled_error(estimate: Tensor, truth: Tensor) -> Tensor:
+    """Return (estimate − truth) / ERROR. Truths are clipped at 0, so in air a negative estimate is right."""
+    return torch.where(truth > 0, estimate - truth, estimate.relu()) / ERROR
+
+
 def fresh_noise(count: int, device: torch.device) -> Noise:
-    """Training latents for `count` samples, from the global generator."""
+    """Return a source of training latents for `count` samples, from the global generator."""
     return lambda *shape: torch.randn(count, *shape, device=device)

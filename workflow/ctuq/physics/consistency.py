@@ -1,4 +1,4 @@
-"""Move an estimate toward the sinogram, most where it is least sure."""
+"""The data-consistency step: fit an estimate to the sinogram, changing it most where it is least sure."""
 
 from collections.abc import Callable
 
@@ -25,15 +25,20 @@ def gaussian_update(
     variance: Tensor,
     iterations: int,
     correlated: Callable[[Tensor], Tensor] | None = None,
-    doubt: Tensor | float = 0.0,
+    outlier_variance: Tensor | float = 0.0,
 ) -> Tensor:
-    """E[x | y] for independent pixels x ~ N(mean, variance): mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean).
+    """Return E[x | y] = mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean), for independent pixels x ~ N(mean, Σ).
 
-    Images are (n, H, W), and the diagonal N holds the noise model's variance of each ray.
-    `correlated` multiplies distinct rays by the covariance of further errors, which N then includes.
-    `doubt` is a further variance of each ray, in the sinogram's shape.
-    Views that were not measured are left out.
-    Solved by preconditioned conjugate gradients, for each slice alone.
+    Each slice is solved alone, by preconditioned conjugate gradients. Unmeasured views are left out.
+
+    Args:
+        scanner: The operator A. Its noise model gives each ray's variance, the diagonal of N.
+        sinogram: y, (n, views, bins).
+        mean: The estimate, (n, H, W).
+        variance: The diagonal of Σ, (n, H, W).
+        iterations: The number of conjugate-gradient steps.
+        correlated: Multiplies distinct rays by the covariance of further errors, which is added to N.
+        outlier_variance: A further variance of each ray, in the sinogram's shape, which is added to N.
     """
     tiny = torch.finfo(torch.float32).tiny
     variance = at_least_float32(variance)
@@ -42,7 +47,7 @@ def gaussian_update(
         # The share of each distinct ray's repeats that were measured.
         share = scanner.distinct(measured.float())
         seen, share = share > 0, share.clamp_min(1 / scanner.repeats)
-        noise = scanner.distinct((scanner.noise.variance(sinogram) + doubt).where(measured, 0))
+        noise = scanner.distinct((scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0))
         noise = noise / (scanner.repeats * share.square()) + 1e-12
         residual = scanner.distinct(sinogram) / share - scanner.project_distinct(mean).contiguous()
         # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
@@ -56,12 +61,12 @@ def gaussian_update(
             # A slice that has converged stops moving: further steps would underflow, and then diverge.
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
-            moved = scanner.backproject_distinct(direction).mul_(variance)
-            response = torch.addcmul(scanner.project_distinct(moved).contiguous(), noise, direction)
+            image_step = scanner.backproject_distinct(direction).mul_(variance)
+            response = torch.addcmul(scanner.project_distinct(image_step).contiguous(), noise, direction)
             if correlated:
                 response += correlated(direction)
             length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)
-            change.addcmul_(moved, length)
+            change.addcmul_(image_step, length)
             residual = residual - length * response
             previous = energy.clamp_min(tiny)
     return (mean + change).contiguous()

@@ -1,7 +1,7 @@
-"""Rays that no image on the [0, 1] scale explains, as behind metal or from a faulty bin.
+"""Outliers: rays that no image on the [0, 1] scale explains, as behind metal or from a faulty bin.
 
-Trusting such a ray draws a streak along it. Each gets more variance instead, which grows with the square of
-its unexplained part, as under a Student's t likelihood. Sinograms are (n, views, bins).
+Fitting such a ray draws a streak along it. Each gets more variance instead, which grows with the square of
+its residual, as under a Student's t likelihood. Sinograms are (n, views, bins).
 """
 
 import torch
@@ -14,15 +14,15 @@ from ctuq.physics.scanner import Scanner
 _ROUNDS = 4
 # What lies above the range also hardens the beam, so its rays are known only to this share of it.
 _EXCESS_ERROR = 0.5
-# A residual of up to this many standard deviations is believed in full.
-_BELIEVED = 6.0
+# A residual of up to this many standard deviations is no outlier.
+_OUTLIER_THRESHOLD = 6.0
 # The median size of a standard normal value.
 _NORMAL_MEDIAN = 0.6745
 
 
 @torch.no_grad()
 def find_excess(scanner: Scanner, fbp: Tensor) -> Tensor:
-    """How far each pixel lies above 1, in the object whose (n, H, W) first estimate is `fbp`."""
+    """Estimate by how much each pixel of the object exceeds 1, from its (n, H, W) `fbp`."""
     with full_float32(scanner.device):
         excess = (fbp - 1).clamp_min(0)
         # The FBP blurs a small object, so its excess is found in rounds.
@@ -33,15 +33,16 @@ def find_excess(scanner: Scanner, fbp: Tensor) -> Tensor:
 
 
 def excess_variance(rays: Tensor) -> Tensor:
-    """Of the rays from which the excess was taken, and of their neighbours on the detector."""
+    """Return the variance to add where the excess projects to `rays`, and in the neighbouring bins."""
     return (_EXCESS_ERROR * F.max_pool1d(rays, 3, stride=1, padding=1)).square()
 
 
-def outlier_variance(residual: Tensor, variance: Tensor) -> Tensor:
-    """What to add to each ray's `variance`, so that no `residual` is too large to be believed.
+def student_t_variance(residual: Tensor, variance: Tensor) -> Tensor:
+    """Return max(residual² − 6² × variance, 0), which is added to each ray's `variance`.
 
-    A slice whose residuals are all too large has no outliers: its estimate is poor, and needs every ray.
+    The threshold of 6 rises with a slice's median residual. If all its residuals are large, it has no
+    outliers: its estimate is poor, and needs every ray.
     """
     typical = (residual.abs() * variance.rsqrt()).flatten(1).median(1).values[:, None, None] / _NORMAL_MEDIAN
-    believed = _BELIEVED**2 * typical.clamp_min(1).square() * variance
-    return (residual.square() - believed).clamp_min(0)
+    allowed = _OUTLIER_THRESHOLD**2 * typical.clamp_min(1).square() * variance
+    return (residual.square() - allowed).clamp_min(0)

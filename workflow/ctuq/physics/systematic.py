@@ -16,7 +16,7 @@ _SCATTER_DEGREES, _SCATTER_SHARE = 20.0, 0.085
 
 
 class SystematicErrors:
-    """Of `sinograms` (n, views, bins) of the distinct views of `beam`, `size` times the usual size."""
+    """Models the errors of `sinograms` (n, views, bins) of the distinct views of `beam`, times `size`."""
 
     def __init__(self, beam: Beam, sinograms: Tensor, size: float = 1.0) -> None:
         readings = sinograms.clamp_min(0)
@@ -34,12 +34,12 @@ class SystematicErrors:
         self._bins = _smoothing((bins[:, None] - bins) / _SCATTER_SHARE)
 
     def draw(self) -> Tensor:
-        """From torch's global generator."""
+        """Draw errors of the sinograms' shape from torch's global generator."""
         amounts = torch.randn_like(self._patterns[:, :, :1, :1])
         return self._mixed(amounts, torch.randn_like(self._scatter))
 
     def covariance(self, rays: Tensor) -> Tensor:
-        """The product of the covariance of `draw` with `rays`."""
+        """Multiply (n, views, bins) `rays` by the covariance of `draw`."""
         amounts = (self._patterns * rays[:, None]).sum((2, 3), keepdim=True)
         return self._mixed(amounts, self._views.T @ (self._scatter * rays) @ self._bins)
 
@@ -48,6 +48,6 @@ class SystematicErrors:
 
 
 def _smoothing(distances: Tensor) -> Tensor:
-    """Makes white noise a field of variance 1, whose correlation at a distance d is about exp(−d²/2)."""
+    """Return the matrix that makes white noise a field of variance 1 and correlation about exp(−d²/2)."""
     weights = torch.exp(-distances.square()).where(distances.abs() < 4, 0)
     return weights / weights.norm(dim=1, keepdim=True)

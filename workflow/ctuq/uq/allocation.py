@@ -13,7 +13,7 @@ _PRICES = np.geomspace(1e-6, 1e3, 2000)
 
 
 class WidthTradeOff:
-    """How mean width and miss rate move with each group's λ, for intervals stretched by λ × spread.
+    """Tabulates mean width and miss rate against each group's λ, for intervals stretched by λ × spread.
 
     The four arrays hold the same pixels, (n,). The groups split them at quantiles of the spread, `edges`.
     """
@@ -36,7 +36,7 @@ class WidthTradeOff:
         self._pixels = len(truth)
 
     def narrowest(self, miss_rate: float) -> np.ndarray:
-        """The λ of each group that give the least mean width at a miss rate of at most `miss_rate`.
+        """Return the λ of each group that give the least mean width within `miss_rate`.
 
         At a price for a miss, each group minimises width + price × misses by itself. The lowest price that
         keeps to the miss rate solves the Lagrangian relaxation.
@@ -50,7 +50,7 @@ class WidthTradeOff:
 def _options(
     lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, spread: np.ndarray, limits: Limits
 ) -> np.ndarray:
-    """Rows of candidate λ, total width and number of misses for one group."""
+    """Return three rows for one group: the candidate λ, their total widths and their numbers of misses."""
     all_shrunk = ((lower - upper) / (2 * spread)).min()
     scores = np.sort(np.maximum(shortfall(lower, upper, truth, limits) / spread, all_shrunk))
     lams = np.quantile(scores, 1 - _MISS_RATES, method="higher")

@@ -30,17 +30,22 @@ _LEAST_EPSILON = 1e-5
 
 
 def upper_bound(losses: ArrayLike, delta: float, bound: str, *, seed: int = 0) -> float:
-    """An upper confidence bound on the expected loss, or the criterion of conformal risk control.
+    """Return an upper confidence bound on the expected loss, or the criterion of conformal risk control.
 
     Args:
         losses: (n,) independent losses in [0, 1].
         delta: The chance that the bound may fail, between 0 and 1. It has no effect on "crc".
         bound: "hoeffding", "hb" (Hoeffding–Bentkus), "wsr" (Waudby-Smith and Ramdas) or "crc".
-        seed: Of the shuffle for WSR, which takes the losses in turn and would be misled by sorted ones.
+        seed: Fixes the shuffle for WSR, which takes the losses in turn and would be misled by sorted ones.
 
     Returns:
         A number of at most 1 that is at least the expected loss with probability 1 − `delta`. For "crc" it
         is (n·mean loss + 1)/(n + 1), which is weaker: it is at least the expected loss only on average.
+
+    Example:
+        >>> losses = [0.0, 0.1] * 50
+        >>> print(f"{ctuq.upper_bound(losses, delta=0.05, bound='hoeffding'):.3f}")  # 0.05 + √(ln 20 / 200)
+        0.172
     """
     values = as_array(losses, "losses")
     if values.dtype == np.float32:
@@ -58,12 +63,12 @@ def upper_bound(losses: ArrayLike, delta: float, bound: str, *, seed: int = 0) -
 
 
 def shuffled(units: Iterable[str], seed: int, purpose: str = "bets") -> list[str]:
-    """The distinct `units` in a random order that depends on their names and not on how they were listed."""
+    """Return the distinct `units` in a random order that depends on their names, not on their listing."""
     return sorted(set(units), key=lambda unit: derive_seed(seed, purpose, unit))
 
 
 def upper_bounds(losses: np.ndarray, delta: float, bound: str) -> np.ndarray:
-    """The bound for each row of `losses` (..., n), taken in the order given."""
+    """Return the bound for each row of `losses` (..., n), taken in the order given."""
     if bound == "crc":
         return np.round((losses.sum(axis=-1) + 1) / (losses.shape[-1] + 1), _CRC_DECIMALS)
     return _bisect(lambda risk: passes(losses, losses, risk, delta, bound), losses.shape[:-1])
@@ -72,7 +77,7 @@ def upper_bounds(losses: np.ndarray, delta: float, bound: str) -> np.ndarray:
 def passes(
     low: np.ndarray, high: np.ndarray, risk: np.ndarray | float, delta: float, bound: str
 ) -> np.ndarray:
-    """True where the bound is at most `risk` for all losses between `low` and `high`, both (..., n).
+    """Tell where the bound is at most `risk` for all losses between `low` and `high`, both (..., n).
 
     The answer is exact where low equals high. Otherwise True is certain, and False may be too cautious.
     """
@@ -88,7 +93,7 @@ def passes(
 
 @cache
 def units_needed(epsilon: float, delta: float, bound: str) -> int:
-    """The fewest units with which the bound can reach `epsilon`, which it then does for losses of 0."""
+    """Return the fewest units with which the bound can reach `epsilon`, which it does for losses of 0."""
 
     def enough(n: int) -> bool:
         zeros = np.broadcast_to(0.0, n)
@@ -107,17 +112,17 @@ def units_needed(epsilon: float, delta: float, bound: str) -> int:
 
 
 def highest_accepted_loss(n: int, epsilon: float, delta: float, bound: str) -> float:
-    """The loss which, if all n units had it, would bring the bound to `epsilon`."""
+    """Return the loss which, if all n units had it, would bring the bound to `epsilon`."""
 
-    def refused(loss: np.ndarray) -> np.ndarray:
+    def rejected(loss: np.ndarray) -> np.ndarray:
         losses = np.full(n, loss)
         return ~passes(losses, losses, epsilon, delta, bound)
 
-    return float(_bisect(refused, ()))
+    return float(_bisect(rejected, ()))
 
 
 def delta_of(bound: str, delta: float) -> float | None:
-    """The chance that the bound's promise fails, or None if it holds only in expectation."""
+    """Return the probability that the bound's guarantee fails, or None if it holds in expectation."""
     return delta if bound in CONFIDENCE_BOUNDS else None
 
 
@@ -132,7 +137,7 @@ def check_level(name: str, level: float) -> None:
 
 
 def _bisect(holds: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """Where in [0, 1] `holds` turns true, rounded up; 1 if it never does."""
+    """Return where in [0, 1] `holds` turns true, rounded up, or 1 if it never does."""
     low, high = np.zeros(shape), np.ones(shape)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
@@ -142,7 +147,7 @@ def _bisect(holds: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -
 
 
 def _hb_p_value(total: np.ndarray, n: int, risk: np.ndarray | float) -> np.ndarray:
-    """min(exp(−n·KL(r‖R)), e·P(Binomial(n, R) ≤ ⌈n·r⌉)) for the mean loss r = total / n; 1 if r ≥ R."""
+    """Return min(exp(−n·KL(r‖R)), e·P(Binomial(n, R) ≤ ⌈n·r⌉)) for r = total / n, or 1 if r ≥ R."""
     mean = np.minimum(total / n, risk)
     divergence = rel_entr(mean, risk) + rel_entr(1 - mean, 1 - risk)
     # A whole total can come out a rounding error too high, as 100 × 0.07 does.
@@ -151,7 +156,7 @@ def _hb_p_value(total: np.ndarray, n: int, risk: np.ndarray | float) -> np.ndarr
 
 
 def _wsr_log_capital(low: np.ndarray, high: np.ndarray, risk: np.ndarray, delta: float) -> np.ndarray:
-    """A lower bound on max_i Σ_{j≤i} ln(1 − ν_j (L_j − R)) over low ≤ L ≤ high, by interval arithmetic.
+    """Bound max_i Σ_{j≤i} ln(1 − ν_j (L_j − R)) from below over low ≤ L ≤ high, by interval arithmetic.
 
     m_i = (½ + Σ_{j≤i} L_j) / (1 + i), and the bets ν come from the deviations L_j − m_j.
     """
@@ -165,7 +170,7 @@ def _wsr_log_capital(low: np.ndarray, high: np.ndarray, risk: np.ndarray, delta:
 
 
 def _wsr_bets(deviations: np.ndarray, delta: float) -> np.ndarray:
-    """ν_i = min(1, √(2 ln(1/δ) / (n·v_{i−1}))), where v_i = (¼ + Σ_{j≤i} deviation_j²) / (1 + i)."""
+    """Return ν_i = min(1, √(2 ln(1/δ) / (n·v_{i−1}))), where v_i = (¼ + Σ_{j≤i} deviation_j²) / (1 + i)."""
     n = deviations.shape[-1]
     earlier = np.zeros(deviations.shape)
     np.cumsum(deviations[..., :-1] ** 2, axis=-1, out=earlier[..., 1:])

@@ -45,6 +45,14 @@ def calibration_metrics(mean: ArrayLike, std: ArrayLike, truth: ArrayLike) -> di
     Returns:
         The calibration errors rmsce, mace, ma and mace_interval, the sharpness, and the scoring rules nll,
         crps, cs (check score) and is (interval score). Lower is better; docs/metrics.md has the formulas.
+
+    Example:
+        >>> truth = np.random.default_rng(0).normal(size=10_000)
+        >>> for std in (1.0, 0.5):  # right, and then overconfident
+        ...     scores = ctuq.calibration_metrics(np.zeros(10_000), np.full(10_000, std), truth)
+        ...     print(f"{scores['mace']:.2f}")
+        0.00
+        0.10
     """
     means, stds, truths = as_array(mean, "mean"), as_array(std, "std"), as_array(truth, "truth")
     require_same_shape(mean=means, std=stds, truth=truths)
@@ -52,7 +60,7 @@ def calibration_metrics(mean: ArrayLike, std: ArrayLike, truth: ArrayLike) -> di
 
 
 def pixel_sums(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The vector named by SUMS, over all entries of three finite arrays of one shape."""
+    """Return the sums that SUMS names, over all entries of three finite arrays of one shape."""
     if std.size and not std.min() > 0:
         raise InputError(
             f"std must be above 0 everywhere, but its least value is {std.min():g}. Give the variance "
@@ -67,7 +75,7 @@ def pixel_sums(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> np.ndarr
 
 
 def metrics_from_sums(sums: np.ndarray) -> dict[str, np.ndarray]:
-    """The metrics, each of shape (...), from sums of shape (..., len(SUMS)). With no pixels they are NaN.
+    """Return the metrics, each (...), from sums of shape (..., len(SUMS)). With no pixels they are NaN.
 
     With p̂ the share of pixels whose truth is at or below the Gaussian's p-quantile, at 100 levels p:
     mace = mean |p̂ − p|, rmsce = √mean (p̂ − p)², and ma is the area between the curve and the diagonal.
@@ -86,7 +94,7 @@ def metrics_from_sums(sums: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def calibration_curves(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The observed shares at LEVELS: below each quantile, and inside each central interval."""
+    """Return the observed shares at LEVELS: below each quantile, and inside each central interval."""
     means = _per_pixel(sums)
     return means[..., _BELOW], means[..., _WITHIN]
 
@@ -97,7 +105,7 @@ def _per_pixel(sums: np.ndarray) -> np.ndarray:
 
 
 def _absolute_area(gap: np.ndarray) -> np.ndarray:
-    """∫ |gap| over [0, 1] for the polyline through `gap`; a step that crosses 0 is two triangles."""
+    """Return ∫ |gap| over [0, 1] for the polyline through `gap`. A step across 0 is two triangles."""
     left, right = gap[..., :-1], gap[..., 1:]
     heights = np.abs(left) + np.abs(right)
     np.divide(left**2 + right**2, heights, out=heights, where=left * right < 0)
@@ -105,7 +113,7 @@ def _absolute_area(gap: np.ndarray) -> np.ndarray:
 
 
 def _linear_pieces() -> tuple[np.ndarray, np.ndarray]:
-    """Intercepts and slopes, each (2, _PIECES), of the check and the interval score of N(0, 1) at z.
+    """Return intercepts and slopes, each (2, _PIECES), of the check and interval scores of N(0, 1) at z.
 
     Averaged over the levels 0.01 to 0.99, both are linear in z between the multiples of 1/200 in Φ(z).
     """

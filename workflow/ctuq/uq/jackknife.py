@@ -34,14 +34,14 @@ class Estimate(NamedTuple):
         return Estimate(-self.value, -self.high, -self.low)
 
     def within(self, least: float = -np.inf, most: float = np.inf) -> "Estimate":
-        """Cut the interval to what the quantity can be. A value outside that is a fault, and is left."""
+        """Clip the interval to the possible range. An impossible value is a fault, and is left to show."""
         if not least <= self.value <= most:
             return self
         return Estimate(self.value, *np.clip([self.low, self.high], least, most).tolist())
 
 
 def replicate_means(values: np.ndarray, patients: Iterable[str]) -> np.ndarray:
-    """The replicates (1 + n, ...) of the mean over the rows of `values` (rows, ...), which `patients` own."""
+    """Return the replicates (1 + n, ...) of the mean of `values` (rows, ...), given each row's patient."""
     names, owners, rows = np.unique(np.array([*patients], str), return_inverse=True, return_counts=True)
     totals = np.zeros((len(names), *values.shape[1:]))
     np.add.at(totals, owners, values)
@@ -51,7 +51,7 @@ def replicate_means(values: np.ndarray, patients: Iterable[str]) -> np.ndarray:
 
 
 def effective_patients(patients: Iterable[str]) -> float:
-    """1/√Σ share³ over the patients' shares of the rows, since a mean rests on those who have the most.
+    """Return the effective sample size, 1/√Σ share³ over the patients' shares of the rows.
 
     It is n if all have equally many. Cubes, where Kish's count has squares, because skew grows with them.
     It stops at 3, below which Student's t makes any interval useless.
@@ -61,7 +61,7 @@ def effective_patients(patients: Iterable[str]) -> float:
 
 
 def interval(replicates: np.ndarray, effective: float, tail: float = _TAIL) -> Estimate:
-    """The estimate, with an interval that misses on each side with a chance of about `tail`.
+    """Return the estimate, with an interval that misses on each side with a probability of about `tail`.
 
     With the jackknife's standard error s, the skewness g of the patients' influences, m effective patients
     and Student's quantile t, the ends lie s [t + max(0, 6/√m ± 3g) (2t² + 1) / 6√m] away: + above, − below.
@@ -87,7 +87,7 @@ def interval(replicates: np.ndarray, effective: float, tail: float = _TAIL) -> E
 def difference_interval(
     first: np.ndarray, second: np.ndarray, effective: float, tail: float = _TAIL
 ) -> Estimate:
-    """`first` minus `second`, from replicates over the same patients. What is only rounding becomes 0."""
+    """Estimate `first` − `second` from replicates over the same patients. Mere rounding becomes 0."""
     with np.errstate(invalid="ignore"):  # two perfect images have no difference in PSNR: ∞ − ∞
         gap = interval(first - second, effective, tail)
     return _without_rounding(gap, first, second)
@@ -96,7 +96,7 @@ def difference_interval(
 def distance_interval(
     distance: Callable[[np.ndarray], np.ndarray], first: np.ndarray, second: np.ndarray, effective: float
 ) -> Estimate:
-    """distance(first) − distance(second), from the replicates (1 + n, points) of two mean curves.
+    """Estimate distance(first) − distance(second) from the replicates (1 + n, points) of two curves.
 
     A distance from an ideal curve has a corner there, which the jackknife cannot see until it is crossed.
     So the interval also takes in the values met as both curves move along their first principal component,
@@ -114,13 +114,13 @@ def distance_interval(
 
 
 def ratio_interval(first: np.ndarray, second: np.ndarray, effective: float) -> Estimate:
-    """`first` over `second`, from replicates of two positive means. The interval is that of the logarithm."""
+    """Estimate `first` / `second` from replicates of two positive means, by way of the logarithm."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return Estimate(*np.exp(interval(np.log(first / second), effective)).tolist())
 
 
 def range_interval(means: np.ndarray, effective: float) -> Estimate:
-    """The largest minus the smallest of several means, from their replicates (1 + n, means).
+    """Estimate the largest minus the smallest of several means, from their replicates (1 + n, means).
 
     Those two are picked after the fact, so the lower end is one that holds for all pairs at once
     (Bonferroni). The upper end needs no such care: it is at least that of the pair that is truly widest.
@@ -132,7 +132,7 @@ def range_interval(means: np.ndarray, effective: float) -> Estimate:
 
 
 def auroc_interval(replicates: np.ndarray, effective: float) -> Estimate:
-    """The interval of an AUROC, widened to take in Newcombe's (2006) score interval for that many patients.
+    """Estimate an AUROC. Its interval is widened to hold Newcombe's (2006) score interval.
 
     If the scores happen to separate perfectly, they do so without any one patient too, and show no spread.
     """
@@ -146,7 +146,7 @@ def auroc_interval(replicates: np.ndarray, effective: float) -> Estimate:
 
 
 def _without_rounding(gap: Estimate, first: np.ndarray, second: np.ndarray) -> Estimate:
-    """`gap`, with 0 for each number that is only the rounding of `first` and `second`."""
+    """Return `gap`, with 0 for each number that is only the rounding of `first` and `second`."""
     sizes = np.abs([first, second])
     rounding = ROUNDING * sizes[np.isfinite(sizes)].max(initial=0)
     return Estimate(*(0.0 if abs(number) <= rounding else float(number) for number in gap))

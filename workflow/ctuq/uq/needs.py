@@ -8,24 +8,24 @@ from ctuq.uq.bounds import BOUNDS, CONFIDENCE_BOUNDS, units_needed
 
 
 def patients_needed(procedure: str, epsilon: float, delta: float, bound: str) -> int:
-    """The fewest calibration patients with which `procedure` can be feasible."""
+    """Return the fewest calibration patients with which `procedure` can be feasible."""
     needed = units_needed(epsilon, delta, bound)
     return next(n for n in count(needed) if n - allocating(n) >= needed) if procedure == "krcps" else needed
 
 
 def bound_for(patients: int, epsilon: float, delta: float, bound: str, fallback: str | None) -> str:
-    """`bound`, or `fallback` if only that can do with so few. No loss decides it, so its promise holds."""
+    """Return `bound`, or `fallback` if only that is feasible. No loss decides, so the guarantee holds."""
     needed = {one: units_needed(epsilon, delta, one) for one in (bound, fallback or bound)}
     return fallback if fallback and needed[fallback] <= patients < needed[bound] else bound
 
 
 def allocating(patients: int) -> int:
-    """How many patients choose the λ of krcps's groups. A few suffice, and the bound needs the rest."""
+    """Return how many patients choose the λ of krcps's groups. The bound needs the rest."""
     return max(1, patients // 10)
 
 
 def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str = "patient") -> str:
-    """What the settings `rcps` need beyond so many patients, and the cures. "" if there are enough.
+    """Say how many patients the settings `rcps` need, and the cures. Return "" if `patients` are enough.
 
     `option` is what a user types before a setting's name: "rcps." or "--". `subject` is the domain's.
     """
@@ -40,8 +40,8 @@ def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str
     ]
     levels = f"epsilon {epsilon:g}" if chosen == "crc" else f"epsilon {epsilon:g} and delta {delta:g}"
     weaker = (
-        f" {option}bound=crc needs only {needed['crc']}, but its promise is weaker: it holds in expectation "
-        "over the calibration set, with no delta."
+        f" {option}bound=crc needs only {needed['crc']}, but its guarantee is weaker: it holds in "
+        "expectation over the calibration set, with no delta."
     )
     need = (
         f"the {chosen} bound needs at least {needed[chosen]} at {levels}. "
@@ -51,7 +51,7 @@ def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str
 
 
 def shortage(patients: int, rcps: Mapping[str, Any], subject: str = "patient") -> list[str]:
-    """A warning if so many patients cannot give the intervals that the settings `rcps` ask for."""
+    """Return a warning if `patients` are too few for the settings `rcps`, and otherwise an empty list."""
     if not (need := unmet_need(patients, rcps, "rcps.", subject)):
         return []
     return [

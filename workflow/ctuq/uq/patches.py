@@ -6,7 +6,7 @@ PATCH = 8
 
 
 def patch_means(images: np.ndarray) -> np.ndarray:
-    """(..., H, W) -> (..., H // 8, W // 8). Rows and columns that fill no whole patch are left out."""
+    """Map (..., H, W) to the means (..., H // 8, W // 8) of its whole 8 × 8 patches."""
     *leading, height, width = images.shape
     rows, columns = height // PATCH, width // PATCH
     whole = images[..., : rows * PATCH, : columns * PATCH]

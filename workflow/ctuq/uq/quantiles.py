@@ -7,7 +7,7 @@ from ctuq.errors import InputError
 
 
 def order_statistics(count: int, alpha: float) -> tuple[int, int]:
-    """The ranks ⌊(m+1)α/2⌋ and ⌈(m+1)(1−α/2)⌉, counted from 1, of the calibrated quantiles of m samples.
+    """Return the ranks ⌊(m+1)α/2⌋ and ⌈(m+1)(1−α/2)⌉, from 1, of the calibrated quantiles of m samples.
 
     A further sample of the same distribution falls between them with probability at least 1 − α.
     """
@@ -24,5 +24,5 @@ def order_statistics(count: int, alpha: float) -> tuple[int, int]:
 
 
 def as_written(level: float) -> Fraction:
-    """The fraction that `level` stands for, since rounding 100 × 0.29 = 28.999… down would lose a rank."""
+    """Return the exact fraction that `level` stands for: flooring 100 × 0.29 = 28.999… would lose a rank."""
     return Fraction(float(level)).limit_denominator(10**12)

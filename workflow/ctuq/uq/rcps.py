@@ -17,7 +17,7 @@ _PIXELS_TO_GUESS = 20_000
 
 @dataclass(frozen=True)
 class Calibration:
-    """`lam` in the unit of the images, with the mean loss of the `n_units` there and the bound on it.
+    """Holds λ as `lam`, in the images' unit, with the mean loss of the `n_units` there and its bound.
 
     Under "crc", `risk_bound` is (n·risk + 1)/(n + 1), which is no confidence bound.
     """
@@ -28,7 +28,7 @@ class Calibration:
     risk_bound: float
 
     def apply(self, lower: ArrayLike, upper: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The calibrated ends of new intervals. Under a negative λ they stop at the midpoint."""
+        """Return the calibrated ends of new intervals. Under a negative λ they stop at the midpoint."""
         return stretch(*_checked_ends(lower, upper), self.lam)
 
 
@@ -62,6 +62,17 @@ def calibrate_rcps(
 
     Raises:
         ValueError: With too few units it begins "infeasible", and its `.needed` is the number that would do.
+
+    Example:
+        Intervals of ±1 miss a third of standard normal values. Set λ on 60 images, and try it on 40 others.
+
+        >>> truth = np.random.default_rng(0).normal(size=(100, 16, 16))
+        >>> lower, upper = np.full(truth.shape, -1.0), np.full(truth.shape, 1.0)
+        >>> calibration = ctuq.calibrate_rcps(lower[:60], upper[:60], truth[:60], epsilon=0.1)
+        >>> low, high = calibration.apply(lower[60:], upper[60:])
+        >>> misses = (truth[60:] < low) | (truth[60:] > high)
+        >>> print(f"λ = {calibration.lam:.1f}, miss rate {misses.mean():.2f}")
+        λ = 1.0, miss rate 0.05
     """
     check_bound(bound)
     check_level("epsilon", epsilon)
@@ -88,7 +99,7 @@ def calibrate_rcps(
 
 
 def units_in_order(names: Sequence[str], seed: int) -> dict[str, list[int]]:
-    """The indices that belong to each name, with the names in the order in which WSR takes them."""
+    """Return the indices that belong to each name, with the names in the order in which WSR takes them."""
     units: dict[str, list[int]] = {name: [] for name in shuffled(names, seed)}
     for index, name in enumerate(names):
         units[name].append(index)
@@ -96,14 +107,14 @@ def units_in_order(names: Sequence[str], seed: int) -> dict[str, list[int]]:
 
 
 def _guess_floor(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, risk: float) -> float:
-    """A λ at which about `risk` of the pixels, or more, are missed. A poor guess costs only time."""
+    """Guess a λ at which about `risk` of the pixels, or more, are missed. A poor guess costs only time."""
     at = np.random.default_rng(0).integers(truth.size, size=_PIXELS_TO_GUESS)
     scores = shortfall(lower.flat[at], upper.flat[at], truth.flat[at])
     return float(np.nextafter(np.quantile(scores, max(0.0, 1 - risk), method="lower"), -np.inf))
 
 
 def _scores_above(floor: float, lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """One image's scores above `floor`, and perhaps some at it. Rounding keeps order, so it loses none."""
+    """Return one image's scores above `floor`, and perhaps some at it. Rounding keeps their order."""
     at = np.flatnonzero((lower - truth >= floor) | (truth - upper >= floor))
     return shortfall(lower.ravel()[at], upper.ravel()[at], truth.ravel()[at])
 

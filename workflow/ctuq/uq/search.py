@@ -26,7 +26,7 @@ class InfeasibleError(InputError):
 class LossCurves:
     """The loss of each unit as a function of λ: the share of its pixels whose score is above λ.
 
-    A pixel's score is the least λ that covers it (`shortfall`), so each score is one step of the curve.
+    A pixel's nonconformity score is the least λ that covers it (`shortfall`), and is one step of the curve.
     `scores` yields an array for each unit, in the order in which WSR bets. Units without pixels are left out.
 
     With `keep` below 1, about that share of the scores is stored: a unit's highest, and every k-th of the
@@ -59,11 +59,11 @@ class LossCurves:
 
     @property
     def steps(self) -> np.ndarray:
-        """The number of each unit's stored scores."""
+        """The number of stored scores of each unit, (units,)."""
         return np.array([len(unit) for unit in self._scores])
 
     def steps_above(self, lams: np.ndarray, or_at: bool = False) -> np.ndarray:
-        """How many of them lie above each λ, (len(lams), units)."""
+        """Count each unit's stored scores above each λ, as (len(lams), units)."""
         below = [unit.searchsorted(lams, "left" if or_at else "right") for unit in self._scores]
         return self.steps - np.array(below).T
 
@@ -72,11 +72,11 @@ class LossCurves:
         return np.minimum(steps + (self._stride - 1) * np.maximum(steps - dense, 0), missable) / pixels
 
     def losses(self, lams: np.ndarray) -> np.ndarray:
-        """(len(lams), units)"""
+        """Return each unit's loss at each λ, as (len(lams), units)."""
         return self.as_losses(self.steps_above(lams))
 
     def steps_between(self, most: np.ndarray, fewest: np.ndarray) -> np.ndarray:
-        """Some of the scores at which `steps_above` falls from `most` to `fewest`, sorted and distinct."""
+        """Return some scores at which `steps_above` falls from `most` to `fewest`, sorted and distinct."""
         ends = np.cumsum(most - fewest)
         picks = (_PIVOT_PLACES * ends[-1]).astype(np.intp)
         units = ends.searchsorted(picks, "right")
@@ -84,34 +84,34 @@ class LossCurves:
         return np.unique([self._scores[unit][-rank] for unit, rank in zip(units, from_top, strict=True)])
 
     def lambda_at(self, risk: float) -> float:
-        """The smallest λ at which the mean loss is at most `risk`."""
+        """Return the smallest λ at which the mean loss is at most `risk`."""
         return self.smallest_accepted(lambda _, high: high.mean(axis=-1) <= risk)
 
     def smallest_accepted(self, accepted: Test) -> float:
-        """inf {λ: the losses are accepted at λ and at every larger value}, which is one of the scores.
+        """Return inf {λ: the losses are accepted at λ and at every larger value}, which is a score.
 
         If they are accepted even with every interval shrunk to its midpoint, any λ would do, and this is
         the lower of 0 and the least score.
         """
         most = self.steps
-        found = _end_of_refusals(self, accepted, most, np.zeros_like(most), math.inf) if most.any() else None
+        found = _last_rejected(self, accepted, most, np.zeros_like(most), math.inf) if most.any() else None
         return min([0.0, *(float(unit[0]) for unit in self._scores if len(unit))]) if found is None else found
 
 
 def smallest_lambda(curves: LossCurves, epsilon: float, delta: float, bound: str) -> float:
-    """inf {λ: the bound is at most `epsilon` at λ and at every larger value}."""
+    """Return inf {λ: the bound is at most `epsilon` at λ and at every larger value}."""
     needed = units_needed(epsilon, delta, bound)
     if len(curves) < needed:
         raise InfeasibleError(len(curves), needed)
     return curves.smallest_accepted(lambda low, high: passes(low, high, epsilon, delta, bound))
 
 
-def _end_of_refusals(
+def _last_rejected(
     curves: LossCurves, accepted: Test, most: np.ndarray, fewest: np.ndarray, end: float
 ) -> float | None:
-    """The supremum of the refused λ in a span below `end`, over which steps fall from `most` to `fewest`.
+    """Return the supremum of the rejected λ below `end`, where the steps fall from `most` to `fewest`.
 
-    WSR's bets depend on the losses, so its bound can rise with λ and bisection could step over a refusal.
+    WSR's bets depend on the losses, so its bound can rise with λ and bisection could step over a rejection.
     Here the span is cut into parts, and a part is dropped only if all losses within its range are accepted.
     """
     cuts = curves.steps_between(most, fewest)
@@ -121,7 +121,7 @@ def _end_of_refusals(
     for part in np.flatnonzero(~accepted(*curves.as_losses(np.stack([lows, highs]))))[::-1]:
         if np.array_equal(highs[part], lows[part]):
             return float(ends[part])
-        found = _end_of_refusals(curves, accepted, highs[part], lows[part], ends[part])
+        found = _last_rejected(curves, accepted, highs[part], lows[part], ends[part])
         if found is not None:
             return found
     return None

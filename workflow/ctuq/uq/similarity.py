@@ -26,7 +26,7 @@ _LARGEST_FLOAT32_MSE = 0.01
 
 
 def ssim(images: ArrayLike, truth: ArrayLike, data_range: float = 1.0) -> np.ndarray:
-    """The structural similarity of each image to its truth: the mean over the windows that lie inside it.
+    """Return the structural similarity of each image to its truth: the mean over the windows inside it.
 
     Args:
         images: (n, H, W), with sides of at least 11.
@@ -35,6 +35,11 @@ def ssim(images: ArrayLike, truth: ArrayLike, data_range: float = 1.0) -> np.nda
 
     Returns:
         (n,) values of at most 1.
+
+    Example:
+        >>> truth = np.full((16, 16), 0.02)
+        >>> ctuq.ssim([truth, 0 * truth], truth).round(3)
+        array([1. , 0.2])
     """
     stack, truths = as_array(images, "images"), as_array(truth, "truth")
     if stack.ndim != 3:
@@ -73,7 +78,7 @@ class Reference:
         return self._terms(np.float64)
 
     def _terms(self, dtype: type) -> list[np.ndarray]:
-        """What `_similarity` needs of the truth."""
+        """Return the truth's local statistics, in the form that `_similarity` uses."""
         fields: np.ndarray = np.empty((2, *self._truth.shape), dtype)
         centred = np.divide(self._truth, self._range, out=fields[0], dtype=dtype)
         centred -= (level := centred.mean())
@@ -83,7 +88,7 @@ class Reference:
         return [2 * centred, 2 * local, 2 * mean, 2 * mean**2 + _C1, 2 * (squares - local**2) + _C2]
 
     def compare(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The SSIM and the mean squared error (on a range of 1) of each of `images` (n, H, W)."""
+        """Return the SSIM and the mean squared error (on a range of 1) of each of `images` (n, H, W)."""
         similarity, mse = np.empty((2, len(images)))
         step = max(1, _PIXELS_PER_BATCH // self._truth.size)
         for start in range(0, len(images), step):
@@ -125,7 +130,7 @@ class Reference:
 
 
 def _band() -> np.ndarray:
-    """The matrix that filters _BLOCK + 10 neighbours into _BLOCK values."""
+    """Return the matrix that filters _BLOCK + 10 neighbours into _BLOCK values."""
     taps = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / _SIGMA) ** 2)
     return np.stack([np.pad(taps / taps.sum(), (row, _BLOCK - 1 - row)) for row in range(_BLOCK)])
 
@@ -134,7 +139,7 @@ _BANDS = {4: _band().astype(np.float32), 8: _band()}
 
 
 def _blur(fields: np.ndarray) -> np.ndarray:
-    """Window means, (..., H, W) -> (..., H − 10, W − 10), as small matrix products, which BLAS does fast."""
+    """Map (..., H, W) to its window means (..., H − 10, W − 10), by small matrix products for speed."""
     band, margin = _BANDS[fields.itemsize], WINDOW - 1
     *leading, height, width = fields.shape
     down = np.empty((*leading, height - margin, width), fields.dtype)

@@ -1,4 +1,4 @@
-"""Intervals stretched by λ, and the λ at which each pixel's interval first holds its truth."""
+"""Intervals stretched by λ, and each pixel's nonconformity score: the least λ that covers its truth."""
 
 import numpy as np
 
@@ -8,9 +8,9 @@ Limits = tuple[float, float] | None
 def stretch(
     lower: np.ndarray, upper: np.ndarray, amount: np.ndarray | float, limits: Limits = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """[lower − amount, upper + amount] in float64. Under a negative amount the ends stop at the midpoint.
+    """Return [lower − amount, upper + amount] in float64. A negative amount stops at the midpoint.
 
-    `limits` is the range of possible truths, if that is known: what lies beyond it is cut off.
+    `limits` is the range of possible truths, if that is known: what lies beyond it is clipped.
     """
     lower, upper = np.asarray(lower, np.float64), np.asarray(upper, np.float64)
     middle = (lower + upper) / 2
@@ -22,12 +22,12 @@ def cut(lower: np.ndarray, upper: np.ndarray, limits: Limits) -> tuple[np.ndarra
 
 
 def missed(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Where the truth lies outside the closed interval."""
+    """Tell where the truth lies outside the closed interval."""
     return (truth < lower) | (truth > upper)
 
 
 def shortfall(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, limits: Limits = None) -> np.ndarray:
-    """The least amount by which `stretch` makes each interval hold a truth that lies within `limits`.
+    """Return the nonconformity score: the least `stretch` that covers each truth within `limits`.
 
     It is max(lower − truth, truth − upper), or −∞ where the interval shrinks onto the truth itself.
     """
@@ -39,7 +39,7 @@ def shortfall(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, limits: L
 
 
 def shifted(lam: float, offset: float = 0.0) -> float:
-    """lam + offset, raised by a few units in the last place.
+    """Return lam + offset, raised by a few units in the last place.
 
     λ is some pixel's score, so an end of that pixel's interval lands on its truth. The margin keeps rounding
     in `stretch` from turning a pixel that the search counted as covered into a miss.

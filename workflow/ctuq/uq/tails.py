@@ -9,7 +9,7 @@ _ROW_PADDING = 16
 
 
 class RunningTails:
-    """The `rank`-th smallest and `rank`-th largest of at least 2 × rank float32 samples, for each pixel."""
+    """Tracks each pixel's `rank`-th smallest and `rank`-th largest of at least 2 × rank float32 samples."""
 
     def __init__(self, pixels: int, rank: int) -> None:
         self._rank = rank
@@ -30,7 +30,7 @@ class RunningTails:
                 self._merge()
 
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """The two order statistics, each of shape (pixels,)."""
+        """Return the two order statistics, each of shape (pixels,)."""
         if self._waiting:
             self._merge()
         return self._tails[:, self._rank - 1].copy(), self._tails[:, self._rank].copy()

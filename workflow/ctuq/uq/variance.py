@@ -73,7 +73,7 @@ def decompose(samples: ArrayLike, eps: float = 0.0) -> Decomposition:
         `.mean` and the three variances, each with the shape of a sample.
 
     Example:
-        >>> parts = decompose([[0, 2], [4, 6]])
+        >>> parts = ctuq.decompose([[0, 2], [4, 6]])
         >>> print(parts.mean, parts.aleatoric, parts.epistemic, parts.predictive)
         3.0 1.0 4.0 5.0
     """
@@ -91,7 +91,7 @@ def decompose(samples: ArrayLike, eps: float = 0.0) -> Decomposition:
 
 
 def combine_members(means: np.ndarray, variances: np.ndarray, eps: float) -> Decomposition:
-    """The decomposition from each member's mean and variance, both of shape (members, ...)."""
+    """Return the decomposition from each member's mean and variance, both of shape (members, ...)."""
     if not 0 <= eps < math.inf:
         raise InputError(f"eps is a standard deviation: it must be finite and at least 0, not {eps}.")
     return Decomposition(means.mean(axis=0), variances.mean(axis=0) + eps**2, means.var(axis=0))

@@ -1,4 +1,4 @@
-"""Where in a chest slice an implant or a lesion belongs. Slices are upright, on the [0, 1] scale.
+"""Find where in a chest slice an implant or a lesion belongs. Slices are upright, on the [0, 1] scale.
 
 Places are (row, column) in pixels. Every function gives an answer for any image, even an empty one.
 """
@@ -14,7 +14,7 @@ _GAS_HU, _DEPTH_MM, _PARENCHYMA_MM2 = -930, 7, 300
 
 
 def disc(shape: tuple[int, ...], centre: np.ndarray, radius: float) -> np.ndarray:
-    """The pixels within `radius` of `centre`, and always the nearest one. The centre is kept in the image."""
+    """Mask the pixels within `radius` of `centre`, and always the nearest. The centre stays in the image."""
     row, column = np.clip(centre, 0, np.array(shape) - 1)
     rows, columns = np.indices(shape)
     mask = np.hypot(rows - row, columns - column) <= radius
@@ -23,7 +23,7 @@ def disc(shape: tuple[int, ...], centre: np.ndarray, radius: float) -> np.ndarra
 
 
 def trunk(image: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """The patient with the lungs filled in and without the table, or the whole image if it is empty."""
+    """Mask the patient, with the lungs and without the table. An empty image is masked whole."""
     # The blur thins the table's shell to air, which parts it from the patient who lies on it.
     labels, count = ndimage.label(ndimage.gaussian_filter(to_hu(image), 3 / pixel_mm) > -500)
     if count == 0:
@@ -32,7 +32,7 @@ def trunk(image: np.ndarray, pixel_mm: float) -> np.ndarray:
 
 
 def find_lungs(image: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """The large parts of the trunk that are below −500 HU, and so without their vessels and nodules."""
+    """Mask the large parts of the trunk that are below −500 HU, which leaves out vessels and nodules."""
     return _lungs_in(trunk(image, pixel_mm), image, pixel_mm)
 
 
@@ -43,7 +43,7 @@ def _lungs_in(body: np.ndarray, image: np.ndarray, pixel_mm: float) -> np.ndarra
 
 
 def shows_lung(image: np.ndarray, pixel_mm: float) -> bool:
-    """Whether the slice passes through lung. Gas in the bowel, a sinus or the windpipe does not count."""
+    """Tell whether the slice passes through lung. Gas in the bowel, a sinus or the windpipe is none."""
     body, smooth_hu = trunk(image, pixel_mm), ndimage.gaussian_filter(to_hu(image), 2 / pixel_mm)
     deep = ndimage.distance_transform_edt(body & (smooth_hu < -500)) * pixel_mm > _DEPTH_MM
     parenchyma_mm2 = np.count_nonzero(deep & (smooth_hu > _GAS_HU)) * pixel_mm**2
@@ -51,7 +51,7 @@ def shows_lung(image: np.ndarray, pixel_mm: float) -> bool:
 
 
 def find_spine(image: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """The middle of the vertebra: the most bone in one place, near the midline and the skin of the back."""
+    """Return the middle of the vertebra: the most bone in one place, near the midline and the back."""
     body = trunk(image, pixel_mm)
     rows, columns = np.mgrid[: image.shape[0], : image.shape[1]]
     midline = columns[body].mean()
@@ -68,7 +68,7 @@ def find_spine(image: np.ndarray, pixel_mm: float) -> np.ndarray:
 def lesion_place(
     image: np.ndarray, pixel_mm: float, radius_mm: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """A random place with room for a lesion: in a lung, else in the body, else where the body is deepest."""
+    """Choose a place with room for a lesion: in a lung, else in the body, else where that is deepest."""
     body = trunk(image, pixel_mm)
     for organ in (_lungs_in(body, image, pixel_mm), body):
         depth_mm = ndimage.distance_transform_edt(np.pad(organ, 1))[1:-1, 1:-1] * pixel_mm

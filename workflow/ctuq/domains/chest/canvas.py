@@ -16,7 +16,7 @@ class Shape(NamedTuple):
 
 
 class Canvas:
-    """`x` and `y` are the patient's axes, which are turned by `turn` from the room's, about `centre_mm`."""
+    """Holds an image in `hu`. The patient's axes are rotated by `turn` radians about `centre_mm`."""
 
     def __init__(self, size: int, field_mm: float, centre_mm: tuple[float, float], turn: float) -> None:
         self.pixel_mm = field_mm / size
@@ -27,7 +27,7 @@ class Canvas:
         self.hu = np.full((size, size), AIR, np.float32)
 
     def oval(self, x: float, y: float, a: float, b: float, turn: float = 0.0, power: float = 2.0) -> Shape:
-        """An ellipse with half axes a and b, which is boxier if `power` is above 2."""
+        """Return an ellipse with half axes a and b in mm, which is boxier if `power` is above 2."""
         # NumPy's own scalars would turn every array into float64.
         x, y, a, b = float(x), float(y), float(a), float(b)
         cos, sin = math.cos(self.turn), math.sin(self.turn)
@@ -50,19 +50,19 @@ class Canvas:
         return np.minimum(np.maximum(0.5 + depth_mm / self.pixel_mm, 0), 1)
 
     def whole(self, shape: Shape) -> np.ndarray:
-        """The mask of `shape` over the whole image."""
+        """Return the mask of `shape` over the whole image."""
         mask = np.zeros_like(self.hu)
         mask[shape.window] = shape.mask
         return mask
 
     def paint(self, shape: Shape, hu: float | np.ndarray, within: np.ndarray | None = None) -> None:
-        """`hu` is a value or a whole image, and `within` a mask over the whole image."""
+        """Fill `shape` with `hu`, a value or a whole image. `within` is a mask over the whole image."""
         window, mask = shape
         value = hu[window] if isinstance(hu, np.ndarray) else float(hu)
         self.hu[window] += (mask if within is None else mask * within[window]) * (value - self.hu[window])
 
     def texture(self, rng: np.random.Generator, grain_mm: float) -> np.ndarray:
-        """Smooth noise with a spread of 1."""
+        """Draw smooth noise with a standard deviation of 1."""
         from scipy import ndimage
 
         noise = rng.standard_normal(self.hu.shape, np.float32)

@@ -5,12 +5,40 @@ Training imports it on hosts that have only torch and numpy, so its parts import
 
 from typing import Any
 
+import numpy as np
+
 from ctuq.domains.chest.hounsfield import hu_fault, intercept_fault, lower_padding
 from ctuq.domains.chest.lung_nodules import NODULES
 from ctuq.domains.chest.phantom_anatomy import draw_phantom
-from ctuq.domains.chest.regions import body_mask, tissue_labels
-from ctuq.domains.chest.units import HU_MAX, HU_MIN
+from ctuq.domains.chest.units import HU_MAX, HU_MIN, from_hu
 from ctuq.domains.domain import Domain, Window
+
+# A pixel's label is the index of its name, or their number outside the body.
+_TISSUES = {"lung": "Lung", "soft_tissue": "Soft tissue", "bone": "Bone"}
+_SOLID = from_hu(-500)
+_BONE = from_hu(200)
+
+
+def body_mask(image: np.ndarray) -> np.ndarray:
+    """Return the (H, W) mask of the patient, lungs included, in an image on the [0, 1] scale.
+
+    It is the largest connected part above −500 HU, with all that it encloses.
+    """
+    from scipy import ndimage
+
+    labels, count = ndimage.label(image > _SOLID)
+    if count == 0:
+        return np.zeros(image.shape, bool)
+    largest = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
+    # One labelling of the background is several times faster than ndimage.binary_fill_holes.
+    background, _ = ndimage.label(np.pad(~largest, 1, constant_values=True))
+    return background[1:-1, 1:-1] != background[0, 0]
+
+
+def tissue_labels(image: np.ndarray) -> np.ndarray:
+    """Label the body's pixels: lung up to −500 HU, soft tissue up to 200 HU, and bone above that."""
+    tissue = (image > _SOLID).astype(np.intp) + (image > _BONE)
+    return np.where(body_mask(image), tissue, len(_TISSUES))
 
 
 def _shift(*arguments: Any) -> Any:
@@ -26,7 +54,7 @@ CHEST = Domain(
     high=HU_MAX,
     bulk=("water", 0.0),
     foreground=body_mask,
-    regions={"lung": "Lung", "soft_tissue": "Soft tissue", "bone": "Bone"},
+    regions=_TISSUES,
     region_labels=tissue_labels,
     windows={
         "overview": Window("lung", -1350, 150),

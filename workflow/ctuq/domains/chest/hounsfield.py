@@ -1,4 +1,4 @@
-"""Whether a slice's values are Hounsfield units, and which of them are padding."""
+"""Check that a slice's values are Hounsfield units, and handle its padding."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def lower_padding(hu: np.ndarray, declared: np.ndarray) -> np.ndarray:
 
 
 def hu_fault(hu: np.ndarray) -> str:
-    """The reason to skip a slice whose finite values are not HU. Empty if they are."""
+    """Return the reason to skip a slice whose finite values are not HU, or "" if they are."""
     # A narrow field of view may hold only tissue inside its padding, and that must then be near 0.
     inside = hu >= AIR_HU[0]
     if _share(hu, AIR_HU) < MIN_AIR_SHARE and (
@@ -41,7 +41,7 @@ def hu_fault(hu: np.ndarray) -> str:
 
 
 def intercept_fault(hu: np.ndarray) -> str:
-    """The reason to skip a slice whose values are 1024 too high or too low. Empty for any other."""
+    """Return the reason to skip a slice whose values are 1024 too high or too low, or else ""."""
     if _tissue_is_raised(hu):
         return "values are not HU: soft tissue lies near +1000, as if the rescale intercept was lost"
     if _tissue_is_lowered(hu):
@@ -50,7 +50,7 @@ def intercept_fault(hu: np.ndarray) -> str:
 
 
 def _tissue_is_raised(hu: np.ndarray) -> bool:
-    """Whether soft tissue lies near +1000.
+    """Tell whether soft tissue lies near +1000.
 
     Values near -1000 do not rule this out: resampling blurs padding into them, or fills corners with them.
     """
@@ -77,7 +77,7 @@ def _tissue_is_raised(hu: np.ndarray) -> bool:
 
 
 def _tissue_is_lowered(hu: np.ndarray) -> bool:
-    """Whether soft tissue lies near -1000. Air and lung then lie as low as padding, but are noisy."""
+    """Tell whether soft tissue lies near -1000. Air and lung are then as low as padding, but noisy."""
     noisy = (hu[:, 1:] < PADDING_BELOW_HU) & (hu[:, 1:] != hu[:, :-1])
     return bool(noisy.mean() > 0.1) and _share(hu, TISSUE_HU) < 0.1 * _share(hu, AIR_HU)
 

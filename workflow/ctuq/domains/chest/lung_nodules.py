@@ -59,7 +59,7 @@ def _draw(
 
 
 def _paint(cover: np.ndarray, centre: np.ndarray, radius: float, rng: np.random.Generator) -> None:
-    """The share of each pixel within a lobed ellipse that has the area of a disc of `radius`.
+    """Write into `cover` each pixel's share of a lobed ellipse with the area of a disc of `radius`.
 
     Lengths are in pixels, and `centre` counts from the image's corner.
     """

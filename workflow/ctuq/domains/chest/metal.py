@@ -1,4 +1,4 @@
-"""A scan of a slice that holds metal, with beam hardening and photon noise (after Zhang and Yu, 2018)."""
+"""Simulate a scan of a slice with metal, with beam hardening and photon noise (Zhang and Yu, 2018)."""
 
 from collections.abc import Mapping, Sequence
 
@@ -28,7 +28,7 @@ _FILTER_G_CM2 = 0.8 * 2.7  # 8 mm of aluminium
 def implant_mask(
     image: np.ndarray, pixel_mm: float, diameter_mm: float, separation_mm: float, offset_mm: Sequence[float]
 ) -> np.ndarray:
-    """Two rods side by side in the spine, moved by `offset_mm`, which is [right, down] in the image."""
+    """Mask two rods side by side in the spine, moved by `offset_mm`: [right, down] in the image."""
     right_mm, down_mm = offset_mm
     spine, radius = find_spine(image, pixel_mm), diameter_mm / 2 / pixel_mm
     left, right = (
@@ -39,14 +39,14 @@ def implant_mask(
 
 
 def mass_attenuation(mass_fractions: Mapping[str, float], kev: np.ndarray) -> np.ndarray:
-    """μ/ρ of a mixture of elements in cm²/g, at each energy."""
+    """Return μ/ρ of a mixture of elements in cm²/g, at each energy."""
     return np.sum(
         [share * xraydb.mu_elam(element, kev * 1e3) for element, share in mass_fractions.items()], 0
     )
 
 
 def spectrum(kvp: float) -> tuple[np.ndarray, np.ndarray]:
-    """Energies in keV and each one's share of the photons: Kramers' law, (kVp − E) / E, behind a filter."""
+    """Return energies in keV and their shares of the photons: Kramers' law, (kVp − E) / E, filtered."""
     if not _LOWEST_KEV < kvp <= 800:
         raise InputError(f"shift.metal.kvp must be above {_LOWEST_KEV} and at most 800, not {kvp}.")
     kev = np.arange(_LOWEST_KEV, kvp, dtype=float)
@@ -65,9 +65,9 @@ def metal_sinogram(
     photons: float,
     kvp: float,
 ) -> np.ndarray:
-    """The water-corrected sinogram of `image` with metal at `implants`, on the plain projection's scale.
+    """Return the water-corrected sinogram of `image` with metal at `implants`, scaled as `project` is.
 
-    Both may be on the scanner's finer grid. `pixel_mm` is of the reconstruction's all the same.
+    Both may be on the simulation's finer grid. `pixel_mm` is always that of the reconstruction's grid.
     """
     density, mass_fractions = MATERIALS[material]
     kev, shares = spectrum(kvp)
@@ -91,18 +91,18 @@ def metal_sinogram(
 
 
 def _tissue_attenuation(mass_fractions: Mapping[str, float], kev: np.ndarray) -> np.ndarray:
-    """Attenuation in /cm, at each energy, of a tissue whose pixel value at the reference energy is 1."""
+    """Return μ per cm at each energy, for a tissue whose pixel value at the reference energy is 1."""
     per_gram = mass_attenuation(mass_fractions, np.append(kev, REFERENCE_KEV))
     return UNIT_PER_CM * per_gram[:-1] / per_gram[-1]
 
 
 def _transmission(paths_cm: np.ndarray, per_cm: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Σ_E share(E) exp(−Σ_m path_m μ_m(E)), from (..., materials) paths and (materials, energies) μ."""
+    """Return Σ_E share(E) exp(−Σ_m path_m μ_m(E)), for paths (..., materials) and μ (materials, E)."""
     return np.exp(-paths_cm @ per_cm) @ shares
 
 
 def _as_water(log_attenuation: np.ndarray, water_per_cm: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The water-hardening correction: the path in cm through water of value 1 that attenuates as much."""
+    """Correct for beam hardening: return the path in cm through water of value 1 that attenuates as much."""
     # Noise takes rays through air below 0. Squares put the table's points where it bends the most.
     ends = np.array([min(log_attenuation.min(), 0), max(log_attenuation.max(), 1)])
     slopes = np.array([water_per_cm @ shares, water_per_cm.min()])

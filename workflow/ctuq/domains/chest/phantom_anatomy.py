@@ -21,7 +21,7 @@ FAT, MUSCLE, MARROW = -100.0, 50.0, 220.0
 
 @dataclass(frozen=True)
 class Chest:
-    """What differs from one patient to the next."""
+    """The parameters of one generated patient."""
 
     field_mm: float
     centre_mm: tuple[float, float]
@@ -63,7 +63,7 @@ def draw_phantom(rng: np.random.Generator, texture: float = 0.0) -> Phantom:
 def draw_slice(
     chest: Chest, z_mm: float, size: int, rng: np.random.Generator, texture: float = 0.0
 ) -> np.ndarray:
-    """A (size, size) image in HU. `rng` places the small vessels and texture of this slice."""
+    """Return a (size, size) image in HU. `rng` places the small vessels and texture of this slice."""
     canvas = Canvas(size, chest.field_mm, chest.centre_mm, chest.turn)
     level = z_mm / HALF_LENGTH_MM
     # Half axes of the rib cage, which narrows toward the neck.
@@ -82,7 +82,7 @@ def draw_slice(
 def _textured(
     hu: np.ndarray, body: np.ndarray, canvas: Canvas, amount: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """With what flat shapes lack: streaks of fat, small vessels, marrow, soft edges and mottle."""
+    """Add what flat shapes lack: streaks of fat, small vessels, marrow, soft edges and mottle."""
     from scipy import ndimage
 
     lung, soft, bone = body * (hu < -600), body * (np.abs(hu) < 150), body * (hu > 180)

@@ -1,4 +1,4 @@
-"""A slice measured under a change that the training set never held."""
+"""Simulate out-of-distribution scans: a slice measured under a change that training never saw."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ def shift(
     options: Mapping[str, Any],
     fine: np.ndarray | None = None,
 ) -> Measurement:
-    """The changed `truth`, its `sinogram` and `fbp`, and `region`: the changed pixels, or all of them.
+    """Return the changed `truth`, its `sinogram` and `fbp`, and `region`: the changed pixels, or all.
 
     `seed` is the clean slice's, whose draw of the noise is kept, so that nothing else differs.
     `options` is the `shift` section of the settings. For "views", `scanner` already has the fewer views.
@@ -77,6 +77,6 @@ def _with_lesion(image: np.ndarray, nodule: np.ndarray, lesion: Mapping[str, Any
 
 
 def _on_grid(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """`mask`, with as many pixels as `image`."""
+    """Upsample `mask` to the grid of `image`."""
     factor = len(image) // len(mask)
     return mask.repeat(factor, 0).repeat(factor, 1)

@@ -13,5 +13,5 @@ def from_hu(hu: np.ndarray | float) -> np.ndarray:
 
 
 def to_hu(image: np.ndarray) -> np.ndarray:
-    """Values on the [0, 1] scale, in HU. For a difference or a spread, multiply by HU_PER_UNIT instead."""
+    """Map the [0, 1] scale to HU. For a difference or a spread, multiply by HU_PER_UNIT instead."""
     return image * HU_PER_UNIT + HU_MIN

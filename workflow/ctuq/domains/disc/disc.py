@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from ctuq.domains.disc.acrylic import ACRYLIC_PER_MM, HIGHEST_PER_MM
-from ctuq.domains.disc.generated import draw_phantom
-from ctuq.domains.disc.parts import PARTS, disc_mask, part_labels
-from ctuq.domains.domain import Domain, Window
+from ctuq.domains.disc.acrylic import ACRYLIC_PER_MM, HIGHEST_PER_MM, PARTS, disc_mask, part_labels
+from ctuq.domains.domain import Domain, Phantom, Window
 from ctuq.errors import InputError
 from ctuq.io.vocabulary import Vocabulary
 
@@ -20,6 +18,12 @@ def _value_fault(values: np.ndarray) -> str:
         f"values are not attenuation per mm: they run from {values.min():g} to {values.max():g}, "
         f"and acrylic has {ACRYLIC_PER_MM:g}"
     )
+
+
+def _draw_phantom(rng: np.random.Generator) -> Phantom:
+    from ctuq.domains.disc.generated import draw_phantom  # here, since it loads Pillow
+
+    return draw_phantom(rng)
 
 
 def _shift(kind: str, *_: object) -> dict[str, np.ndarray]:
@@ -45,7 +49,7 @@ DISC = Domain(
     fill_padding=lambda values, declared: np.where(declared, 0, values),
     value_fault=_value_fault,
     intercept_fault=lambda values: "",
-    draw_phantom=draw_phantom,
+    draw_phantom=_draw_phantom,
     shift=_shift,
     remarks={},
     subject="disc",

@@ -1,7 +1,7 @@
-"""A diffusion sampler that is conditioned on the FBP, and moved toward the sinogram at each step.
+"""A diffusion sampler that is conditioned on the FBP, with a data-consistency step after each denoising.
 
-The denoiser is scaled as by Karras and others (2022), and also gives its own variance. With that variance the
-move is the Gaussian update of its answer by the sinogram, and a few long steps keep the right spread.
+The denoiser is preconditioned as by Karras and others (2022), and also predicts its own variance. That makes
+the data-consistency step a Gaussian posterior mean, and lets a few long steps keep the right spread.
 """
 
 import math
@@ -16,7 +16,7 @@ from torch import Tensor
 from ctuq.methods.baselines.regression import Regression
 from ctuq.methods.options import DiffusionOptions
 from ctuq.methods.sampler import Latents, Measurement
-from ctuq.methods.unet import CENTRE, GAIN, within_four
+from ctuq.methods.unet import CENTRE, GAIN, soft_clip
 from ctuq.physics.consistency import gaussian_update
 
 # About how far a truth lies from its FBP, on the [0, 1] scale.
@@ -32,14 +32,14 @@ class Diffusion(Regression):
         super().__init__(DiffusionOptions(**options), channels=4, outputs=2)
 
     def loss(self, fbp: Tensor, truth: Tensor) -> Tensor:
-        """The squared error, which gives the mean that a step needs, and a likelihood for the variance."""
+        """Return a weighted squared error for the mean, plus a Gaussian NLL for the variance."""
         least, most = math.log(self.options.least_noise), math.log(self.options.most_noise)
         noise = torch.empty(len(fbp), 1, 1, 1, device=fbp.device).uniform_(least, most).exp()
-        estimate, spread, unit = self._denoise(truth + noise * torch.randn_like(truth), fbp, noise)
+        estimate, log_std, unit = self._denoise(truth + noise * torch.randn_like(truth), fbp, noise)
         squared = ((estimate - truth) / unit).square()
         # Weighted by 1/σ of each pixel, as a β-NLL is, or edges would take over the training.
-        fit = squared * torch.exp(-spread.detach()).clamp_max(4)
-        return (fit + 0.1 * (squared.detach() * torch.exp(-2 * spread) / 2 + spread)).mean()
+        fit = squared * torch.exp(-log_std.detach()).clamp_max(4)
+        return (fit + 0.1 * (squared.detach() * torch.exp(-2 * log_std) / 2 + log_std)).mean()
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
         _CONDITIONED.scanner = measurement.scanner
@@ -53,20 +53,20 @@ class Diffusion(Regression):
         ).tolist()
         noisy = fbp + o.most_noise * latents.normal(*shape)
         for noise, following in pairwise([*levels, 0.0]):
-            estimate, spread, unit = self._denoise(noisy, fbp, fbp.new_full((len(fbp), 1, 1, 1), noise))
-            estimate, variance = estimate.clamp(0, 1), (unit * spread.exp()).square()
+            estimate, log_std, unit = self._denoise(noisy, fbp, fbp.new_full((len(fbp), 1, 1, 1), noise))
+            estimate, variance = estimate.clamp(0, 1), (unit * log_std.exp()).square()
             if o.iterations:
-                moved = gaussian_update(
+                updated = gaussian_update(
                     _CONDITIONED.scanner, sinogram, estimate[:, 0], variance[:, 0], o.iterations
                 )
-                estimate = moved[:, None].clamp(0, 1)
+                estimate = updated[:, None].clamp(0, 1)
             kept = (following / noise) ** 2
             fresh = following**2 * (1 - kept) + (1 - kept) ** 2 * variance
             noisy = estimate.lerp(noisy, kept) + fresh.sqrt() * latents.normal(*shape)
         return noisy.clamp(0, 1)
 
     def _denoise(self, noisy: Tensor, fbp: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The estimate, the logarithm of its standard deviation in the third's unit, and that unit."""
+        """Return the estimate, `log_std` and `unit`. Its standard deviation is unit × exp(log_std)."""
         total = (noise.square() + _SPREAD**2).sqrt()
         unit, guess = noise * _SPREAD / total, fbp.lerp(noisy, (_SPREAD / total).square())
         level = (noise / _SPREAD).log().expand_as(fbp) / 2
@@ -74,5 +74,5 @@ class Diffusion(Regression):
         images = torch.cat(inputs, dim=1)
         # One whole image at a time stays in a CPU's cache.
         parts = images.split(1 if images.is_cpu and not self.training else len(images))
-        change, spread = torch.cat([*map(self.network, parts)]).chunk(2, dim=1)
-        return guess + unit * change, within_four(spread), unit
+        change, log_std = torch.cat([*map(self.network, parts)]).chunk(2, dim=1)
+        return guess + unit * change, soft_clip(log_std), unit

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctuq.methods.baselines.regression import ERROR, Regression, error
+from ctuq.methods.baselines.regression import Regression
 from ctuq.methods.kinds import GaussianSampler
 from ctuq.methods.options import DeepEnsembleOptions
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN, within_four
+from ctuq.methods.unet import CENTRE, ERROR, GAIN, scaled_error, soft_clip
 
 
 class DeepEnsemble(Regression, GaussianSampler):
@@ -19,15 +19,15 @@ class DeepEnsemble(Regression, GaussianSampler):
         super().__init__(DeepEnsembleOptions(**options), channels=1, outputs=2)
 
     def loss(self, fbp: Tensor, truth: Tensor) -> Tensor:
-        """The Gaussian β-NLL (Seitzer and others, 2022). At β = 0 the easy pixels take over the training."""
-        mean, spread = self._moments(fbp)
-        nll = (error(mean, truth) * torch.exp(-spread)).square() / 2 + spread
-        return (nll * torch.exp(2 * self.options.beta * spread.detach())).mean()
+        """Return the Gaussian β-NLL (Seitzer and others, 2022). At β = 0 the easy pixels dominate."""
+        mean, log_std = self._moments(fbp)
+        nll = (scaled_error(mean, truth) * torch.exp(-log_std)).square() / 2 + log_std
+        return (nll * torch.exp(2 * self.options.beta * log_std.detach())).mean()
 
     def condition(self, measurement: Measurement) -> list[Tensor]:
-        mean, spread = map(torch.cat, zip(*map(self._moments, measurement.fbp.split(1)), strict=True))
-        return [mean.clamp(0, 1), ERROR * spread.exp()]
+        mean, log_std = map(torch.cat, zip(*map(self._moments, measurement.fbp.split(1)), strict=True))
+        return [mean.clamp(0, 1), ERROR * log_std.exp()]
 
     def _moments(self, fbp: Tensor) -> tuple[Tensor, Tensor]:
-        change, spread = self.network((fbp - CENTRE) * GAIN).chunk(2, dim=1)
-        return fbp + change / GAIN, within_four(spread)
+        change, log_std = self.network((fbp - CENTRE) * GAIN).chunk(2, dim=1)
+        return fbp + change / GAIN, soft_clip(log_std)

@@ -5,15 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctuq.methods.baselines.regression import ERROR, Regression, error
+from ctuq.methods.baselines.regression import Regression
 from ctuq.methods.kinds import IntervalMethod
 from ctuq.methods.options import QuantileOptions
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN, within_four
+from ctuq.methods.unet import CENTRE, ERROR, GAIN, scaled_error, soft_clip
 
 
 class QuantileRegression(Regression, IntervalMethod):
-    """The ends are distances from the estimate, so that they cannot cross it."""
+    """Trains on the pinball loss. The ends are distances from the estimate, so they cannot cross it."""
 
     options: QuantileOptions
 
@@ -22,9 +22,9 @@ class QuantileRegression(Regression, IntervalMethod):
 
     def loss(self, fbp: Tensor, truth: Tensor) -> Tensor:
         (lower, estimate, upper), tail = self._ends(fbp), self.options.alpha / 2
-        loss = error(estimate, truth).abs().pow(self.options.power)
+        loss = scaled_error(estimate, truth).abs().pow(self.options.power)
         for end, level in ((lower, tail), (upper, 1 - tail)):
-            above = error(end, truth)
+            above = scaled_error(end, truth)
             loss = loss + torch.maximum((1 - level) * above, -level * above)
         return loss.mean()
 
@@ -37,7 +37,7 @@ class QuantileRegression(Regression, IntervalMethod):
         change, down, up = self.network((fbp - CENTRE) * GAIN).chunk(3, dim=1)
         estimate = fbp + change / GAIN
         return (
-            estimate - ERROR * within_four(down).exp(),
+            estimate - ERROR * soft_clip(down).exp(),
             estimate,
-            estimate + ERROR * within_four(up).exp(),
+            estimate + ERROR * soft_clip(up).exp(),
         )

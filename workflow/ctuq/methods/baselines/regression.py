@@ -6,18 +6,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ctuq.methods.crops import random_crops
 from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import BaselineOptions
 from ctuq.methods.sampler import Sampler, Step, one_cycle
-from ctuq.methods.unet import Decoder, Encoder, ToPixels
-
-# The size of a typical error on the [0, 1] scale. Losses are in this unit.
-ERROR = 0.01
+from ctuq.methods.training.batches import take_crops
+from ctuq.methods.unet import Decoder, Encoder, FastPixelShuffle
 
 
 class UNet(nn.Module):
-    """From (n, `channels`, H, W) to (n, `outputs`, H, W), which start at 0."""
+    """Maps (n, `channels`, H, W) to (n, `outputs`, H, W). Its output is 0 before training."""
 
     def __init__(self, channels: int, outputs: int, widths: Sequence[int], patch: int) -> None:
         super().__init__()
@@ -25,7 +22,7 @@ class UNet(nn.Module):
         last = nn.Conv2d(widths[0], outputs * patch**2, 3, padding=1)
         for parameter in last.parameters():
             nn.init.zeros_(parameter)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, ToPixels(patch))
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, FastPixelShuffle(patch))
 
     def decode(self, features: Sequence[Tensor]) -> Tensor:
         return self.output(self.decoder(features)).float()
@@ -56,16 +53,7 @@ class Regression(Sampler):
         return {"network": make_optimizer(self.parameters(), self.options.weight_decay, self.options.muon)}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        batch = step.slices.take(self.options.batch_size)
-        loss = self.loss(
-            *random_crops(torch.cat([batch.fbp, batch.truth], dim=1), self.options.crop).chunk(2, 1)
-        )
-        step.descend(
-            "network", loss, self.options.learning_rate * one_cycle(step.number, step.total), clip=1.0
-        )
+        loss = self.loss(*take_crops(step.slices, self.options.batch_size, self.options.crop))
+        rate = self.options.learning_rate * one_cycle(step.number, step.total)
+        step.descend("network", loss, rate, clip=1.0)
         return {"loss": loss}
-
-
-def error(estimate: Tensor, truth: Tensor) -> Tensor:
-    """In units of ERROR. Truths are cut at 0, so an estimate below 0 is right for air, as for `crps`."""
-    return torch.where(truth > 0, estimate - truth, estimate.relu()) / ERROR

@@ -1,1 +1,1 @@
-"""ctuq's own sampler, which is trained on a proper score."""
+"""ctuq's own sampler, which is trained on a proper scoring rule."""

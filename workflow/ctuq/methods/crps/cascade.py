@@ -1,4 +1,4 @@
-"""The networks of the `crps` method: stages that clean an estimate, and a head that draws around the last."""
+"""The networks of `crps`: stages that refine an estimate, and a head that draws samples around the last."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,28 @@ from torch.nn import functional as F
 
 from ctuq.methods.crps.texture import roughness
 from ctuq.methods.sampler import Measurement
-from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, Residual, ToPixels, within_four
+from ctuq.methods.unet import (
+    CENTRE,
+    ERROR,
+    GAIN,
+    Decoder,
+    Encoder,
+    FastPixelShuffle,
+    Noise,
+    Residual,
+    soft_clip,
+)
 
-# The size of a typical error on the [0, 1] scale.
-ERROR = 0.01
 # Latents come at these multiples of the cell size, so that errors can be shared by whole regions.
 LATENT_SCALES = (1, 1, 1, 2, 4)
 # The channels that one stage hands to the next.
 STATE = 5
-# A large move over the squared error.
+# A large value of the likelihood's gradient, which scales that input.
 _GRADIENT = 400.0
 
 
-def first_state(measurement: Measurement) -> Tensor:
-    """(n, STATE, H, W): the roughness, the FBP, an estimate, its last move and its log error."""
+def initial_state(measurement: Measurement) -> Tensor:
+    """Return (n, STATE, H, W): roughness, FBP, estimate, last data-consistency update, and log error."""
     fbp, zero = measurement.fbp, torch.zeros_like(measurement.fbp)
     # The roughness of real scans lies within a factor of two of ERROR / 2.
     rough = 2 * torch.tanh(2 * torch.log(2 * roughness(measurement) / ERROR))
@@ -29,28 +37,29 @@ def first_state(measurement: Measurement) -> Tensor:
 
 
 class Stage(nn.Module):
-    """A residual U-Net on a state."""
+    """A residual U-Net that refines the estimate in a state."""
 
     def __init__(self, widths: Sequence[int], patch: int, gradient_input: bool = False) -> None:
         super().__init__()
         self.gradient_input = gradient_input
-        self.encoder = Encoder(STATE + gradient_input, widths, patch)
+        self.encoder = Encoder(STATE + 1 if gradient_input else STATE, widths, patch)
         self.decoder = Decoder(widths)
         last = nn.Conv2d(widths[0], 2 * patch**2, 3, padding=1)
         nn.init.zeros_(last.weight)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, ToPixels(patch))
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, FastPixelShuffle(patch))
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """A better estimate, the logarithm of its expected absolute error over ERROR, and the features."""
-        rough, fbp, estimate, move, log_error = state.split(1, dim=1)
-        inputs = [rough, (fbp - estimate) * GAIN, (estimate - CENTRE) * GAIN, move * 4 * GAIN, log_error / 2]
+        """Return a better estimate, log(its expected absolute error / ERROR), and the last features."""
+        rough, fbp, estimate, update, log_error = state.split(1, dim=1)
+        inputs = [rough, (fbp - estimate) * GAIN, (estimate - CENTRE) * GAIN]
+        inputs += [update * 4 * GAIN, log_error / 2]
         if self.gradient_input:
-            # The move over the variance is the likelihood's gradient. It shows what the rays ask for even
-            # where the last stage was sure, and so hardly moved, as where it erased a faint lesion.
-            inputs.append(within_four(move / (_GRADIENT / 2 * (ERROR * log_error.exp()).square())))
+            # The update over the variance is the likelihood's gradient. It shows a misfit even where the
+            # last stage was sure, and so was hardly updated, as where it erased a faint lesion.
+            inputs.append(soft_clip(update / (_GRADIENT / 2 * (ERROR * log_error.exp()).square())))
         features = self.decoder(self.encoder(torch.cat(inputs, dim=1)))
         change, log_error = self.output(features).float().chunk(2, dim=1)
-        return estimate + change / GAIN, within_four(log_error), features
+        return estimate + change / GAIN, soft_clip(log_error), features
 
 
 class Head(nn.Module):
@@ -67,7 +76,7 @@ class Head(nn.Module):
         self.output = nn.Sequential(
             nn.LeakyReLU(0.5), nn.Conv2d(channels, patch**2, 3, padding=1, bias=False)
         )
-        self.shuffle = ToPixels(patch)
+        self.shuffle = FastPixelShuffle(patch)
 
     def prepare(self, estimate: Tensor, log_error: Tensor, features: Tensor) -> list[Tensor]:
         gate, context, shift = self.read(features).split(self.sizes, dim=1)
@@ -77,7 +86,7 @@ class Head(nn.Module):
         return [estimate + scale * self.shuffle(shift), scale, 1 + gate, context]
 
     def latent(self, prepared: Sequence[Tensor], noise: Noise, temperature: float = 1.0) -> Tensor:
-        """The noise of all scales at the size of the cells. It suits every head of this shape."""
+        """Draw noise at all LATENT_SCALES, upsampled to the feature map. All heads can share it."""
         (rows, columns), dtype = prepared[-1].shape[-2:], prepared[-1].dtype
         fields = [temperature * noise(self.latents, rows // step, columns // step) for step in LATENT_SCALES]
         latent = torch.cat([F.interpolate(field, (rows, columns)) for field in fields], dim=1)

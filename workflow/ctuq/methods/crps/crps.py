@@ -1,7 +1,7 @@
-"""A sampler trained on a proper score. Its stages alternate a U-Net with a move toward the sinogram.
+"""A sampler trained on a proper scoring rule. Its cascade alternates U-Nets with data-consistency steps.
 
 The stages train one after another, each starting from the weights of the one before. So a stage can train
-on crops of stored states, although the move toward the sinogram needs whole images.
+on crops of stored states, although a data-consistency step needs whole images.
 """
 
 from collections.abc import Sequence
@@ -12,35 +12,35 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ctuq.methods.crops import random_crops
-from ctuq.methods.crps.cascade import ERROR, STATE, Head, Stage, first_state
-from ctuq.methods.crps.lesions import add_lesions, around_lesion, faint_lesions
+from ctuq.methods.crps.cascade import STATE, Head, Stage, initial_state
+from ctuq.methods.crps.data_consistency import DataConsistency
+from ctuq.methods.crps.lesions import add_lesions, around_lesion, lesion_correction
 from ctuq.methods.crps.proper_scores import crps, region_crps, spot_crps
-from ctuq.methods.crps.rays import Rays
 from ctuq.methods.crps.texture import vary_texture
-from ctuq.methods.kinds import SideBySide
+from ctuq.methods.kinds import BatchedEnsemble
 from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import CRPSOptions
-from ctuq.methods.sampler import Batch, Latents, Measurement, Step, for_all_members, one_cycle
-from ctuq.methods.unet import fresh_noise
+from ctuq.methods.sampler import Batch, Latents, Measurement, Step, draw_once, one_cycle
+from ctuq.methods.training.batches import random_crops
+from ctuq.methods.unet import ERROR, fresh_noise, scaled_error
 
-# Images that are moved toward their sinograms at once: in training, and at most in sampling.
-_CHUNK, _MOVED_AT_ONCE = 16, 40
+# The images in one data-consistency step: in training, and at most in sampling.
+_CHUNK, _SAMPLING_CHUNK = 16, 40
 # With lesions: the share of the crops that are sure to hold one, and the weight of their means' score.
 _LESION_CROPS, _SPOT_WEIGHT = 0.25, 2.0
 
 
 @dataclass
 class _Pool:
-    """Training slices with their state before `stage`. The finished stages fix it, so it is not saved."""
+    """Holds training slices with their state before `stage`. It can be recomputed, so it is not saved."""
 
     first: int  # the place of its first slice in the run of shuffled epochs
     stage: int
-    rays: list[Rays]
+    consistency: list[DataConsistency]
     images: list[Tensor]  # the state, then the truth, and the share of each pixel that a lesion covers
 
 
-class CRPS(SideBySide):
+class CRPS(BatchedEnsemble):
     """With several `heads` one training gives that many members, which share the stages."""
 
     def __init__(self, **options: Any) -> None:
@@ -73,8 +73,7 @@ class CRPS(SideBySide):
         state, truth, cover = self._crops(step, stage).split([STATE, 1, 1], dim=1)
         weight = 1 + cover
         estimate, log_error, features = self.stages[stage](state)
-        # Truths are cut at 0, so an estimate below 0 is right for air.
-        error = torch.where(truth > 0, estimate - truth, estimate.relu()).abs() / ERROR
+        error = scaled_error(estimate, truth).abs()
         laplace = error.detach() * torch.exp(-log_error) + log_error
         losses = {"absolute_error": error.mean() * ERROR}
         loss = (weight * (error + 0.1 * laplace)).mean()
@@ -108,10 +107,9 @@ class CRPS(SideBySide):
                 self._add(pool, batch, seed=start)
         pool = self._pool
         while pool.stage < stage:
-            for rays, images in zip(pool.rays, pool.images, strict=True):
-                images[:, :STATE] = _advance(
-                    [self.stages[pool.stage]] * len(images), rays, images[:, :STATE], self.options.iterations
-                )
+            for consistency, images in zip(pool.consistency, pool.images, strict=True):
+                stages = [self.stages[pool.stage]] * len(images)
+                images[:, :STATE] = _advance(stages, consistency, images[:, :STATE], self.options.iterations)
             pool.stage += 1
         places = torch.randint(size, (self.options.batch_size,)).tolist()
         slices = [pool.images[k // _CHUNK][k % _CHUNK] for k in places]
@@ -125,13 +123,14 @@ class CRPS(SideBySide):
         if o.lesions:
             batch, cover = add_lesions(batch, o.lesions, seed)
         batch = vary_texture(batch, o.varied_texture, seed)
-        pool.rays.append(rays := Rays(batch.measurement(), o.robust))
-        pool.images.append(torch.cat([first_state(rays.measurement), batch.truth, cover], dim=1))
+        consistency = DataConsistency(batch.measurement(), o.robust)
+        pool.consistency.append(consistency)
+        pool.images.append(torch.cat([initial_state(consistency.measurement), batch.truth, cover], dim=1))
 
     @classmethod
     def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
-        """The members' moves toward the sinogram are one batch, which reads the projector only once."""
-        count = max(_MOVED_AT_ONCE // len(models), 1)
+        """Condition all members at once, so that a data-consistency step reads the matrix only once."""
+        count = max(_SAMPLING_CHUNK // len(models), 1)
         batches = zip(measurement.sinogram.split(count), measurement.fbp.split(count), strict=True)
         each = [_prepare(models, Measurement(*batch, measurement.scanner)) for batch in batches]
         return [
@@ -140,9 +139,7 @@ class CRPS(SideBySide):
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         parts, temperature = len(condition) // len(self.heads), self.options.temperature
-        latent = for_all_members(
-            latents, lambda: self.heads[0].latent(condition, latents.normal, temperature)
-        )
+        latent = draw_once(latents, lambda: self.heads[0].latent(condition, latents.normal, temperature))
         samples = [
             head.draw(condition[k * parts : (k + 1) * parts], latent) for k, head in enumerate(self.heads)
         ]
@@ -150,20 +147,20 @@ class CRPS(SideBySide):
 
 
 def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list[Tensor]]]:
-    """For each model and slice, what its heads draw from."""
+    """Run the cascades, and return the heads' inputs for each model and slice."""
     o, slices = models[0].options, len(measurement.fbp)
-    rays = Rays(measurement, o.robust)
-    state, rays = first_state(rays.measurement).repeat(len(models), 1, 1, 1), rays.repeated(len(models))
+    consistency = DataConsistency(measurement, o.robust)
+    state = initial_state(consistency.measurement).repeat(len(models), 1, 1, 1)
+    consistency = consistency.repeated(len(models))
     owners = [model for model in models for _ in range(slices)]
     for stage in range(len(o.stage_steps) - 1):
-        state = _advance([owner.stages[stage] for owner in owners], rays, state, o.iterations)
+        state = _advance([owner.stages[stage] for owner in owners], consistency, state, o.iterations)
     last = [owner.stages[-1](one) for owner, one in zip(owners, state.split(1), strict=True)]
     estimates, log_errors, features = zip(*last, strict=True)
     if o.last_move:
         estimate, variance = torch.cat(estimates), _variance(torch.cat(log_errors))
-        estimates = (
-            estimate + o.last_move * faint_lesions(rays, estimate.clamp(0, 1), variance, o.iterations)
-        ).split(1)
+        correction = lesion_correction(consistency, estimate.clamp(0, 1), variance, o.iterations)
+        estimates = (estimate + o.last_move * correction).split(1)
     prepared = [
         [part for head in owner.heads for part in head.prepare(*outputs)]
         for owner, *outputs in zip(owners, estimates, log_errors, features, strict=True)
@@ -172,18 +169,21 @@ def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list
 
 
 @torch.no_grad()
-def _advance(stages: Sequence[nn.Module], rays: Rays, state: Tensor, iterations: int) -> Tensor:
-    """The state after each slice's one of `stages`, and a move toward the sinogram."""
+def _advance(
+    stages: Sequence[nn.Module], consistency: DataConsistency, state: Tensor, iterations: int
+) -> Tensor:
+    """Apply to each slice its entry of `stages` and a data-consistency step, and return the new state."""
     outputs = [stage(one)[:2] for stage, one in zip(stages, state.split(1), strict=True)]
     estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
     # Outside the range of the training images, as near metal, each stage would amplify the last.
     estimate = estimate.clamp(0, 1)
     variance = _variance(log_error)
-    doubt, unbelieved = rays.doubts(estimate, variance)
-    moved = rays.move(estimate, variance, doubt, iterations)
-    return torch.cat([state[:, :1], rays.fbp_without(unbelieved), moved, moved - estimate, log_error], dim=1)
+    outlier_variance, rejected_residual = consistency.find_outliers(estimate, variance)
+    updated = consistency.step(estimate, variance, outlier_variance, iterations)
+    fbp = consistency.fbp_without(rejected_residual)
+    return torch.cat([state[:, :1], fbp, updated, updated - estimate, log_error], dim=1)
 
 
 def _variance(log_error: Tensor) -> Tensor:
-    """A Laplace error of mean size b has the variance 2b²."""
+    """Return the variance 2b² of a Laplace error whose mean size is b = ERROR × exp(`log_error`)."""
     return 2 * (ERROR * log_error.exp()).square()

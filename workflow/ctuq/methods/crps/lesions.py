@@ -1,4 +1,4 @@
-"""Small lesions: adding them to the training slices, which hold too few, and restoring those drawn too faint.
+"""Add small lesions to the training slices, which hold too few, and restore those that come out too faint.
 
 The added ones are clumps of overlapping blobs, of any size, value and sharpness. The study's test nodules are
 drawn by other code and in other shapes, so that keeping those shows more than a good memory.
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ctuq.methods.crps.rays import Rays
+from ctuq.methods.crps.data_consistency import DataConsistency
 from ctuq.methods.crps.texture import blur, with_truth
 from ctuq.methods.sampler import Batch
 
@@ -22,14 +22,14 @@ _RADIUS_PIXELS = (1.1, 5.0)
 _BLOBS, _REACH = 3, 12
 # A slice gets its full number of lesions if this share of it is cavity.
 _FULL_SHARE = 0.12
-# Where the sinogram asks for a blob, the standard deviation that is allowed there, over that blob's height.
-_BLOB_DOUBT = 4.0
-# A lesion is no part of the cavity that it lies in, so the last move reaches this many pixels past that.
+# The standard deviation that is allowed at a missing blob, as a multiple of that blob's height.
+_BLOB_SPREAD = 4.0
+# A lesion is no part of the cavity that it lies in, so the correction reaches this many pixels past that.
 _RIM = 4
 
 
 def cavities(images: Tensor) -> Tensor:
-    """The mask of the dark pixels of (n, 1, H, W) images that have a wall on all four sides."""
+    """Return the mask of the dark pixels of (n, 1, H, W) images that have a wall on all four sides."""
     smooth = _box_sums(images, 2) / 25
     wall, inside = smooth > _WALL, smooth < _DARK
     for axis in (2, 3):
@@ -38,22 +38,23 @@ def cavities(images: Tensor) -> Tensor:
     return inside
 
 
-def faint_lesions(rays: Rays, estimate: Tensor, variance: Tensor, iterations: int) -> Tensor:
-    """What the sinogram still asks of an (n, 1, H, W) `estimate`, in and around its cavities.
+def lesion_correction(
+    consistency: DataConsistency, estimate: Tensor, variance: Tensor, iterations: int
+) -> Tensor:
+    """Return what data consistency adds to an (n, 1, H, W) `estimate` in and around its cavities.
 
-    A network shrinks what is small and rare, and is sure of the result. So a first move finds where a blob
-    is lacking, and the second is free to add it. Elsewhere a move would only add the sinogram's noise.
+    A network shrinks what is small and rare, and is sure of the result. So a first step finds where a blob is
+    missing, and a second has more variance there. Elsewhere a step would only add the sinogram's noise.
     """
     near = _box_sums(cavities(estimate).float(), _RIM) > 0
-    doubt, _ = rays.doubts(estimate, variance)
-    blobs = near * blur(rays.move(estimate, variance, doubt, iterations) - estimate)
-    return near * (
-        rays.move(estimate, variance + (_BLOB_DOUBT * blobs).square(), doubt, iterations) - estimate
-    )
+    outlier_variance, _ = consistency.find_outliers(estimate, variance)
+    blobs = near * blur(consistency.step(estimate, variance, outlier_variance, iterations) - estimate)
+    widened = variance + (_BLOB_SPREAD * blobs).square()
+    return near * (consistency.step(estimate, widened, outlier_variance, iterations) - estimate)
 
 
 def _box_sums(images: Tensor, reach: int) -> Tensor:
-    """Over the square that reaches so far from each pixel. Pooling would take ten times as long."""
+    """Sum over the (2 × reach + 1)² square around each pixel. Pooling would take ten times as long."""
     for axis, padding in ((3, (reach, reach)), (2, (0, 0, reach, reach))):
         padded, side = F.pad(images, padding), images.shape[axis]
         images = reduce(torch.add, (padded.narrow(axis, start, side) for start in range(2 * reach + 1)))
@@ -61,7 +62,7 @@ def _box_sums(images: Tensor, reach: int) -> Tensor:
 
 
 def add_lesions(batch: Batch, count: int, seed: int) -> tuple[Batch, Tensor]:
-    """With up to `count` lesions in each slice's cavities, and the (n, 1, H, W) share that they cover."""
+    """Add up to `count` lesions to each slice. Return the batch, and the (n, 1, H, W) share they cover."""
     generator = torch.Generator().manual_seed(seed)
     with torch.autocast(batch.truth.device.type, enabled=False):
         places = cavities(batch.truth).cpu()
@@ -74,7 +75,7 @@ def add_lesions(batch: Batch, count: int, seed: int) -> tuple[Batch, Tensor]:
 
 
 def around_lesion(image: Tensor, cover: Tensor, side: int) -> Tensor:
-    """A square of the (C, H, W) `image` that holds a pixel of a lesion, or all of it if it has none."""
+    """Crop the (C, H, W) `image` to a square that holds part of a lesion, if it has one."""
     if not len(places := (cover > cover.max() / 2).nonzero()):
         return image
     corner = places[torch.randint(len(places), ())].cpu() - torch.randint(side, (2,))
@@ -83,7 +84,7 @@ def around_lesion(image: Tensor, cover: Tensor, side: int) -> Tensor:
 
 
 def _draw(places: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """(2, H, W): how much of each pixel a lesion covers, and that lesion's value."""
+    """Return (2, H, W): the share of each pixel that a lesion covers, and that lesion's value."""
     maps = torch.zeros(2, *(side + 2 * _REACH for side in places.shape))
     centres = places.nonzero()
     wanted = round(count * min(len(centres) / places.numel() / _FULL_SHARE, 1))

@@ -1,4 +1,4 @@
-"""A proper score for a sampler, from two samples of each image. It needs no critic."""
+"""Proper scoring rules for a sampler, estimated from two samples of each image. They need no critic."""
 
 import torch
 from torch import Tensor
@@ -14,13 +14,13 @@ SPOT_SIDES = (3, 5)
 
 
 def crps(first: Tensor, second: Tensor, truth: Tensor | float, weight: Tensor | float = 1.0) -> Tensor:
-    """The almost-fair CRPS (Lang and others, 2024): the mean of `weight` × (|g − x| − 0.4875·|g₁ − g₂|)."""
+    """Return the almost-fair CRPS (Lang and others, 2024): mean of weight × (|g − x| − 0.4875·|g₁ − g₂|)."""
     error = ((first - truth).abs() + (second - truth).abs()) / 2
     return (weight * (error - ALMOST_FAIR * (first - second).abs())).mean()
 
 
 def spot_crps(first: Tensor, second: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
-    """The CRPS of the mean of a lesion-sized square around every pixel of (n, 1, H, W) images."""
+    """Return the CRPS of the mean of a lesion-sized square around every pixel of (n, 1, H, W) images."""
     errors, scores = torch.stack([first - truth, second - truth]), []
     places = torch.arange(truth.shape[-1], device=truth.device)
     for side in SPOT_SIDES:
@@ -33,7 +33,7 @@ def spot_crps(first: Tensor, second: Tensor, truth: Tensor, weight: Tensor) -> T
 
 
 def region_crps(first: Tensor, second: Tensor, truth: Tensor) -> Tensor:
-    """The CRPS of the means of square regions of (n, 1, H, W) images, which pixel noise cannot get right."""
+    """Return the CRPS of the means of square regions of (n, 1, H, W) images. It penalises pixel noise."""
     errors, scores = torch.cat([first - truth, second - truth], dim=1), []
     for _ in range(_HALVINGS):
         errors = F.avg_pool2d(errors, 2)

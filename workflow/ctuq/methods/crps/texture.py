@@ -1,4 +1,4 @@
-"""A scan's own grain, which differs by dose and kernel and is much of a reconstruction's error.
+"""Measure and vary a scan's grain, which differs by dose and kernel and causes much of the error.
 
 Few views cannot resolve it, but the sinogram shows how much there is. A sampler that is told so, and that has
 trained on a range of it, can suit its spread to the scan.
@@ -23,7 +23,7 @@ _ORDER = 6
 
 
 def roughness(measurement: Measurement) -> Tensor:
-    """(n, 1, 1, 1) roughness of the rays through the object, as the pixel grain that would cause it."""
+    """Return the (n, 1, 1, 1) roughness of the rays through the object, as the pixel grain behind it."""
     rays = measurement.scanner.distinct(measurement.sinogram)
     differences = rays.diff(_ORDER).abs() / math.comb(2 * _ORDER, _ORDER) ** 0.5
     inner = rays[..., _ORDER // 2 : -_ORDER // 2]
@@ -33,7 +33,7 @@ def roughness(measurement: Measurement) -> Tensor:
 
 
 def blur(images: Tensor) -> Tensor:
-    """With the weights 1, 2, 1 along each axis. A convolution would pad the one channel to sixteen."""
+    """Filter with the weights 1, 2, 1 along each axis. A convolution would pad one channel to sixteen."""
     padded = F.pad(images, (1, 1, 1, 1), "replicate")
     down = (padded[..., :-2, :] + padded[..., 2:, :]).add_(padded[..., 1:-1, :], alpha=2)
     return (down[..., :-2] + down[..., 2:]).add_(down[..., 1:-1], alpha=2).div_(16)
@@ -52,7 +52,7 @@ def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
 
 
 def with_truth(batch: Batch, truth: Tensor) -> Batch:
-    """What `batch` would be if its slices were `truth`, with the same noise."""
+    """Return `batch` with `truth` for its slices, and sinograms and FBPs to match. The noise is kept."""
     measured = batch.scanner.measured_views(batch.sinogram)[..., None]
     rays = batch.scanner.project((truth - batch.truth)[:, 0]) * measured
     return Batch(batch.sinogram + rays, batch.fbp + batch.scanner.fbp(rays)[:, None], batch.scanner, truth)

@@ -1,4 +1,4 @@
-"""Training slices, read from disk a batch at a time in an order that a seed fixes."""
+"""Read training slices from disk a batch at a time, in an order that a seed fixes, and crop them."""
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ctuq.io.records import Record
-from ctuq.methods.sampler import Batch
+from ctuq.methods.sampler import Batch, TrainingSet
 from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
@@ -36,7 +36,7 @@ def _order(seed: int, epoch: int, count: int) -> np.ndarray:
 
 
 class Batches:
-    """An endless run of shuffled epochs. `position`, the slices served so far, is its whole state.
+    """Serves an endless sequence of shuffled epochs. Its whole state is `position`, the slices served.
 
     With `prefetch`, a thread reads the next batch while this one is in use, so that a GPU need not wait.
     """
@@ -68,3 +68,24 @@ class Batches:
         count = len(self.records)
         chosen = [_order(self.seed, place // count, count)[place % count] for place in places]
         return _stack((self.records[index] for index in chosen), pinned=self.scanner.device.type == "cuda")
+
+
+def random_crops(images: Tensor | list[Tensor], size: int | None) -> Tensor:
+    """Return a size × size crop of each (C, H, W) image, mirrored at random. With None, keep them whole."""
+    if size is None:
+        return images if isinstance(images, Tensor) else torch.stack(images)
+    crops = []
+    for image in images:
+        room = max(image.shape[-1] - size, 0)
+        # Corners reach a little past the border and are pulled back, or the border would rarely be seen.
+        corner = torch.randint(-size // 8, room + size // 8 + 1, (2,)).clamp(0, room)
+        top, left = corner.tolist()
+        mirrored = [axis for axis, flip in zip((1, 2), torch.randint(2, (2,)), strict=True) if flip]
+        crops.append(image[:, top : top + size, left : left + size].flip(mirrored))
+    return torch.stack(crops)
+
+
+def take_crops(slices: TrainingSet, count: int, size: int | None) -> Sequence[Tensor]:
+    """Return matching `random_crops` of the FBPs and of the truths of the next `count` slices."""
+    batch = slices.take(count)
+    return random_crops(torch.cat([batch.fbp, batch.truth], dim=1), size).chunk(2, dim=1)

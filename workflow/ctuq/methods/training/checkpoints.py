@@ -1,4 +1,4 @@
-"""All that a training needs to carry on as if it had never stopped."""
+"""Save and restore a training, so that it carries on as if it had never stopped."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ from ctuq.methods.training.batches import Batches
 
 @dataclass
 class Progress:
-    """`steps` are done. `sums` and `counts` gather each loss since the last row of `history`."""
+    """Counts the finished `steps`. `sums` and `counts` gather each loss since the last row of `history`."""
 
     steps: int = 0
     seconds: float = 0.0
@@ -25,10 +25,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`key` stands for the settings, data, seed and version. A file with another key is never resumed.
+    """A training's saved state. `key` identifies its settings, data, seed and version.
 
-    It is renamed instead, and is resumed if its key returns, so a forgotten setting costs no training.
-    The random state needs no field: each step seeds the generator from its number.
+    A file with another key is never resumed. It is renamed instead, and is resumed if its key returns, so a
+    forgotten setting costs no training. No random state is saved: each step is seeded from its number.
     """
 
     path: Path
@@ -55,7 +55,7 @@ class Checkpoint:
             ) from error
 
     def exists(self) -> bool:
-        """Whether there is one of this key, in its place or set aside."""
+        """Tell whether there is a checkpoint of this key, at `path` or renamed."""
         return self._aside(self.key).exists() or (self.path.exists() and load(self.path)["key"] == self.key)
 
     def restore(self, model: Sampler, optimizers: dict[str, Optimizer], batches: Batches) -> Progress:

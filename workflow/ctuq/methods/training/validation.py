@@ -1,4 +1,4 @@
-"""How well a model does on the validation slices, part-way through training."""
+"""Score a model on the validation slices, part-way through training."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _SLICES_AT_ONCE = 8
 
 @torch.no_grad()
 def validate(model: Sampler, records: Sequence[Record], scanner: Scanner, domain: Domain) -> dict[str, float]:
-    """SSIM and error of the mean of four draws, and the draws' spread. The latents are the same each time."""
+    """Return the SSIM and RMSE of the mean of four draws, and their spread. The latents are fixed."""
     model.eval()
     rows = []
     for start in range(0, len(records), _SLICES_AT_ONCE):

@@ -1,7 +1,7 @@
 """Deep posterior sampling (Adler and Öktem, 2018): a conditional Wasserstein GAN with a pair critic."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from ctuq.methods.crops import random_crops
-from ctuq.methods.dps.wasserstein import gradient_penalty, pair_distance
 from ctuq.methods.options import DPSOptions
 from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle, steps_for
-from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, Noise, ToPixels, fresh_noise
+from ctuq.methods.training.batches import take_crops
+from ctuq.methods.unet import CENTRE, GAIN, Decoder, Encoder, FastPixelShuffle, Noise, fresh_noise
+
+# Takes pairs (n, 2, H, W) and their condition (n, C, H, W), and returns (n,) scores.
+Critic = Callable[[Tensor, Tensor], Tensor]
 
 
 class Generator(nn.Module):
@@ -28,7 +30,7 @@ class Generator(nn.Module):
             for weight in self.decoder.inject.parameters():
                 nn.init.normal_(weight, std=0.02)
         last = nn.Conv2d(options.widths[0], options.patch**2, 3, padding=1)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, ToPixels(options.patch))
+        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, FastPixelShuffle(options.patch))
 
     def encode(self, fbp: Tensor) -> list[Tensor]:
         return [fbp, *self.encoder((fbp - CENTRE) * GAIN)]
@@ -56,7 +58,7 @@ class PairCritic(nn.Module):
 
 
 class DPS(Sampler):
-    """Adversarial training, after `warm_steps` on the squared error where the budget is small."""
+    """Trains adversarially, after `warm_steps` on the squared error where the budget is small."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -102,20 +104,16 @@ class DPS(Sampler):
                 averaged.copy_(current)
         return losses
 
-    def _crops(self, step: Step) -> Sequence[Tensor]:
-        batch = step.slices.take(self.options.batch_size)
-        return random_crops(torch.cat([batch.fbp, batch.truth], dim=1), self.options.crop).chunk(2, dim=1)
-
     def _warm_step(self, step: Step) -> dict[str, Tensor]:
-        fbp, truth = self._crops(step)
+        fbp, truth = take_crops(step.slices, self.options.batch_size, self.options.crop)
         loss = F.mse_loss(self.generator.decode(self.generator.encode(fbp), None), truth)
         rate = self.options.warm_learning_rate * one_cycle(step.number, self.options.warm_steps)
         step.descend("warm", loss * GAIN**2, rate, clip=0.1)
         return {"mse": loss}
 
     def _critic_inputs(self, step: Step) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The truth, two samples and the condition, as the critic sees them."""
-        fbp, truth = self._crops(step)
+        """Return the truth, two samples and the condition, scaled for the critic."""
+        fbp, truth = take_crops(step.slices, self.options.batch_size, self.options.crop)
         encoded = self.generator.encode(fbp)
         first, second = (self.generator.decode(encoded, fresh_noise(len(fbp), fbp.device)) for _ in range(2))
         if not self.options.centre_critic:
@@ -150,3 +148,30 @@ class DPS(Sampler):
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         return (self.average or self.generator).decode(condition, latents.normal)
+
+
+def pairs(truth: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return (x, g₁), (g₂, x) and (g₁, g₂). The last exposes a generator that ignores its latents."""
+    return torch.cat([truth, first], 1), torch.cat([second, truth], 1), torch.cat([first, second], 1)
+
+
+def pair_distance(
+    critic: Critic, truth: Tensor, first: Tensor, second: Tensor, condition: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return W = ½D(x, g₁, y) + ½D(g₂, x, y) − D(g₁, g₂, y), and the drift: mean D² of the pairs with x."""
+    scores = critic(torch.cat(pairs(truth, first, second)), condition.repeat(3, 1, 1, 1)).float()
+    mixed, generated = scores[: 2 * len(truth)], scores[2 * len(truth) :]
+    return mixed.mean() - generated.mean(), mixed.square().mean()
+
+
+def gradient_penalty(
+    critic: Critic, truth: Tensor, first: Tensor, second: Tensor, condition: Tensor
+) -> Tensor:
+    """Return mean (‖∇D‖ − 1)² between a generated pair and one with the truth. The norm spans a pair."""
+    left, right, generated = pairs(truth, first, second)
+    side, share = torch.rand(2, len(truth), 1, 1, 1, device=truth.device)
+    between = torch.lerp(generated, torch.where(side < 0.5, left, right), share).detach().requires_grad_()
+    # A second derivative is too coarse in half precision.
+    with torch.autocast(truth.device.type, enabled=False):
+        (gradient,) = torch.autograd.grad(critic(between, condition).sum(), between, create_graph=True)
+        return (torch.linalg.vector_norm(gradient.flatten(1), dim=1) - 1).square().mean()
