@@ -1,35 +1,110 @@
-"""A program written against a release keeps working. surface.py says how a release is recorded."""
+"""A program that follows the last release's user docs keeps working. released.yaml lists what they show."""
 
-import json
+import inspect
+import io
+import re
+from contextlib import redirect_stdout, suppress
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
+import yaml
 
+import ctuq
+from ctuq.cli.main import main
 from ctuq.layout import PRESETS, TARGETS
-from tests.promises.surface import surface
+from ctuq.methods.training.batches import Batches
+from tests.methods.small import slices
+from tests.physics.scenes import scanner
 
-RELEASED = json.loads(Path(__file__).with_name("surface.json").read_text())
+RELEASED = yaml.safe_load(Path(__file__).with_name("released.yaml").read_text())
+
+
+def printed(*words):
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8")
+    with redirect_stdout(out), suppress(SystemExit):
+        main([str(word) for word in words])
+    out.seek(0)
+    return out.read()
+
+
+def missing(section, entry, found):
+    return set(RELEASED[section][entry].split()) - set(found)
 
 
 @pytest.fixture(scope="module")
 def today(smoke_study, tmp_path_factory):
-    return surface(smoke_study, tmp_path_factory.mktemp("surface"))
+    """Use the package as the docs do. Return the exports, the objects that they give, and a `folder`."""
+    folder, random = tmp_path_factory.mktemp("surface"), np.random.default_rng(0)
+    (folder / "study").symlink_to(smoke_study)
+    study, scan = ctuq.load_study(smoke_study), next(smoke_study.glob("data/phantoms/*/*.dcm"))
+    mask = np.zeros((1, *[study.settings["data"]["size"]] * 2), int)
+    mask[0, 28:31, 18:21] = 1
+    study.reconstruct(scan, folder / "reconstruct", mask=mask)
+    (folder / "inspect.csv").write_text(printed("inspect", scan, "--csv"))
+    truth = random.uniform(size=(70, 16, 16))
+    samples = truth[:, None, None] + 0.01 * random.normal(size=(70, 2, 10, 16, 16))
+    np.savez(folder / "samples.npz", samples=samples, truth=truth)
+    printed("score", folder / "samples.npz", "--out", folder / "score", "--no-figures")
+    step = ctuq.Step(0, 1, Batches(slices(), scanner(), seed=0), {})
+    return SimpleNamespace(
+        **{name: getattr(ctuq, name) for name in ctuq.__all__},
+        ctuq=ctuq,
+        folder=folder,
+        study=study,
+        result=study.reconstruct(scan),
+        parts=ctuq.decompose(samples[0]),
+        scores=ctuq.calibration_metrics(truth[0], truth[1] + 0.1, truth[2]),
+        fit=ctuq.calibrate_rcps(truth - 0.1, truth + 0.1, truth),
+        step=step,
+        batch=step.slices.take(1),
+        measurement=step.slices.take(1).measurement(),
+    )
 
 
-@pytest.mark.parametrize("group", RELEASED["names"])
-def test_no_name_is_gone(today, group):
-    assert set(today["names"][group]) >= set(RELEASED["names"][group])
+@pytest.mark.parametrize("function", RELEASED["arguments"])
+def test_arguments_keep_their_place_and_default_and_new_ones_are_optional(today, function):
+    released = inspect.signature(eval(f"lambda {RELEASED['arguments'][function]}: None")).parameters
+    now = inspect.signature(attrgetter(function)(today)).parameters
+    positional = [name for name, one in released.items() if one.kind != one.KEYWORD_ONLY]
+    assert list(now)[: len(positional)] == positional
+    assert [name for name in positional if now[name].kind != released[name].kind] == []
+    assert {name: now[name].default for name in released} == {n: one.default for n, one in released.items()}
+    assert [name for name, one in now.items() if name not in released and one.default is one.empty] == []
 
 
-@pytest.mark.parametrize("function", RELEASED["signatures"])
-def test_every_call_still_binds_with_the_same_defaults(today, function):
-    released, now = RELEASED["signatures"][function], today["signatures"][function]
-    positional = [one for one in released if one[1].startswith("POSITIONAL")]
-    assert now[: len(positional)] == positional
-    assert [one for one in released if one not in now] == []
-    assert [
-        name for name, kind, default in now if [name, kind, default] not in released and default is None
-    ] == []
+@pytest.mark.parametrize("owner", RELEASED["attributes"])
+def test_attributes_stay(today, owner):
+    assert not missing("attributes", owner, dir(attrgetter(owner)(today)))
+
+
+@pytest.mark.parametrize("owner", RELEASED["keys"])
+def test_keys_stay(today, owner):
+    assert not missing("keys", owner, attrgetter(owner)(today))
+
+
+@pytest.mark.parametrize("command", RELEASED["commands"])
+def test_flags_and_their_choices_stay(command):
+    text = printed(command, "--help")
+    choices = ",".join(re.findall(r"\{([\w,]+)\}", text)).split(",")
+    assert not missing("commands", command, [*re.findall(r"--[\w-]+", text), *choices])
+
+
+@pytest.mark.parametrize("section", RELEASED["settings"])
+def test_settings_stay(today, section):
+    keys = pd.json_normalize(today.study.settings).columns
+    prefix = f"{section}." if section else ""
+    assert not missing(
+        "settings", section, [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
+    )
+
+
+@pytest.mark.parametrize("file", RELEASED["columns"])
+def test_columns_stay(today, file):
+    assert not missing("columns", file, pd.read_csv(today.folder / file, nrows=0))
 
 
 def test_presets_and_targets_stay():

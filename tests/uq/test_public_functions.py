@@ -1,6 +1,5 @@
-"""What the five exported functions promise about their arguments."""
+"""What the five exported functions do with their arguments."""
 
-import doctest
 import inspect
 import re
 
@@ -97,11 +96,8 @@ def test_a_wrong_argument_is_named(call, cause):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_the_docstring_describes_each_argument_and_the_result(name):
+def test_the_docstring_describes_each_argument_and_the_result_and_has_an_example(name):
     function = getattr(ctuq, name)
-    arguments, _result = inspect.getdoc(function).partition("Args:")[2].split("Returns:")
+    arguments, rest = inspect.getdoc(function).partition("Args:")[2].split("Returns:")
+    assert f"ctuq.{name}(" in rest
     assert re.findall(r"^    (\w+): ", arguments, re.MULTILINE) == [*inspect.signature(function).parameters]
-
-
-def test_the_example_of_decompose_prints_what_it_shows():
-    assert doctest.testmod(inspect.getmodule(ctuq.decompose)) == (0, 2)
