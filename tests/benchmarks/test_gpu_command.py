@@ -1,5 +1,6 @@
 """`python -m tests.benchmarks.gpu`, at a small size on the CPU."""
 
+import json
 import math
 import os
 import subprocess
@@ -38,21 +39,33 @@ def test_the_hours_count_every_step_and_sample_of_the_paper_study():
     assert timings.paper_hours(seconds | {("dps", timings.SAMPLING): 0}) == pytest.approx(35_063 + 5 * 7_013)
 
 
-def test_every_part_runs_with_only_torch_and_numpy_and_a_failure_stops_no_other(tmp_path):
+def test_every_part_and_the_jobs_that_train_and_sample_need_only_torch_and_numpy(tmp_path):
+    """The parts share one process here, since most of a part's time goes into importing torch."""
+    script = f"""
+import json, pathlib
+import ctuq.pipeline.steps.train, ctuq.pipeline.steps.infer
+from tests.benchmarks.gpu.parts import PARTS, part_rows
+modes, folder = ["float32", "bfloat16"], pathlib.Path({str(tmp_path)!r})
+print(json.dumps({{part: list(part_rows(part, True, modes, folder)) for part in PARTS}}))
+"""
+    run = run_bare(tmp_path, ["-c", script])
+    assert run.returncode == 0, run.stderr
+    rows = json.loads(run.stdout)
+    agreement = {part: {row["agrees"] for row in found} for part, found in rows.items()}
+    assert agreement == {part: {True} for part in parts.PARTS}
+    assert {row["mode"] for row in rows["crps"]} == {"against the CPU", "float32", "bfloat16"}
+
+
+def test_a_part_that_fails_stops_no_other(tmp_path):
     fault = "sys.modules['ctuq.methods.baselines.mc_dropout'] = None"
     command = ["-m", "tests.benchmarks.gpu", "--small", "--no-compile", f"--out={tmp_path / 'gpu.md'}"]
-    run = run_bare(tmp_path, command, fault)
+    run = run_bare(tmp_path, [*command, "mc_dropout", "quantile"], fault)
     assert run.stderr.strip().endswith("These parts failed or differ: mc_dropout."), run.stdout + run.stderr
     lines = (tmp_path / "gpu.md").read_text(encoding="utf-8").splitlines()
     rows = [line.strip("| ").split(" | ") for line in lines if line.endswith("| ok |")]
-    assert {row[0] for row in rows} == {*parts.PARTS} - {"mc_dropout"}
-    assert {row[2] for row in rows if row[0] == "crps"} == {"against the CPU", "float32", "bfloat16"}
+    assert {row[0] for row in rows} == {"quantile"}
+    assert {row[2] for row in rows} == {"against the CPU", "float32", "bfloat16"}
     assert sum("FAILED" in line and "mc_dropout" in line for line in lines) == 1
-
-
-def test_the_jobs_that_train_and_sample_need_only_torch_and_numpy(tmp_path):
-    run = run_bare(tmp_path, ["-c", "import ctuq.pipeline.steps.train, ctuq.pipeline.steps.infer"])
-    assert run.returncode == 0, run.stderr
 
 
 def test_a_part_that_is_out_of_time_is_stopped(tmp_path):

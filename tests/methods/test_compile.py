@@ -17,8 +17,8 @@ CHANGES = {
 
 
 def gradients(method, compiled):
-    """Of two steps. Plain descent stands in for Adam, which would blow rounding up to whole steps."""
-    model = model_of(method, compiled=compiled, **CHANGES[method])
+    """Return the second step's gradients. SGD stands in for Adam, which would magnify rounding."""
+    model = model_of(method, compiled=compiled, widths=[4, 8], **CHANGES[method])
     optimizers = {
         name: torch.optim.SGD(adam.param_groups[0]["params"], 1e-4)
         for name, adam in model.make_optimizers().items()

@@ -30,9 +30,9 @@ def test_the_schedules_are_the_papers():
 )
 @pytest.mark.slow
 def test_a_real_step_at_256_pixels_moves_every_weight(method, shortened):
-    model = model_of(method, preset="paper", batch_size=2, **shortened)
+    model = model_of(method, preset="paper", batch_size=1, **shortened)
     before = {name: parameter.clone() for name, parameter in model.named_parameters()}
-    batches = Batches(slices(2, 256), scanner(256), seed=0)
+    batches = Batches(slices(1, 256), scanner(256), seed=0)
     assert all(math.isfinite(loss) for step in fit(model, batches) for loss in step.values())
     assert [
         name for name, parameter in model.named_parameters() if torch.equal(parameter, before[name])

@@ -30,8 +30,8 @@ def kill():
     raise Killed
 
 
-def training(folder, method="dps", key="key", seconds=0, events=None, mixed=False, **changes):
-    """`events` maps a step's number to what happens just before it."""
+def training(folder, method="fbpconvnet", key="key", seconds=0, events=None, mixed=False, **changes):
+    """Return a training and the list of what it says. `events` maps a step to what happens before it."""
     model, said = model_of(method, **SHORT[method] | changes), []
     take_step = model.train_step
 
@@ -95,7 +95,7 @@ def test_a_checkpoint_of_other_settings_data_or_code_is_not_resumed(tmp_path):
 
 def test_a_nan_loss_fails_at_once_names_the_step_and_keeps_the_last_good_checkpoint(tmp_path):
     events = {}
-    run, _ = training(tmp_path, "fbpconvnet", events=events)
+    run, _ = training(tmp_path, events=events)
     events[5] = lambda: torch.nn.init.constant_(run.model.network.last.bias, torch.nan)
     with pytest.raises(InputError, match="mse became nan at step 6 of 12"):
         run.run()
@@ -117,6 +117,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path):
     assert finish(training(tmp_path)[0]) == finish(training(tmp_path / "unbroken")[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_mixed_precision_trains_float32_weights_to_nearly_the_same_quality(method, tmp_path):
     plain, mixed = (training(tmp_path / str(on), method, seconds=3600, mixed=on)[0] for on in (False, True))

@@ -9,6 +9,7 @@ from itertools import product, repeat
 
 import numpy as np
 from scipy import stats
+from scipy.special import ndtr, ndtri
 
 from ctuq.evaluation.coverage.shifts import auroc
 from ctuq.evaluation.quality.differences import CURVES, curve_metric
@@ -76,7 +77,7 @@ def calibration_error(draw, n, studies, metric):
 
     def curves(size, bias):
         def below(levels):
-            return stats.norm.cdf(stats.norm.ppf(levels), bias, size)
+            return ndtr((ndtri(levels) - bias) / size)
 
         return (
             below(0.5 + LEVELS / 2) - below(0.5 - LEVELS / 2) if metric == "mace_interval" else below(LEVELS)

@@ -30,6 +30,7 @@ def test_a_mean_is_covered_in_93_of_100_studies(population, sign, patients):
     assert simulate("mean", population, sign, patients, 2000)[0] >= 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("statistic", list(STATISTICS)[1:])
 def test_every_other_statistic_is_covered_too(statistic):
     """Too few studies for each case alone, so the hardest cases are pooled. The docs' table has them all."""

@@ -57,9 +57,9 @@ def physics(device: torch.device) -> Outputs:
         guess, variance = torch.full_like(truth, 0.1), 0.01 * (truth + 0.1)
         outputs |= {
             f"{name}: projection": sinogram,
-            f"{name}: backprojection": scanner.backproject(sinogram),
+            f"{name}: adjoint": scanner.backproject(sinogram),
             f"{name}: FBP": scanner.fbp(sinogram),
-            f"{name}: move toward the sinogram": gaussian_update(scanner, sinogram, guess, variance, 4),
+            f"{name}: data consistency": gaussian_update(scanner, sinogram, guess, variance, 4),
         }
     return outputs
 

@@ -51,7 +51,7 @@ def _alone(folder: Path) -> Iterator[None]:
         yield
 
 
-def _rows(part: str, small: bool, modes: list[str], folder: Path) -> Iterator[dict]:
+def part_rows(part: str, small: bool, modes: list[str], folder: Path) -> Iterator[dict]:
     device = choose_device()
     if part == GEOMETRIES:
         yield from checks.against_cpu(checks.physics, device)
@@ -63,5 +63,5 @@ def _rows(part: str, small: bool, modes: list[str], folder: Path) -> Iterator[di
 if __name__ == "__main__":
     *asked, path = json.loads(sys.argv[1])
     with Path(path).open("w") as file:
-        for row in _rows(*asked, Path(path).parent):
+        for row in part_rows(*asked, Path(path).parent):
             print(json.dumps(row), file=file, flush=True)
