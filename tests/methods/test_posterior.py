@@ -69,8 +69,9 @@ def test_the_adversarial_loss_alone_recovers_the_posterior_mean_and_spread(monke
 
 
 def test_the_proper_score_recovers_the_posterior_mean_and_spread():
-    problem = GaussianPixels(side=8, spread=0.03, ct=scanner(8, kind="denoising"))
-    model = model_of("crps", stage_steps=[400], **_NETWORK, **_EXACT)
+    problem = GaussianPixels(side=16, spread=0.03, ct=scanner(16, kind="denoising"))
+    schedule = {"stage_steps": [600], "batch_size": 8, "learning_rate": 4e-3}
+    model = model_of("crps", **_NETWORK | schedule, **_EXACT)
     fit(model, problem)
     error, spread = problem.errors(model)
     assert error < 0.15

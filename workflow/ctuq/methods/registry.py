@@ -88,9 +88,7 @@ def options(**defaults: Any) -> type:
     return make_dataclass("Options", fields, frozen=True)
 
 
-_CLIPPED = (
-    "The CRPS samplers clip their samples to [0, 1], which helps them in air. The paper's methods do not."
-)
+_CLIPPED = "The CRPS samplers clip their samples to [0, 1], which helps in air. The paper's methods do not."
 _BASELINES = "ctuq.methods.baselines."
 
 METHODS = {

@@ -26,7 +26,7 @@ class InfeasibleError(InputError):
 class LossCurves:
     """The loss of each unit as a function of λ: the share of its pixels whose score is above λ.
 
-    A pixel's nonconformity score is the least λ that covers it (`shortfall`), and is one step of the curve.
+    A pixel's nonconformity score is the least λ that covers it, so each score is one step of the curve.
     `scores` yields an array for each unit, in the order in which WSR bets. Units without pixels are left out.
 
     With `keep` below 1, about that share of the scores is stored: a unit's highest, and every k-th of the
