@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
 from ctuq.pipeline.plan import STEP
 from ctuq.pipeline.snakefile import begin, start
-from ctuq.layout import ROOT, SPLITS
+from ctuq.layout import SPLITS
 
 plan = start(config)
 

@@ -100,7 +100,7 @@ def build_once(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str, Calla
 
 
 @pytest.fixture(scope="session")
-def smoke_study(build_once: Callable[[str, Callable[[Path], object]], Path]) -> Path:
+def smoke_study(build_once: Callable[[str, Callable[[Path], object]], Path], pytestconfig) -> Path:
     """A finished `ctuq run smoke`. Copy it before changing it. CTUQ_TEST_STUDY names one that exists."""
     if named := os.environ.get("CTUQ_TEST_STUDY"):
         if not (Path(named) / "report.html").is_file():
@@ -108,10 +108,14 @@ def smoke_study(build_once: Callable[[str, Callable[[Path], object]], Path]) -> 
         return Path(named).resolve()
 
     def build(folder: Path) -> None:
+        from tests.workflow.forking import Fork
+
+        # With --all it runs as for a user. The quick tests spare each job the start of Python.
+        start = subprocess.Popen if pytestconfig.getoption("--all") else Fork
         command = [sys.executable, "-m", "ctuq", "run", "smoke"]
         environment = os.environ | {"PYTHONPATH": str(SOURCES)}
-        run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        (folder / "output.txt").write_text(run.stdout)
-        assert run.returncode == 0, run.stdout + run.stderr
+        with (folder / "output.txt").open("w") as output:
+            status = start(command, cwd=folder, env=environment, stdout=output, stderr=output).wait()
+        assert status == 0, (folder / "output.txt").read_text()
 
     return build_once("smoke", build) / "results" / "smoke"

@@ -1,4 +1,4 @@
-"""Run the real command in a folder of its own, and see which jobs it ran."""
+"""Run `ctuq run` in a folder of its own and see which jobs it ran, or only ask which are due."""
 
 import json
 import os
@@ -9,11 +9,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
+
+from ctuq.cli.main import main
+from ctuq.pipeline import schedule
+from tests.workflow.forking import Fork
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TINY = Path(__file__).with_name("tiny.yaml")
@@ -68,7 +73,10 @@ class Run:
 
 @dataclass
 class Bench:
-    """`ctuq run` in `folder`, from the checkout `sources`. `options` go to every run."""
+    """`ctuq run` in `folder`, from the checkout `sources`. `options` go to every run.
+
+    Its processes are forks of this one, and so see a test's patches, unless `start_process` is Popen.
+    """
 
     folder: Path
     sources: Path = CHECKOUT
@@ -77,6 +85,7 @@ class Bench:
     name: str = 'Zoë\'s "first" $study'
     program: list[str | Path] = field(default_factory=lambda: [sys.executable, "-m", "ctuq"])
     variables: dict[str, str] = field(default_factory=dict)
+    start_process: type[subprocess.Popen] = Fork
 
     @property
     def study(self) -> Path:
@@ -92,6 +101,23 @@ class Bench:
         run = self.attempt(*words)
         assert run.status == 0, run.out + run.err
         return run
+
+    def due(self, *words: str | Path) -> dict[str, str | None]:
+        """The jobs that a run would start, each with the cause, or None if it is new or only follows."""
+        causes = {}
+
+        def review(request, targets, *_):
+            with schedule.Run(request, targets, dry_run=True) as run:
+                causes.update({name: reason and reason.cause for name, reason in run.review().due.items()})
+
+        with (
+            chdir(self.folder),
+            patch.dict(os.environ, self.environment),
+            patch("ctuq.cli.run.launch", review),
+            patch("subprocess.Popen", Fork),
+        ):
+            main([str(word) for word in ("run", self.preset, "--out", self.name, *self.options, *words)])
+        return causes
 
     def refusal(self, *words: str | Path) -> str:
         """The one message of a run that must stop before any training."""
@@ -145,7 +171,7 @@ class Started:
     def __init__(self, bench: Bench, command: list[str | Path]) -> None:
         self.bench, self.before = bench, bench.logs()
         self.out, self.err = tempfile.TemporaryFile("w+"), tempfile.TemporaryFile("w+")  # noqa: SIM115
-        self.process = subprocess.Popen(
+        self.process = bench.start_process(
             command,
             cwd=bench.folder,
             env=bench.environment,

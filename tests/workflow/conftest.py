@@ -9,22 +9,17 @@ import yaml
 
 from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
-from tests.workflow.bench import TINY, Bench, copy_sources
+from tests.workflow.bench import TINY, Bench
 
 SCANS = 'l\'hôpital {de} "Genève"'
 
 
-def _bench(folder: Path, sources: Path) -> Bench:
-    return Bench(folder, sources, options=["--configfile", TINY, "--data", SCANS])
+def _bench(folder: Path) -> Bench:
+    return Bench(folder, options=["--configfile", TINY, "--data", SCANS])
 
 
 @pytest.fixture(scope="session")
-def sources(build_once) -> Path:
-    return build_once("sources", copy_sources)
-
-
-@pytest.fixture(scope="session")
-def original(build_once, sources) -> Bench:
+def original(build_once) -> Bench:
     """Never to be changed. Its scans are the phantoms that a run without --data generates, and a bad file."""
 
     def build(folder: Path) -> None:
@@ -39,16 +34,16 @@ def original(build_once, sources) -> Bench:
         )
         whole = (folder / SCANS / "phantom-0000" / "000.dcm").read_bytes()
         (folder / SCANS / "coupé.dcm").write_bytes(whole[:-500])
-        (folder / "output.txt").write_text(_bench(folder, sources).run().out)
+        (folder / "output.txt").write_text(_bench(folder).run().out)
 
-    return _bench(build_once("tiny", build), sources)
+    return _bench(build_once("tiny", build))
 
 
 @pytest.fixture
 def finished(original, tmp_path) -> Bench:
     """A copy of the finished study and its scans, in which every modification time is new."""
     shutil.copytree(original.folder, tmp_path / "copy", copy_function=shutil.copy)
-    return replace(original, folder=tmp_path / "copy", variables={})
+    return replace(original, folder=tmp_path / "copy", options=[*original.options], variables={})
 
 
 @pytest.fixture
@@ -57,6 +52,6 @@ def scans(finished) -> Path:
 
 
 @pytest.fixture
-def empty(sources, tmp_path) -> Bench:
+def empty(tmp_path) -> Bench:
     """No study yet, and no --data."""
-    return Bench(tmp_path, sources)
+    return Bench(tmp_path)

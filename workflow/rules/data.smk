@@ -1,6 +1,5 @@
 # From the scans to their measurements.
 
-from ctuq.data.download.luna16 import CATALOGUE
 from ctuq.layout import SCANNER
 
 # A user may edit this table and give it back as the splits file. Then it is theirs.
@@ -74,7 +73,6 @@ rule index_scans:
             "compute.data_jobs",
             extra=lambda _: plan.scans.where(),
             content=lambda w: plan.scans.digest(w.part),
-            files=[CATALOGUE / "series.csv"],
         ),
     shell:
         STEP

@@ -179,6 +179,6 @@ rule write_report:
     resources:
         **plan.resources("small"),
     params:
-        job=plan.job("report", files=sorted((ROOT / "workflow" / "report").glob("[!.]*"))),
+        job=plan.job("report"),
     shell:
         STEP

@@ -9,13 +9,13 @@ from ctuq.api.scoring.options import ALPHA, KRCPS, Options
 from ctuq.layout import PRESETS, TARGETS
 
 _BOUNDS = ("hoeffding", "hb", "wsr", "crc")
-_CRC = "crc needs the fewest patients, but its promise is weaker: in expectation, with no delta"
+_CRC = "crc needs the fewest patients, but its guarantee is weaker: in expectation, with no delta"
 _STUDY = "chest, which comes with ctuq; or a finished study's folder, or its file from ctuq pack"
 _PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 
 
 def parse(words: list[str]) -> tuple[str, Namespace]:
-    """The command's name, and its arguments."""
+    """Return the command's name, and its arguments."""
     parser = ArgumentParser(prog="ctuq", description="Uncertainty in learned CT reconstruction.")
     parser.add_argument("--version", action="version", version=f"ctuq {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)

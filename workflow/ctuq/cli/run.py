@@ -34,10 +34,8 @@ def run(arguments: Namespace, flags: Sequence[str]) -> None:
     def request_for(changes: Mapping[str, Any], out: Path | None) -> Request:
         own = [*layers, from_mapping(changes, Path())]
         request = make_request(preset, _DEFAULT, out, own, targets, arguments.accept_models)
-        request.slurm, request.settings_files = (
-            arguments.slurm,
-            [path.resolve() for path in arguments.configfile],
-        )
+        request.slurm = arguments.slurm
+        request.settings_files = [path.resolve() for path in arguments.configfile]
         return request
 
     command = Command(
@@ -78,7 +76,7 @@ def _preset_and_targets(typed: Sequence[str]) -> tuple[str | None, list[str]]:
 
 
 def _options(arguments: Namespace) -> list[str]:
-    """Those that every condition of a sweep is run with."""
+    """Return the options that every condition of a sweep is run with."""
     values = {
         "data": [arguments.data],
         "splits": [arguments.splits],
@@ -86,4 +84,5 @@ def _options(arguments: Namespace) -> list[str]:
         "set": arguments.set,
     }
     words = [f"--{name}={value}" for name, own in values.items() for value in own if value is not None]
-    return words + ["--slurm"] * arguments.slurm + ["--accept-models"] * arguments.accept_models
+    switches = {"--slurm": arguments.slurm, "--accept-models": arguments.accept_models}
+    return words + [switch for switch, given in switches.items() if given]

@@ -4,7 +4,6 @@ One command at a time holds the folder's lock. A manifest, COMMAND.json, lists t
 wrote, and only those are ever replaced or removed. One that was edited since is moved to kept/ instead.
 """
 
-import fcntl
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,6 +11,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+from filelock import lock_descriptor
 
 from ctuq.errors import InputError
 from ctuq.io.full_disk import writing_to
@@ -31,18 +32,17 @@ class OutputFolder:
         self.stage, self.scratch = self._work / "stage", self._work / "scratch"
 
     def manifest(self) -> dict[str, Any]:
-        """Its `files` are names inside the folder. It is empty if the command has not been here."""
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        """Return the manifest, whose `files` lie in the folder, or {} if the command has not been here."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
             manifest = read_json(self._manifest)
-            # The first release of `ctuq score` did not name itself.
-            if manifest.get("command", "ctuq score" if "draws" in manifest else None) == self._command:
+            if manifest["command"] == self._command:
                 names = map(PurePosixPath, manifest["files"])
                 inside = [str(name) for name in names if not name.is_absolute() and ".." not in name.parts]
                 return manifest | {"files": inside}
         return {}
 
     def earlier(self) -> set[Path]:
-        """The files of the last run, with its manifest."""
+        """Return the files of the last run, with its manifest."""
         manifest = self.manifest()
         return {self._manifest, *(self.path / name for name in manifest["files"])} if manifest else set()
 
@@ -76,13 +76,10 @@ class OutputFolder:
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
         with writing_to(self.path), path.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # A holder removes the file as it leaves, and a lock on a removed file keeps nobody out.
-                if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):
-                    raise FileNotFoundError(path)
-            except (BlockingIOError, FileNotFoundError) as error:
-                raise self.in_use() from error
+            locked = lock_descriptor(lock.fileno(), blocking=False)
+            # A holder removes the file as it leaves, and a lock on a removed file keeps nobody out.
+            if not (locked and _still_names(path, lock.fileno())):
+                raise self.in_use()
             try:
                 yield lock.fileno()
             finally:
@@ -149,3 +146,10 @@ class OutputFolder:
         for folder in sorted({up for name in names for up in PurePosixPath(name).parents[:-1]}, reverse=True):
             with suppress(OSError):  # it holds the user's own files
                 (self.path / folder).rmdir()
+
+
+def _still_names(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False

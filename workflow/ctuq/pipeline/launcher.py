@@ -36,9 +36,8 @@ def launch(request: Request, targets: Sequence[str], dry_run: bool, flags: Seque
     dry_run = dry_run or getattr(arguments, "dryrun", False)
     if request.slurm and not dry_run and shutil.which("sbatch") is None:
         raise InputError("--slurm needs the command sbatch. Run this on a cluster's login node.")
-    with Run(
-        request, [*targets, *sorted(getattr(arguments, "targets", None) or ())], dry_run, arguments
-    ) as run:
+    all_targets = [*targets, *sorted(getattr(arguments, "targets", None) or ())]
+    with Run(request, all_targets, dry_run, arguments) as run:
         if not (dry_run or flags or request.locked):
             raise run.folder.in_use()
         found = run.review()
@@ -47,13 +46,13 @@ def launch(request: Request, targets: Sequence[str], dry_run: bool, flags: Seque
             run.hand_over(data)
             _snakemake(run, [job.output_files[0] for job in run.due(data)], flags)
             found = run.review()
-        if found.reasons or flags:
+        if found.due or flags:
             run.hand_over(found)
             _snakemake(run, targets, flags)
-        if found.reasons and not (dry_run or flags):
+        if found.due and not (dry_run or flags):
             run.check_done()
-        if dry_run or not (found.reasons or flags):
-            print(*[""] * bool(found.reasons), *run.summary(found), sep="\n")
+        if dry_run or not (found.due or flags):
+            print("\n" if found.due else "", "\n".join(run.summary(found)), sep="")
     return not dry_run
 
 
@@ -72,7 +71,7 @@ def _parse(flags: Sequence[str]) -> Any:
 
 
 def _placement(run: Run) -> list[str]:
-    """The flags that say where jobs run, and how many at once."""
+    """Return the flags that say where jobs run, and how many at once."""
     if run.request.slurm:
         # Snakemake would cut a job's threads down to the login node's cores.
         return ["--profile", str(ROOT / "workflow" / "profiles" / "slurm"), "--cores", "1024"]
@@ -87,16 +86,11 @@ def _placement(run: Run) -> list[str]:
 
 
 def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
+    """Run Snakemake, pass on its progress, and raise the first error of a job as an InputError."""
     request = run.request
-    command = [
-        *SNAKEMAKE,
-        *_placement(run),
-        *["--dry-run"] * run.dry_run,
-        "--scheduler",
-        "greedy",
-        *targets,
-        *flags,
-    ]
+    command = [*SNAKEMAKE, *_placement(run), "--scheduler", "greedy", *targets, *flags]
+    if run.dry_run:
+        command.insert(len(SNAKEMAKE), "--dry-run")
     verbose = bool(run.dry_run or flags or request.slurm)
     errors, stops, tail, full = [], [], deque[str](maxlen=30), None
 

@@ -1,13 +1,14 @@
-"""Ask Snakemake which jobs some targets need, by a dry run in which each rule notes its job."""
+"""Ask Snakemake which jobs some targets need. While it plans them, each rule notes its job in a file."""
 
+import csv
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ctuq.errors import PREFIX, InputError
@@ -33,55 +34,33 @@ class Listing:
     jobs: dict[str, JobSpec]
     wanted: list[str]
 
+    @cached_property
+    def makers(self) -> dict[str, str]:
+        """The job that writes each file."""
+        return {path: name for name, job in self.jobs.items() for path in job.output_files}
+
+    @cached_property
+    def parents(self) -> dict[str, list[str]]:
+        """For each job, those that write its inputs."""
+        return {
+            name: sorted({self.makers[path] for path in job.input_files if path in self.makers})
+            for name, job in self.jobs.items()
+        }
+
 
 def list_jobs(
     request: Request, targets: Sequence[str], flags: Sequence[str], check: Callable[[Listing], None]
 ) -> Listing:
-    """`flags` are those of Snakemake that leave jobs out. The study is left alone until `check` passes."""
+    """List the jobs that Snakemake's `flags` leave in. The study is untouched until `check` passes."""
     with temporary_folder() as scratch:
-        file, cache = (
-            Path(scratch, "jobs.jsonl"),
-            request.cache if request.cache.is_dir() else Path(scratch, "cache"),
-        )
-        asked = request.model_copy(update={"listing": file, "cache": cache, "due_file": None})
-        command = [
-            *SNAKEMAKE,
-            "--profile",
-            "none",
-            "--dry-run",
-            "--forceall",
-            "--cores",
-            "1",
-            *targets,
-            *flags,
-        ]
-        environment = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
-        with subprocess.Popen(
-            command,
-            cwd=scratch,
-            env=environment | asked.environment() | as_parent(),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        ) as process:
-            said = []
-            for line in process.stdout or ():
-                said.append(line.strip())
-                if line.startswith("Reading "):  # a first read of many scans takes minutes
-                    print(line, end="", flush=True)
-        if process.returncode:
-            if full := reported_in("\n".join(said), scratch):
-                raise full
-            causes = [line.removeprefix(PREFIX) for line in said if "InputError: " in line or PREFIX in line]
-            cause = causes[0].rpartition("InputError: ")[2] if causes else None
-            raise InputError(cause or f"Snakemake cannot plan the run: {' '.join(said[-4:])}")
-        entries = [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        notes, cache = scratch / "jobs.jsonl", request.cache if request.cache.is_dir() else scratch / "cache"
+        notes.touch()
+        asked = request.model_copy(update={"listing": notes, "cache": cache, "due_file": None})
+        planned = _planned_files(asked, [*targets, *flags], scratch)
+        entries = [json.loads(line) for line in notes.read_text().splitlines()]
         jobs = [JobSpec(**entry["job"]) for entry in entries if "job" in entry]
-        # A job that `flags` leave out is noted too, but the dry run does not show it.
-        shown = set(re.findall(r"logs/(\S+)\.log", "\n".join(said)))
         listing = Listing(
-            {job.name: job for job in jobs if job.name in shown or not flags},
+            {job.name: job for job in jobs if job.output_files[0] in planned},
             [path for entry in entries for path in entry.get("wanted", ())] + [*set(targets) - set(TARGETS)],
         )
         check(listing)
@@ -89,3 +68,29 @@ def list_jobs(
             with writing_to(request.study):
                 shutil.copytree(cache, request.cache, dirs_exist_ok=True)
     return listing
+
+
+def _planned_files(request: Request, arguments: Sequence[str], scratch: Path) -> set[str]:
+    """Return the files that a forced run would write, from the table of `snakemake --summary`."""
+    command = [*SNAKEMAKE, "--profile", "none", "--forceall", "--cores", "1", "--summary", *arguments]
+    environment = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
+    environment |= request.environment() | as_parent()
+    table, log = [], scratch / "log"
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(
+            command, cwd=scratch, env=environment, stdout=subprocess.PIPE, stderr=errors, text=True
+        ) as process,
+    ):
+        for line in process.stdout or ():
+            if "\t" in line:
+                table.append(line)
+            else:  # ctuq's own notice, since a first read of many scans takes minutes
+                print(line, end="", flush=True)
+    if process.returncode:
+        said = log.read_text(errors="replace")
+        _, refused, cause = said.partition(PREFIX)
+        failure = f"Snakemake cannot plan the run: {' '.join(said.splitlines()[-4:])}"
+        raise reported_in(said, scratch) or InputError(cause.strip() if refused else failure)
+    rows = csv.DictReader(table, delimiter="\t")
+    return {row["output_file"] for row in rows if row["plan"] == "update pending"}

@@ -11,8 +11,8 @@ from ctuq.study.receipts import BEGUN, JobSpec, read_receipts, receipt_path
 class StudyFolder(OutputFolder):
     """Its manifest lists what jobs have written or begun to, and their receipts hold the digests.
 
-    A study that came without a manifest, from format 1 or as a copy of some parts, is *adopted*. It may
-    hold files of its own that no receipt names, so such a file is moved to kept/ instead of being refused.
+    A study that came without a manifest, such as a copy of some parts, is *adopted*. It may hold files of
+    its own that no receipt names, so such a file is moved to kept/ instead of being refused.
     """
 
     def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -26,7 +26,7 @@ class StudyFolder(OutputFolder):
         self.check(names, own=names if self._adopted else self._recorded(listing.jobs.values()))
 
     def claim(self, due: Sequence[JobSpec]) -> None:
-        """Before the `due` jobs start: keep what they would destroy, and list their files."""
+        """Set aside the edited files that the `due` jobs would replace, and list all of their files."""
         listed, names = self.manifest().get("files", []), _files(due)
         digests = dict.fromkeys(set(names) - {*listed, *self._recorded(due)}, "unknown")
         digests |= {
@@ -42,13 +42,13 @@ class StudyFolder(OutputFolder):
         self.record(ours, adopted=self._adopted)
 
     def release_unwritten(self) -> None:
-        """After a run: a file that it never came to write is not its own if it appears later."""
+        """Drop the files that the run never wrote from the manifest, since a user may put theirs there."""
         listed = self.manifest().get("files", [])
         if len(written := [name for name in listed if (self.path / name).exists()]) < len(listed):
             self.record(written, adopted=self._adopted)
 
     def _recorded(self, jobs: Iterable[JobSpec]) -> list[str]:
-        """The files that receipts vouch for."""
+        """Return the files that receipts vouch for."""
         names = ["study.json", *(path for own in read_receipts(self.path).values() for path in own.outputs)]
         for job in jobs if (self.path / "study.json").exists() else ():
             receipts = [receipt_path(self.path, name) for name in (job.name, BEGUN + job.name)]

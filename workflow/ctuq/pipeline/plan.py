@@ -1,21 +1,26 @@
 """What the rules need to know: the study's methods and sets, and each job's files, spec and resources."""
 
 import json
+import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient, unpack
 
-from ctuq.io.storage import file_digest, read_json
-from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS, PACKAGE, model_folder
+from ctuq.errors import PREFIX, InputError
+from ctuq.io.storage import read_json
+from ctuq.layout import ANNOTATED, MEASURED, NODULE_SETS, model_folder
 from ctuq.methods.loading import locate
 from ctuq.methods.registry import MethodSpec
 from ctuq.pipeline.request import Request
-from ctuq.study.code import Code, plugin_code, tracked_digest
+from ctuq.pipeline.versions import METHOD_STEPS, code_versions
+from ctuq.study.code import tracked_digest
 from ctuq.study.receipts import JobSpec
 from ctuq.study.settings.layers import flatten
 
@@ -25,11 +30,20 @@ STEP = f"exec {shlex.quote(sys.executable)} -P -m ctuq.pipeline.steps {{params.j
 _DUE = "due_file"
 
 
+@contextmanager
+def one_message() -> Iterator[None]:
+    """End Snakemake with the one line of an InputError, which it would wrap in a traceback."""
+    try:
+        yield
+    except InputError as error:
+        print(PREFIX + str(error), file=sys.stderr, flush=True)
+        os._exit(1)
+
+
 class Plan:
     def __init__(self, request: Request) -> None:
         self.request, self.settings, self.redraw = request, request.settings, request.redraw
-        self.scans, self.code = request.scans, Code(request.cache / "code.json")
-        self.specs = self.settings.specs
+        self.scans, self.specs = request.scans, self.settings.specs
         self.methods, self.samplers, self.shifts = [*self.specs], self.settings.samplers, self.settings.shifts
         # The set that calibrates, and the set that the tables are of.
         self.held_out = {
@@ -39,29 +53,33 @@ class Plan:
         self.inference_parts = range(self.settings.compute.inference_jobs)
         self._tracked = cache(lambda method: tracked_digest(method, self.settings.options(method)))
         self._flat = flatten({"preset": request.preset, **self.settings.model_dump(mode="json")})
-        self._not_default = flatten(self.settings.model_dump(mode="json", exclude_defaults=True)).keys()
         # The run that wrote the file may have ended before a job on a cluster starts.
         exists = request.due_file is not None and request.due_file.exists()
-        self._due = set(read_json(request.due_file)["reasons"] if request.due_file and exists else ())
+        self._due = set(read_json(request.due_file)["jobs"] if request.due_file and exists else ())
 
     @property
     def workdir(self) -> Path:
-        """Jobs are listed in an empty folder, so that a refused run has written nothing to the study."""
+        """The study, or an empty folder while jobs are listed, so that a refused run has written nothing."""
         return self.request.listing.parent if self.request.listing and not self.redraw else self.request.study
 
     def sets(self, intervals: bool) -> list[str]:
-        """The sets of slices that a method predicts, with or without `intervals` of its own."""
-        nodules = [NODULE_SETS["test"]] * self.settings.has_nodules
-        nodules += [ANNOTATED] * bool(self.scans.annotations)
-        if not intervals:
-            calibration = ["calibration", *[NODULE_SETS["calibration"]] * self.settings.has_nodules]
-            calibration *= self.settings.has_leaderboard
-            return [self.held_out["test"], *{"metal"} & {*self.shifts}, *nodules, *calibration]
-        nodules += [NODULE_SETS["calibration"]] * self.settings.has_nodules
-        return list(dict.fromkeys([*self.held_out, *self.held_out.values(), *self.shifts, *nodules]))
+        """Return the sets of slices that a method predicts, with or without `intervals` of its own."""
+        if intervals:
+            sets = [*self.held_out, *self.held_out.values(), *self.shifts]
+        else:
+            sets = [self.held_out["test"], *{"metal"} & {*self.shifts}]
+        if self.settings.has_nodules:
+            sets.append(NODULE_SETS["test"])
+        if self.scans.annotations:
+            sets.append(ANNOTATED)
+        if intervals or self.settings.has_leaderboard:  # the method is calibrated
+            sets.append("calibration")
+            if self.settings.has_nodules:
+                sets.append(NODULE_SETS["calibration"])
+        return list(dict.fromkeys(sets))
 
     def method_pattern(self, admits: Callable[[MethodSpec], object]) -> str:
-        """A constraint on a rule's wildcard `method`."""
+        """Return a constraint on a rule's wildcard `method`."""
         return "|".join(name for name, spec in self.specs.items() if admits(spec)) or "(?!)"
 
     def measurements(self, name: str) -> list[str]:
@@ -73,7 +91,7 @@ class Plan:
         return [f"predictions/{method}/{name}-{part}.npy" for part in self.inference_parts]
 
     def model_files(self, name: str, methods: Iterable[str] | None = None) -> list[str]:
-        """The file `name` of each trained model of `methods`, or of all methods."""
+        """Return the file `name` of each trained model of `methods`, or of all methods."""
         chosen = self.methods if methods is None else methods
         return [
             f"{model_folder(method, seed)}/{name}"
@@ -82,7 +100,7 @@ class Plan:
         ]
 
     def target(self, *files: str | Iterable[str]) -> Callable[[Any], list[str]]:
-        """The input of a rule that only names a target."""
+        """Return the input of a rule that only names a target."""
 
         def wanted(_: Any) -> list[str]:
             paths = [str(path) for group in files for path in ([group] if isinstance(group, str) else group)]
@@ -92,12 +110,13 @@ class Plan:
         return wanted
 
     def inputs(self, step: str, **files: Any) -> Any:
-        """A rule's named input `files`: paths, lists of them, or functions of the wildcards.
+        """Return a rule's named input `files`: paths, lists of them, or functions of the wildcards.
 
         Snakemake reruns a job whose input is newer than its output, but a copy or a checkout changes such
         times. So a job's inputs are `ancient`, unless it is due. Then it gets one more, written just now.
         """
 
+        @one_message()
         def named(wildcards: Any) -> dict[str, list[str]]:
             values, found = dict(wildcards.items()), {}
             flag = str if _job_name(step, values) in self._due else ancient
@@ -118,10 +137,9 @@ class Plan:
         runtime_settings: Iterable[str] = (),
         extra: Callable[[Any], Mapping[str, Any]] = lambda _: {},
         content: Callable[[Any], str | None] = lambda _: None,
-        files: Iterable[Path] = (),
         gpu: bool = False,
     ) -> Callable[..., str]:
-        """A rule's `params.job`: its `JobSpec`. Its log must be logs/STEP.log or logs/STEP/WILDCARDS.log.
+        """Return a rule's `params.job`: its `JobSpec`. Its log is logs/STEP.log or logs/STEP/WILDCARDS.log.
 
         Args:
             step: The module that the job runs.
@@ -130,22 +148,19 @@ class Plan:
             runtime_settings: The same, for those that change no result. The step gets no other settings.
             extra: Gives further values for the step, which are no settings.
             content: Gives a digest of what the job reads outside the study.
-            files: Such things that ship with the workflow.
             gpu: Whether the job takes a GPU, if there is one.
         """
 
+        @one_message()
         def spec(wildcards: Any, input: Any, output: Any) -> str:
             named = dict(wildcards.items())
-            results, runtime = (
-                self._pick(key.format(**named) for key in keys)
-                for keys in ((*result_settings, "data.domain"), runtime_settings)
-            )
-            module, digest = PACKAGE / "pipeline" / "steps" / f"{step}.py", content(wildcards)
-            if "methods.{method}" in result_settings and self.specs[named["method"]].model:
-                code, digest = self._method_terms(module, named["method"], results, runtime)
-            else:
-                code = self.code.digests(module) | {file.name: file_digest(file) for file in files}
-            text = JobSpec(
+            results = self._pick([*result_settings, "data.domain"], named)
+            runtime = self._pick(runtime_settings, named)
+            method, digest = named.get("method", ""), content(wildcards)
+            if step in METHOD_STEPS:
+                self._sort_options(step, method, results, runtime)
+                digest = self._tracked(method)
+            job = JobSpec(
                 name=_job_name(step, named),
                 step=step,
                 wildcards=named,
@@ -153,19 +168,18 @@ class Plan:
                 outputs=_by_name(output),
                 result_settings=results,
                 runtime_settings=runtime | dict(extra(wildcards)),
-                defaulted=[key for key in results if key in self._flat and key not in self._not_default],
-                code=code,
+                code=code_versions(step, method, self.settings),
                 content=digest,
-                gpu=gpu and ((own := self.specs[named["method"]]).trains or own.has_intervals),
+                gpu=gpu and (self.specs[method].trains or self.specs[method].has_intervals),
                 accept_models=self.request.accept_models,
-            ).to_json()
-            self._list({"job": json.loads(text)})
-            return text
+            )
+            self._list({"job": (fields := asdict(job))})
+            return json.dumps(fields, separators=(",", ":"))
 
         return spec
 
     def resources(self, kind: str, gpu: bool = False) -> dict[str, Any]:
-        """Of a rule whose needs are compute.resources.`kind`. Each retry asks for as much again."""
+        """Return the resources that compute.resources.`kind` sets. Each retry asks for as much again."""
         need, cluster = getattr(self.settings.compute.resources, kind), self.settings.cluster
         gpus = cluster.gpus if gpu else 0
         resources = {
@@ -177,33 +191,25 @@ class Plan:
         }
         return {name: value for name, value in resources.items() if value}
 
-    def _method_terms(
-        self, module: Path, method: str, results: dict[str, Any], runtime: dict[str, Any]
-    ) -> tuple[dict[str, str], str | None]:
-        """The code and content of a job that runs `method`. Options without effect move to `runtime`."""
-        spec, options, training = self.specs[method], self.settings.options(method), module.stem == "train"
-        without_effect = ["sampler", "tracked_files", *(spec.sampling_options if training else ())]
-        for key in [key for key in results if key.startswith(f"methods.{method}.")]:
-            if key.split(".")[2] in without_effect:
-                runtime[key] = results.pop(key)
-        source, class_name = locate(method, options)
-        if "sampler" in options:  # a plug-in is its class and its code, wherever the file lies
-            results["sampler_class"] = class_name
-        if training:
-            code = plugin_code(method, options) | {f"the method {method}": f"version {spec.version}"}
-        else:
-            code = self.code.digests(module, source)
-        return code, self._tracked(method)
+    def _sort_options(self, step: str, method: str, results: dict[str, Any], runtime: dict[str, Any]) -> None:
+        """Move the options of `method` that do not change this step's results to `runtime`."""
+        without_effect = ["sampler", "tracked_files"]
+        if step == "train":
+            without_effect += self.specs[method].sampling_options
+        for key in self._pick([f"methods.{method}.{name}" for name in without_effect], {}):
+            runtime[key] = results.pop(key)
+        if f"methods.{method}.sampler" in runtime:  # a plug-in is its class and code, wherever its file lies
+            results["sampler_class"] = locate(method, self.settings.options(method))[1]
 
-    def _pick(self, keys: Iterable[str]) -> dict[str, Any]:
-        prefixes = tuple(f"{key}." for key in keys)
+    def _pick(self, keys: Iterable[str], wildcards: Mapping[str, str]) -> dict[str, Any]:
+        """Return the settings that have one of `keys`, or lie in a section that has."""
+        prefixes = tuple(f"{key.format(**wildcards)}." for key in keys)
         return {key: value for key, value in self._flat.items() if f"{key}.".startswith(prefixes)}
 
     def _list(self, entry: dict[str, Any]) -> None:
         if self.request.listing:
             with self.request.listing.open("a") as file:
                 print(json.dumps(entry), file=file)
-            self.code.save()
 
 
 def _job_name(step: str, wildcards: Mapping[str, str]) -> str:

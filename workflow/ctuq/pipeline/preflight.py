@@ -30,12 +30,11 @@ _ATTEMPTS = 3
 
 
 def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str]:
-    """Why finished work is redone: each cause once, and then the trainings that it costs."""
-    causes, reasons = defaultdict(list), found.reasons
-    for job in due:
-        if reasons[job.name]:
-            causes[reasons[job.name]].append(job.name)
-    lines = [f"Redoing {_listing(names)} and what follows: {reason}." for reason, names in causes.items()]
+    """Return the lines that say why finished work is redone, and which trainings that costs."""
+    causes, reasons = defaultdict(list), {name: reason for name, reason in found.due.items() if reason}
+    for name, reason in reasons.items():
+        causes[reason.text].append(name)
+    lines = [f"Redoing {_listing(names)} and what follows: {text}." for text, names in causes.items()]
     finished = [job.name for job in due if is_trained(job, request.study)]
     if trained := [name for name in finished if name in found.stale]:
         lines.append(f"These finished trainings run again: {_listing(trained, most=12)}.")
@@ -43,12 +42,12 @@ def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str
         lines.append(
             f"These finished trainings are kept unless their slices change: {_listing(waiting, most=12)}."
         )
-    begun = [job.name for job in due if reasons[job.name] and has_checkpoint(job, request.study)]
+    begun = [job.name for job in due if job.name in reasons and has_checkpoint(job, request.study)]
     if unfinished := [name for name in begun if name not in finished]:
         lines.append(f"These unfinished trainings start again: {_listing(unfinished, most=12)}.")
     if begun:
         lines.append("Their checkpoints are set aside, and come back with the earlier settings and code.")
-    if any(reasons[name].startswith("the code") for name in trained + unfinished):
+    if any(reasons[name].cause == "code" for name in reasons.keys() & {*trained, *unfinished}):
         lines.append("--accept-models keeps models in spite of changed code.")
     if any(job.step in ("train", "calibrate") for job in due):
         lines += _too_few_patients(request, due)
@@ -90,10 +89,11 @@ def try_gpus(request: Request) -> None:
 
 
 def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]:
+    """Return the lines that say what the run downloads, how much disk it needs, and what trains where."""
     lines = [f"Study: {request.study} (preset {request.preset})."]
     if download := _download_bytes(request, due):
         count = len(request.scans.missing)
-        archives = f"{count} archive{'s' * (count > 1)}"
+        archives = f"{count} archives" if count > 1 else "1 archive"
         lines.append(f"Download: {_size(download)} in {archives}, to {request.scans.root}.")
     for place, size in _disk_needs(request, due):
         lines.append(f"Disk: about {_size(size)} at {place}, where {_size(_free(place))} are free.")
@@ -108,6 +108,7 @@ def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]
 
 
 def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
+    """Raise an InputError if the `due` jobs cannot succeed here."""
     compute = request.settings.compute
     needs_astra = isinstance(request.settings.geometry, ParallelBeam)
     if needs_astra and any(job.step == "export" for job in due) and find_spec("astra") is None:
@@ -137,11 +138,10 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
                 "--data, run a smaller preset, or insist with --set compute.check_disk=false."
             )
     # So that a slip in a plug-in costs seconds and not a night. A cluster's login node is no place to train.
-    first = {name: "train" if spec.trains else "infer" for name, spec in request.settings.specs.items()}
-    training = {
-        name for job in due if local and first.get(name := job.wildcards.get("method", "")) == job.step
-    }
-    for method in sorted(training & request.settings.plugins.keys()):
+    for method in sorted(request.settings.plugins) if local else ():
+        first = "train" if request.settings.specs[method].trains else "infer"
+        if not any(job.step == first and job.wildcards["method"] == method for job in due):
+            continue
         print(f"Trying {method} for one step.", flush=True)
         if fault := _fault_of("ctuq.pipeline.trial", method, request.settings.model_dump_json()):
             raise InputError(fault)
@@ -177,7 +177,7 @@ def _fault_of(module: str, *arguments: str, **options: Any) -> str:
 
 
 def _check_paths_for_cluster(study: Path) -> None:
-    """Snakemake quotes these paths so loosely in a job's script that the shell would act on them."""
+    """Refuse characters that Snakemake quotes so loosely in a job's script that the shell acts on them."""
     for path, unsafe in [(study, r'["$`\\]'), (ROOT, r'["$`\\]'), (sys.executable, r"[^\w/.+@:,=-]")]:
         if found := re.search(unsafe, str(path)):
             raise InputError(
@@ -207,11 +207,11 @@ def _download_bytes(request: Request, due: Sequence[JobSpec]) -> int:
 
 
 def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
-    """Of the arrays and weights that the due jobs add. A splits file or uncapped counts make it a guess."""
+    """Estimate the size of the arrays and weights that the due jobs add."""
     settings = request.settings
     data, compute, samplers = settings.data, settings.compute, settings.with_intervals
     image = 4 * data.size**2
-    fine = image * settings.scan.oversample**2 * (settings.scan.oversample > 1)
+    fine = image * settings.scan.oversample**2 if settings.scan.oversample > 1 else 0
     views, bins = settings.geometry.shape
     test, calibration = (
         count * (data.slices_per_patient or 100) for count in (data.patients.test, data.patients.calibration)
@@ -220,21 +220,21 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
     if request.scans.kind == "phantoms":
         slices = min(slices, data.phantoms.patients * data.phantoms.slices)
     maps = 6 * calibration + (6 + 2 * len(settings.ensemble.seeds) + 6 * len(settings.shifts)) * test
-    with_nodules = (test + calibration) * settings.has_nodules
+    with_nodules = test + calibration if settings.has_nodules else 0
     maps += 9 * with_nodules
     total = 0.0
     for job in due:
         if all((request.study / paths[0]).exists() for paths in job.outputs.values() if paths):
             continue
-        widths = job.result_settings.get(f"methods.{job.wildcards.get('method')}.widths")
+        method = job.wildcards.get("method")
+        widths = job.result_settings.get(f"methods.{method}.widths")
+        predicted = maps if method in samplers else 4 * (test + calibration)
         total += {
             "generate": data.phantoms.patients * data.phantoms.slices * 2 * data.phantoms.size**2,
             "extract": slices * (image + fine) / compute.data_jobs,
             "simulate": slices * (2 * image + 4 * views * bins) / compute.data_jobs,
             "insert": with_nodules * (3 * image + 4 * views * bins) / compute.data_jobs,
-            "infer": (maps if job.wildcards.get("method") in samplers else 4 * (test + calibration))
-            * image
-            / compute.inference_jobs,
+            "infer": predicted * image / compute.inference_jobs,
             # About 30 w² weights a level, and a checkpoint holds three numbers for each.
             "train": 30 * 4 * 4 * sum(width**2 for width in widths) if isinstance(widths, list) else 0,
         }.get(job.step, 0)
@@ -242,7 +242,7 @@ def _study_bytes(request: Request, due: Sequence[JobSpec]) -> float:
 
 
 def _disk_needs(request: Request, due: Sequence[JobSpec]) -> list[tuple[Path, float]]:
-    """A folder on each disk that is written to, with the bytes that go to that disk."""
+    """Return a folder on each disk that is written to, with the bytes that go to that disk."""
     disks: dict[int, tuple[Path, float]] = {}
     for place, size in [
         (request.study, _study_bytes(request, due)),

@@ -22,7 +22,7 @@ _PACE = ("compute.", "cluster.")
 def obstacle_to_redrawing(
     folder: Path, stored: StoredStudy | None, preset: str | None, layers: Sequence[Layer]
 ) -> str | None:
-    """Why the study must be run rather than redrawn, if it must. Damaged tables raise an InputError."""
+    """Return why the study must be run rather than redrawn, if it must. Damaged tables raise InputError."""
     if (message := lacking(folder, stored.settings if stored else None)) or stored is None:
         return message
     if preset not in (None, stored.preset):
@@ -48,7 +48,7 @@ def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
         without_effect = key in _PLACES or (key.startswith(_PACE) and key != "compute.mixed_precision")
         if not without_effect and not key.endswith(".sampler") and ".tracked_files" not in key:
             yield f"{key}={json.dumps(old.get(key))}, not {json.dumps(new.get(key))}"
-    given = {key for layer in layers for key, value in flatten(layer).items()}
+    given = {key for layer in layers for key in flatten(layer)}
     for key, value in new.items():
         names_files = key in _FILES or key.endswith(".sampler") or ".tracked_files" in key
         if names_files and key in given:
@@ -58,7 +58,7 @@ def _differences(stored: StoredStudy, layers: Sequence[Layer]) -> Iterator[str]:
 
 
 def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None:
-    """Whether the files that `key` names are those that the study read. None if no receipt tells."""
+    """Tell whether the files that `key` names are those that the study read, or None without receipts."""
     receipts = read_receipts(stored.folder)
     if not any(name.startswith("index/") for name in receipts):
         return None
@@ -89,7 +89,7 @@ def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None
 
 
 def _tables_follow_from(receipts: Mapping[str, Receipt]) -> bool:
-    """Whether no job behind the tables has run again with another result, as in a run that was stopped."""
+    """Return False if a job behind the tables has since given another result, as in a stopped run."""
     makers = {path: receipt for receipt in receipts.values() for path in receipt.outputs}
     waiting, seen = [FACTS], {"study.json"}
     while waiting:

@@ -25,8 +25,8 @@ VARIABLE = "CTUQ_REQUEST"
 # Where the settings are that decide what a study trains.
 _TRAINING: tuple[str, ...] = ("seed", "data.", "download.archives", "scan.", "methods.", "ensemble.seeds")
 _TRAINING += ("compute.mixed_precision", "compute.data_jobs")
-# With its models, a study keeps the intervals that it delivers.
-_DELIVERY = ("rcps.procedure", "rcps.within", "rcps.fallback_bound")
+# With its models, a study keeps the kind of interval that it reports.
+_INTERVALS = ("rcps.procedure", "rcps.within", "rcps.fallback_bound")
 
 
 class Request(BaseModel):
@@ -36,7 +36,7 @@ class Request(BaseModel):
         preset_settings: The values of the preset, before the user's own.
         settings_files: The files given with --configfile.
         redraw: Whether figures are drawn from the stored tables alone.
-        cache: The folder that remembers digests of scans and code between runs.
+        cache: The folder that remembers digests of scans between runs.
         listing: While jobs are only being listed, the file that takes them.
         due_file: Once it is known which jobs are due, the file that names them.
         locked: Whether this run holds the study folder.
@@ -64,7 +64,7 @@ class Request(BaseModel):
         return Scans(self.settings, self.study, self.cache)
 
     def user_files(self) -> list[Path]:
-        """The files and folders that the run reads from the user. Raises an InputError if one is unusable."""
+        """Return the user's files and folders that the run reads. Raise an InputError if one is unusable."""
         if self.redraw:
             return self.settings_files
         self.scans.check()
@@ -76,7 +76,7 @@ class Request(BaseModel):
         return [*files, *self.settings_files]
 
     def environment(self) -> dict[str, str]:
-        """For Snakemake and the jobs, which start in the study and must run this very copy of the package."""
+        """Return the variables for Snakemake and the jobs, which must run this very copy of the package."""
         paths = [] if ROOT.is_relative_to(PACKAGE) else [PACKAGE.parent]
         paths += [Path(path).resolve() for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
         search_path = os.pathsep.join(dict.fromkeys(map(str, paths)))
@@ -92,7 +92,7 @@ def make_request(
     targets: Collection[str],
     accept_models: bool,
 ) -> Request:
-    """`preset` and `out` are None where the user named none. Nothing is written."""
+    """Check what the user asked for, and write nothing. `preset` and `out` are None unless named."""
     base = preset_layer(name := preset or default_preset)
     study = user_path(out or Path("results", name)).resolve()
     if study.exists() and not study.is_dir():
@@ -124,10 +124,10 @@ def make_request(
 
 
 def _as_when_trained(preset: Layer, stored: StoredStudy) -> Layer:
-    """`preset`, with the values that it had for `stored` wherever they decide a training or its λ."""
+    """Return `preset` with the values that it gave `stored`, wherever they decide a training or its λ."""
     earlier = stored.description["preset_settings"]
     methods = {name: own | {"enabled": False} for name, own in preset["methods"].items()} | earlier["methods"]
     then = flatten(validate(earlier | {"methods": methods}).model_dump(mode="json"))
-    kept = {key: value for key, value in then.items() if key.startswith(_TRAINING) or key in _DELIVERY}
+    kept = {key: value for key, value in then.items() if key.startswith(_TRAINING) or key in _INTERVALS}
     places = {key: value for key, value in flatten(preset).items() if key in ("data.path", "data.splits")}
     return nest(flatten(preset) | kept | places)

@@ -1,4 +1,4 @@
-"""Which checkpoint a training takes up. One of other settings, slices or code is set aside, never lost."""
+"""Choose the checkpoint that a training resumes. One that no longer fits is set aside, never deleted."""
 
 import hashlib
 import json
@@ -29,7 +29,7 @@ def begin_training(job: JobSpec, receipt: Receipt, study: Path) -> None:
     fitting = [
         one
         for one in earlier
-        if not job.changed_settings(one)
+        if one.settings == receipt.settings
         and one.content == receipt.content
         and (one.slices == receipt.slices or one.inputs == receipt.inputs)
         and (one.code == receipt.code or job.accept_models)

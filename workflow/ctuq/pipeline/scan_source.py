@@ -24,7 +24,7 @@ class Scans:
 
     @property
     def kind(self) -> str:
-        """Of the scans that are split and simulated. Beside measured discs, they are phantoms."""
+        """The source of the scans that are split and simulated. Beside measured discs, it is phantoms."""
         if self.settings.measured:
             return "phantoms"
         return "folder" if self.settings.data.path else self.settings.data.source
@@ -43,7 +43,7 @@ class Scans:
 
     @cached_property
     def archives(self) -> dict[str, luna16.Archive]:
-        """Those that the study downloads, by name without .zip."""
+        """The archives that the study downloads, by name without .zip."""
         if self.kind != "luna16":
             return {}
         download = self.settings.download
@@ -52,7 +52,7 @@ class Scans:
 
     @property
     def root(self) -> Path:
-        """Absolute, or for phantoms relative to the study."""
+        """The folder of the scans: absolute, or for phantoms relative to the study."""
         places = {
             "folder": self.settings.data.path,
             "luna16": self.settings.download.folder,
@@ -90,18 +90,18 @@ class Scans:
             read_annotations(self.annotations)
 
     def where(self) -> dict[str, object]:
-        """What a step needs to find the scans."""
+        """Return what a step needs to find the scans."""
         return {"scans.root": str(self.root), "scans.archives": self.files if self.archives else None}
 
     def made_by_jobs(self, part: str | None = None) -> list[str]:
-        """The outputs that must exist before the files of one indexing job, or all files, can be read."""
+        """Return the outputs that must exist before one indexing job's scans, or all scans, can be read."""
         if self.kind == "phantoms":
             return [PHANTOMS]
         files = self.files if part is None else self._share(part)
         return [f"data/archives/{file.removesuffix('.zip')}.json" for file in files] if self.archives else []
 
     def digest(self, part: str) -> str | None:
-        """Of the content of one indexing job's files, if no job makes them."""
+        """Return a digest of one indexing job's files, if no job makes them."""
         if self.kind != "folder":
             return None
         return fingerprint(self.root, self._share(part), self.cache / f"scans-{part}.json")

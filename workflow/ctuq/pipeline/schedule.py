@@ -13,7 +13,8 @@ from ctuq.pipeline import preflight
 from ctuq.pipeline.listing import list_jobs
 from ctuq.pipeline.ownership import StudyFolder
 from ctuq.pipeline.request import Request
-from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review, with_slices_digests
+from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review
+from ctuq.study.migrations import record_training_slices
 from ctuq.study.receipts import JobSpec, benchmark_path, receipt_path, write_receipt
 
 
@@ -55,6 +56,8 @@ class Run(ExitStack):
                 self.lock = self.enter_context(self.folder.locked())
                 self.callback(self.folder.release_unwritten)
         request.locked = self.lock is not None
+        if request.locked and not request.redraw:
+            record_training_slices(request.study)
 
     def review(self) -> Review:
         """Decide which jobs are due, as the study is now."""
@@ -66,16 +69,13 @@ class Run(ExitStack):
                 if receipt.accepted:  # even if this run's targets stop short of study.json
                     receipt_path(study, "describe").unlink(missing_ok=True)
                 write_receipt(study, name, receipt)
-            if any(job.step == "simulate" for job in self.due(found)):
-                for name, receipt in with_slices_digests(study).items():
-                    write_receipt(study, name, receipt)
         return found
 
     def data_first(self, found: Review) -> Review | None:
-        """The due data jobs alone, if finished trainings wait only to see whether those change a slice."""
+        """Return the due data jobs alone, if finished trainings wait to see whether those change a slice."""
         jobs = self.listing.jobs
-        data = {name: why for name, why in found.reasons.items() if jobs[name].step in DATA_STEPS}
-        waiting = found.reasons.keys() - found.stale
+        data = {name: why for name, why in found.due.items() if jobs[name].step in DATA_STEPS}
+        waiting = found.due.keys() - found.stale
         if data and any(is_trained(jobs[name], self.request.study) for name in waiting):
             self._forced -= data.keys()
             return Review(data, found.stale, {})
@@ -84,19 +84,19 @@ class Run(ExitStack):
     def check_done(self) -> None:
         """Raise an InputError if a job is still due, so that no stale number passes for a result."""
         self._forced = set()
-        if left := self.review().reasons:
-            name = max(left, key=lambda name: bool(left[name]))
+        if left := self.review().due:
+            name, reason = max(left.items(), key=lambda item: item[1] is not None)
             raise InputError(
-                f"The run has ended, but {name} is not up to date: {left[name] or 'it did not finish'}. "
-                "Give the same command again."
+                f"The run has ended, but {name} is not up to date: "
+                f"{reason.text if reason else 'it did not finish'}. Give the same command again."
             )
 
     def due(self, found: Review) -> list[JobSpec]:
-        return [self.listing.jobs[name] for name in found.reasons]
+        return [self.listing.jobs[name] for name in found.due]
 
     def summary(self, found: Review) -> list[str]:
-        """What the run is about to do, and why."""
-        if not found.reasons:
+        """Return the lines that say what the run is about to do, and why."""
+        if not found.due:
             return ["Nothing to be done: the study is up to date."]
         if self.request.redraw:
             return [f"Redrawing {self.request.study}."]
@@ -110,11 +110,8 @@ class Run(ExitStack):
         self.request.due_file = path = self.request.cache / f"due-{uuid.uuid4().hex[:8]}.json"
         for earlier in path.parent.glob("due-*.json") if self.request.locked else ():
             earlier.unlink()
-        jobs = [asdict(job) for job in self.due(found)]
-        write_json(
-            path,
-            {"reasons": found.reasons, "jobs": jobs, "summary": self.summary(found), "local": self.local},
-        )
+        jobs = {job.name: asdict(job) for job in self.due(found)}
+        write_json(path, {"jobs": jobs, "summary": self.summary(found), "local": self.local})
         self.callback(path.unlink, missing_ok=True)
         # Snakemake would keep an output from the future, or of time 0, as a copy or an archive can leave it.
         now = path.stat().st_mtime

@@ -6,18 +6,16 @@
 import atexit
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from snakemake.cli import parse_args
 
-from ctuq.errors import PREFIX, InputError
 from ctuq.io.storage import read_json, write_json
 from ctuq.pipeline import preflight
 from ctuq.pipeline.ownership import StudyFolder
-from ctuq.pipeline.plan import Plan
+from ctuq.pipeline.plan import Plan, one_message
 from ctuq.pipeline.request import VARIABLE, Request, make_request
 from ctuq.pipeline.schedule import Run
 from ctuq.study.provenance import describe
@@ -25,18 +23,9 @@ from ctuq.study.receipts import JobSpec, receipt_path
 from ctuq.study.settings.layers import from_mapping
 
 
-@contextmanager
-def _one_message() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        print(PREFIX + str(error), file=sys.stderr, flush=True)
-        os._exit(1)  # Snakemake would wrap any exception in a traceback
-
-
 def start(config: Mapping[str, Any]) -> Plan:
-    """The plan for the rules. `config` holds settings, and may hold `preset`, `out` and `accept_models`."""
-    with _one_message():
+    """Return the plan for the rules. `config` may hold settings, `preset`, `out` and `accept_models`."""
+    with one_message():
         if VARIABLE not in os.environ:
             os.environ.update(_decide(dict(config)).environment())
         return Plan(Request.model_validate_json(os.environ[VARIABLE]))
@@ -60,8 +49,8 @@ def begin(request: Request) -> None:
     """Say what the run does, stop it if it cannot succeed, and claim the files that it will write."""
     assert request.due_file
     handed = read_json(request.due_file)
-    due = [JobSpec(**job) for job in handed["jobs"]]
-    with _one_message():
+    due = [JobSpec(**job) for job in handed["jobs"].values()]
+    with one_message():
         folder = StudyFolder(request.study, request.user_files())
         if not request.locked:
             raise folder.in_use()

@@ -23,7 +23,6 @@ from ctuq.report.overview import collapsed, diverged, infeasible, overview, verd
 from ctuq.report.paper_tables import paper_tables
 from ctuq.report.results import Results
 from ctuq.report.verdict import guarantees, lead, ranking
-from ctuq.study.settings.departures import epoch_reading
 from ctuq.study.settings.layers import flatten
 from ctuq.uq.jackknife import FEWEST_PATIENTS
 
@@ -50,7 +49,6 @@ def render(results: Results) -> str:
     }
     study, skipped = results.stored.description, results.summary("skipped")
     first = overview(results).rename(index=results.title).rename_axis("Method").reset_index()
-    epochs = epoch_reading(results.settings) if results.domain.in_sources else []
     return pages.get_template("page.html").render(
         results=results,
         study=study,
@@ -61,10 +59,8 @@ def render(results: Results) -> str:
         shown_settings=_shown_settings(results),
         facts=results.facts,
         measurement=describe_scan(results.settings["data"]["size"], results.settings["scan"]),
-        # The study.json of an older study lacks the departure about epochs.
-        departures=list(dict.fromkeys([*study["departures"], *epochs])),
-        # Older studies have percentile bootstrap intervals, and no column that names the kind.
-        jackknife="interval" in results.table("differences"),
+        departures=study["departures"],
+        jackknife=results.table("differences", interval="bootstrap").empty,
         rows=lambda table, **values: results.table(table, **values).to_dict("records"),
         tables=exhibits(results)
         | (disc_tables(results) if results.measured else {})

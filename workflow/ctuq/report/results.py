@@ -15,6 +15,7 @@ from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
 from ctuq.models.calibration.guarantee import promise
 from ctuq.models.prediction import whole_methods
 from ctuq.report.figures.catalogue import figure_names
+from ctuq.study.migrations import migrate_table
 from ctuq.study.result_files import FACTS, SUMMARY, summary_file, table_file
 from ctuq.study.stored import StoredStudy
 
@@ -24,7 +25,7 @@ class Results:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._read = cache(lambda file: read_table(folder / file))
+        self._read = cache(lambda file: migrate_table(file, read_table(folder / file)))
 
     @classmethod
     def of_samples(cls, folder: Path, method: str, procedure: str, domain: Domain) -> "Results":

@@ -1,94 +1,48 @@
-"""Digests of the code that a job runs. Comments, docstrings and layout do not count."""
+"""Digests of a plug-in's code and tracked files. Comments, docstrings and layout do not count."""
 
 import ast
 import hashlib
 import os
 from collections.abc import Mapping
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ctuq.errors import InputError
-from ctuq.io.storage import file_digest, read_json, write_json
+from ctuq.io.storage import file_digest
 from ctuq.layout import PACKAGE
 from ctuq.methods.loading import locate, tracked_files
 
 
-class Code:
-    """`cache` remembers what was parsed, by each file's bytes."""
-
-    def __init__(self, cache: Path) -> None:
-        self._cache = cache
-        self._files: dict[Path, tuple[str, list[str]]] = {}
-        self._modules: dict[tuple[Path, Path], tuple[str, str, list[Path]]] = {}
-        self._known: dict[str, tuple[str, list[str]]] = {}
-        with suppress(OSError, ValueError):
-            self._known = read_json(cache)
-        self._stored = len(self._known)
-
-    def digests(self, *entries: Path) -> dict[str, str]:
-        """Of `entries`, the ctuq modules that they import, and the user's own that a user's file imports."""
-        found: dict[str, str] = {}
-        waiting = [(entry, entry.parent) for entry in entries]
-        while waiting:
-            path, home = waiting.pop()
-            name, digest, imported = self._module(path, home)
-            if name not in found:
-                found[name] = digest
-                waiting += [(file, home) for file in imported]
-        return dict(sorted(found.items()))
-
-    def save(self) -> None:
-        if len(self._known) > self._stored:
-            with suppress(OSError):
-                write_json(self._cache, self._known)
-            self._stored = len(self._known)
-
-    def _module(self, path: Path, home: Path) -> tuple[str, str, list[Path]]:
-        """The file's name in a receipt, its digest, and the files that it imports."""
-        if (path, home) not in self._modules:
-            name = Path(os.path.relpath(path, PACKAGE.parent if path.is_relative_to(PACKAGE) else home))
-            digest, imports = self._parse(path)
-            files = [file for module in imports for file in _files(module, path, home) if file.is_file()]
-            self._modules[path, home] = name.as_posix(), digest, files
-        return self._modules[path, home]
-
-    def _parse(self, path: Path) -> tuple[str, list[str]]:
-        if path not in self._files:
-            source = path.read_bytes()
-            if (raw := hashlib.sha1(source).hexdigest()) not in self._known:
-                self._known[raw] = _digest_and_imports(source, path)
-            self._files[path] = self._known[raw]
-        return self._files[path]
-
-
 def plugin_code(method: str, settings: Mapping[str, Any]) -> dict[str, str]:
-    """The digests of a plug-in's own files, without ctuq's. A built-in method has none."""
+    """Return the digests of a plug-in's file and of the user's modules that it imports, by relative path.
+
+    A built-in method has none, since ctuq's own code has versions instead.
+    """
     if "sampler" not in settings:
         return {}
-    found = _UNSAVED.digests(locate(method, settings)[0])
-    return {name: digest for name, digest in found.items() if not name.startswith("ctuq/")}
+    entry, _ = locate(method, settings)
+    found, waiting = {}, [entry]
+    while waiting:
+        path = waiting.pop()
+        name = Path(os.path.relpath(path, entry.parent)).as_posix()
+        if name not in found and path.is_file() and not path.is_relative_to(PACKAGE):
+            found[name], imports = _digest_and_imports(path)
+            waiting += [file for module in imports for file in _possible_files(module, path, entry.parent)]
+    return dict(sorted(found.items()))
 
 
 def tracked_digest(method: str, settings: Mapping[str, Any]) -> str | None:
-    """One digest of the content of a plug-in's tracked files, wherever they lie. None if it has none."""
+    """Return one digest of the content of a plug-in's tracked files, or None if it has none."""
     digests = [file_digest(path) for path in tracked_files(method, settings)]
     names = list(settings["tracked_files"]) if isinstance(settings.get("tracked_files"), dict) else []
     return hashlib.sha1(repr((names, digests)).encode()).hexdigest() if digests else None
 
 
-# One for the process: it reads each file once, as Python does.
-_UNSAVED = Code(Path(os.devnull))
-
-
-def _files(module: str, importer: Path, home: Path) -> list[Path]:
-    """Where `module` may be, if it is ctuq's or the user's. The libraries installed beside either are not."""
+def _possible_files(module: str, importer: Path, home: Path) -> list[Path]:
+    """Return where `module` may lie if it is the user's own, and not a library installed beside it."""
     dotted = module.lstrip(".")
     stem, top = dotted.replace(".", "/"), dotted.partition(".")[0]
-    if module.startswith("ctuq."):
-        return [PACKAGE.parent / f"{stem}.py"]  # its packages are empty
-    if importer.is_relative_to(PACKAGE) or module == "ctuq":
-        return []
     if dots := len(module) - len(dotted):
         bases = [*importer.parents[dots - 1 : dots]]
     else:
@@ -97,9 +51,10 @@ def _files(module: str, importer: Path, home: Path) -> list[Path]:
     return [base / name for base in bases for name in (f"{stem}.py", f"{stem}/__init__.py")]
 
 
-def _digest_and_imports(source: bytes, path: Path) -> tuple[str, list[str]]:
+@cache  # a process reads each file once, as it imports it once
+def _digest_and_imports(path: Path) -> tuple[str, list[str]]:
     try:
-        tree = ast.parse(source)
+        tree = ast.parse(path.read_bytes())
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}, is not valid Python: {error.msg}.") from error
     imports = []
@@ -107,16 +62,19 @@ def _digest_and_imports(source: bytes, path: Path) -> tuple[str, list[str]]:
         if isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            package = "." * node.level + (f"{node.module}." if node.module else "")
-            imports += [package + alias.name for alias in node.names] + [package[:-1]] * bool(node.module)
+            package = "." * node.level
+            if node.module:
+                imports.append(package + node.module)
+                package += f"{node.module}."
+            imports += [package + alias.name for alias in node.names]
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             node.body = node.body[1:] or [ast.Pass()]
-    return hashlib.sha1(ascii(_shape(tree)).encode()).hexdigest()[:12], sorted(set(imports))
+    return hashlib.sha1(ascii(_plain(tree)).encode()).hexdigest()[:12], imports
 
 
-def _shape(node: object) -> object:
-    """ast.dump and ast.unparse differ between versions of Python, which must not retrain a model."""
+def _plain(node: object) -> object:
+    """Return a syntax tree as plain data. Unlike ast.dump, this is the same in every version of Python."""
     if isinstance(node, ast.AST):
-        fields = [(name, _shape(value)) for name, value in ast.iter_fields(node) if value not in (None, [])]
+        fields = [(name, _plain(value)) for name, value in ast.iter_fields(node) if value not in (None, [])]
         return type(node).__name__, fields
-    return [*map(_shape, node)] if isinstance(node, list) else node
+    return [*map(_plain, node)] if isinstance(node, list) else node

@@ -28,16 +28,15 @@ class Verified:
 
 
 def site_receipt(method: str) -> str:
-    """The name of the one receipt that `ctuq calibrate` leaves for a method."""
+    """Return the name of the one receipt that `ctuq calibrate` leaves for a method."""
     return f"recalibrate/{method}"
 
 
 def verify(study: StoredStudy, method: str) -> Verified:
-    """Raises an InputError if the study is unfinished, or was rerun in part since `method` was calibrated."""
+    """Raise an InputError if the study is unfinished, or was rerun in part since `method` was calibrated."""
     used = [SCANNER, *study.weights(method), *study.calibration_files(method)]
     _require(study, used)
     receipts = _receipts(study, method)
-    # Format 1 has no probe.
     used += [path for path in receipts[-1].outputs if path == probe_file(method)]
     _require(study, used)
     files = {path: file_digest(study.folder / path) for path in used}
@@ -61,7 +60,7 @@ def _require(study: StoredStudy, paths: list[str]) -> None:
 
 
 def _receipts(study: StoredStudy, method: str) -> list[Receipt]:
-    """Of the jobs on the way from the weights to λ and the review threshold."""
+    """Return the receipts of the jobs that lead from the weights to λ and the review threshold."""
 
     def read(name: str) -> Receipt:
         if (receipt := read_receipt(study.folder, name)) is None:

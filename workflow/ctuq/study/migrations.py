@@ -1,41 +1,186 @@
-"""From what any released format stored to today's form. Nothing on disk is rewritten by reading it.
+"""All that ctuq knows about the study formats of earlier releases. Other modules see only today's.
 
-Format 2 added a probe to each calibration, and digests of the results to summary/facts.json. It decides
-retraining by a method's version, where format 1 had digests of ctuq's code. Format 3 records what each
-λ was set on, which earlier_scope.py works out for the earlier ones.
+Format 1    Receipts have other keys, and digests of ctuq's code for every job. summary/facts.json has no
+            digests of the results. Differences have bootstrap intervals. Calibrations have no probe.
+Format 2    A training follows its method's version. study.json has the preset's own settings.
+Format 3    Every step has a version. rules.json says what its λ was set on (see earlier_scope.py).
+
+Reading a study never rewrites it. Only `record_training_slices` writes, and only a run calls that.
 """
 
+import csv
 import hashlib
 import json
-from typing import Any
+import zipfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from ctuq.io.storage import file_digest, read_json, write_json
 from ctuq.methods.registry import METHODS
+from ctuq.study.settings.departures import epoch_reading
+from ctuq.study.settings.layers import merge, nest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 3
 
+# Each setting that came after the first release, with the value that gives the behaviour from before it.
+# A stored study that lacks the setting gets this value, whatever config.yaml says, and so keeps its models.
+EARLIER_VALUES: dict[str, Any] = {
+    "data.domain": "chest",
+    "data.phantoms.texture": 0.0,
+    "scan.beam": "parallel",
+    "scan.source_mm": None,
+    "scan.detector_mm": None,
+    "scan.angles_degrees": None,
+    "scan.arcs_degrees": None,
+    "scan.bins": None,
+    "scan.bin_mm": None,
+    "scan.centre_bin": None,
+    "scan.field_mm": 360.0,
+    "scan.noise": "gaussian",
+    "scan.photons": None,
+    "scan.oversample": 1,
+    "scan.linearisation": None,
+    "rcps.fallback_bound": None,
+    "rcps.within": "image",
+    "nodules.enabled": False,
+    "nodules.diameters_mm": [4.0, 6.0, 8.0],
+    "nodules.annotations": None,
+    "comparison.leaderboard": False,
+    "comparison.toolbox_pixels": 0,
+    "comparison.ablation": False,
+}
+# The same for the options of built-in methods.
+_CRPS = {"lesions": 0, "gradient_input": False, "robust": False, "last_move": 0.0, "muon": 0.0}
+EARLIER_OPTIONS: dict[str, dict[str, Any]] = {
+    "crps": _CRPS,
+    "crps_shared": _CRPS,
+    **{name: {"muon": 0.0} for name in ("mc_dropout", "deep_ensemble", "quantile", "diffusion")},
+}
+# Which of EARLIER_VALUES a step reads, besides data.domain.
+_READ_BY = {"generate": "data.phantoms.", "extract": "scan.oversample", "export": "scan.", "load": "scan."}
+# The tables of format 1 that have rows of every method, in the order of the methods.
+_BY_METHOD = ("ssim", "calibration", "rcps", "claims", "cost", "curves", "scaling", "maps", "histories")
+
 
 def migrate_description(stored: dict[str, Any]) -> dict[str, Any]:
-    """Of study.json. `format` stays as it is. Settings that are newer get their defaults from the schema."""
-    if stored["format"] < 2:
-        # What the preset held is not known, so all that the study had stands for it, but for its plug-ins.
-        methods = {name: own for name, own in stored["settings"]["methods"].items() if "sampler" not in own}
-        stored = stored | {"preset_settings": stored["settings"] | {"methods": methods}, "accepted_data": []}
-    return stored
+    """Return the content of study.json in today's form. Its `format` stays as it is."""
+    settings = _with_earlier_values(stored["settings"])
+    if stored["format"] == 1:
+        # What the preset held is not known, so the study's own settings stand for it, without plug-ins.
+        built_in = {name: own for name, own in settings["methods"].items() if "sampler" not in own}
+        stored = stored | {"preset_settings": settings | {"methods": built_in}, "accepted_data": []}
+    if stored["format"] <= 2 and settings["data"]["domain"] == "chest":
+        stored = stored | {"departures": [*dict.fromkeys([*stored["departures"], *epoch_reading(settings)])]}
+    return stored | {"settings": settings, "preset_settings": _with_earlier_values(stored["preset_settings"])}
+
+
+def _with_earlier_values(settings: dict[str, Any]) -> dict[str, Any]:
+    methods = {
+        name: options if "sampler" in options else EARLIER_OPTIONS.get(name, {}) | options
+        for name, options in settings["methods"].items()
+    }
+    return merge(nest(EARLIER_VALUES), settings | {"methods": methods})
 
 
 def migrate_receipt(name: str, stored: dict[str, Any]) -> dict[str, Any]:
-    """Of the receipt of the job `name`. A rerun in part leaves receipts of several formats side by side."""
-    if "reads" not in stored:
+    """Return the receipt of the job `name` in today's form. One study can hold receipts of all formats.
+
+    Only a training's earlier receipt has a version, so every other such job runs again.
+    """
+    step, _, wildcards = name.removeprefix("begun/").removeprefix("set-aside/").partition("/")
+    method = wildcards.partition("-")[0]
+    if "reads" in stored:
+        stored = _receipt_of_format_1(stored, method if step == "train" else None)
+    if step == "recalibrate":  # it is never set against a job
         return stored
+
+    earlier = {
+        key: value
+        for key, value in EARLIER_VALUES.items()
+        if key.startswith(("data.domain", _READ_BY.get(step, "data.domain")))
+    }
+    if step in ("train", "infer") and "sampler_class" not in stored["settings"]:
+        earlier |= {f"methods.{method}.{key}": old for key, old in EARLIER_OPTIONS.get(method, {}).items()}
+    settings = earlier | stored["settings"]
+    if step == "train" and "sampler_class" not in settings and method in METHODS:
+        sampling = [f"methods.{method}.{key}" for key in METHODS[method].sampling_options]
+        settings = {key: value for key, value in settings.items() if key not in sampling}
+    code = {
+        part: digest
+        for part, digest in stored["code"].items()
+        if part.startswith("the ") or (part.endswith(".py") and not part.startswith("ctuq/"))
+    }
+    return stored | {"settings": settings, "code": code}
+
+
+def _receipt_of_format_1(stored: dict[str, Any], trained_method: str | None) -> dict[str, Any]:
     receipt = {key: stored[key] for key in ("code", "content", "inputs", "outputs")}
     receipt |= {"settings": stored["reads"], "accepted": stored.get("accepted", [])}
-    if "train/" in name:
-        method = name.rpartition("/")[2].rpartition("-")[0]
-        plugin = "sampler_class" in stored["reads"]
-        sampling = [] if plugin else [f"methods.{method}.{key}" for key in METHODS[method].sampling_options]
-        receipt["settings"] = {key: value for key, value in stored["reads"].items() if key not in sampling}
-        own = {file: digest for file, digest in stored["code"].items() if not file.startswith("ctuq/")}
-        receipt["code"] = own | {f"the method {method}": "version 1"}
+    if trained_method:
         terms = json.dumps([stored[key] for key in ("reads", "code", "content", "inputs")], sort_keys=True)
         receipt["checkpoint"] = stored.get("first_key") or hashlib.sha256(terms.encode()).hexdigest()
+        receipt["code"] = stored["code"] | {f"the method {trained_method}": "version 1"}
+        receipt["slices"] = stored.get("slices", "")
     return receipt
+
+
+def record_training_slices(study: Path) -> None:
+    """Add the digest of its slices to each training's receipt of format 1, before those are made again."""
+
+    @cache
+    def slices_digest(*files: tuple[str, str]) -> str:
+        from ctuq.io.records import records_digest  # numpy, which most runs do without
+
+        unchanged = all(file_digest(study / name) == digest for name, digest in files)
+        return records_digest(study / name for name, _ in files) if unchanged else ""
+
+    for path in (study / "receipts").glob("**/train/*.json"):
+        with suppress(OSError, ValueError, KeyError, AttributeError):  # then it is trained again
+            if not (stored := read_json(path)).get("slices"):
+                files = [(name, digest) for name, digest in stored["inputs"].items() if name.endswith(".npy")]
+                write_json(path, stored | {"slices": slices_digest(*files)})
+
+
+def migrate_facts(folder: Path, stored: dict[str, Any], last_method: str) -> dict[str, Any]:
+    """Return the content of summary/facts.json with the `digests` of the results in `folder`.
+
+    Format 1 has them only in its receipts. A copy may lack those, and then a file is taken as it is, unless
+    it is visibly cut short.
+    """
+    if "digests" in stored:
+        return stored
+    files = [*folder.glob("tables/*.csv"), *folder.glob("summary/*.csv"), *folder.glob("summary/*.npz")]
+    digests = {
+        path.relative_to(folder).as_posix(): file_digest(path) if _looks_whole(path, last_method) else "cut"
+        for path in files
+    }
+    for job in ("tabulate", "summarise"):
+        with suppress(OSError, ValueError, KeyError):
+            digests |= read_json(folder / "receipts" / f"{job}.json")["outputs"]
+    return stored | {"digests": digests}
+
+
+def _looks_whole(path: Path, last_method: str) -> bool:
+    if path.suffix == ".npz":
+        return zipfile.is_zipfile(path)
+    text = path.read_text(encoding="utf-8", errors="replace")
+    if not text.endswith("\n"):
+        return False
+    header, *rows = csv.reader(text.splitlines(keepends=True))
+    if (markdown := path.with_suffix(".md")).exists():
+        return len(markdown.read_bytes().splitlines()) == len(rows) + 2
+    if path.stem in _BY_METHOD:
+        return header[:1] == ["method"] and bool(rows) and rows[-1][:1] == [last_method]
+    return True
+
+
+def migrate_table(name: str, table: "pd.DataFrame") -> "pd.DataFrame":
+    """Return the table of the file `name` with the columns that the report needs."""
+    if name == "tables/differences.csv" and "interval" not in table:
+        return table.assign(interval="bootstrap")
+    return table

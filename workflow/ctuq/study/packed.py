@@ -65,17 +65,17 @@ class _PackPath(PosixPath):
 
 
 def shipped(name: Path) -> Path | None:
-    """The pack of this bare `name` that comes with ctuq."""
+    """Return the pack of this bare `name` that comes with ctuq."""
     return next((pack for pack in SHIPPED.glob("*.ctuq") if pack.stem == str(name)), None)
 
 
 def located(path: Path) -> Path:
-    """A folder or pack of the user's takes precedence over a shipped study of its name."""
+    """Return the user's folder or pack at `path` if there is one, and else the shipped study of that name."""
     return path if path.is_dir() or is_pack(path) else shipped(path) or path
 
 
 def is_pack(path: Path) -> bool:
-    """Whether it starts as one does. It may still be damaged."""
+    """Tell whether the file starts as a pack does. It may still be damaged."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -84,7 +84,7 @@ def is_pack(path: Path) -> bool:
 
 
 def write_pack(folder: Path, path: Path) -> None:
-    """The same files give the same bytes."""
+    """Pack the files of `folder`. The same files give the same bytes."""
     files = {
         file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()
     }

@@ -35,7 +35,7 @@ def describe(
     accepted_models: Mapping[str, list[str]] | None = None,
     accepted_data: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The content of study.json.
+    """Return the content of study.json.
 
     Args:
         preset: The preset's name.
@@ -65,7 +65,7 @@ def _versions() -> dict[str, str]:
 
 
 def _commit() -> str | None:
-    """Of the checkout, ending in -dirty if it has changes, or the one that pip installed from."""
+    """Return the checkout's commit, with -dirty if it has changes, or the commit that pip installed."""
     if (ROOT / ".git").exists():
         command = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         try:

@@ -1,6 +1,5 @@
 """What a job is asked to do, and the receipt that it leaves. A job runs again when the two differ."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from ctuq.io.storage import read_json, write_json
 from ctuq.study.migrations import migrate_receipt
 
-# Under receipts/: what each training's present checkpoint is of, and what those that were set aside are of.
+# The folders in receipts/ that describe each training's current checkpoint, and those that were set aside.
 BEGUN, SET_ASIDE = "begun/", "set-aside/"
 CHECKPOINT = "checkpoint.pt"
 
@@ -20,13 +19,13 @@ class Receipt:
 
     Attributes:
         settings: Those that decide the results, by dotted key.
-        code: A digest of each source file. A training has its method's version, and a plug-in's own files.
+        code: The version of its step and of its method, and a digest of each of a plug-in's own files.
         content: A digest of what it read outside the study: scans, a splits file, a plug-in's tracked files.
         inputs: The digest of each file that it read in the study.
         outputs: The digest of each file that it wrote.
         accepted: The parts of `code` that changed afterwards, and that --accept-models has waived.
-        slices: Of a training: a digest of its slices, however they were cut into files.
-        checkpoint: Of a training: the key that its checkpoint carries.
+        slices: For a training, a digest of its slices, however they were cut into files.
+        checkpoint: For a training, the key that its checkpoint carries.
     """
 
     settings: dict[str, Any]
@@ -52,8 +51,7 @@ class JobSpec:
         inputs: Paths in the study, by the names that the rule gives them. So are `outputs`.
         result_settings: Those that decide the results. With `code` and `content`, they go into the `Receipt`.
         runtime_settings: Those that only say where things are or how fast to go.
-        defaulted: The keys of `result_settings` that have their default, which an older receipt may lack.
-        accept_models: Whether a training may take up a checkpoint that other code has written.
+        accept_models: Whether data and checkpoints that other code has written may be kept.
     """
 
     name: str
@@ -63,14 +61,10 @@ class JobSpec:
     outputs: dict[str, list[str]]
     result_settings: dict[str, Any]
     runtime_settings: dict[str, Any]
-    defaulted: list[str]
     code: dict[str, str]
     content: str | None
     gpu: bool
     accept_models: bool
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), separators=(",", ":"))
 
     @property
     def input_files(self) -> list[str]:
@@ -87,18 +81,13 @@ class JobSpec:
 
     @property
     def side_files(self) -> list[str]:
-        """All that the job writes besides its outputs."""
+        """The files that the job writes besides its outputs."""
         files = [f"logs/{self.name}.log", benchmark_path(self.name), f"receipts/{self.name}.json"]
         return files + ([self.checkpoint, f"receipts/{BEGUN}{self.name}.json"] if self.checkpoint else [])
 
-    def changed_settings(self, receipt: Receipt) -> list[str]:
-        """The keys whose values are not those of `receipt`."""
-        defaults = {key: self.result_settings[key] for key in self.defaulted}
-        return differing(self.result_settings, defaults | receipt.settings)
-
 
 def differing(new: Mapping[str, object], old: Mapping[str, object]) -> list[str]:
-    """The keys whose values differ. A key that is absent differs from one that is None."""
+    """Return the keys whose values differ. A key that is absent differs from one that is None."""
     return [key for key in {**new, **old} if new.get(key, ...) != old.get(key, ...)]
 
 
@@ -111,15 +100,15 @@ def receipt_path(study: Path, name: str) -> Path:
 
 
 def read_receipt(study: Path, name: str) -> Receipt | None:
-    """None if it is missing or damaged."""
+    """Return the receipt of the job `name`, or None if it is missing or damaged."""
     try:
         return Receipt(**migrate_receipt(name, read_json(receipt_path(study, name))))
-    except (OSError, ValueError, TypeError, KeyError):
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return None
 
 
 def read_receipts(study: Path, under: str = "") -> dict[str, Receipt]:
-    """Those whose names start with the folder `under`, or else those of all finished jobs."""
+    """Return the receipts in the folder `under`, or by default those of all finished jobs."""
     paths = (study / "receipts" / under).rglob("[!.]*.json")
     names = sorted(path.relative_to(study / "receipts").with_suffix("").as_posix() for path in paths)
     wanted = [name for name in names if under or not name.startswith((BEGUN, SET_ASIDE))]

@@ -18,20 +18,21 @@ from ctuq.study.settings.schema import Settings
 class StoredStudy:
     """`description` is the content of study.json in today's form, and `settings` are its settings, typed.
 
-    The `folder` of a study from the file `pack` lies in memory, and can only be read.
+    The `folder` of a study from the file `pack` lies in memory, and can only be read. `written_settings` are
+    the settings exactly as the file has them.
     """
 
     folder: Path
     description: dict[str, Any]
     settings: Settings
+    written_settings: dict[str, Any]
     pack: Path | None = None
 
     @classmethod
     def read(cls, path: Path) -> "StoredStudy":
-        """Of a folder, a pack, or the name of a pack that comes with ctuq."""
+        """Read a folder, a pack, or the pack of this name that comes with ctuq."""
         if not (path := located(path)).is_file():
-            study = cls._from_folder(path)
-            return replace(study, folder=path.resolve())
+            return replace(cls._from_folder(path), folder=path.resolve())
         study = cls._from_folder(unpacked(path))
         if any("sampler" in own for own in study.settings.model_dump()["methods"].values()):
             raise InputError(f"{path} names code to run, which no pack from `ctuq pack` does. Do not use it.")
@@ -43,9 +44,8 @@ class StoredStudy:
         try:
             stored = read_json(path)
             if stored["format"] <= FORMAT:
-                description = migrate_description(stored)
-                _ = description["preset"], description["preset_settings"]
-                return cls(folder, description, validate(description["settings"]))
+                description = migrate_description(stored) | {"preset": stored["preset"]}  # it must have one
+                return cls(folder, description, validate(description["settings"]), stored["settings"])
         except (FileNotFoundError, NotADirectoryError) as error:
             hidden = shipped(folder)
             hint = f" It hides the study of that name that comes with ctuq: give {hidden}." if hidden else ""
@@ -62,7 +62,7 @@ class StoredStudy:
 
     @property
     def path(self) -> Path:
-        """What the user knows the study by."""
+        """The path that the user knows the study by."""
         return self.pack or self.folder
 
     @property
@@ -85,7 +85,7 @@ class StoredStudy:
         return not self.derived and self.settings.data.source == "phantoms" and not self.settings.data.path
 
     def choose(self, method: str | None) -> str:
-        """The study's own spelling of `method`, or its default."""
+        """Return the study's own spelling of `method`, or its default."""
         if method is None:
             order = (*PREFERRED, *self.settings.samplers, FIRST_ESTIMATE)
             return next(name for name in order if name in self.methods)
@@ -98,6 +98,6 @@ class StoredStudy:
         return [f"{model_folder(method, seed)}/weights.pt" for seed in self.settings.seeds(method)]
 
     def calibration_files(self, method: str) -> list[str]:
-        """Where the λ and the review threshold are of a method that has intervals."""
+        """Return the files with the λ and the review threshold of `method`, if it has intervals."""
         has_intervals = self.settings.specs[method].has_intervals
         return [f"scores/{method}/{name}.json" for name in ("rules", "review") if has_intervals]

@@ -35,7 +35,7 @@ class _Tee(TextIOBase):
 
 
 def _clear_partial_files(job: JobSpec) -> None:
-    """Those that a killed attempt at this job left, which may be as large as its outputs."""
+    """Delete the files that a killed attempt at this job left, which may be as large as its outputs."""
     for path in map(Path, [*job.output_files, *job.side_files]):
         for partial in path.parent.glob(f".partial-????????-{path.name}"):
             partial.unlink()

@@ -36,12 +36,12 @@ class Condition:
 
 
 def announce(conditions: Sequence[Condition], targets: Sequence[str]) -> None:
-    """For a dry run: each condition's jobs that are neither done in it nor part of an earlier one."""
+    """Print how many of each condition's jobs are neither done nor shared with an earlier condition."""
     seen: set[str] = set()
     for one in conditions:
         with Run(one.request, targets, dry_run=True) as run:
-            keys = job_keys(run.listing.jobs)
-            due = [name for name in run.review().reasons if keys[name] not in seen]
+            keys = job_keys(run.listing)
+            due = [name for name in run.review().due if keys[name] not in seen]
         seen |= {*keys.values()}
         print(f"{one.title}: at most {_work(due)} to run, of {len(keys):,} jobs.")
 
@@ -49,7 +49,7 @@ def announce(conditions: Sequence[Condition], targets: Sequence[str]) -> None:
 def _work(due: Collection[str]) -> str:
     trainings = sum(name.startswith("train/") for name in due)
     counts = {"training": trainings, "other job": len(due) - trainings}
-    return " and ".join(f"{count:,} {what}{'s' * (count != 1)}" for what, count in counts.items())
+    return " and ".join(f"{count:,} {what}{'' if count == 1 else 's'}" for what, count in counts.items())
 
 
 def run_conditions(
@@ -59,21 +59,24 @@ def run_conditions(
     flags: Sequence[str],
     main: Path,
 ) -> None:
-    """`command` holds the words after `ctuq run`, but for --out. The study in `main` lends its work too."""
+    """Run `ctuq run COMMAND` for each condition. The study in `main` shares its work with them too."""
     request = conditions[0].request
     cores = len(os.sched_getaffinity(0)) // request.settings.compute.threads
     at_once = _ON_A_CLUSTER if request.slurm else max(min(cores, _ON_ONE_MACHINE), 1)
     # All share the first jobs, so without a round for the data each would wait for the whole of the first.
-    for wanted in [["data"]] * (at_once > 1 and not request.redraw and targets != ["data"]) + [list(targets)]:
-        _Round(conditions, [*command, *wanted], wanted, flags, main).run(at_once)
+    if at_once > 1 and not request.redraw and targets != ["data"]:
+        _Round(conditions, command, ["data"], flags, main).run(at_once)
+    _Round(conditions, command, targets, flags, main).run(at_once)
 
 
 class _Round(ExitStack):
+    """Brings every condition to `targets`, each in a process of its own."""
+
     def __init__(
         self,
         conditions: Sequence[Condition],
-        command: list[str],
-        targets: list[str],
+        command: Sequence[str],
+        targets: Sequence[str],
         flags: Sequence[str],
         main: Path,
     ) -> None:
@@ -86,9 +89,8 @@ class _Round(ExitStack):
 
     def run(self, at_once: int) -> None:
         with self:
-            self.callback(
-                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-            )
+            earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self.callback(signal.signal, signal.SIGTERM, earlier_handler)
             self.callback(self._stop)
             while self._waiting or self._running:
                 busy = set[str]().union(*(one.running for one, *_ in self._running))
@@ -99,10 +101,10 @@ class _Round(ExitStack):
                     self._collect()
 
     def _start(self, one: Condition, busy: set[str]) -> None:
-        """Unless it turns out to share a job with a running study, or to have nothing to do."""
+        """Start a condition, unless it shares a job with a running one, or has nothing to do."""
         study = one.request.study
         with Run(one.request, self._targets, dry_run=False) as run:
-            one.keys = job_keys(run.listing.jobs)
+            one.keys = job_keys(run.listing)
             if not one.request.locked:
                 raise run.folder.in_use()
             if not busy.isdisjoint(one.keys.values()):
@@ -115,12 +117,11 @@ class _Round(ExitStack):
         print(f"{one.title} ({place}): {_work(due)} to run, in {study}", flush=True)
         if one.running:
             changes = [f"--set={key}={json.dumps(value)}" for key, value in one.changes.items()]
-            words = [sys.executable, "-P", "-m", "ctuq", "run", *self._command, *changes, f"--out={study}"]
+            words = [*self._command, *self._targets, *changes, f"--out={study}", "--", *self._flags]
             said = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             environment = os.environ | {"PYTHONPATH": one.request.environment()["PYTHONPATH"]}
-            process = subprocess.Popen(
-                [*words, "--", *self._flags], stdout=said, stderr=said, env=environment | as_parent()
-            )
+            command = [sys.executable, "-P", "-m", "ctuq", "run", *words]
+            process = subprocess.Popen(command, stdout=said, stderr=said, env=environment | as_parent())
             self._running.append((one, process, said))
 
     def _collect(self) -> None:
@@ -134,7 +135,7 @@ class _Round(ExitStack):
                 raise InputError(f"{one.title}: {cause}")
 
     def _stop(self) -> None:
-        """The others save their checkpoints, so that the same command carries on."""
+        """Stop the running studies. They save their checkpoints, so that the same command carries on."""
         for _, process, _ in self._running:
             process.terminate()
         for _, process, _ in self._running:

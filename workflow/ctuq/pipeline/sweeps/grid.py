@@ -18,7 +18,7 @@ _LONGEST_NAME = 80
 
 
 def read_grid(options: Sequence[str]) -> list[dict[str, Any]]:
-    """Each condition's values by dotted key. The last key changes fastest."""
+    """Return each condition's values by dotted key. The last key changes fastest."""
     axes: dict[str, list[Any]] = {}
     for option in options:
         typed, _, text = option.partition("=")
@@ -32,9 +32,9 @@ def read_grid(options: Sequence[str]) -> list[dict[str, Any]]:
             raise InputError(f"--over names {key} twice. Give all its values in one list.")
     if (count := math.prod(map(len, axes.values()))) > MOST_CONDITIONS:
         sizes = " × ".join(f"{len(values):,}" for values in axes.values())
+        total = f"{sizes} = {count:,}" if len(axes) > 1 else sizes
         raise InputError(
-            f"The grid has {f'{sizes} = ' * (len(axes) > 1)}{count:,} conditions, and the limit is "
-            f"{MOST_CONDITIONS}. Give fewer values."
+            f"The grid has {total} conditions, and the limit is {MOST_CONDITIONS}. Give fewer values."
         )
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
@@ -44,7 +44,7 @@ def as_typed(value: Any) -> str:
 
 
 def folder_name(values: Mapping[str, Any]) -> str:
-    """The same for the same values, whatever else the grid holds."""
+    """Return the name of a condition's folder, which does not depend on the rest of the grid."""
     name = "_".join(f"{key}-{as_typed(values[key])}" for key in sorted(values))
     if len(name) <= _LONGEST_NAME and re.fullmatch(r"[a-z0-9._-]+", name):
         return name

@@ -10,6 +10,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from ctuq.io.storage import is_unchanged
+from ctuq.pipeline.listing import Listing
 from ctuq.pipeline.schedule import Run
 from ctuq.pipeline.staleness import has_checkpoint
 from ctuq.study.receipts import JobSpec, Receipt, read_receipt, receipt_path
@@ -18,21 +19,21 @@ from ctuq.study.receipts import JobSpec, Receipt, read_receipt, receipt_path
 _LINKED_FROM = 2**20
 
 
-def job_keys(jobs: Mapping[str, JobSpec]) -> dict[str, str]:
-    """Jobs of two studies have the same key if they, and all the jobs before them, are asked the same."""
+def job_keys(listing: Listing) -> dict[str, str]:
+    """Return a key for each job, which two studies share if that job and all before it are the same."""
     keys: dict[str, str] = {}
-    for job, parents in _in_order(jobs):
+    for job, parents in _in_order(listing):
         terms = [job.name, job.result_settings, job.code, job.content, [keys[name] for name in parents]]
         keys[job.name] = hashlib.sha1(json.dumps(terms, sort_keys=True).encode()).hexdigest()
     return keys
 
 
 def take_over(run: Run, others: Sequence[Path]) -> set[str]:
-    """Give the study the results of each due job that one of `others` has. Returns the jobs still due."""
-    study, due, taken = run.request.study, set(run.review().reasons), {}
+    """Give the study the results of each due job that one of `others` has. Return the jobs still due."""
+    study, due, taken = run.request.study, set(run.review().due), {}
     made: dict[str, str] = {}
     intact = cache(lambda path, digest: path.exists() and (path.is_dir() or is_unchanged(path, digest)))
-    for job, parents in _in_order(run.listing.jobs):
+    for job, parents in _in_order(run.listing):
         if job.name not in due:
             made |= own.outputs if (own := read_receipt(study, job.name)) else {}
         elif job.step != "describe" and due.isdisjoint(parents) and not has_checkpoint(job, study):
@@ -40,7 +41,7 @@ def take_over(run: Run, others: Sequence[Path]) -> set[str]:
                 receipt = read_receipt(other, job.name)
                 if (
                     receipt
-                    and _answers(receipt, job, made)
+                    and _fits(receipt, job, made)
                     and all(intact(other / path, digest) for path, digest in receipt.outputs.items())
                 ):
                     taken[job.name], made = other, made | receipt.outputs
@@ -53,28 +54,20 @@ def take_over(run: Run, others: Sequence[Path]) -> set[str]:
     return due
 
 
-def _in_order(jobs: Mapping[str, JobSpec]) -> Iterator[tuple[JobSpec, list[str]]]:
-    makers = {path: name for name, job in jobs.items() for path in job.output_files}
-    parents = {
-        name: sorted({makers[path] for path in job.input_files if path in makers})
-        for name, job in jobs.items()
-    }
-    return ((jobs[name], parents[name]) for name in TopologicalSorter(parents).static_order())
+def _in_order(listing: Listing) -> Iterator[tuple[JobSpec, list[str]]]:
+    for name in TopologicalSorter(listing.parents).static_order():
+        yield listing.jobs[name], listing.parents[name]
 
 
-def _answers(receipt: Receipt, job: JobSpec, made: Mapping[str, str]) -> bool:
-    inputs = {path: made.get(path) for path in job.input_files}
-    same = (receipt.code, receipt.content, receipt.inputs) == (job.code, job.content, inputs)
-    return (
-        same
-        and not receipt.accepted
-        and not job.changed_settings(receipt)
-        and {*job.output_files} == {*receipt.outputs}
-    )
+def _fits(receipt: Receipt, job: JobSpec, made: Mapping[str, str]) -> bool:
+    """Tell whether `job` would leave this `receipt`, given the digests of the files `made` before it."""
+    asked = job.result_settings, job.code, job.content, {path: made.get(path) for path in job.input_files}
+    done = receipt.settings, receipt.code, receipt.content, receipt.inputs
+    return asked == done and not receipt.accepted and {*job.output_files} == {*receipt.outputs}
 
 
 def _copy_job(job: JobSpec, other: Path, study: Path) -> None:
-    """Its receipt goes first and comes back last, so a copy that is cut short counts as not done."""
+    """Copy a job's files, with its receipt last, so that a copy which is cut short counts as not done."""
     receipt = receipt_path(Path(), job.name)
     (study / receipt).unlink(missing_ok=True)
     for name in sorted(map(Path, (*job.output_files, *job.side_files)), key=lambda name: name == receipt):

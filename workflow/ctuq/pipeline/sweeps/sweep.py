@@ -34,7 +34,7 @@ class Command:
 
 
 def sweep(command: Command, grid: Sequence[Mapping[str, Any]]) -> None:
-    """Every condition's settings are checked before the first runs."""
+    """Check the settings of every condition in `grid`, and then run them all."""
     conditions: dict[str, Condition] = {}
     values = []
     for typed in grid:
@@ -53,7 +53,7 @@ def sweep(command: Command, grid: Sequence[Mapping[str, Any]]) -> None:
 
 
 def ablate(command: Command, settings: Settings) -> None:
-    """One member of `crps` as it is, and without each of its parts."""
+    """Train one member of `crps` as it is, and without each of its parts."""
     parts: dict[str, dict[str, Any]] = {
         "all parts": {},
         "no sinogram": {"stage_steps": [sum(settings.options("crps")["stage_steps"])], "last_move": 0},
@@ -106,7 +106,7 @@ def _run(
 
 
 def _enough_samples(settings: Settings) -> int:
-    """For one member's quantiles."""
+    """Return the least sample count, from the study's own up, that gives one member quantiles."""
     samples = settings.ensemble.samples
     while True:
         try:

@@ -28,7 +28,7 @@ _PAPER: dict[str, dict[str, Any]] = {
 
 
 def departures(settings: Mapping[str, Any]) -> list[str]:
-    """A sentence for each section of `settings` that differs from the paper and the slides."""
+    """Return a sentence for each section of `settings` that differs from the paper and the slides."""
     flat, found = flatten(settings), []
     if flat["data.source"] == "htc":
         found.append("The data are generated and measured discs, not LUNA16.")
@@ -59,20 +59,21 @@ def departures(settings: Mapping[str, Any]) -> list[str]:
 
 
 def epoch_reading(settings: Mapping[str, Any]) -> list[str]:
-    """How DPS counts epochs, if it is run. The paper's count can be read in two ways."""
+    """Return a sentence on how DPS counts epochs, if it is run. The paper can be read in two ways."""
     dps = settings["methods"]["dps"]
     if "sampler" in dps or not dps["enabled"]:
         return []
     batches = dps["critic_steps"] + 1
     if dps["steps"] is None:
-        counted = (
-            f"epochs={dps['epochs']:g} draws {dps['epochs'] * batches:g} passes over the training slices"
-        )
+        passes, unset = dps["epochs"] * batches, ""
+        counted = f"epochs={dps['epochs']:g} draws {passes:g} passes over the training slices"
     else:
+        unset = " and methods.dps.steps=null"
         counted = f"steps={dps['steps']} draws {dps['steps'] * batches} batches"
-    unset = "" if dps["steps"] is None else " and methods.dps.steps=null"
+    if dps["warm_steps"]:
+        counted += " after the warm start"
     return [
-        f"methods.dps: {counted}{' after the warm start' * (dps['warm_steps'] > 0)}, since only generator "
+        f"methods.dps: {counted}, since only generator "
         f"steps are counted and critic steps take batches too. The paper's {_DPS_EPOCHS} epochs are "
         f"methods.dps.epochs={_DPS_EPOCHS}{unset} if they count generator steps, and "
         f"methods.dps.epochs={_DPS_EPOCHS / batches}{unset} if they count all batches."

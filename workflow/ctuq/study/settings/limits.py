@@ -43,25 +43,31 @@ MOST_PIXEL_VIEWS = 2**28
 def check_limits(settings: Settings) -> None:
     """Raise an InputError that names the first setting which a run could not get through."""
     if cause := scan_misfit(settings):
-        raise _misfit(cause)
+        raise _conflict(cause)
     _check_sizes(settings)
     _check_domain(settings)
     if not settings.samplers:
-        raise _misfit("no sampler is enabled. Set methods.dps.enabled, or another's, to true")
+        raise _conflict("no sampler is enabled. Set methods.dps.enabled, or another's, to true")
     rcps, size = settings.rcps, settings.data.size
     if rcps.procedure not in rcps.procedures:
-        raise _misfit(f"rcps.procedure is {rcps.procedure}, which rcps.procedures does not list")
+        raise _conflict(f"rcps.procedure is {rcps.procedure}, which rcps.procedures does not list")
     if rcps.procedure == "lesion" and not settings.has_nodules:
-        raise _misfit(
+        raise _conflict(
             "rcps.procedure is lesion, which is set on inserted nodules. Set nodules.enabled=true in a study "
             "of chests, or choose another procedure"
         )
     if settings.comparison.ablation and (settings.measured or settings.specs.get("crps") != METHODS["crps"]):
-        raise _misfit("comparison.ablation is of the built-in crps, on simulated scans. Set it to false")
+        raise _conflict("comparison.ablation is of the built-in crps, on simulated scans. Set it to false")
     if rcps.blocks > size:
-        raise _misfit(
+        raise _conflict(
             f"rcps.blocks is {rcps.blocks}, but can be at most the image's side, data.size = {size}"
         )
+    _check_methods(settings)
+
+
+def _check_methods(settings: Settings) -> None:
+    """Refuse an image size that a network cannot halve often enough, and too few samples for quantiles."""
+    size = settings.data.size
     for name, options in settings.methods.enabled().items():
         members = max(len(settings.seeds(name)), 1)
         if not isinstance(options, Plugin):
@@ -69,14 +75,14 @@ def check_limits(settings: Settings) -> None:
             stride = getattr(options, "stride", 1)
             for key, side in {"data.size": size, f"methods.{name}.crop": getattr(options, "crop", 0)}.items():
                 if side and side % stride:
-                    raise _misfit(f"{key} is {side}, but the levels of {name} need a multiple of {stride}")
+                    raise _conflict(f"{key} is {side}, but the levels of {name} need a multiple of {stride}")
         if name in settings.samplers:
             draws = draws_of(settings.options(name), dict(settings.ensemble))
             key = f"methods.{name}.draws" if draws != settings.ensemble.samples else "ensemble.samples"
             try:
                 order_statistics(members * draws, settings.ensemble.alpha)
             except ValueError as error:
-                raise _misfit(
+                raise _conflict(
                     f"{name} has {members} × {draws} samples: raise {key} or "
                     f"ensemble.alpha. {str(error).rstrip('.')}"
                 ) from error
@@ -84,7 +90,9 @@ def check_limits(settings: Settings) -> None:
 
 def _check_domain(settings: Settings) -> None:
     if settings.measured and (settings.data.domain != "disc" or not settings.geometry.has_rays):
-        raise _misfit("data.source is htc, which needs data.domain=disc and scan.kind=ct. Run the preset htc")
+        raise _conflict(
+            "data.source is htc, which needs data.domain=disc and scan.kind=ct. Run the preset htc"
+        )
     if settings.data.domain == "chest":
         return
     from ctuq.domains.choice import domain_of  # numpy, which most runs do without
@@ -92,12 +100,12 @@ def _check_domain(settings: Settings) -> None:
     data, domain = settings.data, domain_of(settings.model_dump(include={"data"}))
     if unknown := [kind for kind in settings.shift.kinds if kind not in domain.shift_kinds]:
         known = [kind for kind in settings.shift.kinds if kind in domain.shift_kinds]
-        raise _misfit(
+        raise _conflict(
             f"data.domain is {data.domain}, which has no shift {' or '.join(unknown)}. "
             f"Set shift.kinds=[{','.join(known)}]"
         )
     if data.source == "luna16" and not data.path:
-        raise _misfit(
+        raise _conflict(
             f"data.domain is {data.domain}, but data.source is luna16, which holds chests. "
             "Set data.source=phantoms, or name a folder of scans with --data"
         )
@@ -105,9 +113,8 @@ def _check_domain(settings: Settings) -> None:
 
 def _check_sizes(settings: Settings) -> None:
     plugins = tuple(f"methods.{name}." for name, options in settings.methods if isinstance(options, Plugin))
-    sizes: list[tuple[str, float, int]] = [
-        ("The length of ensemble.seeds", len(settings.ensemble.seeds), MOST_SEEDS)
-    ]
+    seeds = len(settings.ensemble.seeds)
+    sizes: list[tuple[str, float, int]] = [("The length of ensemble.seeds", seeds, MOST_SEEDS)]
     for key, value in flatten(settings.model_dump(mode="json")).items():
         if not key.startswith(plugins) and isinstance(value, int | float | list) and value != []:
             largest = [limit for pattern, limit in LARGEST.items() if fnmatchcase(key, pattern)]
@@ -117,29 +124,20 @@ def _check_sizes(settings: Settings) -> None:
     compute, phantoms, geometry = settings.compute, settings.data.phantoms, settings.geometry
     rays = 1 / geometry.beam.axis_bin_pixels if geometry.has_rays else 1
     oversample = settings.scan.oversample
-    finer = " × scan.oversample" * (oversample > 1)
+    finer = " × scan.oversample" if oversample > 1 else ""
     finer += " × the bins to a pixel" if rays > oversample else finer
+    job_pairs, slices = compute.data_jobs * compute.inference_jobs, phantoms.patients * phantoms.slices
+    weights = round(geometry.size**2 * geometry.distinct_views * oversample * max(rays, oversample))
+    projector = f"The projector's size, data.size²{finer} × the distinct ones of scan.views,"
     sizes += [
-        (
-            "compute.data_jobs × compute.inference_jobs",
-            compute.data_jobs * compute.inference_jobs,
-            MOST_JOB_PAIRS,
-        ),
-        (
-            "data.phantoms.patients × data.phantoms.slices",
-            phantoms.patients * phantoms.slices,
-            MOST_PHANTOM_SLICES,
-        ),
-        (
-            f"The projector's size, data.size²{finer} × the distinct ones of scan.views,",
-            round(geometry.size**2 * geometry.distinct_views * oversample * max(rays, oversample)),
-            MOST_PIXEL_VIEWS,
-        ),
+        ("compute.data_jobs × compute.inference_jobs", job_pairs, MOST_JOB_PAIRS),
+        ("data.phantoms.patients × data.phantoms.slices", slices, MOST_PHANTOM_SLICES),
+        (projector, weights, MOST_PIXEL_VIEWS),
     ]
     for name, size, limit in sizes:
         if size > limit:
             raise InputError(f"{name} is {size:,}, and the limit is {limit:,}. Lower it.")
 
 
-def _misfit(cause: str) -> InputError:
+def _conflict(cause: str) -> InputError:
     return InputError(f"The settings do not fit together: {cause}.")

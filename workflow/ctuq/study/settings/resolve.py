@@ -18,14 +18,14 @@ from ctuq.study.settings.schema import Settings
 
 
 def resolve(preset: str, layers: Iterable[Layer] = ()) -> Settings:
-    """The settings of a new run. Later layers win."""
+    """Return the settings of a new run. Later layers win."""
     settings = overlay(preset_layer(preset), layers)
     check_limits(settings)
     return settings
 
 
 def preset_layer(preset: str) -> Layer:
-    """Every setting, with the value that it has in `preset`."""
+    """Return every setting, with the value that it has in `preset`."""
     if preset not in PRESETS:
         raise InputError(f"There is no preset {preset!r}. Choose one of {', '.join(PRESETS)}.")
     names = [name for name in (EXTENDS.get(preset), preset) if name]
@@ -34,7 +34,7 @@ def preset_layer(preset: str) -> Layer:
 
 
 def overlay(base: Layer, layers: Iterable[Layer]) -> Settings:
-    """`base`, which holds every setting, under a user's `layers`."""
+    """Lay a user's `layers` over `base`, which holds every setting, and validate the result."""
     layers = copy.deepcopy(list(layers))
     given = {name for layer in layers for name, method in methods_of(layer).items() if "sampler" in method}
     plugins = given | {name for name, method in methods_of(base).items() if "sampler" in method}
@@ -73,7 +73,7 @@ def overlay(base: Layer, layers: Iterable[Layer]) -> Settings:
 
 
 def validate(layer: Layer, known: Sequence[str] = ()) -> Settings:
-    """`layer` as typed settings. For a key that does not exist, the nearest of `known` is suggested."""
+    """Return `layer` as typed settings. The error for an unknown key suggests the nearest of `known`."""
     try:
         return Settings.model_validate(layer)
     except ValidationError as error:
@@ -81,7 +81,7 @@ def validate(layer: Layer, known: Sequence[str] = ()) -> Settings:
 
 
 def _check_switches(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-    """pydantic would take `yes` for the number 1."""
+    """Refuse `yes` or `true` for a number, which pydantic would take as 1."""
     for key, default in defaults.items():
         values = given[key] if isinstance(given.get(key), list) else [given.get(key)]
         if not isinstance(default, bool) and any(isinstance(value, bool) for value in values):

@@ -1,7 +1,7 @@
 """The type of every setting. config.yaml has their values and meanings.
 
-A setting that is added after a release gets a default here, which must give the behaviour from before it.
-That is how a stored study, whose study.json lacks the setting, still opens and keeps its models.
+A setting that is added after a release also goes into study/migrations.py, with the value that keeps the
+behaviour from before it. That is how a stored study still opens and keeps its models.
 """
 
 import dataclasses
@@ -71,7 +71,7 @@ class Phantoms(Section):
     patients: PositiveInt
     slices: PositiveInt
     size: Side
-    texture: Annotated[float, Field(ge=0, le=10)] = 0.0
+    texture: Annotated[float, Field(ge=0, le=10)]
 
 
 class Data(Section):
@@ -83,7 +83,7 @@ class Data(Section):
     slices_per_patient: PositiveInt | None
     train_slices: PositiveInt | None
     phantoms: Phantoms
-    domain: Annotated[Literal["chest", "disc"], AnyCase] = "chest"
+    domain: Annotated[Literal["chest", "disc"], AnyCase]
 
 
 class Download(Section):
@@ -143,7 +143,7 @@ class Methods(Section):
 
 
 def _built_in_field(name: str, options: type) -> tuple[Any, Any]:
-    """Its type and its default. A `sampler` key wins over the built-in name."""
+    """Return the type and default of a method's section. A `sampler` key wins over the built-in name."""
     switched = dataclasses.make_dataclass(name, [("enabled", bool, False)], bases=(options,), frozen=True)
     own: Any = dataclass(switched, frozen=True, config=STRICT)
 
@@ -167,10 +167,10 @@ class Rcps(Section):
     epsilon: Share
     delta: Share
     bound: Bound
-    fallback_bound: Bound | None = None
+    fallback_bound: Bound | None
     procedure: Procedure
     procedures: Annotated[list[Procedure], Field(min_length=1), Distinct]
-    within: Annotated[Literal["image", "body"], AnyCase] = "image"
+    within: Annotated[Literal["image", "body"], AnyCase]
     groups: Annotated[int, Field(ge=1, le=64)]
     blocks: Annotated[int, Field(ge=1, le=64)]
 
@@ -198,17 +198,17 @@ class Shift(Section):
 
 
 class Nodules(Section):
-    enabled: bool = False
+    enabled: bool
     diameters_mm: Annotated[
         list[Annotated[float, Field(ge=1, le=30)]], Field(min_length=1, max_length=8), Distinct
-    ] = [4.0, 6.0, 8.0]
-    annotations: str | None = None
+    ]
+    annotations: str | None
 
 
 class Comparison(Section):
-    leaderboard: bool = False
-    toolbox_pixels: Annotated[int, Field(ge=0, le=10**6)] = 0
-    ablation: bool = False
+    leaderboard: bool
+    toolbox_pixels: Annotated[int, Field(ge=0, le=10**6)]
+    ablation: bool
 
 
 class Need(Section):
@@ -256,8 +256,8 @@ class Settings(Section):
     methods: _AllMethods
     rcps: Rcps
     shift: Shift
-    nodules: Nodules = Nodules()
-    comparison: Comparison = Comparison()
+    nodules: Nodules
+    comparison: Comparison
     compute: Compute
     cluster: Cluster
 
@@ -284,7 +284,7 @@ class Settings(Section):
 
     @property
     def has_leaderboard(self) -> bool:
-        """The measured discs are too few for one, and have the challenge's own score."""
+        """Whether methods are ranked. Measured discs are too few, and have the challenge's own score."""
         return self.comparison.leaderboard and not self.measured
 
     @property
@@ -302,7 +302,7 @@ class Settings(Section):
 
     @property
     def nominal_pixel_mm(self) -> float:
-        """For a slice whose file states no pixel size."""
+        """The pixel size of a slice whose file states none."""
         return self.scan.field_mm / self.data.size
 
     @property
@@ -317,14 +317,14 @@ class Settings(Section):
 
     @property
     def shifts(self) -> list[str]:
-        """A denoising study has no views to halve."""
+        """The kinds of shift that apply. A denoising study has no views to halve."""
         return [kind for kind in self.shift.kinds if kind != "views" or self.geometry.has_rays]
 
     def options(self, method: str) -> dict[str, Any]:
-        """The settings under `methods.METHOD`, as plain data."""
+        """Return the settings under `methods.METHOD`, as plain data."""
         return self.model_dump(mode="json", include={"methods": {method}})["methods"].get(method, {})
 
     def seeds(self, method: str) -> list[int]:
-        """The seeds that `method` is trained with, which name the folders models/METHOD/seed-K."""
+        """Return the seeds that `method` is trained with, which name the folders models/METHOD/seed-K."""
         spec = method_spec(method, self.options(method))
         return [] if not spec.trains else self.ensemble.seeds if spec.seeded else [0]
