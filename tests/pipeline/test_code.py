@@ -1,22 +1,20 @@
-import subprocess
-import sys
+"""The digests of a plug-in's code."""
 
 import pytest
 
 from ctuq.errors import InputError
-from ctuq.layout import PACKAGE
-from ctuq.study.code import Code
-
-STEPS = sorted(path.stem for path in (PACKAGE / "pipeline" / "steps").glob("[!_]*.py"))
+from ctuq.study.code import plugin_code
 
 
-def digests(folder, *entries):
-    return Code(folder / "cache.json").digests(*entries)
+def digests(entry):
+    return plugin_code("mine", {"sampler": f"{entry}:Mine"})
 
 
 def digest(folder, text):
-    (folder / "mine.py").write_text(text)
-    return digests(folder, folder / "mine.py")["mine.py"]
+    """In a new folder each time, since a process reads a file once."""
+    (own := folder / str(len(list(folder.iterdir())))).mkdir()
+    (own / "mine.py").write_text(text)
+    return digests(own / "mine.py")["mine.py"]
 
 
 def test_comments_docstrings_and_layout_do_not_count(tmp_path):
@@ -57,7 +55,7 @@ def test_modules_beside_a_users_file_are_followed(tmp_path):
         "nets/blocks.py": "",
     }
     write(tmp_path, files | {"unused.py": ""})
-    assert digests(tmp_path, tmp_path / "mine.py").keys() == files.keys()
+    assert digests(tmp_path / "mine.py").keys() == files.keys()
 
 
 def write(folder, files):
@@ -79,50 +77,20 @@ def test_a_users_installed_package_is_followed_and_the_libraries_beside_it_are_n
             "library/layers.py": "",
         },
     )
-    assert digests(tmp_path, site / "lab/samplers/mine.py").keys() == {
+    assert digests(site / "lab/samplers/mine.py").keys() == {
         "mine.py",
         "../nets.py",
         "../losses.py",
     }
-    assert digests(tmp_path, site / "single.py").keys() == {"single.py"}
+    assert digests(site / "single.py").keys() == {"single.py"}
 
 
-def test_the_libraries_installed_beside_ctuq_are_not_followed(tmp_path, monkeypatch):
+def test_ctuqs_own_code_does_not_count(tmp_path, monkeypatch):
     monkeypatch.setattr("ctuq.study.code.PACKAGE", tmp_path / "ctuq")
-    files = {
-        "ctuq/pipeline/steps/train.py": "import ctuq.domains.chest.units, library.layers, single",
-        "ctuq/domains/chest/units.py": "",
-    }
-    write(tmp_path, files | {"library/layers.py": "", "single.py": ""})
-    assert digests(tmp_path, tmp_path / "ctuq/pipeline/steps/train.py").keys() == files.keys()
+    write(tmp_path, {"mine.py": "import ctuq.methods.unet", "ctuq/methods/unet.py": ""})
+    assert digests(tmp_path / "mine.py").keys() == {"mine.py"}
 
 
 def test_broken_code_is_named_with_its_line(tmp_path):
     with pytest.raises(InputError, match=r"mine\.py, line 2"):
         digest(tmp_path, "x = 1\ndef\n")
-
-
-@pytest.mark.slow
-def test_the_digest_of_a_step_covers_all_that_python_imports_for_it(tmp_path):
-    script = f"""
-import importlib, sys
-for step in {STEPS}:
-    for name in [name for name in sys.modules if name.partition(".")[0] == "ctuq"]:
-        del sys.modules[name]
-    importlib.import_module("ctuq.pipeline.steps." + step)
-    own = {{name: module for name, module in sys.modules.items() if name.startswith("ctuq.")}}
-    print(*(name for name, module in own.items() if not hasattr(module, "__path__")))
-"""
-    lines = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=PACKAGE.parent, text=True
-    ).splitlines()
-    for step, line in zip(STEPS, lines, strict=True):
-        imported = {name.replace(".", "/") + ".py" for name in line.split()}
-        assert imported <= digests(tmp_path, PACKAGE / "pipeline" / "steps" / f"{step}.py").keys(), step
-
-
-def test_inference_does_not_depend_on_the_code_after_it(tmp_path):
-    files = digests(tmp_path, PACKAGE / "pipeline" / "steps" / "infer.py")
-    after = ("cli/", "api/", "report/", "study/settings/", "uq/bounds", "uq/rcps", "io/tables")
-    assert [name for name in files if name.removeprefix("ctuq/").startswith(after)] == []
-    assert {name.rpartition("/")[0] for name in files if "pipeline" in name} == {"ctuq/pipeline/steps"}

@@ -40,9 +40,11 @@ class Fork(subprocess.Popen):
     """A Popen that forks for a command of this Python. So do all the Popens within that fork."""
 
     def __init__(self, command, **options):
-        # Snakemake gives a job to the shell, as `...; exec python ...`.
-        words = shlex.split(command.partition(" exec ")[2]) if isinstance(command, str) else command
-        if words and words[0] == sys.executable:
+        words = command
+        if isinstance(command, str) and " exec " in command:  # a job, which Snakemake gives to the shell
+            words = shlex.split(command.partition(" exec ")[2])
+            options["stdout"] = None  # Snakemake names the one of its import, which was pytest's
+        if words[0] == sys.executable:
             _import_everything()
             environment = dict(options.get("env") or os.environ)
             arguments = [str(word) for word in words[1:] if word != "-P"]

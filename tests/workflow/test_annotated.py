@@ -25,4 +25,4 @@ def test_the_test_patients_annotations_are_scored_and_an_edit_is_noticed(finishe
     assert real["miss_rate"].iloc[-1] <= 1
 
     table.write_text(table.read_text().replace(",22", ",20"))
-    assert "Redoing annotate" in finished.run("tables", "--dry-run", *NODULES).out
+    assert finished.due("tables", *NODULES)["annotate"] == "content"

@@ -46,7 +46,7 @@ def test_a_learning_rate_reruns_its_method_alone(finished, original):
 
 
 def test_the_sample_count_reruns_inference_onward(finished):
-    assert finished.run("scores", "--set", "ensemble.samples=24").jobs == DPS - TRAININGS | {"describe"}
+    assert finished.due("scores", "--set", "ensemble.samples=24").keys() == DPS - TRAININGS | {"describe"}
 
 
 def test_the_view_count_reruns_simulation_onward(finished, original):
@@ -61,7 +61,7 @@ def test_the_view_count_reruns_simulation_onward(finished, original):
 
 def test_settings_of_pace_and_place_rerun_nothing(finished):
     pairs = ["compute.checkpoint_minutes=1", "compute.resources.train.mem_mb=3000", "cluster.account=lab"]
-    assert not finished.run(*(f"--set={pair}" for pair in pairs)).jobs
+    assert not finished.due(*(f"--set={pair}" for pair in pairs))
 
 
 def test_another_preset_does_not_replace_the_models(finished):
@@ -116,6 +116,5 @@ def test_plain_snakemake_follows_the_receipts_whatever_the_times(finished, scans
 
 def test_slices_that_an_earlier_run_changed_retrain_while_other_data_jobs_are_due(finished):
     finished.run("data", "--set", "scan.views=12")
-    said = finished.run("--dry-run", "--set", "scan.views=12", "--set", "shift.kinds=[views]").out
-    assert "measurements/train-0.npy changed" in said
-    assert "These finished trainings run again: train/dps-0, train/fbpconvnet-0." in said
+    due = finished.due("--set", "scan.views=12", "--set", "shift.kinds=[views]")
+    assert {due[job] for job in TRAININGS} == {"inputs"}

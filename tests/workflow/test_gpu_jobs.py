@@ -1,11 +1,11 @@
 """Jobs on a host that lists a GPU which torch cannot use, and on a stand-in for one that is too small."""
 
-import fcntl
 import os
 import shutil
 from pathlib import Path
 
 import pytest
+from filelock import lock_descriptor
 
 REQUIRED = "--set=compute.require_gpu=true"
 # No host has a card of this name, so no build of torch can use it.
@@ -47,7 +47,7 @@ def test_a_job_says_that_it_waits_and_with_no_gpus_asked_for_why_it_uses_the_cpu
     (finished.study / "receipts/infer/dps-0.json").unlink()
     (leases := tmp_path / f"ctuq-gpus-{os.getuid()}").mkdir()
     with (leases / "GPU-none").open("w") as lease:
-        fcntl.flock(lease, fcntl.LOCK_EX)
+        lock_descriptor(lease.fileno())
         with finished.start("scores", REQUIRED, "--set=cluster.gpus=0") as started:
             started.wait_until(lambda: "waiting" in (log.read_text() if log.exists() else ""))
             lease.close()

@@ -3,7 +3,6 @@
 import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,41 +12,13 @@ from scipy.io import loadmat
 from sklearn.metrics import matthews_corrcoef
 
 import ctuq
-from ctuq.data.sinograms.challenge import read_disc
-from ctuq.data.sinograms.field import Setup
-from ctuq.data.sinograms.pairs import challenge_discs
-from ctuq.domains.disc.disc import DISC
-from ctuq.errors import InputError
 from ctuq.evaluation.quality.segmentation import segment
-from ctuq.physics.beam import Beam
-from ctuq.pipeline.steps.load import check_one_object
 from ctuq.study.settings.resolve import resolve
 from tests.api.scenes import ctuq_command, refusal
-from tests.data.measured_files import write_htc
-from tests.physics.peers import astra_sinogram
 from tests.report.test_disc_report import FOREIGN, OF_THE_SOURCES
 from tests.report.test_page import words
 from tests.workflow.bench import Bench
-
-TINY = Path(__file__).with_name("tiny_htc.yaml")
-# Each disc's first angle and arc.
-ARCS = {"01a": (0, 90), "01b": (200, 90), "04a": (330, 60), "07a": (100, 30), "07b": (250, 30)}
-PIXEL_MM = 4 * 0.1483223
-
-
-def write_disc(stem, seed, start, arc):
-    random = np.random.default_rng(seed)
-    draw = DISC.draw_phantom(random).draw_slice
-    lengths = {"bin_pixels": 0.2, "source_pixels": 410.66, "detector_pixels": 143.08}
-    rays = {name: mm / PIXEL_MM for name, mm in lengths.items()} | {"bins": 560, "centre_bin": 279.5}
-    for kind, angles in {"full": np.arange(0, 361, 4), "limited": start + np.arange(0, arc + 1, 2.5)}.items():
-        sinogram = astra_sinogram(
-            Beam(size=128, snr_db=50, angles_degrees=angles, **rays), draw(0, 128, random)
-        )
-        # Too dense by as much as the settings' linearisation takes back.
-        sinogram = 1.25 * PIXEL_MM * sinogram + random.normal(0, 0.005, sinogram.shape)
-        write_htc(Path(f"{stem}_{kind}.mat"), sinogram, angles)
-    Image.fromarray(draw(0, 512, random) > 0.0165).save(f"{stem}_recon_fbp_seg.png")
+from tests.workflow.discs import ARCS, TINY_HTC, line_integrals, write_disc, write_discs
 
 
 def mask_of(path):
@@ -55,12 +26,10 @@ def mask_of(path):
 
 
 @pytest.fixture(scope="module")
-def bench(tmp_path_factory, sources):
+def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("htc")
-    (folder / "discs").mkdir()
-    for seed, (name, arc) in enumerate(ARCS.items()):
-        write_disc(folder / "discs" / f"htc2022_{name}", 100 + seed, *arc)
-    bench = Bench(folder, sources, preset="htc", options=["--configfile", TINY, "--data", "discs"])
+    write_discs(folder / "discs")
+    bench = Bench(folder, preset="htc", options=["--configfile", TINY_HTC, "--data", "discs"])
     bench.run()
     return bench
 
@@ -140,13 +109,17 @@ def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(ben
     assert lambdas[1] == pytest.approx(lambdas[0], rel=0.5)
 
 
-def test_a_changed_disc_is_scored_again_without_training(bench, tmp_path):
+@pytest.fixture
+def copy(bench, tmp_path):
     shutil.copytree(bench.folder, tmp_path / "copy")
-    copy = replace(bench, folder=tmp_path / "copy")
+    return replace(bench, folder=tmp_path / "copy")
+
+
+def test_a_changed_disc_is_scored_again_without_training(copy):
     write_disc(copy.folder / "discs/htc2022_07b", 7, 10, 30)
-    planned = copy.run("--dry-run").out
-    assert "load_discs" in planned
-    assert "train_model" not in planned
+    due = copy.due()
+    assert due["load"] == "content"
+    assert not any(job.startswith("train") for job in due)
     assert "other files than data.path" in copy.refusal("figures")
 
 
@@ -159,13 +132,10 @@ def test_a_folder_without_whole_discs_is_refused_before_any_work(bench, tmp_path
     assert not (tmp_path / "study").exists()
 
 
-@pytest.mark.parametrize("part", ["limited", "mask"])
-def test_another_discs_file_is_refused(bench, study, part):
-    root, setup = bench.folder / "discs", Setup.of(study.settings)
-    other, own, *_ = challenge_discs(root, [path.name for path in root.iterdir()])
-    mixed = own._replace(**{part: getattr(other, part)})
-    with pytest.raises(InputError, match=r"01a_\S+ does not show the same disc as htc2022_01b_full.mat"):
-        check_one_object(root, mixed, read_disc(root, mixed, setup), setup)
+@pytest.mark.parametrize("part", ["limited.mat", "recon_fbp_seg.png"])
+def test_another_discs_file_is_refused(copy, part):
+    shutil.copy(copy.folder / f"discs/htc2022_01a_{part}", copy.folder / f"discs/htc2022_01b_{part}")
+    assert f"01b_{part} does not show the same disc as htc2022_01b_full.mat" in copy.refusal("data")
 
 
 def test_the_fbp_of_a_real_full_scan_is_the_organisers(study, test_data):
@@ -175,14 +145,11 @@ def test_the_fbp_of_a_real_full_scan_is_the_organisers(study, test_data):
 
 
 def test_the_presets_linearisation_is_the_fit_to_the_training_discs(test_data):
-    lengths = {"bin_pixels": 0.2, "source_pixels": 410.66, "detector_pixels": 143.08}
-    rays = {name: 4 * mm / PIXEL_MM for name, mm in lengths.items()} | {"bins": 560, "centre_bin": 279.5}
-    beam = Beam(size=512, snr_db=50, angles_degrees=np.arange(0, 360, 20), **rays)
     readings, wanted = [], []
     for path in (test_data / "htc2022/train").glob("*_full.mat"):
         readings.append(loadmat(path, simplify_cells=True)["CtDataFull"]["sinogram"][:720:40])
         mask = mask_of(path.with_name(f"{path.stem}_recon_fbp_seg.png")).astype(np.float32)
-        wanted.append(astra_sinogram(beam, mask) * 0.033 * PIXEL_MM / 4)
+        wanted.append(line_integrals(0.033 * mask, np.arange(0, 360, 20)))
     fitted = Polynomial.fit(np.ravel(readings), np.ravel(wanted), 3)
     levels = np.linspace(0, 2, 9)
     assert Polynomial(resolve("htc").scan.linearisation)(levels) == pytest.approx(fitted(levels), abs=0.005)

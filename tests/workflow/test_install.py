@@ -21,7 +21,7 @@ def call(*command, **where):
 
 
 def install(what, bench):
-    """Make `bench` run the command that pip installs from `what`."""
+    """Make `bench` run what pip installs from `what`, and return the path of its command."""
     site = bench.folder / "site"
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"]
     call(*pip, "--target", site, what)
@@ -29,10 +29,11 @@ def install(what, bench):
     for library in Path(sysconfig.get_path("purelib")).iterdir():
         if "ctuq" not in library.name and not (site / library.name).exists():
             (site / library.name).symlink_to(library)
-    bench.program, bench.variables = [site / "bin" / "ctuq"], {"PYTHONPATH": str(site)}
+    bench.variables = {"PYTHONPATH": str(site)}
     where = "import ctuq.layout; print(ctuq.layout.ROOT)"
     root = subprocess.check_output([sys.executable, "-c", where], env=bench.environment, text=True)
     assert root.strip() == str(site / "ctuq" / "bundled")
+    return site / "bin" / "ctuq"
 
 
 def check_ranges(wheel):
@@ -53,12 +54,10 @@ def check_ranges(wheel):
     ]
 
 
-def check_chest(bench, scan):
+def check_chest(bench, program, scan):
     """The trained study comes along, and works in a folder that holds nothing."""
     (folder := bench.folder / "anywhere").mkdir()
-    printed = call(
-        *bench.program, "reconstruct", "chest", scan, "--out", "maps", cwd=folder, env=bench.environment
-    )
+    printed = call(program, "reconstruct", "chest", scan, "--out", "maps", cwd=folder, env=bench.environment)
     assert "With 95% confidence" in printed
     assert (folder / "maps" / "series-001" / "upper.nii.gz").is_file()
     assert (folder / "maps" / "viewer.html").is_file()
@@ -73,23 +72,23 @@ def test_a_wheel_gives_the_tables_of_the_checkout_from_nothing(empty, checkout, 
     # As for a release, the wheel is built from the source distribution.
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", checkout)
     shutil.rmtree(checkout)
-    install(wheel := next(tmp_path.glob("dist/*.whl")), empty)
+    program = install(wheel := next(tmp_path.glob("dist/*.whl")), empty)
     check_ranges(wheel)
     empty.run()
     assert contents(empty.study / "tables") == contents(original.study / "tables")
     assert (empty.study / "report.html").is_file()
-    check_chest(empty, empty.study / "data" / "phantoms" / "phantom-0000")
+    check_chest(empty, program, empty.study / "data" / "phantoms" / "phantom-0000")
 
 
-def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished, scans, checkout):
+def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished, checkout):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for words in (["init"], ["add", "."], ["commit", "--message", "All"]):
         call(*git, *words, cwd=checkout)
     commit = call(*git, "rev-parse", "HEAD", cwd=checkout)
     install(f"git+{checkout.as_uri()}", finished)
+    assert (finished.folder / "site/ctuq/shipped/chest.ctuq").is_file()
     shutil.rmtree(checkout)
 
-    # No job is stale, so every source file that a job runs is installed as it is in the checkout.
     assert not finished.run().jobs
     assert finished.run("scores", "--set", "rcps.delta=0.1").jobs == {
         "calibrate/dps",
@@ -97,4 +96,3 @@ def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished,
         "describe",
     }
     assert json.loads((finished.study / "study.json").read_text())["commit"] == commit
-    check_chest(finished, scans / "phantom-0000")

@@ -1,8 +1,6 @@
 """A user's sampler in a real study, and the messages for one that is wrong."""
 
-import os
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -12,8 +10,8 @@ from ctuq.io.tables import read_table, select
 from ctuq.pipeline.trial import rehearse
 from ctuq.study.settings.layers import from_file, from_pair
 from ctuq.study.settings.resolve import resolve
-from tests.conftest import SOURCES
 from tests.docs.pages import DOCS, commands
+from tests.workflow.bench import Bench, Started
 
 COMMAND, _ = commands("samplers.md")  # the second is of the other kinds, as in test_comparison.py
 ALONE = [f"--set=methods.{name}.enabled=false" for name in ("fbpconvnet", "dps", "crps", "crps_shared")]
@@ -28,9 +26,7 @@ def copy_example(folder, old="", new=""):
 
 
 def run_the_pages_command(folder, *more):
-    environment = os.environ | {"PYTHONPATH": str(SOURCES)}
-    command = [sys.executable, "-m", *COMMAND, *more]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    return Started(Bench(folder), [sys.executable, "-m", *COMMAND, *more]).finish()
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +34,8 @@ def study(tmp_path_factory):
     copy_example(folder := tmp_path_factory.mktemp("plugin"))
     cheap = ["--set=shift.kinds=[metal]", "--set=methods.diffusion.levels=4", "tables"]
     run = run_the_pages_command(folder, *ALONE, *cheap)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert "Warning" not in run.stdout
+    assert run.status == 0, run.out + run.err
+    assert "Warning" not in run.out
     return folder / "results/diffusion"
 
 
@@ -94,8 +90,8 @@ def test_its_intervals_are_calibrated(study):
 def test_a_wrong_plugin_stops_the_run_before_any_job(tmp_path, more, cause):
     copy_example(tmp_path)
     run = run_the_pages_command(tmp_path, more)
-    (message,) = run.stderr.splitlines()
-    assert run.returncode == 1
+    (message,) = run.err.splitlines()
+    assert run.status == 1
     assert message.startswith("ctuq: error: ")
     assert cause in message
     assert not list(tmp_path.glob("results/diffusion/logs/**/*.log"))
@@ -151,8 +147,7 @@ def test_its_own_code_and_its_tracked_files_decide_its_training(empty):
     empty.options[3] = moved / "diffusion.yaml"
     assert not empty.run("train").jobs
     (moved / "prior.txt").write_text("0.016")
-    said = empty.run("train", "--dry-run", "--accept-models").out
-    assert "Redoing train/diffusion-0 and what follows: its tracked files changed." in said
+    assert empty.due("train", "--accept-models") == {"train/diffusion-0": "content"}
 
     (moved / "prior.txt").write_text("0.015")
     said = empty.run("train", "--dry-run", "--set=methods.diffusion.clip=null").out
@@ -160,5 +155,6 @@ def test_its_own_code_and_its_tracked_files_decide_its_training(empty):
     with (moved / "diffusion.py").open("a") as file:
         file.write("EDITED = True\n")
     assert "the code in diffusion.py changed" in empty.run("train", "--dry-run").out
+    assert not empty.due("train", "--accept-models")
     (moved / "prior.txt").unlink()
     assert "prior.txt, which does not exist" in empty.refusal("train")

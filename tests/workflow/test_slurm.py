@@ -1,5 +1,6 @@
 """The study through a real slurmctld and slurmd."""
 
+import shutil
 from collections import Counter
 
 from tests.workflow.bench import contents
@@ -13,28 +14,30 @@ FLAGS = ["--slurm-status-command=squeue", "--slurm-init-seconds-before-status-ch
 FLAGS += ["--seconds-between-status-checks=1"]
 
 
-def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(empty, request):
+def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(finished, original):
+    """A job of each kind is submitted. Each starts Snakemake twice, so the rest of the study runs here."""
+    files = ["scores/dps/rules.json", "predictions/fbp/test-0.npy", "predictions/fbpconvnet/test-0.npy"]
+    for name in ("models/dps", "receipts/infer"):
+        shutil.rmtree(finished.study / name)
     with slurm_cluster() as cluster:
-        assert """with the character '"' in""" in empty.refusal("--slurm")
-        empty.name = "Zoë's study"
-        held = empty.trap("dps/seed-0/checkpoint.pt", passes=2)
-        with empty.start(
-            "tables", "--slurm", *(f"--set={pair}" for pair in SETTINGS), "--", *FLAGS
-        ) as started:
+        assert """with the character '"' in""" in finished.refusal("--slurm")
+        finished.name = finished.study.rename(finished.folder / "Zoë's study").name
+        held = finished.trap("dps/seed-0/checkpoint.pt", passes=2)
+        options = [f"--set={pair}" for pair in SETTINGS]
+        with finished.start("train", "--slurm", *options, "--", *files, *FLAGS) as started:
             started.wait_until(held.exists)
             (training,) = [job for job in cluster.jobs() if "train_model_wildcards_dps" in job["Comment"]]
             cluster.cancel(training["JobId"])
             run = started.finish()
         jobs = cluster.jobs()
     assert run.status == 0, run.out + run.err
-    assert "Training: 1 × dps, 1 × fbpconvnet, on the cluster's GPUs." in run.out
+    assert "Training: 1 × dps, on the cluster's GPUs." in run.out
 
     rules = [job["Comment"].removeprefix("rule_").partition("_wildcards")[0] for job in jobs]
-    on_gpus = {"train_model": 3, "draw_samples": 1, "apply_fbpconvnet": 1}
+    on_gpus = {"train_model": 2, "draw_samples": 1, "apply_fbpconvnet": 1}
     assert Counter(rule for rule, job in zip(rules, jobs, strict=True) if gpus_requested(job)) == on_gpus
     assert {(job["Partition"], gpus_requested(job)) for job in jobs} == {("cpu", 0), ("gpu", 1)}
-    assert {"simulate_scans", "apply_fbp", "calibrate_intervals"} <= set(rules)
-    assert not {"split_patients", "describe_study", "summarise"} & set(rules)
+    assert {"apply_fbp", "calibrate_intervals"} <= set(rules)
 
     first, second = (job for job in jobs if job["Comment"] == training["Comment"])
     assert [job for job in jobs if job["JobState"] != "COMPLETED"] == [first]
@@ -42,22 +45,23 @@ def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(empty, 
     assert (first["TimeLimit"], second["TimeLimit"]) == ("00:20:00", "00:40:00")
     assert (first["MinMemoryNode"], second["MinMemoryNode"]) == ("1000M", "2000M")
     # The third checkpoint was still to be named when the job was cancelled.
-    assert "resumed from the checkpoint at step 3 of" in (empty.study / "logs/train/dps-0.log").read_text()
-    assert contents(empty.study / "tables") == contents(request.getfixturevalue("original").study / "tables")
+    assert "resumed from the checkpoint at step 3 of" in (finished.study / "logs/train/dps-0.log").read_text()
+    assert not any(job.startswith(("train", "infer", "calibrate")) for job in finished.run("tables").jobs)
+    assert contents(finished.study / "tables") == contents(original.study / "tables")
 
 
-def test_a_training_stops_without_a_usable_gpu_and_resumes_when_preempted(empty, request):
+def test_a_training_stops_without_a_usable_gpu_and_resumes_when_preempted(finished, original):
     def submit(*words, flags=()):
-        options = [f"--set={pair}" for pair in (*SETTINGS, "methods.fbpconvnet.enabled=false")]
-        return empty.start("train", "--slurm", *options, *words, "--", *FLAGS, *flags)
+        options = [f"--set={pair}" for pair in SETTINGS]
+        return finished.start("train", "--slurm", *options, *words, "--", *FLAGS, *flags)
 
     def record(job_id):
         return next(job for job in cluster.jobs() if job["JobId"] == job_id)
 
     with slurm_cluster() as cluster:
-        empty.name = "study"
-        empty.run("data")
-        held = empty.trap("dps/seed-0/checkpoint.pt", passes=1)
+        finished.name = finished.study.rename(finished.folder / "study").name
+        shutil.rmtree(finished.study / "models/dps")
+        held = finished.trap("dps/seed-0/checkpoint.pt", passes=1)
         with submit("--set=compute.require_gpu=true", flags=["--retries=0"]) as started:
             refused = started.finish()
         assert refused.status == 1
@@ -67,7 +71,7 @@ def test_a_training_stops_without_a_usable_gpu_and_resumes_when_preempted(empty,
             started.wait_until(held.exists)
             training = cluster.jobs()[-1]["JobId"]
             cluster.preempt("REQUEUE")
-            empty.trap("dps/seed-0/checkpoint.pt", passes=1)
+            finished.trap("dps/seed-0/checkpoint.pt", passes=1)
             cluster.hurry(training)
             started.wait_until(held.exists)
             # Here SLURM does not requeue, and the user does as the cluster page says.
@@ -78,8 +82,6 @@ def test_a_training_stops_without_a_usable_gpu_and_resumes_when_preempted(empty,
             run = started.finish()
         assert run.status == 0, run.out + run.err
         assert (record(training)["JobState"], record(training)["Restarts"]) == ("COMPLETED", "2")
-    assert "resumed from the checkpoint at step 4 of" in (empty.study / "logs/train/dps-0.log").read_text()
+    assert "resumed from the checkpoint at step 4 of" in (finished.study / "logs/train/dps-0.log").read_text()
     weights = "models/dps/seed-0/weights.pt"
-    assert (empty.study / weights).read_bytes() == (
-        request.getfixturevalue("original").study / weights
-    ).read_bytes()
+    assert (finished.study / weights).read_bytes() == (original.study / weights).read_bytes()

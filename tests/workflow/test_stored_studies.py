@@ -4,7 +4,6 @@ import re
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import ctuq
@@ -17,14 +16,13 @@ def stored(request):
     return STORED / f"format-{request.param}"
 
 
-def test_its_figures_are_redrawn(stored, empty):
+def test_its_figures_would_be_redrawn(stored, empty):
+    """test_whole_stored_study.py draws those of this format."""
     shutil.copytree(stored / "study", empty.study)
     empty.options = []
-    run = empty.run("figures")
-    assert {"draw/metal-dps", "draw/risk", "report"} <= run.jobs
-    ssim = pd.read_csv(stored / "study" / "tables" / "ssim.csv").query("method == 'fbp'")["ssim_pred"].item()
-    assert f"{ssim:.4f}" in run.out
-    assert contents(empty.study / "tables") == contents(stored / "study" / "tables")
+    due = empty.due("figures")
+    assert {"draw/metal-dps", "draw/risk", "report"} <= due.keys()
+    assert {job.partition("/")[0] for job in due} == {"draw", "report"}
 
 
 def test_it_reconstructs_as_it_did(stored):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,12 @@ import pytest
 
 import ctuq
 from ctuq.cli.main import main
+from ctuq.methods.registry import METHODS
 from ctuq.study.migrations import FORMAT
+from ctuq.study.settings.layers import merge
+from ctuq.study.settings.resolve import preset_layer
 from tests.api.scenes import with_most_lung
-from tests.workflow.bench import Bench, contents, copy_sources
+from tests.workflow.bench import CHECKOUT, Bench, contents
 from tests.workflow.store_study import COMMAND, STORED
 
 ARCHIVES = sorted(STORED.glob("*.tar.xz"))
@@ -25,13 +30,13 @@ earlier_formats = pytest.mark.parametrize(
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
-def stored(request, tmp_path, sources, monkeypatch):
+def stored(request, tmp_path, monkeypatch):
     """Runs the command that made the study."""
     shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    bench = Bench(tmp_path, copy_sources(tmp_path / "checkout", sources), COMMAND[1], COMMAND[2:4], "study")
-    bench.variables["PYTHONPATH"] = f"{bench.sources / 'workflow'}:{tmp_path}"
-    return bench
+    search_path = {"PYTHONPATH": f"{CHECKOUT / 'workflow'}:{tmp_path}"}
+    yield Bench(tmp_path, preset=COMMAND[1], options=COMMAND[2:4], name="study", variables=search_path)
+    sys.modules.pop("diffusion", None)
 
 
 def tables(folder):
@@ -102,7 +107,10 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
 def test_it_is_redrawn(stored):
     before = contents(stored.study / "tables")
     figures = {f"draw/{path.stem}" for path in (stored.study / "figures").glob("*.png")}
-    assert stored.run("figures").jobs >= figures | {"report"}
+    run = stored.run("figures")
+    assert run.jobs >= figures | {"report"}
+    ssim = tables(stored.study)["ssim.csv"].query("method == 'fbp'")["ssim_pred"].item()
+    assert f"{ssim:.4f}" in run.out
     assert contents(stored.study / "tables") == before
     assert not (stored.study / "kept").exists()
 
@@ -116,31 +124,41 @@ def test_a_table_cut_short_is_named_even_without_the_receipts(stored):
 
 
 @earlier_formats
-def test_its_command_keeps_its_models_though_preset_phantoms_and_networks_have_changed(stored):
-    for file, old, new in [
-        ("presets/smoke.yaml", "learning_rate: 5.0e-3", "learning_rate: 1.0e-3"),
-        ("presets/smoke.yaml", "seeds: [0, 1]", "seeds: [0, 1, 2]"),
-        ("ctuq/data/phantoms.py", '"phantom", patient', '"another phantom", patient'),
-        ("ctuq/methods/registry.py", "version: int = 1", "version: int = 1000"),
-    ]:
-        path = stored.sources / "workflow" / file
-        assert old in path.read_text()
-        path.write_text(path.read_text().replace(old, new))
-    assert "Training: " in stored.run("--dry-run").out
+def test_its_command_redoes_every_step_but_trains_only_what_has_changed(stored):
+    due = stored.due("--set=methods.dps.learning_rate=0.1")
+    assert {due[job] for job in ("index/0", "infer/dps-0", "calibrate/dps", "tabulate", "report")} == {"code"}
+    # The other trainings wait to see whether their slices come out the same.
+    assert (due["train/dps-0"], due["train/fbpconvnet-0"], due["train/diffusion-0"]) == (
+        "settings",
+        None,
+        None,
+    )
+
+
+@earlier_formats
+def test_its_command_keeps_its_models_though_the_preset_and_all_versions_have_changed(stored, monkeypatch):
+    changes = {"ensemble": {"seeds": [0, 1, 2]}, "methods": {"dps": {"learning_rate": 1e-3}}}
+    preset = merge(preset_layer(COMMAND[1]), changes)
+    monkeypatch.setattr("ctuq.pipeline.request.preset_layer", lambda _: preset)
+    for name, spec in METHODS.items():
+        monkeypatch.setitem(METHODS, name, replace(spec, version=1000))
+    assert stored.due("train").items() >= {("train/dps-0", "settings"), ("train/fbpconvnet-0", "code")}
 
     models, before = contents(stored.study / "models"), tables(stored.study)
+    stored.options = [*stored.options, "--set=comparison.toolbox_pixels=0"]  # seconds for each sampler
     run = stored.run("tables", "--accept-models")
     assert not [job for job in run.jobs if job.startswith("train")]
     assert contents(stored.study / "models") == models
     assert not (stored.study / "kept").exists()
-    assert len(json.loads((stored.study / "study.json").read_text())["accepted_models"]) == len(
-        list(stored.study.glob("models/*/seed-*"))
-    )
+    description = json.loads((stored.study / "study.json").read_text())
+    built_in = {f"models/{path.parent.name}/{path.name}" for path in stored.study.glob("models/*/seed-*")}
+    assert description["accepted_models"].keys() == {name for name in built_in if "diffusion" not in name}
+    assert description["accepted_data"] == ["export", "extract", "generate", "index", "simulate", "split"]
     for name in ("ssim.csv", "rcps.csv"):
         now = rows_of_the_release(tables(stored.study)[name], before[name])[before[name].columns]
         pd.testing.assert_frame_equal(now, before[name], rtol=2e-3, atol=5e-3)
     check_maps(stored, "study", "study")
-    assert not stored.run("tables", "--accept-models").jobs
+    assert not stored.due("tables", "--accept-models")
 
 
 @earlier_formats
