@@ -123,7 +123,7 @@ def test_crc_calibrates_on_nine_patients_and_every_result_says_that_it_is_weaker
     for patient in sorted(scans.iterdir())[9:]:
         shutil.rmtree(patient)
     command = ["calibrate", study.path, "--data", scans, "--out", new, "--method=dps"]
-    assert "--bound=crc needs only 9, but its promise is weaker" in refusal(*command)
+    assert "--bound=crc needs only 9, but its guarantee is weaker" in refusal(*command)
     ctuq_command(*command, "--bound=crc")
     said = " ".join(capsys.readouterr().out.split())
     (row,) = select(ctuq.load_study(new).tables["rcps"], chosen=True).to_dict("records")

@@ -11,7 +11,7 @@ from ctuq.data.inputs import Inputs
 from ctuq.data.output_unit import output_domain
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.io.own_arrays import STATED_RANGE
+from ctuq.io.arrays import STATED_RANGE
 from ctuq.io.text import as_text
 from ctuq.models.calibrated import CalibratedModel, Result
 from ctuq.models.predictor import Predictor

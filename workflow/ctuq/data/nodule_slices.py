@@ -15,7 +15,7 @@ from ctuq.data.annotations import Annotation
 from ctuq.data.masks.volume import labels_of
 from ctuq.data.scans.frames import Slice
 from ctuq.data.scans.slices import read_slices, resample
-from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX
+from ctuq.data.scans.volumes.files import VOLUME_SUFFIX
 from ctuq.domains.domain import Domain, Lesions
 from ctuq.io.records import Record
 from ctuq.layout import ANNOTATED

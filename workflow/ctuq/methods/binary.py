@@ -70,7 +70,7 @@ class Binary(Sampler):
         o, (visit, turn) = self.options, divmod(step.number, _BATCHES)
         fresh = [k for k in range(o.batch_size) if not visit or (visit + k) % o.rounds == 0]
         scanner = step.slices.at([0]).scanner
-        size, shape = scanner.geometry.size, scanner.geometry.shape
+        size, shape = scanner.size, scanner.shape
         parts = [size**2, size**2, shape[0] * shape[1]]
         if not step.number:
             self._pool = self.arcs.new_zeros(_BATCHES, o.batch_size, sum(parts))
@@ -109,17 +109,13 @@ class Binary(Sampler):
 
     def _errors(self, scanner: Scanner, sinogram: Tensor) -> SystematicErrors | None:
         size = self.options.systematic_errors
-        return (
-            SystematicErrors(scanner.geometry.beam, sinogram, size)
-            if size and scanner.geometry.has_rays
-            else None
-        )
+        return SystematicErrors(scanner.geometry, sinogram, size) if size and scanner.geometry else None
 
     def _round(self, scanner: Scanner, sinogram: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Return the next logits and the `wholeness` for `filled_share`, each (n, 1, H, W)."""
         material, probability = self.options.material, logits.sigmoid()
         variance = probability * (1 - probability) + _LEAST_VARIANCE
-        errors = self._errors(scanner, scanner.distinct(sinogram))
+        errors = self._errors(scanner, scanner.operator.distinct(sinogram))
         updated = gaussian_update(
             scanner,
             sinogram,
@@ -147,8 +143,8 @@ class Binary(Sampler):
         turn = float((self.arcs[0] - measured_arc(scanner, sinogram)[0] + 180) % 360 - 180)
         # The middle of a whole circle is NaN, and is never turned.
         if turned := abs(turn) > _NEAR_DEGREES:
-            scanner = Scanner.of(scanner.geometry.beam.turned(turn), scanner.noise, scanner.device)
-        logits = sinogram.new_zeros(1, 1, scanner.geometry.size, scanner.geometry.size)
+            scanner = scanner.with_geometry(scanner.geometry.turned(turn))
+        logits = sinogram.new_zeros(1, 1, scanner.size, scanner.size)
         for _ in range(self.options.rounds):
             logits, wholeness = self._round(scanner, sinogram, logits)
         if turned:
@@ -191,11 +187,11 @@ def coherent_noise(noise: Noise, size: int, pixels: float) -> Tensor:
 
 def measured_arc(scanner: Scanner, sinograms: Tensor) -> tuple[Tensor, Tensor]:
     """Return the middle and the span of each sinogram's views, in degrees. A circle's middle is NaN."""
-    if not scanner.geometry.has_rays:
+    if not scanner.geometry:
         return sinograms.new_full((len(sinograms),), math.nan), sinograms.new_full((len(sinograms),), 360)
     angles, measured = (
-        sinograms.new_tensor(scanner.geometry.beam.angles_degrees),
-        scanner.measured_views(sinograms),
+        sinograms.new_tensor(scanner.geometry.angles_degrees),
+        scanner.operator.measured_views(sinograms),
     )
     mean = (torch.exp(1j * angles.deg2rad()) * measured).sum(1) / measured.sum(1).clamp_min(1)
     middle = mean.angle().rad2deg()

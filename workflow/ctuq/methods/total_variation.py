@@ -66,12 +66,12 @@ class TotalVariation(ImageMethod, Tuned):
 def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
     """Return the (n, H, W) minimisers. Each slice stops once it changes by less than `tolerance` a step."""
     scanner, sinogram = measurement.scanner, measurement.sinogram.float()
-    measured = scanner.measured_views(sinogram)[..., None].float()
+    measured = scanner.operator.measured_views(sinogram)[..., None].float()
     # The objective times the views, with each distinct ray counted as often as it was measured.
-    counts = scanner.repeats * scanner.distinct(measured)
+    counts = scanner.operator.repeats * scanner.operator.distinct(measured)
     radius = weight * measured.sum(1, keepdim=True).clamp_min(1)
     gains, basis = _whitening(scanner.geometry, scanner.device)
-    target = (scanner.repeats * scanner.distinct(sinogram) / counts.clamp_min(1)) @ basis
+    target = (scanner.operator.repeats * scanner.operator.distinct(sinogram) / counts.clamp_min(1)) @ basis
     gains = gains * (counts > 0)
     gains = gains / _squared_norm(scanner, gains, basis)
 
@@ -82,10 +82,10 @@ def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
     shrink, result = counts / (counts + data_step).clamp_min(1e-30), image.clone()
     for start in range(0, o.iterations, _CHECK_EVERY):
         for _ in range(min(_CHECK_EVERY, o.iterations - start)):
-            descent = _divergence(tv_dual).sub_(scanner.backproject_distinct(data_dual @ basis.T))
+            descent = _divergence(tv_dual).sub_(scanner.operator.backproject_distinct(data_dual @ basis.T))
             updated = torch.addcmul(image, step, descent).clamp_(0, o.highest)
             extrapolated = image.lerp(updated, 2.0)
-            residual = scanner.project_distinct(extrapolated).contiguous() @ basis - target
+            residual = scanner.operator.project_distinct(extrapolated).contiguous() @ basis - target
             data_dual.lerp_(data_dual.addcmul(data_step, residual).mul_(shrink), _RELAXATION)
             ascent = _add_gradient(tv_dual.clone(), extrapolated.mul_(tv_step))
             length = ascent[0].square().addcmul_(ascent[1], ascent[1]).sqrt_()
@@ -113,12 +113,12 @@ def _whitening(geometry: Geometry, device: torch.device) -> tuple[Tensor, Tensor
 
 def _squared_norm(scanner: Scanner, gains: Tensor, basis: Tensor) -> Tensor:
     """Return each slice's squared operator norm after preconditioning: power iteration, plus a margin."""
-    side = scanner.geometry.size
+    side = scanner.size
     start = torch.rand(side, side, generator=torch.Generator().manual_seed(0)) - 0.4
     image = start.to(scanner.device).expand(len(gains), -1, -1)
     for _ in range(_POWER_ITERATIONS):
-        rays = scanner.project_distinct(image / _rms(image).clamp_min(1e-30)).contiguous()
-        image = scanner.backproject_distinct((rays @ basis * gains) @ basis.T)
+        rays = scanner.operator.project_distinct(image / _rms(image).clamp_min(1e-30)).contiguous()
+        image = scanner.operator.backproject_distinct((rays @ basis * gains) @ basis.T)
     return 1.1 * _rms(image).clamp_min(1e-30)
 
 

@@ -43,26 +43,32 @@ def gaussian_update(
     tiny = torch.finfo(torch.float32).tiny
     variance = at_least_float32(variance)
     with full_float32(scanner.device):
-        measured = scanner.measured_views(sinogram)[..., None]
+        measured = scanner.operator.measured_views(sinogram)[..., None]
         # The share of each distinct ray's repeats that were measured.
-        share = scanner.distinct(measured.float())
-        seen, share = share > 0, share.clamp_min(1 / scanner.repeats)
-        noise = scanner.distinct((scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0))
-        noise = noise / (scanner.repeats * share.square()) + 1e-12
-        residual = scanner.distinct(sinogram) / share - scanner.project_distinct(mean).contiguous()
+        share = scanner.operator.distinct(measured.float())
+        seen, share = share > 0, share.clamp_min(1 / scanner.operator.repeats)
+        noise = scanner.operator.distinct(
+            (scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0)
+        )
+        noise = noise / (scanner.operator.repeats * share.square()) + 1e-12
+        residual = (
+            scanner.operator.distinct(sinogram) / share - scanner.operator.project_distinct(mean).contiguous()
+        )
         # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
         variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
-        scale = (scanner.project_distinct(variance).contiguous() + noise).rsqrt() * seen
+        scale = (scanner.operator.project_distinct(variance).contiguous() + noise).rsqrt() * seen
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
         previous, floor = noise.new_ones(()), noise.new_full((), tiny)
         for _ in range(iterations):
-            whitened = scale * scanner.geometry.precondition(scale * residual)
+            whitened = scale * scanner.operator.precondition(scale * residual)
             energy = _dot(residual, whitened)
             # A slice that has converged stops moving: further steps would underflow, and then diverge.
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
-            image_step = scanner.backproject_distinct(direction).mul_(variance)
-            response = torch.addcmul(scanner.project_distinct(image_step).contiguous(), noise, direction)
+            image_step = scanner.operator.backproject_distinct(direction).mul_(variance)
+            response = torch.addcmul(
+                scanner.operator.project_distinct(image_step).contiguous(), noise, direction
+            )
             if correlated:
                 response += correlated(direction)
             length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)

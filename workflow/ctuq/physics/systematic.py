@@ -7,7 +7,7 @@ from the gap between their linearised readings and the projections of their mask
 import torch
 from torch import Tensor
 
-from ctuq.physics.beam import Beam
+from ctuq.physics.geometry import Geometry
 
 # Standard deviations: as shares of the reading or of the largest one, and for the centre in bins.
 _SCATTER, _GAIN, _HARDENING, _OFFSET, _CENTRE_BINS = 0.012, 0.012, 0.025, 0.002, 0.1
@@ -16,9 +16,9 @@ _SCATTER_DEGREES, _SCATTER_SHARE = 20.0, 0.085
 
 
 class SystematicErrors:
-    """Models the errors of `sinograms` (n, views, bins) of the distinct views of `beam`, times `size`."""
+    """Models the errors of `sinograms` (n, views, bins) of the distinct views of `geometry`, times `size`."""
 
-    def __init__(self, beam: Beam, sinograms: Tensor, size: float = 1.0) -> None:
+    def __init__(self, geometry: Geometry, sinograms: Tensor, size: float = 1.0) -> None:
         readings = sinograms.clamp_min(0)
         top = readings.amax((1, 2), keepdim=True).clamp_min(1e-6)
         patterns = [
@@ -28,8 +28,8 @@ class SystematicErrors:
             _CENTRE_BINS * torch.gradient(readings, dim=-1)[0],
         ]
         self._patterns, self._scatter = size * torch.stack(patterns, dim=1), size * _SCATTER * readings
-        angles = sinograms.new_tensor(beam.angles_degrees[: sinograms.shape[1]])
-        bins = torch.arange(beam.bins).to(sinograms) / beam.bins
+        angles = sinograms.new_tensor(geometry.angles_degrees[: sinograms.shape[1]])
+        bins = torch.arange(geometry.bins).to(sinograms) / geometry.bins
         self._views = _smoothing(((angles[:, None] - angles + 180) % 360 - 180) / _SCATTER_DEGREES)
         self._bins = _smoothing((bins[:, None] - bins) / _SCATTER_SHARE)
 

@@ -77,7 +77,7 @@ class Recalibration:
             "recalibrated": facts,
             "settings": settings,
         }
-        return replace(origin, description=description, settings=self.settings)
+        return replace(origin, description=description, settings=self.settings, in_memory=True)
 
     def apply(self, loaded: StoredModel, study: StoredStudy) -> StoredModel:
         """Give one of the first study's models its new calibration, or none, as a model of the new `study`."""

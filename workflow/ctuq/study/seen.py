@@ -17,7 +17,7 @@ import pandas as pd
 from ctuq.data.download import luna16
 from ctuq.data.index.table import read_index
 from ctuq.data.patients.of_scans import is_generic
-from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX
+from ctuq.data.scans.volumes.files import VOLUME_SUFFIX
 from ctuq.errors import InputError
 from ctuq.io.storage import is_unchanged, read_json, write_json
 from ctuq.io.text import first_few

@@ -1,12 +1,13 @@
 """The one reader of a study folder's study.json, of any released format. It imports nothing heavy."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ctuq.errors import InputError
 from ctuq.io.storage import read_json
-from ctuq.layout import model_folder
+from ctuq.layout import SCANNER, model_folder
 from ctuq.methods.registry import FIRST_ESTIMATE, PREFERRED
 from ctuq.study.migrations import FORMAT, migrate_description
 from ctuq.study.packed import located, shipped, unpacked
@@ -18,20 +19,22 @@ from ctuq.study.settings.schema import Settings
 class StoredStudy:
     """`description` is the content of study.json in today's form, and `settings` are its settings, typed.
 
-    The `folder` of a study from the file `pack` lies in memory, and can only be read.
+    The `folder` of a study from the file `pack` lies in memory, and can only be read. `written_settings` are
+    the settings exactly as the file has them. A study that is `in_memory` has only its networks in `folder`.
     """
 
     folder: Path
     description: dict[str, Any]
     settings: Settings
+    written_settings: dict[str, Any]
     pack: Path | None = None
+    in_memory: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "StoredStudy":
-        """Of a folder, a pack, or the name of a pack that comes with ctuq."""
+        """Read a folder, a pack, or the pack of this name that comes with ctuq."""
         if not (path := located(path)).is_file():
-            study = cls._from_folder(path)
-            return replace(study, folder=path.resolve())
+            return replace(cls._from_folder(path), folder=path.resolve())
         study = cls._from_folder(unpacked(path))
         if any("sampler" in own for own in study.settings.model_dump()["methods"].values()):
             raise InputError(f"{path} names code to run, which no pack from `ctuq pack` does. Do not use it.")
@@ -43,9 +46,8 @@ class StoredStudy:
         try:
             stored = read_json(path)
             if stored["format"] <= FORMAT:
-                description = migrate_description(stored)
-                _ = description["preset"], description["preset_settings"]
-                return cls(folder, description, validate(description["settings"]))
+                description = migrate_description(stored) | {"preset": stored["preset"]}  # it must have one
+                return cls(folder, description, validate(description["settings"]), stored["settings"])
         except (FileNotFoundError, NotADirectoryError) as error:
             hidden = shipped(folder)
             hint = f" It hides the study of that name that comes with ctuq: give {hidden}." if hidden else ""
@@ -62,7 +64,7 @@ class StoredStudy:
 
     @property
     def path(self) -> Path:
-        """What the user knows the study by."""
+        """The path that the user knows the study by."""
         return self.pack or self.folder
 
     @property
@@ -85,19 +87,38 @@ class StoredStudy:
         return not self.derived and self.settings.data.source == "phantoms" and not self.settings.data.path
 
     def choose(self, method: str | None) -> str:
-        """The study's own spelling of `method`, or its default."""
+        """Return the study's own spelling of `method`, or its default."""
         if method is None:
-            order = (*PREFERRED, *self.settings.samplers, FIRST_ESTIMATE)
-            return next(name for name in order if name in self.methods)
+            return self.default_method([name for name in self.methods if self.calibration_files(name)])
         for spelling in (method, method.strip().lower()):
             if spelling in self.methods:
                 return spelling
         raise InputError(f"{self.path} has no method {method!r}. Choose one of {', '.join(self.methods)}.")
 
+    def default_method(self, calibrated: Collection[str]) -> str:
+        """Pick one of the `calibrated` methods: a sampler if there is one, and FBP last."""
+        order = (*PREFERRED, *self.settings.samplers, *self.settings.with_intervals, *reversed(self.methods))
+        return next((name for name in order if name in calibrated), FIRST_ESTIMATE)
+
+    def stamp(self) -> list[tuple[Path, int, int]]:
+        """Return the size and time of the files that a rerun or an edit of the study would change."""
+        patterns = ["study.json", SCANNER, "receipts/*/*.json", "models/*/*/weights.pt", "scores/*/*"]
+        files = (
+            [self.pack] if self.pack else sorted(file for one in patterns for file in self.folder.glob(one))
+        )
+        return [
+            (file, stat.st_size, stat.st_mtime_ns)
+            for file in files
+            if file.exists() and (stat := file.stat())
+        ]
+
     def weights(self, method: str) -> list[str]:
         return [f"{model_folder(method, seed)}/weights.pt" for seed in self.settings.seeds(method)]
 
     def calibration_files(self, method: str) -> list[str]:
-        """Where the λ and the review threshold are of a method that has intervals."""
-        has_intervals = self.settings.specs[method].has_intervals
-        return [f"scores/{method}/{name}.json" for name in ("rules", "review") if has_intervals]
+        """Return the files with the λ and the review threshold of `method`. One image has no threshold."""
+        rules = f"scores/{method}/rules.json"
+        if self.settings.specs[method].has_intervals:
+            return [rules, f"scores/{method}/review.json"]
+        calibrated = (self.folder / rules).is_file() if self.derived else method in self.settings.calibrated
+        return [rules] if calibrated else []

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctuq.errors import InputError
-from ctuq.io.arrays import TORCH_SUFFIXES, Stack, as_damaged, open_stacks
-from ctuq.io.own_arrays import STATED_RANGE, own_kind
+from ctuq.io.arrays import STATED_RANGE, TORCH_SUFFIXES, Stack, as_damaged, open_stacks, own_kind
 from ctuq.io.text import first_few
 from ctuq.io.unusable import Unusable
 from ctuq.uq.similarity import WINDOW

@@ -13,7 +13,7 @@ import pandas as pd
 from ctuq.data.inputs import Inputs
 from ctuq.data.masks.volume import MaskVolume, are_neighbours, checked_labels, connected_parts
 from ctuq.data.scans.frames import Slice
-from ctuq.data.scans.volumes.staging import VOLUME_SUFFIX
+from ctuq.data.scans.volumes.files import VOLUME_SUFFIX
 from ctuq.errors import InputError
 from ctuq.io.arrays import SUFFIXES, Stack, open_stacks
 from ctuq.io.text import as_text, first_few

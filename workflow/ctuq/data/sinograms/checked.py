@@ -26,8 +26,7 @@ from ctuq.data.sinograms.formats.stated import Projections, WrongShape
 from ctuq.data.sinograms.measured import OVERHANG_NOTE, MeasuredScan
 from ctuq.data.sinograms.truths import checked_truth, read_reference
 from ctuq.data.target import Target
-from ctuq.io.arrays import SUFFIXES, Stack, open_stacks
-from ctuq.io.own_arrays import MEASUREMENTS, own_kind
+from ctuq.io.arrays import MEASUREMENTS, SUFFIXES, Stack, open_stacks, own_kind
 from ctuq.io.records import Record
 from ctuq.io.unusable import Unusable
 from ctuq.physics.geometry import Geometry

@@ -62,7 +62,7 @@ def _metal(
     implants = implant_mask(truth, pixel_mm, metal["diameter_mm"], metal["separation_mm"], metal["offset_mm"])
     # Every material on offer lies far above the top of the HU window.
     painted = np.where(implants, 1, truth)
-    if not scanner.geometry.has_rays:
+    if not scanner.geometry:
         return painted, project(scanner, painted), implants
     beam = {name: metal[name] for name in ("material", "photons", "kvp")}
     return (

@@ -23,7 +23,7 @@ class DataConsistency:
         self.measurement, self._excess_variance = measurement, None
         if robust:
             scanner, sinogram, fbp = measurement.scanner, measurement.sinogram, measurement.fbp
-            self._measured = scanner.measured_views(sinogram)[..., None]
+            self._measured = scanner.operator.measured_views(sinogram)[..., None]
             excess = find_excess(scanner, fbp[:, 0])
             rays = scanner.project(excess) * self._measured
             shown = fbp + (_EXCESS_SHOWN * excess - scanner.fbp(rays))[:, None]

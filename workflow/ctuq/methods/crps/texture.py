@@ -24,12 +24,12 @@ _ORDER = 6
 
 def roughness(measurement: Measurement) -> Tensor:
     """Return the (n, 1, 1, 1) roughness of the rays through the object, as the pixel grain behind it."""
-    rays = measurement.scanner.distinct(measurement.sinogram)
+    rays = measurement.scanner.operator.distinct(measurement.sinogram)
     differences = rays.diff(_ORDER).abs() / math.comb(2 * _ORDER, _ORDER) ** 0.5
     inner = rays[..., _ORDER // 2 : -_ORDER // 2]
     through = inner >= 0.4 * inner.amax((1, 2), keepdim=True)
     mean = (differences * through).sum((1, 2)) / through.sum((1, 2)).clamp_min(1)
-    return mean[:, None, None, None] / measurement.scanner.geometry.size**0.5
+    return mean[:, None, None, None] / measurement.scanner.size**0.5
 
 
 def blur(images: Tensor) -> Tensor:
@@ -53,6 +53,6 @@ def vary_texture(batch: Batch, share: float, seed: int) -> Batch:
 
 def with_truth(batch: Batch, truth: Tensor) -> Batch:
     """Return `batch` with `truth` for its slices, and sinograms and FBPs to match. The noise is kept."""
-    measured = batch.scanner.measured_views(batch.sinogram)[..., None]
+    measured = batch.scanner.operator.measured_views(batch.sinogram)[..., None]
     rays = batch.scanner.project((truth - batch.truth)[:, 0]) * measured
     return Batch(batch.sinogram + rays, batch.fbp + batch.scanner.fbp(rays)[:, None], batch.scanner, truth)

@@ -1,18 +1,14 @@
 """The type of every setting. config.yaml has their values and meanings.
 
-A setting that is added after a release gets a default here, which must give the behaviour from before it.
-That is how a stored study, whose study.json lacks the setting, still opens and keeps its models.
+A setting that is added after a release also goes into study/migrations.py, with the value that keeps the
+behaviour from before it. That is how a stored study still opens and keeps its models.
 """
 
 import dataclasses
 import inspect
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -27,38 +23,12 @@ from pydantic.dataclasses import dataclass
 
 from ctuq.domains.chest.materials import MATERIALS
 from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, Kind, MethodSpec, method_spec
-from ctuq.physics.geometry import GEOMETRIES, Geometry, geometry_of
+from ctuq.physics.scan_settings import Scan
+from ctuq.sections import STRICT, AnyCase, Distinct, Section, Share, one_of
 
-STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    if len(set(values)) < len(values):
-        raise ValueError("it lists a value twice")
-    return values
-
-
-def _one_of(names: Collection[str]) -> AfterValidator:
-    def known(name: str) -> str:
-        if name not in names:
-            raise ValueError(f"it should be one of {', '.join(names)}")
-        return name
-
-    return AfterValidator(known)
-
-
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Distinct = AfterValidator(_distinct)
-Share = Annotated[float, Field(gt=0, lt=1)]
 Side = Annotated[int, Field(ge=16, le=1024)]
-Length = Annotated[float, Field(ge=1e-6, le=1e6)]
-Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
 Bound = Annotated[Literal["hoeffding", "hb", "wsr", "crc"], AnyCase]
 Procedure = Annotated[Literal["additive", "scaled", "krcps", "tissue", "entrywise", "lesion"], AnyCase]
-
-
-class Section(BaseModel):
-    model_config = STRICT
 
 
 class Patients(Section):
@@ -71,7 +41,7 @@ class Phantoms(Section):
     patients: PositiveInt
     slices: PositiveInt
     size: Side
-    texture: Annotated[float, Field(ge=0, le=10)] = 0.0
+    texture: Annotated[float, Field(ge=0, le=10)]
 
 
 class Data(Section):
@@ -83,7 +53,7 @@ class Data(Section):
     slices_per_patient: PositiveInt | None
     train_slices: PositiveInt | None
     phantoms: Phantoms
-    domain: Annotated[Literal["chest", "disc"], AnyCase] = "chest"
+    domain: Annotated[Literal["chest", "disc"], AnyCase]
 
 
 class Download(Section):
@@ -92,26 +62,6 @@ class Download(Section):
     base_url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None
     catalogue: str | None
     attempts: PositiveInt
-
-
-class Scan(Section):
-    kind: Annotated[str, AnyCase, _one_of(GEOMETRIES)]
-    views: Annotated[int, Field(ge=2, le=2048)]
-    arc_degrees: Annotated[float, Field(gt=0, le=360)]
-    snr_db: Annotated[float, Field(ge=-20, le=120)]
-    beam: Annotated[Literal["parallel", "fan"], AnyCase] = "parallel"
-    source_mm: Length | None = None
-    detector_mm: Annotated[float, Field(ge=0, le=1e6)] | None = None
-    angles_degrees: Annotated[list[Angle], Field(min_length=2, max_length=2048)] | None = None
-    bins: PositiveInt | None = None
-    bin_mm: Length | None = None
-    centre_bin: float | None = None
-    field_mm: Length = 360.0
-    noise: Annotated[Literal["gaussian", "poisson"], AnyCase] = "gaussian"
-    photons: Annotated[float, Field(ge=1, le=1e15)] | None = None
-    oversample: Annotated[int, Field(ge=1, le=8)] = 1
-    arcs_degrees: Annotated[list[PositiveFloat], Field(min_length=1, max_length=100)] | None = None
-    linearisation: Annotated[list[float], Field(min_length=2, max_length=8)] | None = None
 
 
 class Ensemble(Section):
@@ -143,7 +93,7 @@ class Methods(Section):
 
 
 def _built_in_field(name: str, options: type) -> tuple[Any, Any]:
-    """Its type and its default. A `sampler` key wins over the built-in name."""
+    """Return the type and default of a method's section. A `sampler` key wins over the built-in name."""
     switched = dataclasses.make_dataclass(name, [("enabled", bool, False)], bases=(options,), frozen=True)
     own: Any = dataclass(switched, frozen=True, config=STRICT)
 
@@ -167,16 +117,16 @@ class Rcps(Section):
     epsilon: Share
     delta: Share
     bound: Bound
-    fallback_bound: Bound | None = None
+    fallback_bound: Bound | None
     procedure: Procedure
     procedures: Annotated[list[Procedure], Field(min_length=1), Distinct]
-    within: Annotated[Literal["image", "body"], AnyCase] = "image"
+    within: Annotated[Literal["image", "body"], AnyCase]
     groups: Annotated[int, Field(ge=1, le=64)]
     blocks: Annotated[int, Field(ge=1, le=64)]
 
 
 class Metal(Section):
-    material: Annotated[str, AnyCase, _one_of(MATERIALS)]
+    material: Annotated[str, AnyCase, one_of(MATERIALS)]
     diameter_mm: PositiveFloat
     separation_mm: Annotated[float, Field(ge=0)]
     offset_mm: tuple[float, float]
@@ -198,17 +148,17 @@ class Shift(Section):
 
 
 class Nodules(Section):
-    enabled: bool = False
+    enabled: bool
     diameters_mm: Annotated[
         list[Annotated[float, Field(ge=1, le=30)]], Field(min_length=1, max_length=8), Distinct
-    ] = [4.0, 6.0, 8.0]
-    annotations: str | None = None
+    ]
+    annotations: str | None
 
 
 class Comparison(Section):
-    leaderboard: bool = False
-    toolbox_pixels: Annotated[int, Field(ge=0, le=10**6)] = 0
-    ablation: bool = False
+    leaderboard: bool
+    toolbox_pixels: Annotated[int, Field(ge=0, le=10**6)]
+    ablation: bool
 
 
 class Need(Section):
@@ -256,8 +206,8 @@ class Settings(Section):
     methods: _AllMethods
     rcps: Rcps
     shift: Shift
-    nodules: Nodules = Nodules()
-    comparison: Comparison = Comparison()
+    nodules: Nodules
+    comparison: Comparison
     compute: Compute
     cluster: Cluster
 
@@ -284,7 +234,7 @@ class Settings(Section):
 
     @property
     def has_leaderboard(self) -> bool:
-        """The measured discs are too few for one, and have the challenge's own score."""
+        """Whether methods are ranked. Measured discs are too few, and have the challenge's own score."""
         return self.comparison.leaderboard and not self.measured
 
     @property
@@ -297,12 +247,8 @@ class Settings(Section):
         return {name: self.options(name) for name in self.specs if "sampler" in self.options(name)}
 
     @property
-    def geometry(self) -> Geometry:
-        return geometry_of(self.data.size, dict(self.scan))
-
-    @property
     def nominal_pixel_mm(self) -> float:
-        """For a slice whose file states no pixel size."""
+        """The pixel size of a slice whose file states none."""
         return self.scan.field_mm / self.data.size
 
     @property
@@ -317,14 +263,14 @@ class Settings(Section):
 
     @property
     def shifts(self) -> list[str]:
-        """A denoising study has no views to halve."""
-        return [kind for kind in self.shift.kinds if kind != "views" or self.geometry.has_rays]
+        """The kinds of shift that apply. A denoising study has no views to halve."""
+        return [kind for kind in self.shift.kinds if kind != "views" or self.scan.kind == "ct"]
 
     def options(self, method: str) -> dict[str, Any]:
-        """The settings under `methods.METHOD`, as plain data."""
+        """Return the settings under `methods.METHOD`, as plain data."""
         return self.model_dump(mode="json", include={"methods": {method}})["methods"].get(method, {})
 
     def seeds(self, method: str) -> list[int]:
-        """The seeds that `method` is trained with, which name the folders models/METHOD/seed-K."""
+        """Return the seeds that `method` is trained with, which name the folders models/METHOD/seed-K."""
         spec = method_spec(method, self.options(method))
         return [] if not spec.trains else self.ensemble.seeds if spec.seeded else [0]
