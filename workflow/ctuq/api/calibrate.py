@@ -80,11 +80,11 @@ def recalibrate(
     risk, methods, tables = RiskControl(**settings.rcps.model_dump()), {}, {}
     for loaded in models:
         inputs = only(found, chosen, replace(given.target, fbp_only=loaded.target.fbp_only))
-        insert = domain.lesions and partial(_with_nodules, domain.lesions, inputs, settings)
+        lesions = domain.lesions if settings.has_nodules else None
         data = loaded.model.calibration_set(
             inputs.slices(),
             len(chosen),
-            insert if settings.has_nodules else None,
+            partial(_with_nodules, lesions, inputs, settings) if lesions else None,
             cache,
             lambda: progress(next(done), len(chosen) * len(models)),
         )

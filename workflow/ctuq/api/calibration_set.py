@@ -25,8 +25,8 @@ def scans_or_pairs(given: Inputs) -> tuple[Inputs, pd.DataFrame]:
     pairs = {file: one for file, one in given.sinograms.items() if one.truth}
     if len(given.scans) and (stated := [file for file, one in pairs.items() if one.scan]):
         raise InputError(
-            f"{given.name} holds both scans, whose measurement would be simulated, and measured sinograms such as "
-            f"{stated[0]}. One calibration is for one of these. Put each kind in a folder of its own."
+            f"{given.name} holds both scans, whose measurement would be simulated, and measured sinograms "
+            f"such as {stated[0]}. One calibration is for one of these. Put each kind in a folder of its own."
         )
     if len(given.scans):
         skipped = [

@@ -37,7 +37,7 @@ from ctuq.physics.scanner import Scanner
 from ctuq.uq.needs import unmet_need
 from ctuq.uq.rcps import unit_names
 
-Model = Callable[[Any, Projector], Any]
+Model = Callable[..., Any]
 # The floor on the draws' standard deviation, as a share of the largest true value.
 _EPS = 1e-4
 

@@ -46,8 +46,8 @@ def statement(model: CalibratedModel, reasons: Reasons, calibrate: str = _CALIBR
     domain = model.domain if scope.grouped else replace(model.domain, subject="image")
     subject, part = domain.subject, "lesion" if domain.lesions else "detail"
     text = (
-        f"{calibration.guarantee.describe(domain, (scope.size, scope.size))} It holds only for {subject}s like "
-        f"the calibration set's ({model.n_units} {subject}s), {scope_in_words(scope)} "
+        f"{calibration.guarantee.describe(domain, (scope.size, scope.size))} It holds only for "
+        f"{subject}s like the calibration set's ({model.n_units} {subject}s), {scope_in_words(scope)} "
         f"One {subject}{', slice' if scope.grouped else ''} or {part} can fare worse."
     )
     if not scope.grouped:
@@ -62,8 +62,8 @@ def scope_in_words(scope: Scope) -> str:
     if (count := len(scope.geometries)) < 2:
         return f"in {scope.describe()}."
     return (
-        f"in {scope.describe()}. The calibration set mixes {count} geometries, so the guarantee is an average "
-        "over that mix and holds for no single one: those with the fewest views may miss far more."
+        f"in {scope.describe()}. The calibration set mixes {count} geometries, so the guarantee is an "
+        "average over that mix and holds for no single one: those with the fewest views may miss far more."
     )
 
 
@@ -90,13 +90,14 @@ def whose_calibration(loaded: StoredModel) -> str:
     study, model = loaded.study, loaded.model
     name = study.path.stem if study.path.parent == SHIPPED.resolve() else study.path.name
     whose, who = f"is that of the study {name}", study.description.get("packed", {}).get("calibrated_on")
+    who = who or "its calibration set"
     if "recalibrated" in study.description:
         who = "those given to `ctuq calibrate`"
     if study.in_memory:
         whose, who = f"was set anew for the study {name}", "those given to `study.calibrate`"
     subject = model.domain.subject if model.calibration and model.calibration.is_grouped else "image"
     return as_text(
-        f"The calibration {whose}, on {model.n_units} {subject}s: {(who or 'its calibration set').rstrip('.')}. "
+        f"The calibration {whose}, on {model.n_units} {subject}s: {who.rstrip('.')}. "
         f"To set your own, {_CALIBRATE}, and use NEW as the study."
     )
 

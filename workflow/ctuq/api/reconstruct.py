@@ -137,10 +137,12 @@ class Run:
             low, high = model.domain.low, f"{model.domain.high:g} {model.domain.unit}"
             yield (
                 "Each scan's sparse measurement was simulated, with the scan itself as the truth. Its values "
-                f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in metal."
+                f"were first cut to between {low:g} and {high}, so {high} stands for that or more, as in "
+                "metal."
             )
         if not inputs.has_spacing:
-            yield f"{'Images' if inputs.opened else 'Sinograms'} that state no pixel size are given a nominal spacing."
+            kind = "Images" if inputs.opened else "Sinograms"
+            yield f"{kind} that state no pixel size are given a nominal spacing."
         yield from map(as_text, describe_notices(inputs.scans))
         yield from inputs.notes()
         yield from self._mask.notes if self._mask else ()

@@ -280,7 +280,13 @@ class Study:
             report = defaults.outside(progress) if progress else _silent
             with folder.staging(resumable=True) if folder else nullcontext():
                 done = recalibrate(
-                    models, inputs, settings, self._seen(), report, folder and folder.scratch, grouped
+                    models,
+                    inputs,
+                    settings,
+                    self._seen(),
+                    report,
+                    folder.scratch if folder else None,
+                    grouped,
                 )
                 study = RecalibratedStudy(self, done)
                 if folder:

@@ -88,7 +88,8 @@ def summary_table(rows: Sequence[Mapping[str, Any]], domain: Domain) -> pd.DataF
 
 
 def _figures(result: Result, domain: Domain) -> dict[str, float]:
-    mean, truth, figures = result.prediction.mean, result.slice.measured.get("truth"), {}
+    mean, truth = result.prediction.mean, result.slice.measured.get("truth")
+    figures: dict[str, float] = {}
     if truth is not None and domain.bounded:
         (ssim,), (mse,) = Reference(truth).compare(mean[None])
         figures |= {"ssim": ssim, "rmse_hu": np.sqrt(mse) * domain.span}

@@ -1,4 +1,4 @@
-"""Arrays that a caller passes in, as `Inputs`: sinograms with or without a geometry, or images to simulate."""
+"""Arrays that a caller passes in, as `Inputs`: sinograms with or without a geometry, or images."""
 
 from dataclasses import dataclass
 from pathlib import Path

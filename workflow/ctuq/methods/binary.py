@@ -142,7 +142,7 @@ class Binary(Sampler):
         """Run all rounds on one slice, in a frame that is rotated to put its arc where training had it."""
         turn = float((self.arcs[0] - measured_arc(scanner, sinogram)[0] + 180) % 360 - 180)
         # The middle of a whole circle is NaN, and is never turned.
-        if turned := abs(turn) > _NEAR_DEGREES:
+        if (turned := abs(turn) > _NEAR_DEGREES) and scanner.geometry:
             scanner = scanner.with_geometry(scanner.geometry.turned(turn))
         logits = sinogram.new_zeros(1, 1, scanner.size, scanner.size)
         for _ in range(self.options.rounds):

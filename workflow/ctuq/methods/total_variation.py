@@ -15,9 +15,8 @@ from torch import Tensor
 from ctuq.methods.kinds import ImageMethod, Tuned
 from ctuq.methods.options import TVOptions
 from ctuq.methods.sampler import Measurement
-from ctuq.physics.geometry import Geometry
 from ctuq.physics.precision import full_float32
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.projector import Operator
 
 # These change only how fast it converges: the primal step times the penalty's weight,
 # the data term's share of the dual steps, and the over-relaxation.
@@ -65,15 +64,15 @@ class TotalVariation(ImageMethod, Tuned):
 
 def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
     """Return the (n, H, W) minimisers. Each slice stops once it changes by less than `tolerance` a step."""
-    scanner, sinogram = measurement.scanner, measurement.sinogram.float()
-    measured = scanner.operator.measured_views(sinogram)[..., None].float()
+    A, sinogram = measurement.scanner.operator, measurement.sinogram.float()
+    measured = A.measured_views(sinogram)[..., None].float()
     # The objective times the views, with each distinct ray counted as often as it was measured.
-    counts = scanner.operator.repeats * scanner.operator.distinct(measured)
+    counts = A.repeats * A.distinct(measured)
     radius = weight * measured.sum(1, keepdim=True).clamp_min(1)
-    gains, basis = _whitening(scanner.geometry, scanner.device)
-    target = (scanner.operator.repeats * scanner.operator.distinct(sinogram) / counts.clamp_min(1)) @ basis
+    gains, basis = _whitening(A)
+    target = (A.repeats * A.distinct(sinogram) / counts.clamp_min(1)) @ basis
     gains = gains * (counts > 0)
-    gains = gains / _squared_norm(scanner, gains, basis)
+    gains = gains / _squared_norm(A, gains, basis)
 
     image = measurement.fbp[:, 0].float().clamp(0, o.highest)
     data_dual, tv_dual = torch.zeros_like(target), image.new_zeros(2, *image.shape)
@@ -82,10 +81,10 @@ def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
     shrink, result = counts / (counts + data_step).clamp_min(1e-30), image.clone()
     for start in range(0, o.iterations, _CHECK_EVERY):
         for _ in range(min(_CHECK_EVERY, o.iterations - start)):
-            descent = _divergence(tv_dual).sub_(scanner.operator.backproject_distinct(data_dual @ basis.T))
+            descent = _divergence(tv_dual).sub_(A.backproject_distinct(data_dual @ basis.T))
             updated = torch.addcmul(image, step, descent).clamp_(0, o.highest)
             extrapolated = image.lerp(updated, 2.0)
-            residual = scanner.operator.project_distinct(extrapolated).contiguous() @ basis - target
+            residual = A.project_distinct(extrapolated).contiguous() @ basis - target
             data_dual.lerp_(data_dual.addcmul(data_step, residual).mul_(shrink), _RELAXATION)
             ascent = _add_gradient(tv_dual.clone(), extrapolated.mul_(tv_step))
             length = ascent[0].square().addcmul_(ascent[1], ascent[1]).sqrt_()
@@ -105,20 +104,20 @@ def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
 
 
 @lru_cache(maxsize=2)
-def _whitening(geometry: Geometry, device: torch.device) -> tuple[Tensor, Tensor]:
+def _whitening(A: Operator) -> tuple[Tensor, Tensor]:
     """Return the eigenvalues and eigenvectors of the preconditioner. The data dual is kept in that basis."""
-    gains, basis = torch.linalg.eigh(geometry.precondition(torch.eye(geometry.bins)[None])[0].double())
-    return gains.clamp_min(gains[-1] / 1e4).float().to(device), basis.float().to(device)
+    gains, basis = torch.linalg.eigh(A.precondition(torch.eye(A.shape[1])[None])[0].double())
+    return gains.clamp_min(gains[-1] / 1e4).float().to(A.device), basis.float().to(A.device)
 
 
-def _squared_norm(scanner: Scanner, gains: Tensor, basis: Tensor) -> Tensor:
+def _squared_norm(A: Operator, gains: Tensor, basis: Tensor) -> Tensor:
     """Return each slice's squared operator norm after preconditioning: power iteration, plus a margin."""
-    side = scanner.size
+    side = A.size
     start = torch.rand(side, side, generator=torch.Generator().manual_seed(0)) - 0.4
-    image = start.to(scanner.device).expand(len(gains), -1, -1)
+    image = start.to(A.device).expand(len(gains), -1, -1)
     for _ in range(_POWER_ITERATIONS):
-        rays = scanner.operator.project_distinct(image / _rms(image).clamp_min(1e-30)).contiguous()
-        image = scanner.operator.backproject_distinct((rays @ basis * gains) @ basis.T)
+        rays = A.project_distinct(image / _rms(image).clamp_min(1e-30)).contiguous()
+        image = A.backproject_distinct((rays @ basis * gains) @ basis.T)
     return 1.1 * _rms(image).clamp_min(1e-30)
 
 

@@ -101,18 +101,18 @@ class CalibratedModel:
     @property
     def fit(self) -> IntervalFit | None:
         """The λ of the intervals that it gives."""
-        return self.calibration and self.calibration.usable_fit
+        return self.calibration.usable_fit if self.calibration else None
 
     @property
     def threshold(self) -> float | None:
-        return self.review and self.review.threshold
+        return self.review.threshold if self.review else None
 
     @property
     def n_units(self) -> int:
         """The number of calibration patients."""
-        if self.review or not self.calibration:
-            return self.review.n_units if self.review else 0
-        return max(fit.n_units for fit in self.calibration.fits)
+        if self.review:
+            return self.review.n_units
+        return max(fit.n_units for fit in self.calibration.fits) if self.calibration else 0
 
     def predict(
         self,
@@ -126,8 +126,8 @@ class CalibratedModel:
         Where a slice has `labels`, its prediction has the measures of those regions and of the organ.
         """
         for one, prediction, _, resumed in self._predict(slices, total, keep_samples, cache):
-            interval = self.fit and self.fit.interval(prediction, self.domain)
-            peak = self.review and self.review.peak(prediction, self.domain)
+            interval = self.fit.interval(prediction, self.domain) if self.fit else None
+            peak = self.review.peak(prediction, self.domain) if self.review else None
             yield Result(one, prediction, interval, self.why_no_guarantee(one), peak, resumed)
 
     def why_no_guarantee(self, one: MeasuredSlice) -> Reason | None:

@@ -28,7 +28,7 @@ from ctuq.seeds import derive_seed
 _MEASUREMENT = ("sinogram", "fbp", "identity")
 # Each worker holds a batch, which takes about 400 MB for the preset cpu.
 _MOST_WORKERS = 8
-# The limits of a worker's batch: its slices, their pixels, and the values of their samples where those are kept.
+# The limits of a worker's batch: its slices, their pixels, and the values of any samples that are kept.
 _MOST_SLICES, _MOST_PIXELS, _MOST_SAMPLES = 8, 2**19, 2**26
 _PROBE_DRAWS = 20
 # The discs of the probe's image: centre across and down, radius, and value, with the image's side as 1.
@@ -176,12 +176,12 @@ class Predictor:
         )
         with precision(scanner.device, self.mixed_precision):
             conditions = conditions_of(
-                self.models, Measurement(sinogram, fbp[:, None], scanner.batch_invariant())
+                self.models, Measurement(sinogram, fbp[:, None], scanner.batch_invariant)
             )
         for index, (record, measured) in enumerate(zip(batch, sinogram, strict=True)):
             with precision(scanner.device, self.mixed_precision):
                 if self.samples is None:
-                    prediction, firsts = self._one_answer(scanner, conditions, index, record), []
+                    prediction, firsts = self._one_answer(scanner, conditions, index, record), list[Tensor]()
                 else:
                     prediction, firsts = self._sampled(
                         scanner, conditions, index, record, scored, keep_samples

@@ -26,7 +26,7 @@ class Cell(NamedTuple):
 
 
 def view_cells(angles_degrees: Sequence[float]) -> list[Cell]:
-    """Return a cell for each view. It reaches halfway to each neighbour, and as far into an unscanned wedge."""
+    """Return a cell for each view. It reaches halfway to each neighbour, and as far into a gap."""
     places = [round(angle % 360, 4) % 360 for angle in angles_degrees]
     sharers = Counter(places)
     ring = sorted(sharers)

@@ -40,35 +40,29 @@ def gaussian_update(
         correlated: Multiplies distinct rays by the covariance of further errors, which is added to N.
         outlier_variance: A further variance of each ray, in the sinogram's shape, which is added to N.
     """
-    tiny = torch.finfo(torch.float32).tiny
+    A, tiny = scanner.operator, torch.finfo(torch.float32).tiny
     variance = at_least_float32(variance)
     with full_float32(scanner.device):
-        measured = scanner.operator.measured_views(sinogram)[..., None]
+        measured = A.measured_views(sinogram)[..., None]
         # The share of each distinct ray's repeats that were measured.
-        share = scanner.operator.distinct(measured.float())
-        seen, share = share > 0, share.clamp_min(1 / scanner.operator.repeats)
-        noise = scanner.operator.distinct(
-            (scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0)
-        )
-        noise = noise / (scanner.operator.repeats * share.square()) + 1e-12
-        residual = (
-            scanner.operator.distinct(sinogram) / share - scanner.operator.project_distinct(mean).contiguous()
-        )
+        share = A.distinct(measured.float())
+        seen, share = share > 0, share.clamp_min(1 / A.repeats)
+        noise = A.distinct((scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0))
+        noise = noise / (A.repeats * share.square()) + 1e-12
+        residual = A.distinct(sinogram) / share - A.project_distinct(mean).contiguous()
         # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
         variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
-        scale = (scanner.operator.project_distinct(variance).contiguous() + noise).rsqrt() * seen
+        scale = (A.project_distinct(variance).contiguous() + noise).rsqrt() * seen
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
         previous, floor = noise.new_ones(()), noise.new_full((), tiny)
         for _ in range(iterations):
-            whitened = scale * scanner.operator.precondition(scale * residual)
+            whitened = scale * A.precondition(scale * residual)
             energy = _dot(residual, whitened)
             # A slice that has converged stops moving: further steps would underflow, and then diverge.
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
-            image_step = scanner.operator.backproject_distinct(direction).mul_(variance)
-            response = torch.addcmul(
-                scanner.operator.project_distinct(image_step).contiguous(), noise, direction
-            )
+            image_step = A.backproject_distinct(direction).mul_(variance)
+            response = torch.addcmul(A.project_distinct(image_step).contiguous(), noise, direction)
             if correlated:
                 response += correlated(direction)
             length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)

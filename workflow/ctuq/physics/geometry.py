@@ -163,7 +163,7 @@ class Geometry:
 
     def with_views(self, views: Iterable[int]) -> "Geometry":
         """Return the geometry with only the views at these indices."""
-        return replace(self, angles_degrees=[self.angles_degrees[view] for view in views])
+        return replace(self, angles_degrees=tuple(self.angles_degrees[view] for view in views))
 
     def with_size(self, size: int) -> "Geometry":
         """Return the same rays through the same field, divided into `size` pixels a side."""
@@ -177,7 +177,7 @@ class Geometry:
     def turned(self, degrees: float) -> "Geometry":
         """Add `degrees` to every angle. The same sinogram then shows the image turned anticlockwise."""
         offset = complex(*self.offset_mm) * 1j ** (degrees / 90)
-        angles = [angle + degrees for angle in self.angles_degrees]
+        angles = tuple(angle + degrees for angle in self.angles_degrees)
         return replace(self, angles_degrees=angles, offset_mm=(offset.real, offset.imag))
 
     def in_pixels(self) -> "Geometry":
@@ -189,7 +189,7 @@ class Geometry:
             bin_mm=self.bin_mm / self.pixel_mm,
             source_mm=source,
             detector_mm=detector,
-            offset_mm=[along / self.pixel_mm for along in self.offset_mm],
+            offset_mm=(self.offset_mm[0] / self.pixel_mm, self.offset_mm[1] / self.pixel_mm),
         )
 
     def describe(self) -> str:

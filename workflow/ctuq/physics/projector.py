@@ -111,15 +111,14 @@ class Operator(nn.Module, ABC):
     def _batched(
         self, apply: Callable[[Tensor], Tensor], values: Any, shape: tuple[int, int], name: str, factor: float
     ) -> Any:
-        """Apply a function of one batch to an array or tensor with any leading axes, in float32 or float64."""
+        """Apply a function of one batch to an array or a tensor with any leading axes."""
         tensor = values if isinstance(values, Tensor) else _as_tensor(values, name).to(self.device)
         if tensor.is_complex():
             raise InputError(f"The {name} must hold real numbers, but their type is {tensor.dtype}.")
         if tensor.shape[-2:] != shape or not tensor.numel():
             hint = " Swap their last two axes." if tensor.shape[-2:] == shape[::-1] != shape else ""
-            raise InputError(
-                f"The {name} must have the shape (..., {shape[0]}, {shape[1]}), not {tuple(tensor.shape)}.{hint}"
-            )
+            wanted, given = f"(..., {shape[0]}, {shape[1]})", tuple(tensor.shape)
+            raise InputError(f"The {name} must have the shape {wanted}, not {given}.{hint}")
         result = apply(at_least_float32(tensor).reshape(-1, *shape))
         result = result.reshape(*tensor.shape[:-2], *result.shape[1:])
         result = result if factor == 1 else result * factor

@@ -147,11 +147,12 @@ class Scan(Section):
         corner_mm, source_mm = self.field_mm / math.sqrt(2), self.fan_distances_mm(self.field_mm)[0]
         if self.beam == "fan" and source_mm <= 1.001 * corner_mm:
             return (
-                f"scan.source_mm is {source_mm:g}, which is inside the field: its corners are {corner_mm:.0f} "
-                f"mm from the axis. Raise it, or lower scan.field_mm, the image's side, from {self.field_mm:g}"
+                f"scan.source_mm is {source_mm:g}, which is inside the field: its corners are "
+                f"{corner_mm:.0f} mm from the axis. Raise it, or lower scan.field_mm, the image's side, from "
+                f"{self.field_mm:g}"
             )
         centred = self.model_copy(update={"centre_bin": None}).geometry(size)
-        return centred and self._detector_conflict(centred)
+        return self._detector_conflict(centred) if centred else None
 
     def _detector_conflict(self, geometry: Geometry) -> str | None:
         if not _FEWEST_BINS <= geometry.bins <= _MOST_BINS:
@@ -167,8 +168,8 @@ class Scan(Section):
         for arc in set(self.arcs_degrees or ()):
             if arc > geometry.arc_degrees or sum(middle_views(geometry.angles_degrees, arc)) < 2:
                 return (
-                    f"scan.arcs_degrees lists {arc:g}. An arc must hold two views or more, and be at most the "
-                    f"{geometry.arc_degrees:g} degrees that all views span"
+                    f"scan.arcs_degrees lists {arc:g}. An arc must hold two views or more, and be at most "
+                    f"the {geometry.arc_degrees:g} degrees that all views span"
                 )
         views, bins_a_pixel = self._sampling(geometry.size)
         work = round(geometry.size**2 * views * self.oversample * max(bins_a_pixel, self.oversample))

@@ -53,7 +53,9 @@ class Scanner:
             noise = PoissonNoise(noise.photons, noise.attenuation_per_pixel * (self.size / geometry.size))
         return Scanner(Projector(geometry.in_pixels()).to(self.device), noise)
 
+    @cached_property
     def batch_invariant(self) -> "Scanner":
+        """The same scanner, with a slice's results independent of its batch."""
         return replace(self, operator=self.operator.batch_invariant())
 
     def project(self, images: Tensor) -> Tensor:
@@ -74,7 +76,7 @@ class Scanner:
 
     @cached_property
     def simulated_views(self) -> list[np.ndarray]:
-        """The indices of the views that a simulation keeps, for each of `arcs_degrees` or for a whole scan."""
+        """The indices of the views that a simulation keeps, for each of `arcs_degrees` or a whole scan."""
         if not (self.geometry and self.arcs_degrees):
             return [np.arange(self.shape[0])]
         return [np.flatnonzero(middle_views(self.geometry.angles_degrees, arc)) for arc in self.arcs_degrees]

@@ -81,7 +81,7 @@ class StoredModel:
         fingerprint = hashlib.sha256(
             terms + b"".join(one.tobytes() for one in self.probe.to_record().values())
         )
-        changed = self.model.calibration and _difference(self.calibrated_as, now)
+        changed = _difference(self.calibrated_as, now) if self.model.calibration else None
         return replace(self, model=replace(self.model, changed=changed, fingerprint=fingerprint.digest()))
 
     def probed_again(self) -> "StoredModel":

@@ -80,7 +80,7 @@ class Recalibration:
         return replace(origin, description=description, settings=self.settings, in_memory=True)
 
     def apply(self, loaded: StoredModel, study: StoredStudy) -> StoredModel:
-        """Give one of the first study's models its new calibration, or none, as a model of the new `study`."""
+        """Make a model of the first study one of the new `study`, with its new calibration or none."""
         name = loaded.model.name
         calibration, review, identity = self.methods.get(name, (None, None, loaded.calibrated_as))
         model = replace(

@@ -251,5 +251,6 @@ def _shape_cure(shape: tuple[int, ...], geometry: Geometry | None) -> str:
     swap = "; it looks transposed, (bins, views) as from scikit-image's radon, so swap its axes"
     return (
         f"{swap if transposed else ''}; for another geometry, save an .npz that also holds angles_degrees "
-        "and, as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md), or in Python give geometry="
+        "and, as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md), or in Python give a "
+        "geometry"
     )

@@ -90,7 +90,7 @@ class MeasuredScan:
 
     def readings(self, stored: np.ndarray, size: int | None = None) -> np.ndarray:
         """Return every view and bin, after `scan.linearisation`, in the study's units on a grid of `size`."""
-        values = stored.astype(np.float64)
+        values: np.ndarray = stored.astype(np.float64)
         if self.found.units == ATTENUATION and (terms := self._target.scan.linearisation):
             # A view of zeros was not measured, and must stay so.
             values = np.polynomial.polynomial.polyval(values, terms) * values.any(1, keepdims=True)

@@ -22,7 +22,7 @@ _SCORE_COLUMNS = ["set", "slice", "patient", "uncertainty", "score"]
 
 
 def auroc(shifted: np.ndarray, clean: np.ndarray) -> float:
-    """Return the chance that a shifted slice scores above a clean one. Ties, up to rounding, count as half."""
+    """Return the chance that a shifted slice scores above a clean one. Near ties count as half."""
     if len(clean) == 0:
         return np.nan
     ordered, rounding = np.sort(clean), ROUNDING * np.abs(shifted)

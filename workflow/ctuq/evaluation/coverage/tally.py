@@ -118,7 +118,7 @@ class Tally:
         }
 
     def summary(self) -> pd.DataFrame:
-        """Return a row for each procedure and bound. An infeasible one has only the raw intervals' numbers."""
+        """Return a row for each procedure and bound. An infeasible one has only the raw numbers."""
         raw = self._rates_and_widths(self._raw)
         shared = {
             "epsilon": self._calibration.epsilon,

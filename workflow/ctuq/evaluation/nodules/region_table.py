@@ -207,7 +207,7 @@ class RegionTable:
             yield "the region spans several slices, and the interval was calibrated on single ones"
 
     def _quantity_fit(self, name: str) -> QuantityFit | None:
-        return self._model.calibration and self._model.calibration.quantities.get(name)
+        return self._model.calibration.quantities.get(name) if self._model.calibration else None
 
     def _withheld(self, reason: str) -> _Statement:
         return _Statement(False, f"No promise: {reason}.")

@@ -58,7 +58,7 @@ def quantity_table(
     calibration: Calibration,
     domain: Domain,
 ) -> pd.DataFrame:
-    """A row for each calibrated quantity. Coverage is averaged within a patient first, as in the guarantee."""
+    """Return a row for each quantity. Coverage is averaged within a patient first, as in the guarantee."""
     dark, rows = domain.lesions.dark_name if domain.lesions else "", []
     for name, title in {MEAN: "mean_hu", DIAMETER: "diameter_mm", DARK_SHARE: dark}.items():
         measures, units = [], []
@@ -85,7 +85,11 @@ def quantity_table(
 def nodule_rows(
     record: Prediction, calibration: Calibration | None, domain: Domain
 ) -> Iterator[dict[str, Any]]:
-    truth, raw, fit = record.truth, RawInterval(record, domain), calibration and calibration.usable_fit
+    truth, raw, fit = (
+        record.truth,
+        RawInterval(record, domain),
+        calibration.usable_fit if calibration else None,
+    )
     fits = {"raw_miss_rate": RAW_QUANTILES if record.kind != "image" else None, "miss_rate": fit}
     misses = {name: missed(*raw.stretched(one), truth) for name, one in fits.items() if one}
     for index, (kind, diameter_mm) in enumerate(
@@ -96,10 +100,13 @@ def nodule_rows(
         mean, diameter = (record.extras[f"measured_{name}"][index] for name in (MEAN, DIAMETER))
         row = {"kind": str(kind), "diameter_mm": diameter_mm, "bias_hu": (mean[0] - mean[-1]) * domain.span}
         row["contrast"] = (mean[-1] - Region(mask).surroundings(truth[None])[0]) * domain.span
-        for prefix, lam in {"": calibration and calibration.quantity_lambda(MEAN), "raw_": None}.items():
+        for prefix, lam in {
+            "": calibration.quantity_lambda(MEAN) if calibration else None,
+            "raw_": None,
+        }.items():
             row[f"{prefix}mean_hu_coverage"] = holds(MEAN, mean, lam)
             row[f"{prefix}mean_hu_width"] = np.ptp(interval(MEAN, mean, lam)) * domain.span
-        lam = calibration and calibration.quantity_lambda(DIAMETER)
+        lam = calibration.quantity_lambda(DIAMETER) if calibration else None
         row["diameter_coverage"] = holds(DIAMETER, diameter, lam)
         row["diameter_width_mm"] = np.ptp(interval(DIAMETER, diameter, lam)) * record.extras["pixel_mm"]
         yield row | {name: where[mask].mean() for name, where in misses.items()}

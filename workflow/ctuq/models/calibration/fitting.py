@@ -54,8 +54,8 @@ class RiskControl:
 
     def __post_init__(self) -> None:
         check_bound(self.bound)
-        check_level("epsilon", self.risk.epsilon)
-        check_level("delta", self.risk.delta)
+        check_level("epsilon", self.epsilon)
+        check_level("delta", self.delta)
         known = (*PROCEDURES, LESION)
         if not self.procedures or not {self.procedure, *self.procedures} <= set(known):
             raise InputError(f"procedures must be one or more of {', '.join(known)}, not {self.procedures}.")
@@ -66,7 +66,7 @@ class RiskControl:
 
     def bound_for(self, patients: int, bound: str) -> str:
         """Return `bound`, or the fallback if only that can do with so few patients."""
-        return bound_for(patients, self.risk.epsilon, self.risk.delta, bound, self.fallback_bound)
+        return bound_for(patients, self.epsilon, self.delta, bound, self.fallback_bound)
 
 
 @dataclass(frozen=True)

@@ -97,8 +97,10 @@ class Scope:
         """Describe the `rows` of an index, as a study measures them. `shows_organ` has an entry for each."""
         generated = map(is_phantom, rows["patient"], rows["series"])
         slices = [
-            Conditions(False, None, *scan.stated_noise, size, *facts)
-            for facts in zip(pixel_sizes_mm(rows, size), shows_organ, generated, strict=True)
+            Conditions(False, None, *scan.stated_noise, size, pixel_mm, organ, phantom)
+            for pixel_mm, organ, phantom in zip(
+                pixel_sizes_mm(rows, size), shows_organ, generated, strict=True
+            )
         ]
         arcs = make_scanner(scan.spec(size, domain.attenuation())).simulated_geometries
         return cls.of(slices, rows["patient"].tolist(), domain, arcs)
