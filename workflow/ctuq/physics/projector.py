@@ -47,20 +47,20 @@ class Operator(nn.Module, ABC):
         return self._place.device
 
     def forward(self, x: Array) -> Array:
-        """Project images `x` (..., size, size) of attenuation per mm to line integrals (..., views, bins)."""
+        """Project images to line integrals (..., views, bins).
+
+        Args:
+            x: Attenuation per mm (..., size, size).
+        """
         return self._batched(self._project, x, (self.size, self.size), "images", self._unit)
 
     def adjoint(self, y: Array) -> Array:
-        """Backproject sinograms `y` (..., views, bins) with the exact adjoint, to (..., size, size)."""
-        return self._batched(self._backproject, y, self.shape, "sinograms", self._unit)
+        """Backproject with the exact adjoint, to (..., size, size).
 
-    def fbp(self, y: Array) -> Array:
-        """Reconstruct attenuation per mm (..., size, size) from `y` by filtered backprojection.
-
-        The filter is Ram-Lak. Uneven angles, short scans and an offset detector are weighted so that each
-        line counts once, and a view of zeros counts as not measured.
+        Args:
+            y: Sinograms (..., views, bins).
         """
-        return self._batched(self._fbp, y, self.shape, "sinograms", 1 / self._unit)
+        return self._batched(self._backproject, y, self.shape, "sinograms", self._unit)
 
     def batch_invariant(self) -> Self:
         """Return an operator that rounds a lone slice as it does one of a batch, and is a little slower."""
@@ -92,7 +92,8 @@ class Operator(nn.Module, ABC):
         """Apply roughly (AAᵀ)⁻¹ to distinct rays, by one symmetric filter. It only speeds up solvers."""
 
     @abstractmethod
-    def _fbp(self, sinograms: Tensor) -> Tensor: ...
+    def invert(self, sinograms: Tensor) -> Tensor:
+        """Return the (n, size, size) images that methods get as `fbp`, with lengths in pixels."""
 
     def _project(self, images: Tensor) -> Tensor:
         rays = self.project_distinct(images)
@@ -164,14 +165,28 @@ class Projector(Operator):
             rays, geometry.distinct_views, self.size / geometry.axis_bin_pixels, arc_degrees
         )
 
-    def _fbp(self, sinograms: Tensor) -> Tensor:
+    def fbp(self, y: Array) -> Array:
+        """Reconstruct attenuation per mm (..., size, size) from `y` by filtered backprojection.
+
+        The filter is Ram-Lak. Uneven angles, short scans and an offset detector are weighted so that each
+        line counts once, and a view of zeros counts as not measured.
+
+        Args:
+            y: Line integrals (..., views, bins).
+        """
+        return self._batched(self._fbp_of_measured_views, y, self.shape, "sinograms", 1 / self._unit)
+
+    def invert(self, sinograms: Tensor) -> Tensor:
         if not self.even_arc_degrees:
             return filtered_backprojection(self.geometry, sinograms)
         weight = math.radians(min(self.even_arc_degrees, 180)) / self.geometry.views
-        images = self._backproject(ram_lak_filter(sinograms)) * weight
-        measured = measured_views(sinograms)
-        if (partial_scan := measured.any(1) & ~measured.all(1)).any():
-            images[partial_scan] = filtered_backprojection(self.geometry, sinograms[partial_scan])
+        return self._backproject(ram_lak_filter(sinograms)) * weight
+
+    def _fbp_of_measured_views(self, sinograms: Tensor) -> Tensor:
+        """Weight a scan with blank views anew. `invert` does not, since methods apply it to residuals."""
+        images, measured = self.invert(sinograms), measured_views(sinograms)
+        if self.even_arc_degrees and (gapped := measured.any(1) & ~measured.all(1)).any():
+            images[gapped] = filtered_backprojection(self.geometry, sinograms[gapped])
         return images
 
 
@@ -187,7 +202,7 @@ class Identity(Operator):
     def precondition(self, rays: Tensor) -> Tensor:
         return rays
 
-    def _fbp(self, sinograms: Tensor) -> Tensor:
+    def invert(self, sinograms: Tensor) -> Tensor:
         return sinograms
 
 

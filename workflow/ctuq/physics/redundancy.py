@@ -17,7 +17,7 @@ _LEAST_BRIDGED_DEGREES = 140
 
 
 def ray_weights(geometry: Geometry, angles_degrees: Sequence[float]) -> np.ndarray:
-    """(views, bins) in radians, for `geometry`'s detector at these angles: each view's cell × each ray's share.
+    """Return (views, bins) weights in radians for these angles: each view's cell × each ray's share.
 
     The ray at the fan angle γ of the view β runs along the same line as the ray −γ of the view β + 180° − 2γ.
     Their shares are c / (c + c′), where c falls smoothly to 0 at the ends of the arc and of the detector.

@@ -68,7 +68,7 @@ class Scanner:
 
     def fbp(self, sinograms: Tensor) -> Tensor:
         """Return the filtered backprojections, with gradients."""
-        return self.operator.fbp(sinograms.float())
+        return self.operator.invert(sinograms.float())
 
     def noise_level(self, sinograms: Tensor) -> Tensor:
         """Return the (n, 1, 1) standard deviation of the noise that the study's settings give them."""

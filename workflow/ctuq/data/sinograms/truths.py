@@ -65,7 +65,7 @@ def read_reference(
 ) -> Truth:
     """Read its images, or the FBPs of its full scans. Raises Unusable.
 
-    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Completed`. `centre_bin` is the user's.
+    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Completed`.
     """
     try:
         with as_unusable():

@@ -9,7 +9,7 @@ import pandas as pd
 from ctuq.domains.domain import Domain
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.calibration.procedures import IntervalFit, RawInterval, block_labels
-from ctuq.models.raw import Predictions, check_patients
+from ctuq.models.prediction import Predictions, check_patients
 from ctuq.uq.bounds import BOUNDS, delta_of
 from ctuq.uq.search import LossCurves
 from ctuq.uq.stretch import cut, missed, stretch

@@ -29,7 +29,7 @@ _SIZE_FACTOR = 1.5
 class _Section(NamedTuple):
     """A region in one slice.
 
-    `no_guarantee` is why no guarantee holds for that slice, or "". `flagged` is of the region's own place. The
+    `no_guarantee` is the reason for that slice, or "". `flagged` is of the region's own place. The
     contrasts are those in the mean and in the truth, where NaN stands for no truth.
     """
 

@@ -30,7 +30,7 @@ Check = Callable[[np.ndarray, Geometry], str | None]
 
 
 def geometry_fault(sinogram: np.ndarray, geometry: Geometry) -> str | None:
-    """Why line integrals (views, bins), of any scale, do not fit `geometry`, with the cure. None if they may."""
+    """Say why line integrals (views, bins) do not fit `geometry`, and the cure. None if they may."""
     whole = np.asarray(sinogram, np.float64)
     if not shows_object(sinogram := whole[measured(whole)]):
         return None
@@ -45,7 +45,7 @@ def geometry_fault(sinogram: np.ndarray, geometry: Geometry) -> str | None:
 def shared_fault(
     sinograms: Sequence[np.ndarray], geometry: Geometry, check: Check = geometry_fault
 ) -> str | None:
-    """Return the fault of the fullest of the `sinograms` that has one, unless another bears `geometry` out."""
+    """Return the fault of the fullest of the `sinograms` that has one, unless another fits `geometry`."""
     shared = None
     for sinogram in sorted(filter(has_object, sinograms), key=lambda one: -np.abs(one).sum(dtype=float)):
         if not (fault := check(sinogram, geometry)) and not leans_off_centre(sinogram, geometry):
