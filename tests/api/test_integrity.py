@@ -4,11 +4,11 @@ import json
 import shutil
 
 import pytest
+from ctuq.evaluation.coverage.intervals import calibrate
 
 import ctuq
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.intervals import calibrate
 from ctuq.evaluation.coverage.shifts import review_threshold
 from ctuq.io.records import Records
 from ctuq.io.storage import file_digest

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
+from ctuq.physics.beam import Beam
 
 import ctuq
 from ctuq.models.calibration.scope import Scope, measured_rays
-from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import geometry_of
 from ctuq.study.settings.resolve import resolve
 from tests.api.scenes import ctuq_command, measured, refusal

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 import ctuq
-from ctuq.domains.chest.units import HU_PER_UNIT
+from ctuq.domains.chest.hounsfield import HU_PER_UNIT
 from ctuq.evaluation.quality.toolbox import toolbox_metrics
 from tests.benchmarks.comparison import Comparison, timed
 from tests.uq.peers import skimage_ssim

@@ -7,7 +7,7 @@ from pydicom.fileset import FileSet
 from ctuq.data.index.locate import index_paths
 from ctuq.data.scans.dicom import reader as dicom
 from ctuq.domains.chest.chest import CHEST
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import body, dataset, load, save, statuses
 
 

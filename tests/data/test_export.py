@@ -12,7 +12,7 @@ from ctuq.api.map_files import SeriesFiles
 from ctuq.data.scans.frames import Slice
 from ctuq.data.scans.writers import dicom_writer, nifti_writer
 from ctuq.domains.chest.chest import CHEST
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import BIRTH_DATE, NAME, POSES, body, dataset, load, save, save_volume, volume
 
 WRITERS = {

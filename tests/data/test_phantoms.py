@@ -7,7 +7,7 @@ from ctuq.data.index.locate import index_paths
 from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.canvas import Canvas
 from ctuq.domains.chest.chest import CHEST
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import load
 
 

@@ -6,7 +6,7 @@ import pytest
 from ctuq.data.index.locate import index_paths
 from ctuq.data.patients.splits import choose_slices
 from ctuq.domains.chest.chest import CHEST
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import load
 
 

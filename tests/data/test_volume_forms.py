@@ -22,7 +22,7 @@ from ctuq.data.scans.volumes import reader
 from ctuq.data.scans.volumes.headers import read_header
 from ctuq.data.scans.writers import nifti_writer
 from ctuq.domains.chest.chest import CHEST
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import POSES, load, pack, statuses, volume
 
 HU = sitk.GetArrayFromImage(volume())

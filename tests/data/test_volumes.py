@@ -10,7 +10,7 @@ from ctuq.data.download import luna16
 from ctuq.data.index.locate import index_paths
 from ctuq.data.scans.volumes.voxels import VoxelData
 from ctuq.domains.chest.chest import CHEST
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import POSES, load, pack, save_volume, statuses, volume
 
 

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from ctuq.data.scans import zips
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 from tests.data.scan_files import body, dataset, load, save, save_volume, statuses, volume
 
 

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 from scipy.special import ndtr
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 from ctuq.study.settings.resolve import resolve
 from tests.evaluation.simulation import AIR, SOFT_TISSUE, gaussian_record
 

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit
 from scipy.special import ndtr
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit
 from ctuq.models.calibration.procedures import PROCEDURES
 from tests.evaluation.simulation import BONE, LUNG, SOFT_TISSUE, anatomy, gaussian_record
 

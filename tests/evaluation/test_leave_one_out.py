@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from ctuq.evaluation.coverage.intervals import assess, calibrate
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.disc.disc import DISC
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.intervals import assess, calibrate
 from ctuq.evaluation.coverage.leave_one_out import assess_left_out
 from tests.evaluation.simulation import BONE, gaussian_record
 from tests.evaluation.test_intervals import IMAGE, cohort

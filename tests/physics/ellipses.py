@@ -1,7 +1,6 @@
 """Exact sinograms of ellipses, from the length of each chord. They share no code with the projectors."""
 
 import numpy as np
-
 from ctuq.physics.beam import Beam
 
 

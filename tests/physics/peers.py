@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 import astra
 import numpy as np
-
 from ctuq.physics.beam import Beam
+
 from ctuq.physics.geometry import Geometry
 
 

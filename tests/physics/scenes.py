@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from ctuq.domains.chest.chest import CHEST
+from ctuq.domains.chest.hounsfield import from_hu
 from ctuq.domains.chest.phantom_anatomy import Chest, draw_chest, draw_slice
-from ctuq.domains.chest.units import from_hu
 from ctuq.physics.geometry import GEOMETRIES
 from ctuq.physics.scan_settings import study_scanner_arrays
 from ctuq.physics.scanner import Scanner, scanner_arrays

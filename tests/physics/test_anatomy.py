@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ctuq.domains.chest.anatomy import disc, find_spine, lesion_place
-from ctuq.domains.chest.units import from_hu, to_hu
+from ctuq.domains.chest.hounsfield import from_hu, to_hu
 from tests.physics.scenes import phantom, radii
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from tests.physics.scenes import phantom, scanner
 
 SIZE = 16
@@ -34,7 +34,7 @@ def test_the_update_equals_a_dense_solve_over_all_rays(views, arc_degrees, snr_d
     ct = scanner(SIZE, views, arc_degrees, snr_db, kind)
     arrays = problem(ct)
     a = ct.project(torch.eye(SIZE**2).unflatten(1, (SIZE, SIZE))).flatten(1).T.double().numpy()
-    updated = gaussian_update(ct, *arrays, iterations=200)
+    updated = data_consistency_step(ct, *arrays, iterations=200)
     for y, mean, variance, got in zip(
         *(x.flatten(1).double().numpy() for x in (*arrays, updated)), strict=True
     ):
@@ -51,7 +51,7 @@ def test_each_ray_is_weighted_by_the_variance_that_the_noise_model_gives_it(arc_
     # As with photon counts, it depends on the ray's attenuation, which opposite views share.
     noise = 1e-3 * (ct.project(mean) / 3).exp()
     ct.noise = SimpleNamespace(variance=lambda _: noise)
-    got = gaussian_update(ct, sinogram, mean, variance, iterations=200)
+    got = data_consistency_step(ct, sinogram, mean, variance, iterations=200)
     a = ct.project(torch.eye(SIZE**2).unflatten(1, (SIZE, SIZE))).flatten(1).T.double().numpy()
     y, mean, variance, noise, got = (
         x.flatten().double().numpy() for x in (sinogram, mean, variance, noise, got)
@@ -67,22 +67,22 @@ def test_steps_past_convergence_change_nothing(snr_db, kind, flushed):
     ct = scanner(SIZE, 8, 360, snr_db, kind)
     arrays = problem(ct)
     torch.set_flush_denormal(flushed)
-    few, many = (gaussian_update(ct, *arrays, iterations) for iterations in (100, 1000))
+    few, many = (data_consistency_step(ct, *arrays, iterations) for iterations in (100, 1000))
     torch.testing.assert_close(many, few, atol=1e-5, rtol=0)
 
 
 def test_each_slice_is_updated_on_its_own():
     ct = scanner(SIZE, 8)
     arrays = problem(ct)
-    alone = gaussian_update(ct, *(x[1:] for x in arrays), iterations=4)
-    torch.testing.assert_close(alone, gaussian_update(ct, *arrays, iterations=4)[1:])
+    alone = data_consistency_step(ct, *(x[1:] for x in arrays), iterations=4)
+    torch.testing.assert_close(alone, data_consistency_step(ct, *arrays, iterations=4)[1:])
 
 
 def test_certain_and_empty_slices_stay_as_they_are():
     ct = scanner(SIZE, 8)
     sinogram, mean, variance = problem(ct)
-    assert torch.equal(gaussian_update(ct, sinogram, mean, 0 * variance, 10), mean)
-    assert not gaussian_update(ct, 0 * sinogram, 0 * mean, variance, 10).any()
+    assert torch.equal(data_consistency_step(ct, sinogram, mean, 0 * variance, 10), mean)
+    assert not data_consistency_step(ct, 0 * sinogram, 0 * mean, variance, 10).any()
 
 
 @pytest.mark.parametrize("arc_degrees", [180, 360])

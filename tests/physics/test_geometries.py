@@ -10,7 +10,7 @@ from ctuq.physics.beam import Beam
 from scipy import special
 
 from ctuq.errors import InputError
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.noise import PoissonNoise
 from ctuq.physics.scanner import Scanner, Simulation, scanner_arrays
@@ -193,6 +193,6 @@ def test_a_gpu_simulates_and_moves_an_estimate_as_a_cpu_does():
         ct = Scanner.of(GEOMETRIES["fan"][0], PoissonNoise(1e12, 0.1), device, Simulation(2))
         rays = ct.project_fine(batch(phantom(0, 2 * SIZE)[0], device))
         noisy, flat = ct.noise.add(rays, np.random.default_rng(0)), torch.full((1, SIZE, SIZE), 0.1).to(rays)
-        return [one.cpu() for one in (noisy, gaussian_update(ct, rays, flat, flat, 4))]
+        return [one.cpu() for one in (noisy, data_consistency_step(ct, rays, flat, flat, 4))]
 
     torch.testing.assert_close(results("cuda"), results("cpu"), atol=2e-3, rtol=0)

@@ -4,8 +4,8 @@ import xraydb
 from scipy import optimize
 
 from ctuq.domains.chest import metal
+from ctuq.domains.chest.hounsfield import from_hu
 from ctuq.domains.chest.materials import MATERIALS
-from ctuq.domains.chest.units import from_hu
 from ctuq.errors import InputError
 from ctuq.physics.measure import project
 from tests.physics.scenes import phantom, radii, scanner

@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from ctuq.domains.chest.shifted_scans import shift
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from ctuq.physics.measure import measure_slice, project
 from ctuq.physics.noise import PoissonNoise
 from tests.physics.scenes import phantom, study_scanner
@@ -84,7 +84,9 @@ def test_the_move_toward_the_sinogram_weights_each_measured_ray_by_its_counts(sc
     if ct.geometry.mirrored:  # opposite views share one weight
         y[6:] = y[:6, ::-1]
     prior = torch.full((1, 16, 16), 0.1), torch.full((1, 16, 16), 1e-3)
-    moved = gaussian_update(ct, torch.from_numpy(y)[None], *prior, iterations=200).flatten().numpy() - 0.1
+    moved = (
+        data_consistency_step(ct, torch.from_numpy(y)[None], *prior, iterations=200).flatten().numpy() - 0.1
+    )
 
     kept, mu = y.any(1).repeat(y.shape[1]), 4 * 0.0192 * 360 / 16
     a = ct.project(torch.eye(256).unflatten(1, (16, 16))).flatten(1).T.double().numpy()[kept]

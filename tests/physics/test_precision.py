@@ -7,7 +7,7 @@ from torch.overrides import TorchFunctionMode
 
 from ctuq import decompose, ssim
 from ctuq.physics import filters
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.precision import exact_products
 from ctuq.physics.scanner import Scanner, scanner_arrays
@@ -57,7 +57,7 @@ def with_scanner(ct):
     sinograms = ct.project(images)
     fbp = ct.fbp(sinograms)
     [gradient] = torch.autograd.grad(fbp.square().sum(), images)
-    moved = gaussian_update(ct, sinograms, fbp, images / 100, 4)
+    moved = data_consistency_step(ct, sinograms, fbp, images / 100, 4)
     tensors = [tensor.detach().numpy() for tensor in (sinograms, fbp, gradient, moved)]
     return [*tensors, ssim(fbp, images), decompose(fbp[None]).aleatoric]
 
@@ -115,7 +115,7 @@ def test_a_networks_half_precision_output_is_worked_on_in_float32(dtype):
     images, rays = random(2, 32, 32).to(dtype), (300 * random(2, *ct.geometry.shape)).to(dtype)
 
     def results(images, rays):
-        moved = gaussian_update(ct, rays, images, images, 4)
+        moved = data_consistency_step(ct, rays, images, images, 4)
         noisy = ct.noise.add(rays, np.random.default_rng(0))
         return [ct.project(images), ct.backproject(rays), ct.fbp(rays), noisy, moved]
 

@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 from ctuq.errors import InputError
 from ctuq.uq.bounds import passes, units_needed, upper_bound
-from ctuq.uq.needs import unmet_need
+from ctuq.uq.needs import explain_too_few
 from ctuq.uq.rcps import calibrate_rcps
 from ctuq.uq.search import LossCurves, smallest_lambda
 from ctuq.uq.stretch import missed
@@ -67,7 +67,7 @@ def test_the_mean_risk_is_the_closed_form_but_single_draws_exceed_epsilon_more_o
 @pytest.mark.parametrize(("patients", "offered"), [(8, False), (9, True), (28, True), (29, False)])
 def test_it_is_offered_only_where_no_confidence_bound_will_do_and_then_as_weaker(patients, offered):
     rcps = {"procedure": "additive", "epsilon": 0.1, "delta": 0.05, "bound": "hoeffding"}
-    need = unmet_need(patients, rcps, "--")
+    need = explain_too_few(patients, rcps, "--")
     assert ("crc" in need) == ("--bound=crc needs only 9, but its guarantee is weaker" in need) == offered
-    own = unmet_need(patients, rcps | {"bound": "crc"}, "--")
+    own = explain_too_few(patients, rcps | {"bound": "crc"}, "--")
     assert own.startswith("the crc bound needs at least 9 at epsilon 0.1. ") == (patients < 9) == bool(own)

@@ -5,7 +5,7 @@ from scipy.stats import binom, norm
 from ctuq.errors import InputError
 from ctuq.uq.bounds import BOUNDS, CONFIDENCE_BOUNDS, upper_bound
 from ctuq.uq.rcps import calibrate_rcps
-from ctuq.uq.stretch import missed, shortfall, stretch
+from ctuq.uq.stretch import missed, nonconformity, stretch
 
 
 def intervals(images, half_width, pixels=50, dtype=np.float64):
@@ -86,7 +86,7 @@ def test_a_pixel_is_missed_exactly_when_its_shortfall_is_above_the_stretch(limit
     lower, upper = np.sort(random.integers(-4, 13, (2, 2000)) / 8, axis=0)
     truth = random.integers(0, 9, 2000) / 8
     misses = missed(*stretch(lower, upper, amount, limits), truth)
-    np.testing.assert_array_equal(shortfall(lower, upper, truth, limits) > amount, misses)
+    np.testing.assert_array_equal(nonconformity(lower, upper, truth, limits) > amount, misses)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 
 from ctuq.domains.chest.chest import CHEST, body_mask, tissue_labels
 from ctuq.models.calibration.procedures import block_labels
-from ctuq.uq.patches import patch_means
+from ctuq.uq.variance import patch_means
 from tests.evaluation.simulation import AIR, BONE, LUNG, SOFT_TISSUE, anatomy
 
 

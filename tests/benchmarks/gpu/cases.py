@@ -4,11 +4,11 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
+from ctuq.physics.beam import Beam
 
 from ctuq.methods import options
 from ctuq.methods.building import build
 from ctuq.methods.sampler import Sampler
-from ctuq.physics.beam import Beam
 from ctuq.physics.geometry import Denoising, ParallelBeam
 from ctuq.physics.measure import measure
 from ctuq.physics.noise import PoissonNoise

@@ -11,7 +11,7 @@ from ctuq.methods.kinds import Untrained
 from ctuq.methods.sampler import Step
 from ctuq.methods.training.batches import Batches, collate
 from ctuq.models.predictor import HostLatents
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from tests.benchmarks.gpu.cases import Case, images, scanners
 
 CPU = torch.device("cpu")
@@ -59,7 +59,7 @@ def physics(device: torch.device) -> Outputs:
             f"{name}: projection": sinogram,
             f"{name}: adjoint": scanner.backproject(sinogram),
             f"{name}: FBP": scanner.fbp(sinogram),
-            f"{name}: data consistency": gaussian_update(scanner, sinogram, guess, variance, 4),
+            f"{name}: data consistency": data_consistency_step(scanner, sinogram, guess, variance, 4),
         }
     return outputs
 

@@ -12,7 +12,7 @@ from ctuq.data.patients.of_scans import describe_patients
 from ctuq.data.patients.of_sinograms import describe_sinogram_patients
 from ctuq.data.target import Target
 from ctuq.errors import InputError
-from ctuq.uq.needs import unmet_need
+from ctuq.uq.needs import explain_too_few
 
 _NO_REFERENCE = (
     "no reference: add the array truth, or put a full scan or the true images beside it, in a file of the "
@@ -71,7 +71,7 @@ def describe_units(rows: pd.DataFrame) -> list[str]:
 
 def check_enough(given: Inputs, scans: pd.DataFrame, left_out: int, rcps: Mapping[str, Any]) -> None:
     """Refuse before any sampling if the patients of `scans` are too few for any λ."""
-    if need := unmet_need(patients := scans["patient"].nunique(), rcps, "" if given.in_memory else "--"):
+    if need := explain_too_few(patients := scans["patient"].nunique(), rcps, "" if given.in_memory else "--"):
         others = f", besides {left_out} that the networks have seen or that are copies" if left_out else ""
         cause = (
             f"Too few patients: {given.name} holds {patients}{others}, and {need} More slices do not help."

@@ -34,7 +34,7 @@ from ctuq.physics.geometry import Geometry
 from ctuq.physics.noise import GaussianNoise
 from ctuq.physics.projector import Projector
 from ctuq.physics.scanner import Scanner
-from ctuq.uq.needs import unmet_need
+from ctuq.uq.needs import explain_too_few
 from ctuq.uq.rcps import unit_names
 
 Model = Callable[..., Any]
@@ -190,7 +190,7 @@ def conformalize(
     own = _domain(domain, images)
     slices = _slices(y, images, np.arange(len(images)) if groups is None else groups, scanner, own)
     units, subject = len({one.place.patient for one in slices}), "image" if groups is None else own.subject
-    if need := unmet_need(units, vars(risk), "", subject):
+    if need := explain_too_few(units, vars(risk), "", subject):
         raise InputError(f"Too few {subject}s: there are {units}, and {need}")
     function = _for_input(_Function(model, own, batch_size), y, scanner)
     raw = CalibratedModel(getattr(model, "__name__", type(model).__name__), function, own)

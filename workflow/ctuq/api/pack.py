@@ -11,7 +11,7 @@ from ctuq.errors import InputError
 from ctuq.io.storage import atomic, temporary_folder, write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import SCANNER
-from ctuq.methods.registry import FIRST_ESTIMATE
+from ctuq.methods.registry import FBP
 from ctuq.physics.scanner_file import without_matrices
 from ctuq.study.loading import load_model
 from ctuq.study.migrations import FORMAT
@@ -89,7 +89,7 @@ def _chosen(study: StoredStudy, methods: Sequence[str]) -> list[str]:
         raise InputError(
             f"A pack needs a built-in method with intervals, and none is among {', '.join(sorted(wanted))}."
         )
-    return [name for name in study.methods if name in {FIRST_ESTIMATE, *wanted}]
+    return [name for name in study.methods if name in {FBP, *wanted}]
 
 
 def _description(study: StoredStudy, methods: Sequence[str], calibrated_on: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ctuq.methods.crps.proper_scores import crps
 from ctuq.methods.options import BinaryOptions
 from ctuq.methods.sampler import Latents, Measurement, Sampler, Step, one_cycle
 from ctuq.methods.unet import Decoder, Encoder, Noise
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from ctuq.physics.precision import full_float32
 from ctuq.physics.scanner import Scanner
 from ctuq.physics.systematic import SystematicErrors
@@ -116,7 +116,7 @@ class Binary(Sampler):
         material, probability = self.options.material, logits.sigmoid()
         variance = probability * (1 - probability) + _LEAST_VARIANCE
         errors = self._errors(scanner, scanner.operator.distinct(sinogram))
-        updated = gaussian_update(
+        updated = data_consistency_step(
             scanner,
             sinogram,
             material * probability[:, 0],

@@ -71,7 +71,7 @@ class BatchedEnsemble(Sampler):
         return self.conditions([self], measurement)[0]
 
 
-def conditions_of(models: Sequence[Sampler], measurement: Measurement) -> list[Sequence[Tensor]]:
+def condition_members(models: Sequence[Sampler], measurement: Measurement) -> list[Sequence[Tensor]]:
     """Return each model's `condition`, in one batch unless a subclass overrides that method."""
     joint = [model for model in models if isinstance(model, BatchedEnsemble)]
     if joint and type(joint[0]).condition is BatchedEnsemble.condition:

@@ -22,7 +22,7 @@ from ctuq.methods.options import (
 # The keys of a plug-in's settings that are for ctuq. All others are its class's arguments.
 PLUGIN_KEYS = ("sampler", "enabled", "tracked_files", "gives", "learns")
 # The method that every study has: filtered backprojection.
-FIRST_ESTIMATE = "fbp"
+FBP = "fbp"
 # The default of `ctuq reconstruct`. A fixed order, since a method picked by its test results would lose
 # the guarantee.
 PREFERRED = ("crps", "dps", "binary")
@@ -92,7 +92,7 @@ _CLIPPED = "The CRPS samplers clip their samples to [0, 1], which helps in air. 
 _BASELINES = "ctuq.methods.baselines."
 
 METHODS = {
-    FIRST_ESTIMATE: MethodSpec("FBP", "filtered backprojection", gives="image"),
+    FBP: MethodSpec("FBP", "filtered backprojection", gives="image"),
     "tv": MethodSpec(
         "TV",
         "least squares with a penalty on the total variation, solved by iteration and not learned",
@@ -186,6 +186,6 @@ def method_spec(name: str, settings: Mapping[str, Any]) -> MethodSpec:
     return replace(spec, learns=True) if spec.tuned and settings.get(spec.tuned) is None else spec
 
 
-def draws_of(options: Mapping[str, Any], ensemble: Mapping[str, Any]) -> int:
+def draws_per_member(options: Mapping[str, Any], ensemble: Mapping[str, Any]) -> int:
     """Return the number of draws for each member. A slow built-in sampler has its own option `draws`."""
     return ensemble["samples"] if "sampler" in options else options.get("draws", ensemble["samples"])

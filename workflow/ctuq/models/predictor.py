@@ -14,8 +14,8 @@ from torch import Tensor
 from ctuq.io.records import Record
 from ctuq.methods.devices import Mixed, explain_out_of_memory, precision
 from ctuq.methods.isolation import PrivateGenerator, TorchDefaults, flushing_denormals
-from ctuq.methods.kinds import GaussianSampler, IntervalMethod, conditions_of
-from ctuq.methods.registry import draws_of, method_spec
+from ctuq.methods.kinds import GaussianSampler, IntervalMethod, condition_members
+from ctuq.methods.registry import draws_per_member, method_spec
 from ctuq.methods.sampler import Latents, Measurement, Sampler
 from ctuq.models.prediction import Prediction
 from ctuq.models.reduce import SliceReducer
@@ -86,7 +86,7 @@ class Predictor:
         if (spec := method_spec(method, options)).samples:
             ensemble = settings["ensemble"]
             drawing = {
-                "samples": draws_of(options, ensemble),
+                "samples": draws_per_member(options, ensemble),
                 "eps": ensemble["eps"],
                 "alpha": ensemble["alpha"],
             }
@@ -175,7 +175,7 @@ class Predictor:
             for name in ("sinogram", "fbp")
         )
         with precision(scanner.device, self.mixed_precision):
-            conditions = conditions_of(
+            conditions = condition_members(
                 self.models, Measurement(sinogram, fbp[:, None], scanner.batch_invariant)
             )
         for index, (record, measured) in enumerate(zip(batch, sinogram, strict=True)):

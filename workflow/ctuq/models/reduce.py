@@ -7,11 +7,10 @@ import numpy as np
 from ctuq.errors import InputError
 from ctuq.io.array_like import as_array
 from ctuq.models.prediction import Prediction
-from ctuq.uq.patches import PATCH, patch_means
 from ctuq.uq.quantiles import order_statistics
 from ctuq.uq.similarity import Reference
 from ctuq.uq.tails import RunningTails
-from ctuq.uq.variance import RunningMoments, combine_members
+from ctuq.uq.variance import PATCH, RunningMoments, combine_members, patch_means
 
 
 def draw_counts(draws: int) -> list[int]:

@@ -14,7 +14,7 @@ from ctuq.io.array_like import as_array
 from ctuq.models.prediction import Prediction
 from ctuq.uq.bounds import check_level
 from ctuq.uq.jackknife import ROUNDING
-from ctuq.uq.quantiles import as_written
+from ctuq.uq.quantiles import exact_fraction
 
 # The smoothing's σ is 2 pixels at 256 × 256, and the same length at other sizes down to one pixel.
 _SIDES_PER_SIGMA = 128
@@ -75,8 +75,8 @@ class ReviewFlag:
                 f"scores must have the shape ({len(patients)},), one a slice, not {values.shape}."
             )
         names, owners, sizes = np.unique(np.asarray(patients, str), return_inverse=True, return_counts=True)
-        if (allowed := (len(names) + 1) * as_written(false_alarm) - 1) < 0:
-            needed = math.ceil(1 / as_written(false_alarm)) - 1
+        if (allowed := (len(names) + 1) * exact_fraction(false_alarm) - 1) < 0:
+            needed = math.ceil(1 / exact_fraction(false_alarm)) - 1
             reason = f"needs at least {needed} calibration patients, has {len(names)}"
             return cls(None, reason, false_alarm, len(names))
         descending = np.argsort(-values)

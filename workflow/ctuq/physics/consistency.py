@@ -18,7 +18,7 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def gaussian_update(
+def data_consistency_step(
     scanner: Scanner,
     sinogram: Tensor,
     mean: Tensor,

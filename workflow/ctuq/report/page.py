@@ -10,7 +10,7 @@ from PIL import Image
 
 from ctuq.io.tables import ENSEMBLE
 from ctuq.layout import ROOT
-from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, draws_of
+from ctuq.methods.registry import FBP, METHODS, draws_per_member
 from ctuq.report.captions import measured
 from ctuq.report.disc_scores import disc_tables
 from ctuq.report.exhibits import PUBLISHED, exhibits, interval
@@ -78,11 +78,13 @@ def render(results: Results) -> str:
         skipped=len(skipped),
         infeasible=infeasible(results),
         promise=results.promise,
-        draws=lambda method: draws_of(results.stored.settings.options(method), results.settings["ensemble"]),
+        draws=lambda method: draws_per_member(
+            results.stored.settings.options(method), results.settings["ensemble"]
+        ),
         provenance=_provenance(results),
         cheap_forms=_cheap_forms(results),
         ENSEMBLE=ENSEMBLE,
-        FIRST_ESTIMATE=FIRST_ESTIMATE,
+        FBP=FBP,
         FEWEST_PATIENTS=FEWEST_PATIENTS,
         PUBLISHED=PUBLISHED,
         BOUNDS=BOUNDS,

@@ -12,7 +12,7 @@ from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.io.storage import read_json
 from ctuq.io.tables import read_table, rounded, select, whole_methods
-from ctuq.methods.registry import FIRST_ESTIMATE, MethodSpec
+from ctuq.methods.registry import FBP, MethodSpec
 from ctuq.models.calibration.guarantee import Guarantee
 from ctuq.report.figures.catalogue import figure_names
 from ctuq.study.migrations import migrate_table
@@ -71,7 +71,7 @@ class Results:
 
     def title(self, method: str) -> str:
         """Without a scanner, the first estimate is the noisy image itself."""
-        return "Noisy input" if self.denoising and method == FIRST_ESTIMATE else self.specs[method].title
+        return "Noisy input" if self.denoising and method == FBP else self.specs[method].title
 
     def amount(self, value: float) -> str:
         """A value in the domain's unit, with that unit, to about a thousandth of the domain's range."""

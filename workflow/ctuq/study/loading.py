@@ -17,7 +17,7 @@ from ctuq.layout import SCANNER, probe_file
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import available_device
 from ctuq.methods.isolation import PrivateGenerator
-from ctuq.methods.registry import FIRST_ESTIMATE
+from ctuq.methods.registry import FBP
 from ctuq.models.calibrated import CalibratedModel
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.prediction import Prediction
@@ -111,7 +111,7 @@ def load_model(study: StoredStudy, name: str) -> StoredModel:
         predictor = replace(predictor, models=models, threaded=on_cpu and not predictor.plugin)
         scanner = load_scanner(study.folder / SCANNER, device)
         probe = predictor.probe(scanner, stored_probe.get("probe_image"))
-    target = Target(scanner, domain_of(plain), settings.scan, settings.seed, fbp_only=name == FIRST_ESTIMATE)
+    target = Target(scanner, domain_of(plain), settings.scan, settings.seed, fbp_only=name == FBP)
     calibration, review = _read_calibration(study, name)
     model = CalibratedModel(
         name, predictor, target.domain, calibration, usable_review(review, name, predictor)

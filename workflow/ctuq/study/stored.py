@@ -8,7 +8,7 @@ from typing import Any
 from ctuq.errors import InputError
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, model_folder
-from ctuq.methods.registry import FIRST_ESTIMATE, PREFERRED
+from ctuq.methods.registry import FBP, PREFERRED
 from ctuq.study.migrations import FORMAT, migrate_description
 from ctuq.study.packed import located, shipped, unpacked
 from ctuq.study.settings.resolve import validate
@@ -98,7 +98,7 @@ class StoredStudy:
     def default_method(self, calibrated: Collection[str]) -> str:
         """Pick one of the `calibrated` methods: a sampler if there is one, and FBP last."""
         order = (*PREFERRED, *self.settings.samplers, *self.settings.with_intervals, *reversed(self.methods))
-        return next((name for name in order if name in calibrated), FIRST_ESTIMATE)
+        return next((name for name in order if name in calibrated), FBP)
 
     def stamp(self) -> list[tuple[Path, int, int]]:
         """Return the size and time of the files that a rerun or an edit of the study would change."""

@@ -6,7 +6,7 @@ Nothing here carries a guarantee. That comes from the second stage, on other pat
 
 import numpy as np
 
-from ctuq.uq.stretch import Limits, shortfall, stretch
+from ctuq.uq.stretch import Limits, nonconformity, stretch
 
 _MISS_RATES = np.append(np.geomspace(1, 5e-4, 63), 0)
 _PRICES = np.geomspace(1e-6, 1e3, 2000)
@@ -52,7 +52,7 @@ def _options(
 ) -> np.ndarray:
     """Return three rows for one group: the candidate λ, their total widths and their numbers of misses."""
     all_shrunk = ((lower - upper) / (2 * spread)).min()
-    scores = np.sort(np.maximum(shortfall(lower, upper, truth, limits) / spread, all_shrunk))
+    scores = np.sort(np.maximum(nonconformity(lower, upper, truth, limits) / spread, all_shrunk))
     lams = np.quantile(scores, 1 - _MISS_RATES, method="higher")
     ends = (stretch(lower, upper, lam * spread, limits) for lam in lams)
     widths = [(high - low).sum() for low, high in ends]

@@ -24,7 +24,7 @@ def allocating(patients: int) -> int:
     return max(1, patients // 10)
 
 
-def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str = "patient") -> str:
+def explain_too_few(patients: int, rcps: Mapping[str, Any], option: str, subject: str = "patient") -> str:
     """Say how many patients the settings `rcps` need, and the cures. Return "" if `patients` are enough.
 
     `option` is what a user types before a setting's name: "rcps." or "--". `subject` is the domain's.
@@ -52,7 +52,7 @@ def unmet_need(patients: int, rcps: Mapping[str, Any], option: str, subject: str
 
 def shortage(patients: int, rcps: Mapping[str, Any], subject: str = "patient") -> list[str]:
     """Return a warning if `patients` are too few for the settings `rcps`, and otherwise an empty list."""
-    if not (need := unmet_need(patients, rcps, "rcps.", subject)):
+    if not (need := explain_too_few(patients, rcps, "rcps.", subject)):
         return []
     return [
         f"Warning: too few calibration {subject}s, so the intervals will be infeasible and carry no "

@@ -13,7 +13,7 @@ def order_statistics(count: int, alpha: float) -> tuple[int, int]:
     """
     if not 0 < alpha < 1:
         raise InputError(f"alpha must lie between 0 and 1, not {alpha}.")
-    tail = (as_written(alpha) or Fraction(alpha)) / 2
+    tail = (exact_fraction(alpha) or Fraction(alpha)) / 2
     lower = math.floor((count + 1) * tail)
     if lower < 1:
         raise InputError(
@@ -23,6 +23,6 @@ def order_statistics(count: int, alpha: float) -> tuple[int, int]:
     return lower, count + 1 - lower
 
 
-def as_written(level: float) -> Fraction:
+def exact_fraction(level: float) -> Fraction:
     """Return the exact fraction that `level` stands for: flooring 100 × 0.29 = 28.999… would lose a rank."""
     return Fraction(float(level)).limit_denominator(10**12)

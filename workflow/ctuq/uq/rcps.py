@@ -10,13 +10,13 @@ from ctuq.errors import InputError
 from ctuq.io.array_like import as_array, require_same_shape, without_torch
 from ctuq.uq.bounds import check_bound, check_level, passes, shuffled, units_needed, upper_bounds
 from ctuq.uq.search import InfeasibleError, LossCurves, smallest_lambda
-from ctuq.uq.stretch import shifted, shortfall, stretch
+from ctuq.uq.stretch import nonconformity, shifted, stretch
 
 _PIXELS_TO_GUESS = 20_000
 
 
 @dataclass(frozen=True)
-class Calibration:
+class RcpsFit:
     """Holds λ as `lam`, in the images' unit, with the mean loss of the `n_units` there and its bound.
 
     Under "crc", `risk_bound` is (n·risk + 1)/(n + 1), which is no confidence bound.
@@ -42,7 +42,7 @@ def calibrate_rcps(
     groups: ArrayLike | Sequence[str] | None = None,
     *,
     seed: int = 0,
-) -> Calibration:
+) -> RcpsFit:
     """Find the least λ for which the intervals [lower − λ, upper + λ] are guaranteed to miss few pixels.
 
     Args:
@@ -58,7 +58,7 @@ def calibrate_rcps(
         seed: Fixes the order in which WSR takes the units.
 
     Returns:
-        A `Calibration`, whose `.lam` is λ and whose `.apply(lower, upper)` calibrates new intervals.
+        A `RcpsFit`, whose `.lam` is λ and whose `.apply(lower, upper)` calibrates new intervals.
 
     Raises:
         ValueError: With too few units it begins "infeasible", and its `.needed` is the number that would do.
@@ -95,7 +95,7 @@ def calibrate_rcps(
             break
     lam = shifted(smallest_lambda(curves, epsilon, delta, bound))
     losses = curves.losses(np.array([lam]))[0]
-    return Calibration(lam, len(units), float(losses.mean()), float(upper_bounds(losses, delta, bound)))
+    return RcpsFit(lam, len(units), float(losses.mean()), float(upper_bounds(losses, delta, bound)))
 
 
 def units_in_order(names: Sequence[str], seed: int) -> dict[str, list[int]]:
@@ -109,14 +109,14 @@ def units_in_order(names: Sequence[str], seed: int) -> dict[str, list[int]]:
 def _guess_floor(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, risk: float) -> float:
     """Guess a λ at which about `risk` of the pixels, or more, are missed. A poor guess costs only time."""
     at = np.random.default_rng(0).integers(truth.size, size=_PIXELS_TO_GUESS)
-    scores = shortfall(lower.flat[at], upper.flat[at], truth.flat[at])
+    scores = nonconformity(lower.flat[at], upper.flat[at], truth.flat[at])
     return float(np.nextafter(np.quantile(scores, max(0.0, 1 - risk), method="lower"), -np.inf))
 
 
 def _scores_above(floor: float, lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return one image's scores above `floor`, and perhaps some at it. Rounding keeps their order."""
     at = np.flatnonzero((lower - truth >= floor) | (truth - upper >= floor))
-    return shortfall(lower.ravel()[at], upper.ravel()[at], truth.ravel()[at])
+    return nonconformity(lower.ravel()[at], upper.ravel()[at], truth.ravel()[at])
 
 
 def unit_names(groups: ArrayLike | Sequence[str] | None, images: int) -> list[str]:

@@ -26,7 +26,9 @@ def missed(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> np.ndarra
     return (truth < lower) | (truth > upper)
 
 
-def shortfall(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, limits: Limits = None) -> np.ndarray:
+def nonconformity(
+    lower: np.ndarray, upper: np.ndarray, truth: np.ndarray, limits: Limits = None
+) -> np.ndarray:
     """Return the nonconformity score: the least `stretch` that covers each truth within `limits`.
 
     It is max(lower − truth, truth − upper), or −∞ where the interval shrinks onto the truth itself.

@@ -11,6 +11,8 @@ from ctuq.io.array_like import as_array
 
 # Few enough that a float32 sum over them loses nothing that matters, and that they stay in the cache.
 _DRAWS_PER_SUM = 8
+# The spread of the means of squares of this side shows whether samples are coherent or only pixel noise.
+PATCH = 8
 
 
 @dataclass(frozen=True)
@@ -95,3 +97,12 @@ def combine_members(means: np.ndarray, variances: np.ndarray, eps: float) -> Dec
     if not 0 <= eps < math.inf:
         raise InputError(f"eps is a standard deviation: it must be finite and at least 0, not {eps}.")
     return Decomposition(means.mean(axis=0), variances.mean(axis=0) + eps**2, means.var(axis=0))
+
+
+def patch_means(images: np.ndarray) -> np.ndarray:
+    """Map (..., H, W) to the means (..., H // 8, W // 8) of its whole 8 × 8 patches."""
+    *leading, height, width = images.shape
+    rows, columns = height // PATCH, width // PATCH
+    whole = images[..., : rows * PATCH, : columns * PATCH]
+    strips = whole.reshape(*leading, rows, PATCH, columns * PATCH).sum(axis=-2)
+    return strips.reshape(*leading, rows, columns, PATCH) @ np.full(PATCH, 1 / PATCH**2)

@@ -6,7 +6,7 @@ Places are (row, column) in pixels. Every function gives an answer for any image
 import numpy as np
 from scipy import ndimage
 
-from ctuq.domains.chest.units import to_hu
+from ctuq.domains.chest.hounsfield import to_hu
 
 _SMALLEST_LUNG_MM2 = 1000  # above a windpipe's cross-section
 # Lung is denser than gas even this far from its border, over at least this area.

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ctuq.domains.chest.hounsfield import hu_fault, intercept_fault, lower_padding
+from ctuq.domains.chest.hounsfield import HU_MAX, HU_MIN, from_hu, hu_fault, intercept_fault, lower_padding
 from ctuq.domains.chest.lung_nodules import NODULES
 from ctuq.domains.chest.phantom_anatomy import draw_phantom
-from ctuq.domains.chest.units import HU_MAX, HU_MIN, from_hu
 from ctuq.domains.domain import Domain, Window
 
 # A pixel's label is the index of its name, or their number outside the body.

@@ -1,8 +1,10 @@
-"""Check that a slice's values are Hounsfield units, and handle its padding."""
+"""Hounsfield units: map -1000 to 3000 HU to [0, 1], check that values are HU, and handle padding."""
 
 import numpy as np
 
-from ctuq.domains.chest.units import HU_MIN
+HU_MIN = -1000.0
+HU_MAX = 3000.0
+HU_PER_UNIT = HU_MAX - HU_MIN
 
 # Air and lung, but not the padding of -2000 and below, which data on other scales can hold too.
 AIR_HU = (-1100.0, -400.0)
@@ -14,6 +16,16 @@ TISSUE_HU, LUNG_HU = (-200.0, 200.0), (-900.0, -400.0)
 PADDING_BELOW_HU = -1400.0
 # The top of the scanners' 12-bit scale, and the padding that they most often write.
 _TOP_HU, _PADDING_HU = 3071.0, -3024.0
+
+
+def from_hu(hu: np.ndarray | float) -> np.ndarray:
+    """Clip to [-1000, 3000] HU and map to [0, 1], as float32."""
+    return (np.clip(np.asarray(hu, np.float32), HU_MIN, HU_MAX) - HU_MIN) / HU_PER_UNIT
+
+
+def to_hu(image: np.ndarray) -> np.ndarray:
+    """Map the [0, 1] scale to HU. For a difference or a spread, multiply by HU_PER_UNIT instead."""
+    return image * HU_PER_UNIT + HU_MIN
 
 
 def lower_padding(hu: np.ndarray, declared: np.ndarray) -> np.ndarray:

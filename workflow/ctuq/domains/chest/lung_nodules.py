@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctuq.domains.chest.units import from_hu
+from ctuq.domains.chest.hounsfield import from_hu
 from ctuq.domains.domain import Lesions
 
 _VALUES_HU = {"solid": 30.0, "ground_glass": -550.0}

@@ -6,8 +6,8 @@ import numpy as np
 import xraydb
 
 from ctuq.domains.chest.anatomy import disc, find_spine
+from ctuq.domains.chest.hounsfield import HU_PER_UNIT, to_hu
 from ctuq.domains.chest.materials import MATERIALS
-from ctuq.domains.chest.units import HU_PER_UNIT, to_hu
 from ctuq.errors import InputError
 from ctuq.physics.measure import project
 from ctuq.physics.scanner import Scanner

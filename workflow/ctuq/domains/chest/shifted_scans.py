@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ctuq.domains.chest.anatomy import disc, lesion_place
+from ctuq.domains.chest.hounsfield import HU_PER_UNIT
 from ctuq.domains.chest.metal import implant_mask, metal_sinogram
-from ctuq.domains.chest.units import HU_PER_UNIT
 from ctuq.errors import InputError
 from ctuq.physics.measure import Measurement, cut_to_arc, measure_slice, project, with_fbp
 from ctuq.physics.scanner import Scanner

@@ -13,8 +13,8 @@ from ctuq.io.tables import ENSEMBLE
 from ctuq.models.prediction import Prediction, Predictions, check_patients
 from ctuq.models.reduce import draw_counts
 from ctuq.uq.calibration import LEVELS, METRICS, SUMS, calibration_curves, metrics_from_sums, pixel_sums
-from ctuq.uq.patches import PATCH, patch_means
 from ctuq.uq.similarity import Reference
+from ctuq.uq.variance import PATCH, patch_means
 
 # A sampler whose spread is below this share of its error ignores its latent. A calibrated one has 1.
 COLLAPSED_BELOW = 0.1

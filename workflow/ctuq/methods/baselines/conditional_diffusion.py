@@ -17,7 +17,7 @@ from ctuq.methods.baselines.regression import Regression
 from ctuq.methods.options import DiffusionOptions
 from ctuq.methods.sampler import Latents, Measurement
 from ctuq.methods.unet import CENTRE, GAIN, soft_clip
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 
 # About how far a truth lies from its FBP, on the [0, 1] scale.
 _SPREAD = 0.03
@@ -56,7 +56,7 @@ class Diffusion(Regression):
             estimate, log_std, unit = self._denoise(noisy, fbp, fbp.new_full((len(fbp), 1, 1, 1), noise))
             estimate, variance = estimate.clamp(0, 1), (unit * log_std.exp()).square()
             if o.iterations:
-                updated = gaussian_update(
+                updated = data_consistency_step(
                     _CONDITIONED.scanner, sinogram, estimate[:, 0], variance[:, 0], o.iterations
                 )
                 estimate = updated[:, None].clamp(0, 1)

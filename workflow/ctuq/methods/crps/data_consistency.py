@@ -5,7 +5,7 @@ import copy
 from torch import Tensor
 
 from ctuq.methods.sampler import Measurement
-from ctuq.physics.consistency import gaussian_update
+from ctuq.physics.consistency import data_consistency_step
 from ctuq.physics.outliers import excess_variance, find_excess, student_t_variance
 
 # The FBP keeps the excess, enlarged and without its streaks. No training slice looks like that, so members
@@ -66,7 +66,7 @@ class DataConsistency:
     ) -> Tensor:
         """Return `estimate` after a data-consistency step, clipped to [0, 1]."""
         scanner, sinogram = self.measurement.scanner, self.measurement.sinogram
-        updated = gaussian_update(
+        updated = data_consistency_step(
             scanner, sinogram, estimate[:, 0], variance[:, 0], iterations, outlier_variance=outlier_variance
         )
         return updated[:, None].clamp(0, 1)

@@ -22,7 +22,7 @@ from scipy import ndimage
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.models.prediction import Prediction
-from ctuq.uq.stretch import Limits, shortfall, stretch
+from ctuq.uq.stretch import Limits, nonconformity, stretch
 
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 # This one needs slices with nodules as well.
@@ -140,7 +140,7 @@ class RawInterval:
                 f"The truth spans [{self.truth.min():g}, {self.truth.max():g}], but intervals are cut to "
                 f"{list(limits)}. Clip the truth to that range, or calibrate with limits=None."
             )
-        return shortfall(self.lower, self.upper, self.truth, limits) / self.scale(procedure)
+        return nonconformity(self.lower, self.upper, self.truth, limits) / self.scale(procedure)
 
 
 def block_labels(shape: tuple[int, ...], blocks: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from ctuq.io.tables import ENSEMBLE
-from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, MethodSpec
+from ctuq.methods.registry import FBP, METHODS, MethodSpec
 
 PAPER = "Ekmekci and Cetin (2023)"
 SLIDES = "RCPS slides (2023)"
@@ -16,13 +16,13 @@ SAMPLER, BASELINE = "dps", "fbpconvnet"
 
 def papers_methods(specs: Mapping[str, MethodSpec]) -> list[str]:
     """Those of a study's methods that the paper has too. A plug-in is never one, whatever its name."""
-    return [name for name in (FIRST_ESTIMATE, BASELINE, SAMPLER) if specs.get(name) == METHODS[name]]
+    return [name for name in (FBP, BASELINE, SAMPLER) if specs.get(name) == METHODS[name]]
 
 
 def published_ssim() -> pd.DataFrame:
     """The paper's Table 1, with the columns of tables/ssim. It numbers its members from 1."""
     rows = [
-        (FIRST_ESTIMATE, "", 0.4591, 0.4591, 0.4591, 0.4591),
+        (FBP, "", 0.4591, 0.4591, 0.4591, 0.4591),
         (BASELINE, "", 0.8968, 0.8968, 0.8968, 0.8968),
         (SAMPLER, "1", 0.9183, 0.8699, 0.8839, 0.8771),
         (SAMPLER, "2", 0.9166, 0.8712, 0.8860, 0.8788),

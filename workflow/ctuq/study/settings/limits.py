@@ -6,7 +6,7 @@ Only a new run is held to these. A stored study opens whatever limits came after
 from fnmatch import fnmatchcase
 
 from ctuq.errors import InputError
-from ctuq.methods.registry import METHODS, draws_of
+from ctuq.methods.registry import METHODS, draws_per_member
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.schema import Plugin, Settings
 from ctuq.uq.quantiles import order_statistics
@@ -74,7 +74,7 @@ def _check_methods(settings: Settings) -> None:
                 if side and side % stride:
                     raise _conflict(f"{key} is {side}, but the levels of {name} need a multiple of {stride}")
         if name in settings.samplers:
-            draws = draws_of(settings.options(name), dict(settings.ensemble))
+            draws = draws_per_member(settings.options(name), dict(settings.ensemble))
             key = f"methods.{name}.draws" if draws != settings.ensemble.samples else "ensemble.samples"
             try:
                 order_statistics(members * draws, settings.ensemble.alpha)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from ctuq.errors import InputError
 from ctuq.layout import EXTENDS, PRESETS, ROOT
-from ctuq.methods.registry import FIRST_ESTIMATE
+from ctuq.methods.registry import FBP
 from ctuq.study.settings.layers import Layer, flatten, from_file, merge, methods_of
 from ctuq.study.settings.limits import check_limits
 from ctuq.study.settings.schema import Settings
@@ -48,10 +48,9 @@ def overlay(base: Layer, layers: Iterable[Layer]) -> Settings:
             layer["methods"][name] = {key.lower(): value for key, value in layer["methods"][name].items()}
     merged = reduce(merge, layers, base | {"methods": kept})
     for name in merged["methods"] if isinstance(merged["methods"], dict) else ():
-        if name == FIRST_ESTIMATE or not re.fullmatch(r"[a-z][a-z0-9_]{0,99}", name):
+        if name == FBP or not re.fullmatch(r"[a-z][a-z0-9_]{0,99}", name):
             raise InputError(
-                f"methods.{name[:100]}: a method's name is up to 100 letters, digits and _, "
-                f"and is not {FIRST_ESTIMATE}."
+                f"methods.{name[:100]}: a method's name is up to 100 letters, digits and _, and is not {FBP}."
             )
         if name not in built_in and name not in plugins:
             raise InputError(

@@ -22,7 +22,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from ctuq.domains.chest.materials import MATERIALS
-from ctuq.methods.registry import FIRST_ESTIMATE, METHODS, Kind, MethodSpec, method_spec
+from ctuq.methods.registry import FBP, METHODS, Kind, MethodSpec, method_spec
 from ctuq.physics.scan_settings import Scan
 from ctuq.sections import STRICT, AnyCase, Distinct, Section, Share, one_of
 
@@ -216,7 +216,7 @@ class Settings(Section):
         """The methods that the study runs, by name."""
         enabled = self.model_dump(include={"methods"})["methods"]
         named = {name: method_spec(name, options) for name, options in enabled.items() if options["enabled"]}
-        return {FIRST_ESTIMATE: METHODS[FIRST_ESTIMATE], **named}
+        return {FBP: METHODS[FBP], **named}
 
     @property
     def samplers(self) -> list[str]:
