@@ -1,8 +1,9 @@
-"""Small slices whose truth is drawn from a known Gaussian posterior, and the records of samplers of it."""
+"""Small slices whose truth is drawn from a known Gaussian posterior, and the predictions of samplers of it."""
 
 import numpy as np
 from scipy.special import ndtri
 
+from ctuq.models.prediction import Prediction
 from ctuq.models.reduce import SliceReducer
 
 EPS = 1e-4
@@ -19,11 +20,11 @@ def anatomy(size=32):
 
 
 def reduced(samples, truth=None, alpha=0.2):
-    """The record of `samples` (members, draws, H, W)."""
+    """The prediction of `samples` (members, draws, H, W)."""
     reducer = SliceReducer(*samples.shape[:2], eps=EPS, alpha=alpha, truth=truth)
     for member, draws in enumerate(samples):
         reducer.add(member, draws)
-    return reducer.result() | ({} if truth is None else {"truth": truth})
+    return reducer.result().with_extras({} if truth is None else {"truth": truth})
 
 
 def draw_slice(random, *, members=2, draws=8, spread=0.01, error=0.01, size=32):
@@ -35,10 +36,10 @@ def draw_slice(random, *, members=2, draws=8, spread=0.01, error=0.01, size=32):
 
 
 def gaussian_record(mean, spread, truth):
-    """The record of a sampler of N(mean, spread²) with endless draws, and quantiles at 5% and 95%."""
+    """The prediction of a sampler of N(mean, spread²) with endless draws, and quantiles at 5% and 95%."""
     variance = np.broadcast_to(np.square(spread), mean.shape)
     half_width = ndtri(0.95) * np.sqrt(variance)
-    return {
+    record = {
         "mean": mean,
         "aleatoric": 0.75 * variance,
         "epistemic": 0.25 * variance,
@@ -46,3 +47,4 @@ def gaussian_record(mean, spread, truth):
         "upper": mean + half_width,
         "truth": truth,
     }
+    return Prediction.from_record(record)

@@ -1,7 +1,8 @@
 """Exact sinograms of ellipses, from the length of each chord. They share no code with the projectors."""
 
 import numpy as np
-from ctuq.physics.beam import Beam
+
+from ctuq.physics.geometry import Geometry
 
 
 def body(seed, radius, shift=(0, 0)):
@@ -15,26 +16,26 @@ def body(seed, radius, shift=(0, 0)):
 
 def beam_of(angles, bins=160, centre=None, source=None):
     """Bins are one unit apart at the axis."""
-    return Beam(
+    return Geometry(
         size=bins // 2,
-        snr_db=50,
+        pixel_mm=1.0,
         angles_degrees=tuple(angles),
         bins=bins,
-        bin_pixels=1.5 if source else 1.0,
+        bin_mm=1.5 if source else 1.0,
         centre_bin=(bins - 1) / 2 if centre is None else centre,
-        source_pixels=source,
-        detector_pixels=source and source / 2,
+        source_mm=source,
+        detector_mm=source and source / 2,
     )
 
 
 def scan(ellipses, beam, noise=0.0, seed=0):
     """`noise` is a share of the largest reading. Points in the plane are complex numbers."""
     along = np.exp(1j * np.radians(beam.angles_degrees))[:, None]
-    ends = (np.arange(beam.bins) - beam.centre_bin) * beam.bin_pixels * along
+    ends = (np.arange(beam.bins) - beam.centre_bin) * beam.bin_mm * along
     directions = 1j * along + 0 * ends
-    if beam.source_pixels:
-        ends = ends + 1j * along * beam.detector_pixels
-        directions = ends + 1j * along * beam.source_pixels
+    if beam.source_mm:
+        ends = ends + 1j * along * beam.detector_mm
+        directions = ends + 1j * along * beam.source_mm
     directions /= np.abs(directions)
     sinogram = np.zeros(ends.shape)
     for value, x, y, wide, high, turn in ellipses:

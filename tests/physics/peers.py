@@ -5,14 +5,13 @@ from contextlib import ExitStack, contextmanager
 
 import astra
 import numpy as np
-from ctuq.physics.beam import Beam
 
 from ctuq.physics.geometry import Geometry
 
 
 @contextmanager
 def astra_projector(geometry: Geometry) -> Iterator[int]:
-    angles = np.linspace(0, np.radians(geometry.arc_degrees), geometry.views, endpoint=False)
+    angles = np.radians(geometry.angles_degrees)
     rays = astra.create_proj_geom("parallel", 1.0, geometry.bins, angles)
     projector = astra.create_projector("linear", rays, astra.create_vol_geom(geometry.size, geometry.size))
     try:
@@ -21,13 +20,13 @@ def astra_projector(geometry: Geometry) -> Iterator[int]:
         astra.projector.delete(projector)
 
 
-def astra_sinogram(beam: Beam, image: np.ndarray, rays: int = 1) -> np.ndarray:
+def astra_sinogram(beam: Geometry, image: np.ndarray, rays: int = 1) -> np.ndarray:
     """By ASTRA's own angles and shift of the detector. Each bin is the mean of `rays` narrower ones."""
-    detector = beam.bin_pixels / rays, beam.bins * rays, np.radians(beam.angles_degrees)
-    if beam.source_pixels is None:
+    detector = beam.bin_mm / rays, beam.bins * rays, np.radians(beam.angles_degrees)
+    if beam.source_mm is None:
         kernel, geometry = "linear", astra.create_proj_geom("parallel", *detector)
     else:
-        distances = beam.source_pixels, beam.detector_pixels
+        distances = beam.source_mm, beam.detector_mm
         kernel, geometry = "line_fanflat", astra.create_proj_geom("fanflat", *detector, *distances)
     shifted = astra.geom_postalignment(geometry, ((beam.bins - 1) / 2 - beam.centre_bin) * rays)
     projector = astra.create_projector(kernel, shifted, astra.create_vol_geom(*image.shape))

@@ -7,9 +7,9 @@ import numpy as np
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.hounsfield import from_hu
 from ctuq.domains.chest.phantom_anatomy import Chest, draw_chest, draw_slice
-from ctuq.physics.geometry import GEOMETRIES
-from ctuq.physics.scan_settings import study_scanner_arrays
-from ctuq.physics.scanner import Scanner, scanner_arrays
+from ctuq.physics.scan_settings import Scan
+from ctuq.physics.scanner import Scanner
+from ctuq.physics.scanner_file import scanner_arrays, scanner_from
 from ctuq.study.settings.resolve import resolve
 
 _PAPER_SCAN = resolve("paper").scan.model_dump()
@@ -17,12 +17,12 @@ _PAPER_SCAN = resolve("paper").scan.model_dump()
 
 @cache
 def scanner(size=64, views=72, arc_degrees=360, snr_db=50, kind="ct") -> Scanner:
-    return Scanner(scanner_arrays(GEOMETRIES[kind](size, views, arc_degrees, snr_db)))
+    return study_scanner(size, views=views, arc_degrees=arc_degrees, snr_db=snr_db, kind=kind)
 
 
 def study_scanner(size=64, **scan) -> Scanner:
     """As a chest study stores it, with these settings under `scan`."""
-    return Scanner(study_scanner_arrays(size, _PAPER_SCAN | scan, CHEST.attenuation()))
+    return scanner_from(scanner_arrays(Scan(**_PAPER_SCAN | scan).spec(size, CHEST.attenuation())))
 
 
 def radii(size: int) -> np.ndarray:
