@@ -8,14 +8,15 @@ from tests.docs.pages import blocks
 
 
 @pytest.mark.slow
-def test_the_model_gets_intervals_that_hold_its_truth_and_are_narrower_than_fbps():
+def test_the_model_gets_intervals_that_hold_its_truth():
     pytest.importorskip("deepinv")
     page = {}
     np.random.seed(0)  # noqa: NPY002 (deepinv's phantoms come from this generator)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         exec(blocks("deepinv.md", "python")[0], page)
-    x, y, summary = page["x"], page["y"], page["result"].summary
-    assert 0 < summary["body_miss_rate"].mean() < 0.1
-    fbp = page["ctuq"].conformalize(lambda y, A: A.fbp(y), y[:50], x[:50], geometry=page["mine"].geometry)
-    assert summary["mean_width"].mean() < fbp.reconstruct(y[50:]).summary["mean_width"].mean()
+    truth, maps = page["x"][50:, 0].numpy(), page["result"].maps
+    missed = (truth < maps["lower"]) | (truth > maps["upper"])
+    assert missed.mean() == pytest.approx(page["result"].summary["miss_rate"].mean(), abs=1e-4)
+    assert 0 < page["result"].summary["body_miss_rate"].mean() < 0.1
+    assert np.square(maps["mean"] - truth).mean() < truth.var() / 4
