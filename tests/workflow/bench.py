@@ -95,7 +95,9 @@ class Bench:
     def environment(self) -> dict[str, str]:
         """Without GPUs, whose results are not the same from run to run."""
         own = {"PYTHONPATH": str(self.sources / "workflow"), "CUDA_VISIBLE_DEVICES": ""}
-        return os.environ | own | {"PYTHONDONTWRITEBYTECODE": ""} | self.variables
+        return (
+            os.environ | own | {"PYTHONDONTWRITEBYTECODE": "", "CTUQ_TEST_SIMPLE_FONTS": "1"} | self.variables
+        )
 
     def run(self, *words: str | Path) -> Run:
         run = self.attempt(*words)

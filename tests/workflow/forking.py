@@ -6,6 +6,7 @@ process of its own, with its own arguments, folder, environment, streams and sig
 
 import atexit
 import gc
+import io
 import logging
 import os
 import pkgutil
@@ -16,15 +17,20 @@ import subprocess
 import sys
 import tempfile
 import traceback
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from snakemake.cli import parse_args
+
 import ctuq
 
-# Besides ctuq's modules: those that a job would import only as it goes.
-_LIBRARIES = ["snakemake.cli", "astra", "xraydb", "uncertainty_toolbox", "tabulate"]
-_LIBRARIES += ["matplotlib.backends.backend_agg", "matplotlib.backends.backend_pdf", "fontTools.subset"]
+# Besides ctuq's modules: those that Snakemake or a job would import only as it goes.
+_LIBRARIES = ["astra", "xraydb", "uncertainty_toolbox", "tabulate", "yte", "smart_open"]
+_LIBRARIES += ["pandas.io.formats.csvs", "snakemake.profiles", "snakemake.storage"]
 
 
 @cache
@@ -33,7 +39,17 @@ def _import_everything() -> None:
         if not module.name.endswith("__main__"):
             import_module(module.name)
     for name in _LIBRARIES:
-        import_module(name)
+        with suppress(ModuleNotFoundError):
+            import_module(name)
+    parse_args(["--workflow-profile", "none"])  # finds Snakemake's plug-ins
+    for kind in ("png", "pdf"):
+        Figure().add_subplot().figure.savefig(io.BytesIO(), format=kind)
+
+
+def _save_with_simple_fonts(figure, *arguments, save=Figure.savefig, **options):
+    """Embedding TrueType fonts in a PDF takes as long as all the rest of a figure's job."""
+    with rc_context({"pdf.fonttype": 3}):
+        save(figure, *arguments, **options)
 
 
 class Fork(subprocess.Popen):
@@ -94,6 +110,8 @@ def _start_afresh(environment, kept_descriptors):
     atexit._clear()
     logging.getLogger().handlers.clear()
     tempfile.tempdir, subprocess.Popen = None, Fork
+    if environment.get("CTUQ_TEST_SIMPLE_FONTS"):
+        Figure.savefig = _save_with_simple_fonts
     return inherited
 
 

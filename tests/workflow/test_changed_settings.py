@@ -7,6 +7,7 @@ import shutil
 import time
 
 import pandas as pd
+import pytest
 
 from tests.workflow.bench import DATA, DPS, FBP, FBPCONVNET, TINY, TRAININGS, contents
 
@@ -90,6 +91,21 @@ def test_a_forced_rule_takes_what_follows_it_along(finished):
         "detect/dps",
         "describe",
     }
+
+
+@pytest.mark.parametrize(
+    ("flags", "trainings"),
+    [
+        (["--until", "data"], None),
+        (["--until", "simulate_scans"], None),
+        (["--until", "models/dps/seed-0/weights.pt"], "1 × dps,"),
+        (["--omit-from", "train_model"], None),
+        (["--until", "train"], "1 × dps, 1 × fbpconvnet,"),
+    ],
+)
+def test_only_the_trainings_that_snakemakes_flags_leave_in_are_announced(empty, flags, trainings):
+    said = empty.run("--dry-run", "--", *flags).out
+    assert re.findall("^Training: (.*) on this", said, re.MULTILINE) == ([trainings] if trainings else [])
 
 
 def test_plain_snakemake_follows_the_receipts_whatever_the_times(finished, scans):

@@ -65,7 +65,7 @@ def test_the_study_runs_from_a_faulty_server_to_the_report(empty, server, tmp_pa
 
 def test_cpu_takes_one_archive_and_too_few_patients_stop_it(empty, server, tmp_path):
     empty.preset, empty.options = "cpu", ["--configfile", "mirror.yaml"]
-    assert "Too few patients: the data hold 20" in empty.refusal()
+    assert "Too few patients: the data hold 20" in empty.refusal("data")
     assert [request.file for request in server.requests] == ["subset0.zip"]
     assert (tmp_path / "downloads" / "subset0.zip").is_file()
 

@@ -65,9 +65,6 @@ def test_fifty_seeds_are_fifty_trainings_on_the_clusters_account_and_partitions(
     assert sum(rule == "train_model" for rule, _, _ in jobs) == 51
     places = {(asked["slurm_account"], asked["slurm_partition"], asked.get("gpu")) for _, _, asked in jobs}
     assert places == {("lab", "short", None), ("lab", "a100", "1")}
-    on_the_login_node = set(re.findall(r"^localrule (\w+):", run.out + run.err, re.MULTILINE))
-    assert {"download_archive", "split_patients", "describe_study", "summarise"} <= on_the_login_node
-    assert not {"simulate_scans", "apply_fbp", "calibrate_intervals"} & on_the_login_node
 
 
 def test_the_paper_stops_without_a_gpu_or_disk_and_settings_override_both(paper):

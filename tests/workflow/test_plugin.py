@@ -33,6 +33,7 @@ def run_the_pages_command(folder, *more):
 def study(tmp_path_factory):
     copy_example(folder := tmp_path_factory.mktemp("plugin"))
     cheap = ["--set=shift.kinds=[metal]", "--set=methods.diffusion.levels=4", "tables"]
+    cheap += ["--set=comparison.toolbox_pixels=0"]  # test_comparison.py has a plug-in in those tables
     run = run_the_pages_command(folder, *ALONE, *cheap)
     assert run.status == 0, run.out + run.err
     assert "Warning" not in run.out

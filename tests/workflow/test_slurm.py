@@ -29,8 +29,13 @@ def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(finishe
             (training,) = [job for job in cluster.jobs() if "train_model_wildcards_dps" in job["Comment"]]
             cluster.cancel(training["JobId"])
             run = started.finish()
+        assert run.status == 0, run.out + run.err
+        assert not any(job.startswith(("train", "infer", "calibrate")) for job in finished.run("tables").jobs)
+        assert contents(finished.study / "tables") == contents(original.study / "tables")
+        for rule, job in {"summarise": "describe", "split_patients": "split"}.items():  # on the login node
+            (finished.study / f"receipts/{job}.json").unlink()
+            assert job in finished.run("tables", "--slurm", "--", "--until", rule, *FLAGS).jobs
         jobs = cluster.jobs()
-    assert run.status == 0, run.out + run.err
     assert "Training: 1 × dps, on the cluster's GPUs." in run.out
 
     rules = [job["Comment"].removeprefix("rule_").partition("_wildcards")[0] for job in jobs]
@@ -38,6 +43,7 @@ def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(finishe
     assert Counter(rule for rule, job in zip(rules, jobs, strict=True) if gpus_requested(job)) == on_gpus
     assert {(job["Partition"], gpus_requested(job)) for job in jobs} == {("cpu", 0), ("gpu", 1)}
     assert {"apply_fbp", "calibrate_intervals"} <= set(rules)
+    assert not {"split_patients", "describe_study", "summarise"} & set(rules)
 
     first, second = (job for job in jobs if job["Comment"] == training["Comment"])
     assert [job for job in jobs if job["JobState"] != "COMPLETED"] == [first]
@@ -46,8 +52,6 @@ def test_a_cluster_gives_the_local_tables_though_a_training_is_cancelled(finishe
     assert (first["MinMemoryNode"], second["MinMemoryNode"]) == ("1000M", "2000M")
     # The third checkpoint was still to be named when the job was cancelled.
     assert "resumed from the checkpoint at step 3 of" in (finished.study / "logs/train/dps-0.log").read_text()
-    assert not any(job.startswith(("train", "infer", "calibrate")) for job in finished.run("tables").jobs)
-    assert contents(finished.study / "tables") == contents(original.study / "tables")
 
 
 def test_a_training_stops_without_a_usable_gpu_and_resumes_when_preempted(finished, original):

@@ -1,8 +1,8 @@
 """A study redoes a step when its version in pipeline/versions.py rises, and not when its code changes.
 
 So a change that alters what a step writes must raise that version. These tests notice such a change: they
-compare a few figures of each step's files in three tiny studies with those in versions/. No network is trained,
-since a training would enlarge the rounding of another CPU. tests/methods/test_versions.py covers trainings.
+compare a few figures of each step's files in three tiny studies with those in versions/. No network is
+trained, since that would enlarge another CPU's rounding. tests/methods/test_versions.py covers trainings.
 """
 
 import json

@@ -10,12 +10,11 @@ import pandas as pd
 import pytest
 
 import ctuq
-from ctuq.cli.main import main
 from ctuq.methods.registry import METHODS
 from ctuq.study.migrations import FORMAT
 from ctuq.study.settings.layers import merge
 from ctuq.study.settings.resolve import preset_layer
-from tests.api.scenes import with_most_lung
+from tests.api.scenes import ctuq_command, with_most_lung
 from tests.workflow.bench import CHECKOUT, Bench, contents
 from tests.workflow.store_study import COMMAND, STORED
 
@@ -69,7 +68,7 @@ def check_maps(stored, folder, expected, left_out=()):
 
 @pytest.mark.parametrize("folder", ["study", "calibrated"])
 def test_its_pack_reconstructs_as_it_did(stored, folder):
-    main(["pack", str(stored.folder / folder), "--out", str(stored.folder / "pack")])
+    ctuq_command("pack", stored.folder / folder, "--out", stored.folder / "pack")
     check_maps(stored, "pack", folder, left_out=["diffusion"])  # the plug-in
 
 
@@ -85,22 +84,19 @@ def test_every_method_reconstructs_as_it_did_and_nothing_is_written(stored, fold
 
 @pytest.mark.parametrize("folder", ["study", "calibrated"])
 def test_it_is_recalibrated_as_it_was(stored, folder):
-    main(
-        [
-            "calibrate",
-            str(stored.folder / folder),
-            "--data",
-            str(stored.folder / "site"),
-            "--within=image",
-            "--out",
-            str(new := stored.folder / "new"),
-        ]
+    """A second calibration takes the same path for every method, so one stands for all."""
+    site, new = stored.folder / "site", stored.folder / "new"
+    methods = [] if folder == "study" else ["--method=dps"]
+    ctuq_command(
+        "calibrate", stored.folder / folder, "--data", site, "--within=image", "--out", new, *methods
     )
     now, then = (tables(one)["rcps.csv"] for one in (new, stored.folder / "calibrated"))
+    left_out = set(then["method"]) - {"dps"} if methods else set()
+    then = then[~then["method"].isin(left_out)].reset_index(drop=True)
     now = rows_of_the_release(now, then)
     columns = then.columns if folder == "study" else then.columns.drop("risk_of_old_rule")
     pd.testing.assert_frame_equal(now[columns], then[columns], rtol=2e-3, atol=1e-3)
-    check_maps(stored, "new", "calibrated")
+    check_maps(stored, "new", "calibrated", left_out)
 
 
 @earlier_formats

@@ -88,9 +88,10 @@ def _placement(run: Run) -> list[str]:
 def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
     """Run Snakemake, pass on its progress, and raise the first error of a job as an InputError."""
     request = run.request
-    command = [*SNAKEMAKE, *_placement(run), "--scheduler", "greedy", *targets, *flags]
+    command = [*SNAKEMAKE, "--workflow-profile", str(ROOT / "profiles" / "default" / "config.yaml")]
     if run.dry_run:
-        command.insert(len(SNAKEMAKE), "--dry-run")
+        command.append("--dry-run")
+    command += [*_placement(run), "--scheduler", "greedy", *targets, *flags]
     verbose = bool(run.dry_run or flags or request.slurm)
     errors, stops, tail, full = [], [], deque[str](maxlen=30), None
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,15 +24,15 @@ _START = "import atexit, gc, runpy; gc.set_threshold(10**6); atexit.register(gc.
 _START += "from ctuq.pipeline import orphans; orphans.stop_with_parent(orphans.interrupt); "
 _START += "runpy.run_module('snakemake', run_name='__main__', alter_sys=True)"
 SNAKEMAKE = [sys.executable, "-P", "-c", _START, "--snakefile", str(ROOT / "Snakefile")]
-SNAKEMAKE += ["--workflow-profile", str(ROOT / "profiles" / "default" / "config.yaml")]
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Every job that the targets could need, by name, and the files that the targets ask for."""
+    """Every job that the targets could need, by name, the files that they ask for, and each file's rule."""
 
     jobs: dict[str, JobSpec]
     wanted: list[str]
+    rules: dict[str, str]
 
     @cached_property
     def makers(self) -> dict[str, str]:
@@ -47,22 +47,52 @@ class Listing:
             for name, job in self.jobs.items()
         }
 
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        """For each job, those that read its outputs."""
+        found: dict[str, list[str]] = {name: [] for name in self.jobs}
+        for name, parents in self.parents.items():
+            for parent in parents:
+                found[parent].append(name)
+        return found
+
+    def reach(self, rules_or_files: Collection[str], links: Mapping[str, list[str]]) -> set[str]:
+        """Return the jobs of these rules or files, with all that `parents` or `children` lead to."""
+        waiting = [job for path, job in self.makers.items() if {path, self.rules[path]} & {*rules_or_files}]
+        found = set[str]()
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += links[name]
+        return found
+
 
 def list_jobs(
-    request: Request, targets: Sequence[str], flags: Sequence[str], check: Callable[[Listing], None]
+    request: Request,
+    targets: Sequence[str],
+    until: Collection[str],
+    omit_from: Collection[str],
+    check: Callable[[Listing], None],
 ) -> Listing:
-    """List the jobs that Snakemake's `flags` leave in. The study is untouched until `check` passes."""
+    """List the jobs, under Snakemake's --until and --omit-from. Write nothing before `check` passes."""
+    # A target in --until takes the place of the others. The summary table does not heed that flag itself.
+    if until and set(until) <= set(TARGETS):
+        targets, until = sorted(until), ()
+    limits = {"--until": until, "--omit-from": omit_from}
+    flags = [word for flag, words in limits.items() if words for word in (flag, *words)]
     with temporary_folder() as scratch:
         notes, cache = scratch / "jobs.jsonl", request.cache if request.cache.is_dir() else scratch / "cache"
         notes.touch()
         asked = request.model_copy(update={"listing": notes, "cache": cache, "due_file": None})
-        planned = _planned_files(asked, [*targets, *flags], scratch)
+        rules = _rules_by_file(asked, [*targets, *flags], scratch)
         entries = [json.loads(line) for line in notes.read_text().splitlines()]
         jobs = [JobSpec(**entry["job"]) for entry in entries if "job" in entry]
-        listing = Listing(
-            {job.name: job for job in jobs if job.output_files[0] in planned},
-            [path for entry in entries for path in entry.get("wanted", ())] + [*set(targets) - set(TARGETS)],
-        )
+        wanted = [path for entry in entries for path in entry.get("wanted", ())]
+        wanted += set(targets) - set(TARGETS)
+        listing = Listing({job.name: job for job in jobs if job.output_files[0] in rules}, wanted, rules)
+        if until and set(until).isdisjoint(TARGETS):
+            needed = listing.reach(until, listing.parents)
+            listing = Listing({name: listing.jobs[name] for name in sorted(needed)}, wanted, rules)
         check(listing)
         if cache != request.cache and cache.is_dir():
             with writing_to(request.study):
@@ -70,9 +100,10 @@ def list_jobs(
     return listing
 
 
-def _planned_files(request: Request, arguments: Sequence[str], scratch: Path) -> set[str]:
-    """Return the files that a forced run would write, from the table of `snakemake --summary`."""
-    command = [*SNAKEMAKE, "--profile", "none", "--forceall", "--cores", "1", "--summary", *arguments]
+def _rules_by_file(request: Request, arguments: Sequence[str], scratch: Path) -> dict[str, str]:
+    """Return each file that a forced run would write with its rule, from `snakemake --summary`'s table."""
+    command = [*SNAKEMAKE, "--profile", "none", "--workflow-profile", "none", "--nolock", "--cores", "1"]
+    command += ["--forceall", "--summary", *arguments]
     environment = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
     environment |= request.environment() | as_parent()
     table, log = [], scratch / "log"
@@ -92,5 +123,4 @@ def _planned_files(request: Request, arguments: Sequence[str], scratch: Path) ->
         _, refused, cause = said.partition(PREFIX)
         failure = f"Snakemake cannot plan the run: {' '.join(said.splitlines()[-4:])}"
         raise reported_in(said, scratch) or InputError(cause.strip() if refused else failure)
-    rows = csv.DictReader(table, delimiter="\t")
-    return {row["output_file"] for row in rows if row["plan"] == "update pending"}
+    return {row["output_file"]: row["rule"] for row in csv.DictReader(table, delimiter="\t")}

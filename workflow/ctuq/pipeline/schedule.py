@@ -38,18 +38,15 @@ class Run(ExitStack):
             raise InputError("Name the study folder with --out or --config out=DIR, not --directory.")
         self.local = not request.slurm and getattr(arguments, "executor", None) in (None, "local", "dryrun")
         self.folder = StudyFolder(request.study, request.user_files())
-        limiting = {flag: getattr(arguments, flag.replace("-", "_"), None) for flag in ("until", "omit-from")}
-        fewer = [word for flag, rules in limiting.items() if rules for word in (f"--{flag}", *rules)]
-        forcerun = sorted(getattr(arguments, "forcerun", None) or ())
-        self.listing = list_jobs(request, targets, fewer, self.folder.check_jobs)
-        self._forced = set(
-            self.listing.jobs if request.redraw or getattr(arguments, "forceall", None) else ()
+        until, omit_from, forced = (
+            set(getattr(arguments, flag, None) or ()) for flag in ("until", "omit_from", "forcerun")
         )
-        wanted = set(self.listing.wanted if getattr(arguments, "force", None) else ())
-        self._forced |= {name for name, job in self.listing.jobs.items() if wanted & {*job.output_files}}
-        if forcerun:  # the jobs of those rules and all that follow them: what --omit-from would leave out
-            others = list_jobs(request, targets, ["--omit-from", *forcerun], lambda _: None)
-            self._forced |= self.listing.jobs.keys() - others.jobs.keys()
+        self.listing = list_jobs(request, targets, until, omit_from, self.folder.check_jobs)
+        if getattr(arguments, "force", None):
+            forced.update(self.listing.wanted)
+        self._forced = self.listing.reach(forced, self.listing.children)
+        if request.redraw or getattr(arguments, "forceall", None):
+            self._forced = set(self.listing.jobs)
         if not dry_run:
             # If the folder is in use, the refusal waits until a job would start: --dag or --report need none.
             with suppress(InputError):

@@ -1,7 +1,6 @@
 """Decide which jobs are due, and why, by comparing each job with its receipt."""
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -113,10 +112,7 @@ def _with_consequences(
     listing: Listing, study: Path, stale: Collection[str], absent_archives: Collection[str]
 ) -> set[str]:
     """Return the `stale` jobs, those that follow them, and those whose output is needed and missing."""
-    makers, readers = listing.makers, defaultdict(set)
-    for name, parents in listing.parents.items():
-        for parent in parents:
-            readers[parent].add(name)
+    makers, readers = listing.makers, listing.children
     missing = {path for path in makers if not (study / path).exists()}
     due, waiting = set[str](), [*stale, *(makers[path] for path in listing.wanted if path in missing)]
     while waiting:

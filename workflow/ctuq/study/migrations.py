@@ -61,8 +61,8 @@ EARLIER_OPTIONS: dict[str, dict[str, Any]] = {
     "crps_shared": _CRPS,
     **{name: {"muon": 0.0} for name in ("mc_dropout", "deep_ensemble", "quantile", "diffusion")},
 }
-# Which of EARLIER_VALUES a step reads, besides data.domain.
-_READ_BY = {"generate": "data.phantoms.", "extract": "scan.oversample", "export": "scan.", "load": "scan."}
+# Which of EARLIER_VALUES the data steps read. Every step reads data.domain.
+_READ_BY = {"generate": ("data.phantoms.",), "extract": ("scan.oversample",), "export": ("scan.",)}
 # The tables of format 1 that have rows of every method, in the order of the methods.
 _BY_METHOD = ("ssim", "calibration", "rcps", "claims", "cost", "curves", "scaling", "maps", "histories")
 
@@ -99,17 +99,14 @@ def migrate_receipt(name: str, stored: dict[str, Any]) -> dict[str, Any]:
     if step == "recalibrate":  # it is never set against a job
         return stored
 
-    earlier = {
-        key: value
-        for key, value in EARLIER_VALUES.items()
-        if key.startswith(("data.domain", _READ_BY.get(step, "data.domain")))
-    }
-    if step in ("train", "infer") and "sampler_class" not in stored["settings"]:
-        earlier |= {f"methods.{method}.{key}": old for key, old in EARLIER_OPTIONS.get(method, {}).items()}
-    settings = earlier | stored["settings"]
-    if step == "train" and "sampler_class" not in settings and method in METHODS:
-        sampling = [f"methods.{method}.{key}" for key in METHODS[method].sampling_options]
-        settings = {key: value for key, value in settings.items() if key not in sampling}
+    read = ("data.domain", *_READ_BY.get(step, ()))
+    settings = {key: old for key, old in EARLIER_VALUES.items() if key.startswith(read)} | stored["settings"]
+    if step in ("train", "infer") and method in METHODS and "sampler_class" not in settings:
+        for option, old in EARLIER_OPTIONS.get(method, {}).items():
+            settings.setdefault(f"methods.{method}.{option}", old)
+        for option in METHODS[method].sampling_options if step == "train" else ():
+            settings.pop(f"methods.{method}.{option}", None)
+    # Keep the versions and a plug-in's files, and drop the digests of ctuq's own.
     code = {
         part: digest
         for part, digest in stored["code"].items()
