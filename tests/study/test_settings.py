@@ -4,7 +4,8 @@ import pytest
 
 from ctuq.errors import InputError
 from ctuq.layout import PRESETS, ROOT
-from ctuq.study.settings import limits, scan_limits, yaml_text
+from ctuq.physics import scan_settings
+from ctuq.study.settings import limits, yaml_text
 from ctuq.study.settings.departures import departures, epoch_reading
 from ctuq.study.settings.layers import MOST_BYTES, flatten, from_file, from_pair
 from ctuq.study.settings.resolve import resolve
@@ -161,7 +162,7 @@ def test_what_would_hang_or_crash_is_refused_with_its_limit(content, message, tm
 
 def test_the_docs_state_every_limit():
     page = (ROOT / "docs" / "presets.md").read_text()
-    modules = limits, scan_limits, yaml_text
+    modules = limits, scan_settings, yaml_text
     named = [value for module in modules for name, value in vars(module).items() if "MOST_" in name]
     assert [limit for limit in [*limits.LARGEST.values(), *named] if f"{limit:,}" not in page] == []
 

@@ -14,7 +14,7 @@ Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
 
 # For each ray, unless scan.photons is set.
 _PHOTONS = 1e5
-_FEWEST_BINS, _MOST_BINS = 8, 8192
+_FEWEST_BINS, MOST_BINS = 8, 8192
 # For each weight: measured while a matrix is built and transposed, and once it is held twice.
 _BUILDING_BYTES, _HELD_BYTES = 34, 16
 # Any of these makes the scan another than the paper's even parallel views on the default detector.
@@ -155,10 +155,10 @@ class Scan(Section):
         return self._detector_conflict(centred) if centred else None
 
     def _detector_conflict(self, geometry: Geometry) -> str | None:
-        if not _FEWEST_BINS <= geometry.bins <= _MOST_BINS:
+        if not _FEWEST_BINS <= geometry.bins <= MOST_BINS:
             return (
                 f"the detector would have {geometry.bins:,} bins, and can have {_FEWEST_BINS} to "
-                f"{_MOST_BINS:,}. Set scan.bins, or check scan.bin_mm against scan.field_mm, which is "
+                f"{MOST_BINS:,}. Set scan.bins, or check scan.bin_mm against scan.field_mm, which is "
                 f"{self.field_mm:g}"
             )
         if geometry.axis_bin_pixels > geometry.size / 4:
