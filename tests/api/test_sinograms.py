@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -8,12 +9,10 @@ from skimage.transform import radon
 
 from ctuq.data.index.locate import index_paths
 from ctuq.data.scans.slices import read_slices
-from ctuq.data.sinograms.checks.density import Plausibility
+from ctuq.data.sinograms.checks.density import density
 from ctuq.data.sinograms.checks.geometry import mirror_fault
 from ctuq.domains.chest.chest import CHEST
-from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.measure import measure, project
-from ctuq.physics.scanner import Scanner, scanner_arrays
 from tests.api.scenes import measured, refusal
 from tests.physics import scenes
 from tests.scoring.posterior import gaussian_set, score
@@ -56,8 +55,7 @@ def test_an_npz_can_bring_its_truth_and_spacing(study, records, tmp_path):
 
 
 def half_turn(records):
-    scanner = Scanner(scanner_arrays(ParallelBeam(64, 72, 180, 50)))
-    return {"sinogram": project(scanner, records["truth"][0])}
+    return {"sinogram": project(scenes.scanner(64, 72, 180), records["truth"][0])}
 
 
 def from_scikit_image(records, views, circle):
@@ -65,14 +63,14 @@ def from_scikit_image(records, views, circle):
     return {"sinogram": radon(records["truth"][0] * inside, np.arange(views) * 360 / views, circle=circle)}
 
 
-SHAPE, SCALE = "expects (72, 91) or (n, 72, 91)", "a ray through 100 pixels of water reads 25"
+# The reason's code, and what it must name.
+SHAPE, SCALE = r"wrong shape: .*\(n, 72, 91\)", "wrong scale: .* 25,"
 WRONG = {
-    "fewer views": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, SHAPE),
+    "fewer views": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, f"{SHAPE}.* angles_degrees"),
     "an image": (lambda r: {"sinogram": r["truth"]}, SHAPE),
-    "transposed": (lambda r: {"sinogram": r["sinogram"][0].T}, "swap its axes"),
-    "scikit-image": (lambda r: from_scikit_image(r, 72, circle=True), "looks transposed"),
-    "scikit-image's views": (lambda r: from_scikit_image(r, 180, circle=False), "looks transposed"),
-    "another geometry": (lambda r: {"sinogram": r["sinogram"][:, ::2]}, "also holds angles_degrees"),
+    "transposed": (lambda r: {"sinogram": r["sinogram"][0].T}, SHAPE),
+    "scikit-image": (lambda r: from_scikit_image(r, 72, circle=True), SHAPE),
+    "scikit-image's views": (lambda r: from_scikit_image(r, 180, circle=False), SHAPE),
     "a number": (lambda r: {"sinogram": 1.0}, SHAPE),
     "empty": (lambda r: {"sinogram": r["sinogram"][:0]}, SHAPE),
     "attenuation": (lambda r: {"sinogram": r["sinogram"] * 0.768 * 0.6}, SCALE),
@@ -80,14 +78,20 @@ WRONG = {
     "normalised": (lambda r: {"sinogram": r["sinogram"] / r["sinogram"].max()}, SCALE),
     "sums of HU": (lambda r: {"sinogram": r["sinogram"] * 4000 - 64000}, SCALE),
     "negated": (lambda r: {"sinogram": -r["sinogram"]}, SCALE),
-    "half a turn": (half_turn, "over 360 degrees"),
-    "NaN": (lambda r: {"sinogram": r["sinogram"] * np.nan}, "NaN"),
-    "complex": (lambda r: {"sinogram": r["sinogram"] + 0j}, "real numbers"),
-    "pickled": (lambda r: {"sinogram": r["sinogram"].astype(object)}, "real numbers"),
-    "ambiguous": (lambda r: {"a": r["sinogram"], "b": r["sinogram"]}, "sinogram=..."),
-    "truth in HU": (lambda r: {"sinogram": r["sinogram"], "truth": r["truth"] * 4000 - 1000}, "[0, 1] scale"),
-    "one truth short": (lambda r: {"sinogram": r["sinogram"], "truth": r["truth"][0]}, "(2, 64, 64)"),
-    "no spacing": (lambda r: {"sinogram": r["sinogram"], "pixel_mm": 0}, "pixel_mm"),
+    "half a turn": (half_turn, "wrong geometry: .* 360 degrees"),
+    "NaN": (lambda r: {"sinogram": r["sinogram"] * np.nan}, "not a sinogram: "),
+    "complex": (lambda r: {"sinogram": r["sinogram"] + 0j}, "not a sinogram: "),
+    "pickled": (lambda r: {"sinogram": r["sinogram"].astype(object)}, "not a sinogram: "),
+    "ambiguous": (lambda r: {"a": r["sinogram"], "b": r["sinogram"]}, "no sinogram: "),
+    "truth in HU": (
+        lambda r: {"sinogram": r["sinogram"], "truth": r["truth"] * 4000 - 1000},
+        "wrong scale: truth",
+    ),
+    "one truth short": (
+        lambda r: {"sinogram": r["sinogram"], "truth": r["truth"][0]},
+        r"wrong shape: .*\(2, 64, 64\)",
+    ),
+    "no spacing": (lambda r: {"sinogram": r["sinogram"], "pixel_mm": 0}, "invalid geometry: pixel_mm"),
 }
 
 
@@ -99,7 +103,7 @@ def test_a_wrong_sinogram_is_refused_with_what_is_expected(study, records, tmp_p
         "reconstruct", study.path, tmp_path / "wrong.npz", "--out", tmp_path / "out", "--method=fbp"
     )
     assert "wrong.npz" in message
-    assert words in message
+    assert re.search(words, message)
     assert not (tmp_path / "out").exists()
 
 
@@ -142,7 +146,6 @@ def test_real_chests_pass_the_scale_check_in_other_geometries(test_data, geometr
     root, index = index_paths([test_data / "odd"], CHEST)
     truths = np.stack([one.image for one in read_slices(root, index[index["status"] == "ok"], 64, CHEST)])
     scanner = scenes.scanner(64, *geometry)
-    check = Plausibility(scanner, CHEST)
     for one in measure(scanner, truths, range(len(truths))):
-        assert CHEST.typical_density[0] < check.scale(one["sinogram"]) < CHEST.typical_density[1]
-        assert not (scanner.geometry.mirrored and mirror_fault(one["sinogram"]))
+        assert CHEST.typical_density[0] < density(one["sinogram"], scanner, CHEST) < CHEST.typical_density[1]
+        assert not (scanner.operator.repeats == 2 and mirror_fault(one["sinogram"]))

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from ctuq.data.sinograms.target import Target
 
-from ctuq.data.inputs import from_array, from_paths
-from ctuq.data.sinograms.field import Setup
+from ctuq.data.in_memory import ArrayFacts, from_array
+from ctuq.data.inputs import from_paths
 from ctuq.data.sinograms.formats.opening import open_projections
+from ctuq.data.target import Target
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
 from ctuq.physics.measure import measure_slice
-from ctuq.physics.scanner import Scanner, Simulation
 from ctuq.study.settings.resolve import resolve
 from tests.api.scenes import ctuq_command, refusal
-from tests.api.test_truth_fit import ANGLES, scan
+from tests.api.test_truth_fit import ANGLES, scan, target_with
 from tests.physics.scenes import phantom
 
 TRUTHS = np.stack([phantom(seed, 64)[0] for seed in range(3)]).astype(np.float32)
@@ -23,10 +23,9 @@ STATED = pytest.mark.parametrize("stated", [{}, {"angles_degrees": ANGLES}], ids
 DENSE = np.arange(0, 180, 2.0)
 
 
-def target_of(preset, direct=False):
-    setup = Setup.of(resolve(preset).model_dump())
-    arcs = tuple(setup.scan["arcs_degrees"] or ()) or None
-    return Target(Scanner.of(setup.geometry, simulation=Simulation(arcs_degrees=arcs)), setup, direct)
+def target_of(preset):
+    settings = resolve(preset)
+    return Target.of(settings.scan, settings.data.size, domain_of(settings.model_dump()))
 
 
 @pytest.fixture(scope="module")
@@ -82,15 +81,15 @@ def test_views_of_zeros_give_what_dropping_them_gives(study, sinograms, tmp_path
 
 def test_an_arc_that_the_study_simulates_reaches_the_method_as_in_training(tmp_path):
     discs = target_of("htc")
-    own = measure_slice(discs.own, np.kron(disc(28, 0.6), np.ones((2, 2))), seed=0)
-    views, angles = own["sinogram"].any(1), np.array(discs.own.geometry.beam.angles_degrees)
+    own = measure_slice(discs.scanner, np.kron(disc(28, 0.6), np.ones((2, 2))), seed=0)
+    views, angles = own["sinogram"].any(1), np.array(discs.geometry.angles_degrees)
     assert not views.all()
     path = saved(
         tmp_path / "a.npz", sinogram=own["sinogram"][views][::-1], angles_degrees=angles[views][::-1]
     )
-    for inputs in (from_array(own["sinogram"], discs), from_paths([path], discs)):
+    for inputs in (from_array(own["sinogram"], discs, ArrayFacts()), from_paths([path], discs)):
         ((_, _, measured, scanner),) = next(iter(inputs.sinograms.values())).read("a", {0: "a"})
-        assert scanner is discs.own
+        assert scanner is discs.scanner
         np.testing.assert_allclose(measured["sinogram"], own["sinogram"], rtol=1e-6)
 
 
@@ -118,11 +117,10 @@ def test_one_bad_slice_is_skipped_and_the_others_keep_their_images(
     np.testing.assert_array_equal(images, fbps(sinograms[::2])[1])
 
 
-def test_a_slice_off_centre_is_found_in_a_study_without_opposite_views(target, tmp_path):
-    geometry = replace(target.own.geometry, views=36, arc_degrees=180)
+def test_a_slice_off_centre_is_found_in_a_study_without_opposite_views(tmp_path):
     stack = scan(TRUTHS, ANGLES[:36])
     stack[2] = np.roll(stack[2], 3, axis=1)
-    half_turn = Target(Scanner.of(geometry), replace(target.setup, geometry=geometry))
+    half_turn = target_with(views=36, arc_degrees=180)
     assert verdicts(tmp_path, half_turn, sinogram=stack) == {2: "wrong geometry"}
 
 
@@ -202,7 +200,7 @@ def test_every_tenth_view_of_the_tooth_pairs_with_the_whole(test_data, tmp_path)
     for name, views in {"limited": slice(None, None, 10), "full": slice(None)}.items():
         arrays = {"sinogram": tooth.sample()[0][views], "angles_degrees": tooth.angles_degrees[views]}
         saved(tmp_path / f"tooth_{name}.npz", **arrays, units="attenuation", bin_mm=0.02)
-    inputs = from_paths([tmp_path], target_of("smoke", direct=True), centre_bin=295.9)
+    inputs = from_paths([tmp_path], replace(target_of("smoke"), fbp_only=True), centre_bin=295.9)
     assert (list(inputs.sinograms), inputs.skipped) == (["tooth_limited.npz"], [])
 
 

@@ -1,17 +1,17 @@
 """A chest study on sinograms that ASTRA made in other geometries: reconstruct, calibrate and inspect."""
 
 import json
+import re
 from io import StringIO
 
 import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-from ctuq.physics.beam import Beam
 
 import ctuq
-from ctuq.models.calibration.scope import Scope, measured_rays
-from ctuq.physics.geometry import geometry_of
+from ctuq.domains.disc.disc import DISC
+from ctuq.models.calibration.scope import Scope
 from ctuq.study.settings.resolve import resolve
 from tests.api.scenes import ctuq_command, measured, refusal
 from tests.data.measured_files import exchange_datasets, write_hdf5
@@ -32,8 +32,7 @@ def coarse(seed):
 
 
 def arrays(seed=0, angles=CLOCKWISE, bin_mm=PIXEL_MM, centre_bin=104.3, **fan):
-    lengths = {name.replace("mm", "pixels"): mm / PIXEL_MM for name, mm in (fan | {"bin_mm": bin_mm}).items()}
-    beam = Beam(size=128, snr_db=50, angles_degrees=angles, bins=200, centre_bin=centre_bin, **lengths)
+    beam = ctuq.Geometry(128, PIXEL_MM, angles, 200, bin_mm, centre_bin, **fan).in_pixels()
     stated = {"angles_degrees": angles, "bin_mm": bin_mm, "centre_bin": centre_bin, "pixel_mm": 2 * PIXEL_MM}
     sinogram = astra_sinogram(beam, fine(seed)) * PIXEL_MM * PER_MM
     return stated | fan | {"sinogram": sinogram, "units": "attenuation"}
@@ -123,18 +122,18 @@ def test_a_pixel_size_of_the_finer_grid_or_none_still_holds_the_whole_object(stu
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"centre_bin": None}, "centre of rotation seems to be at bin 104"),
-        ({"angles_degrees": 2 * CLOCKWISE}, "in a scan of 180°"),
-        ({"units": None}, 'units="attenuation"'),
-        ({"bin_mm": 0.25, "pixel_mm": 0.5}, "the lengths, which are in mm"),
-        ({"angles_degrees": -CLOCKWISE, "truth": coarse(0)}, "views run clockwise"),
-        ({"angles_degrees": None}, "add angles_degrees"),
-        ({"source_mm": 60, "detector_mm": 30}, "inside the image"),
+        ({"centre_bin": None}, "wrong geometry: .* bin 104"),
+        ({"angles_degrees": 2 * CLOCKWISE}, "wrong geometry: "),
+        ({"units": None}, 'wrong scale: .* units="attenuation"'),
+        ({"bin_mm": 0.25, "pixel_mm": 0.5}, "wrong scale: .* mm"),
+        ({"angles_degrees": -CLOCKWISE, "truth": coarse(0)}, "sinogram and truth disagree: "),
+        ({"angles_degrees": None}, "wrong shape: .* angles_degrees"),
+        ({"source_mm": 60, "detector_mm": 30}, "wrong geometry: .* source_mm"),
     ],
 )
 def test_a_geometry_that_does_not_fit_its_data_is_refused_with_the_cause(study, tmp_path, change, cause):
     path = saved(tmp_path / "a.npz", arrays() | change)
-    assert cause in refusal("reconstruct", study.path, path, "--out", tmp_path / "out")
+    assert re.search(cause, refusal("reconstruct", study.path, path, "--out", tmp_path / "out"))
 
 
 @pytest.fixture
@@ -149,7 +148,7 @@ def test_raw_counts_give_an_fbp_as_fine_as_their_bins_about_the_centre_that_is_f
     assert result.unit == "/pixel"
     images = result.maps["mean"][:, 36:164, 36:164] * 4 / (PIXEL_MM * PER_MM)
     assert np.abs(images - [fine(0), fine(1)]).mean() < 0.01
-    assert "seems to be at bin 104.3, not 95" in refusal(
+    assert "bin 104.3, not 95" in refusal(
         "reconstruct", study.path, raw, "--out", tmp_path / "out", "--method=fbp", "--centre=95"
     )
 
@@ -222,29 +221,22 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     assert own.summary["no_guarantee_reason"].item().startswith("rays")
 
 
-def test_a_lambda_from_several_geometries_is_promised_for_none_alone(study, tmp_path, capsys):
+def test_a_lambda_from_several_geometries_is_guaranteed_for_none_alone(study, tmp_path, capsys):
     for seed, angles in enumerate([CLOCKWISE, CLOCKWISE, CLOCKWISE[::6]]):
         last = saved(tmp_path / f"pairs/{seed}.npz", arrays(seed, angles) | {"truth": coarse(seed)})
     options = "--method=crps", "--bound=crc", "--epsilon=0.3"
     ctuq_command("calibrate", study.path, "--data", last.parent, "--out", tmp_path / "site", *options)
     for said in (capsys.readouterr().out, ctuq.load_study(tmp_path / "site").reconstruct(last).notes[0]):
-        assert (
-            "mixes 2 geometries, so the promise is an average over that mix and holds for no single" in said
-        )
+        assert "mixes 2 geometries" in said
     assert "mixes" not in study.reconstruct(measured(study.path)["sinogram"][0]).notes[0]
 
 
 def test_a_study_of_several_arcs_has_a_lambda_for_those_arcs_only():
-    scan = resolve("htc").model_dump()["scan"] | {"arcs_degrees": [30, 90]}
+    scan = resolve("htc").scan.model_copy(update={"arcs_degrees": [30, 90]})
     slices = pd.DataFrame({"patient": ["a"], "series": "a", "rows": 32, "cols": 32, "pixel_mm": 2.0})
-    scope, beam = (
-        Scope.of_simulation({"data": {"size": 32}, "scan": scan}, slices, False),
-        geometry_of(32, scan).beam,
-    )
-    for views, known in [(slice(None), True), (slice(12, 25), True), (slice(17, 20), False)]:
-        sinogram = np.zeros(beam.shape)
-        sinogram[views] = 1
-        assert scope.has_rays(measured_rays(beam, sinogram)) == known
+    scope, geometry = Scope.of_simulation(slices, [False], scan, 32, DISC), scan.geometry(32)
+    for views, known in [(range(geometry.views), True), (range(12, 25), True), (range(17, 20), False)]:
+        assert scope.has_geometry(geometry.with_views(views)) == known
 
 
 def test_calibration_refuses_a_short_reference_and_a_mix_of_scans_and_pairs(study, scans_of, tmp_path):

@@ -1,21 +1,18 @@
 """A sinogram in another convention than its truth is refused, with the change that would make them fit."""
 
-import copy
+import math
 import re
 
 import astra
 import numpy as np
 import pytest
-from ctuq.data.sinograms.target import Target
 
 from ctuq.data.inputs import from_paths
-from ctuq.data.sinograms.field import Setup
+from ctuq.data.target import Target
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.errors import InputError
-from ctuq.physics.geometry import ParallelBeam
-from ctuq.physics.scanner import Scanner, scanner_arrays
-from ctuq.physics.scanner_file import load_scanner
+from ctuq.study.settings.resolve import resolve
 from tests.api.scenes import measured, refusal
 
 ANGLES = np.arange(72) * 5.0
@@ -26,9 +23,13 @@ def truths(smoke_study):
     return measured(smoke_study)["truth"][[0, -1]]
 
 
+def target_with(**scan):
+    return Target.of(resolve("smoke").scan.model_copy(update=scan), 64, CHEST)
+
+
 @pytest.fixture(scope="module")
-def scanner(smoke_study):
-    return load_scanner(smoke_study / "measurements/scanner-all.npz")
+def target():
+    return target_with()
 
 
 def scan(truths, degrees=ANGLES):
@@ -40,50 +41,60 @@ def scan(truths, degrees=ANGLES):
     return clean + np.random.default_rng(0).normal(0, 0.003 * np.sqrt(np.mean(clean**2)), clean.shape)
 
 
-def verdict(tmp_path, scanner, sinogram, truth):
+def verdict(tmp_path, target, sinogram, truth):
     """The reason why the file is refused, or the number of its usable slices."""
     np.savez(tmp_path / "a.npz", sinogram=sinogram, truth=truth)
     try:
-        return len(from_paths([tmp_path / "a.npz"], Target(scanner, Setup(scanner.geometry, CHEST, {}))))
+        return len(from_paths([tmp_path / "a.npz"], target))
     except InputError as error:
         return str(error)
 
 
+def turn_in(reason):
+    """Whether the reason says to flip the truth, and by how many degrees to turn it then."""
+    assert ": sinogram and truth disagree: " in reason
+    return "flipped" in reason, float(re.search(r"(-?[\d.]+) degrees", reason)[1])
+
+
+# With the flip upside down and the anticlockwise turn that mend the truth.
 CHANGES = {
-    "clockwise": (
-        lambda t: (scan(t, -ANGLES), t),
-        "were flipped upside down, as when the views run clockwise;",
-    ),
-    "reversed detector": (lambda t: (scan(t)[..., ::-1], t), "were turned by 180 degrees"),
-    "left to right": (lambda t: (scan(t), t[..., ::-1]), "were flipped left to right"),
-    "transposed": (lambda t: (scan(t), t.transpose(0, 2, 1)), "were transposed;"),
-    "a quarter turn": (lambda t: (scan(t), np.rot90(t, axes=(1, 2))), "were turned by 90 degrees clockwise"),
-    "first angle": (lambda t: (scan(t, ANGLES + 23), t), "the first view is at 23 degrees"),
-    "half a view late": (lambda t: (scan(t, ANGLES + 2.5), t), "degrees clockwise, as when the first view"),
-    "one view late": (lambda t: (np.roll(scan(t), 1, axis=1), t), "turned by 5 degrees anticlockwise"),
-    "views reversed": (lambda t: (scan(t)[:, ::-1], t), "the views run clockwise from -5 degrees"),
-    "slices reversed": (lambda t: (scan(t), t[::-1]), "reverse order of slices"),
-    "flipped and in mm": (lambda t: (scan(t, -ANGLES) * 0.8, t), "clockwise and multiplied by 0.8,"),
+    "clockwise": (lambda t: (scan(t, -ANGLES), t), True, 0),
+    "reversed detector": (lambda t: (scan(t)[..., ::-1], t), False, 180),
+    "left to right": (lambda t: (scan(t), t[..., ::-1]), True, 180),
+    "transposed": (lambda t: (scan(t), t.transpose(0, 2, 1)), True, -90),
+    "a quarter turn": (lambda t: (scan(t), np.rot90(t, axes=(1, 2))), False, -90),
+    "first angle": (lambda t: (scan(t, ANGLES + 23), t), False, -23),
+    "half a view late": (lambda t: (scan(t, ANGLES + 2.5), t), False, -2.5),
+    "one view late": (lambda t: (np.roll(scan(t), 1, axis=1), t), False, 5),
+    "views reversed": (lambda t: (scan(t)[:, ::-1], t), True, -5),
+    "flipped and in mm": (lambda t: (scan(t, -ANGLES) * 0.8, t), True, 0),
 }
 
 
 @pytest.mark.parametrize("case", CHANGES)
-def test_a_flip_or_a_turn_is_named(tmp_path, scanner, truths, case):
-    arrays, words = CHANGES[case]
-    assert words in verdict(tmp_path, scanner, *arrays(truths))
+def test_a_flip_or_a_turn_is_refused_and_named(tmp_path, target, truths, case):
+    arrays, flipped, degrees = CHANGES[case]
+    found = turn_in(verdict(tmp_path, target, *arrays(truths)))
+    assert found[0] == flipped
+    assert abs(math.remainder(found[1] - degrees, 360)) < 0.5
+
+
+def test_truths_in_the_reverse_order_are_refused(tmp_path, target, truths):
+    assert ": sinogram and truth disagree: " in verdict(tmp_path, target, scan(truths), truths[::-1])
 
 
 @pytest.mark.parametrize("factor", [1.03, 0.9, 1.2, 6, 0.001, -1])
-def test_a_factor_is_named(tmp_path, scanner, truths, factor):
-    found = re.search(r"were multiplied by (\S+),", verdict(tmp_path, scanner, scan(truths) * factor, truths))
+def test_a_factor_is_named(tmp_path, target, truths, factor):
+    found = re.search(r"multiplied by (\S+)", verdict(tmp_path, target, scan(truths) * factor, truths))
     assert float(found[1]) == pytest.approx(factor, rel=0.005)
 
 
 @pytest.mark.parametrize("arc", [180, 90])
 def test_the_first_angle_is_found_on_a_shorter_arc(tmp_path, truths, arc):
-    scanner, degrees = Scanner(scanner_arrays(ParallelBeam(64, 30, arc, 50))), np.arange(30) * arc / 30
-    assert verdict(tmp_path, scanner, scan(truths, degrees), truths) == 2
-    assert "first view is at -45 degrees" in verdict(tmp_path, scanner, scan(truths, degrees - 45), truths)
+    target, degrees = target_with(views=30, arc_degrees=arc), np.arange(30) * arc / 30
+    assert verdict(tmp_path, target, scan(truths, degrees), truths) == 2
+    reason = verdict(tmp_path, target, scan(truths, degrees - 45), truths)
+    assert turn_in(reason) == (False, pytest.approx(45, abs=0.5))
 
 
 @pytest.mark.parametrize(
@@ -95,27 +106,27 @@ def test_the_first_angle_is_found_on_a_shorter_arc(tmp_path, truths, arc):
         ("metal", {"material": "iron", "diameter_mm": 14}),
     ],
 )
-def test_metal_and_noise_pass_and_do_not_hide_a_flip(tmp_path, study, scanner, truths, kind, metal):
-    options = copy.deepcopy(study.settings["shift"])
+def test_metal_and_noise_pass_and_do_not_hide_a_flip(tmp_path, target, truths, kind, metal):
+    options = resolve("smoke").model_dump()["shift"]
     options["metal"] |= metal
-    one = shift(kind, scanner, truths[0], 6.0, 0, options)
+    one = shift(kind, target.scanner, truths[0], 6.0, 0, options)
     for truth in (one["truth"], truths[0]):
-        assert verdict(tmp_path, scanner, one["sinogram"], truth) == 1
-    assert "flipped upside down" in verdict(tmp_path, scanner, one["sinogram"], one["truth"][::-1])
+        assert verdict(tmp_path, target, one["sinogram"], truth) == 1
+    assert turn_in(verdict(tmp_path, target, one["sinogram"], one["truth"][::-1]))[0]
 
 
-def test_a_truth_that_no_change_fits_passes(tmp_path, scanner, truths):
-    assert verdict(tmp_path, scanner, scan(truths[:1]), truths[1]) == 1
-    assert verdict(tmp_path, scanner, scan(truths), truths * 0) == 2
+def test_a_truth_that_no_change_fits_passes(tmp_path, target, truths):
+    assert verdict(tmp_path, target, scan(truths[:1]), truths[1]) == 1
+    assert verdict(tmp_path, target, scan(truths), truths * 0) == 2
 
 
-def test_one_slice_on_a_wild_scale_does_not_cost_the_others(tmp_path, scanner, truths):
+def test_one_slice_on_a_wild_scale_does_not_cost_the_others(tmp_path, target, truths):
     three = truths[[0, 1, 0]]
-    assert verdict(tmp_path, scanner, scan(three) * [[[1]], [[1000]], [[1]]], three) == 2
+    assert verdict(tmp_path, target, scan(three) * [[[1]], [[1000]], [[1]]], three) == 2
 
 
 def test_the_command_refuses_and_writes_nothing(study, tmp_path, truths):
     np.savez(tmp_path / "a.npz", sinogram=scan(truths, -ANGLES), truth=truths)
     words = "reconstruct", study.path, tmp_path / "a.npz", "--out", tmp_path / "out", "--method=fbp"
-    assert "leave truth out" in refusal(*words)
+    assert "sinogram and truth disagree" in refusal(*words)
     assert not (tmp_path / "out").exists()

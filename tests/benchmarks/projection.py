@@ -71,8 +71,8 @@ def fan_beam(images: np.ndarray) -> Comparison:
             backprojections.append(image)
         return np.stack(sinograms), np.stack(backprojections)
 
-    detector = beam.bin_pixels, beam.bins, np.radians(beam.angles_degrees)
-    rays = astra.create_proj_geom("fanflat", *detector, beam.source_pixels, beam.detector_pixels)
+    detector = beam.bin_mm, beam.bins, np.radians(beam.angles_degrees)
+    rays = astra.create_proj_geom("fanflat", *detector, beam.source_mm, beam.detector_mm)
     projector = astra.create_projector("line_fanflat", rays, astra.create_vol_geom(SIZE, SIZE))
     (seconds, found), (peer_seconds, theirs) = timed(ours, 10), timed(loop)
     astra.projector.delete(projector)

@@ -25,8 +25,8 @@ def ensemble(members: int) -> list:
 
 
 def reduced(models: list, draws: int) -> dict[str, np.ndarray]:
-    (record,) = Predictor(models, draws, alpha=ALPHA, batch_draws=4).predict(scanner(SIZE), slices(1, SIZE))
-    return record
+    (one,) = Predictor(models, draws, alpha=ALPHA, batch_draws=4).predict(scanner(SIZE), slices(1, SIZE))
+    return one.to_record()
 
 
 def comparisons(members: int = 5, draws: int = 128) -> list[Comparison]:

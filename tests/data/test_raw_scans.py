@@ -4,16 +4,17 @@ import h5py
 import numpy as np
 import pytest
 
-from ctuq.data.sinograms.field import Setup
 from ctuq.data.sinograms.formats.opening import open_projections
 from ctuq.data.sinograms.formats.stated import ATTENUATION, WATER_PER_MM, Projections
 from ctuq.data.sinograms.measured import OVERHANG_NOTE, MeasuredScan
+from ctuq.data.target import Target
+from ctuq.domains.chest.chest import CHEST
 from ctuq.io.arrays import Stack
 from ctuq.study.settings.resolve import resolve
 from tests.data.measured_files import exchange_datasets, write_hdf5
 from tests.physics.ellipses import beam_of, body, scan
 
-SETUP = Setup.of(resolve("paper").model_dump())
+TARGET = Target.of(resolve("paper").scan, 256, CHEST)
 HALF, FULL = np.arange(180.0), np.arange(0, 360, 1.5)
 # Water of 100 mm, with an insert of 1000 HU.
 PHANTOM = np.array([(1, 0, 0, 50, 50, 0), (1, 22, 12, 8, 8, 0)], float)
@@ -33,25 +34,21 @@ def raw_file(tmp_path, rows, angles=HALF, flux=1.0):
 
 
 def raw_scan(tmp_path, sinogram, angles=HALF, flux=1.0):
-    return MeasuredScan(open_projections(raw_file(tmp_path, [sinogram], angles, flux)), SETUP)
+    return MeasuredScan(open_projections(raw_file(tmp_path, [sinogram], angles, flux)), TARGET)
 
 
 def stated_scan(sinogram, beam):
     """As from an .npz."""
-    lengths = {
-        "bin_mm": beam.bin_pixels,
-        "source_mm": beam.source_pixels,
-        "detector_mm": beam.detector_pixels,
-    }
+    lengths = {name: getattr(beam, name) for name in ("bin_mm", "source_mm", "detector_mm")}
     angles = np.array(beam.angles_degrees)
     found = Projections(Stack.of(sinogram), angles, centre_bin=beam.centre_bin, units=ATTENUATION, **lengths)
-    return MeasuredScan(found, SETUP)
+    return MeasuredScan(found, TARGET)
 
 
 def errors_hu(measured, rim_mm=46):
     """Of the water near the axis, of that within `rim_mm`, and of the insert."""
     image = 4000 * measured.fbp(measured.sample[0]) - 1000
-    x = (np.arange(len(image)) - (len(image) - 1) / 2) * measured.rays.field_mm / len(image)
+    x = (np.arange(len(image)) - (len(image) - 1) / 2) * measured.geometry.field_mm / len(image)
     place = x - 1j * x[:, None]
     radius, from_insert = np.abs(place), np.abs(place - (22 + 12j))
     rim = (radius > rim_mm - 4) & (radius < rim_mm) & (from_insert > 11)
@@ -107,7 +104,7 @@ def test_blank_views_move_neither_the_centre_nor_the_values(tmp_path, blank):
     flux[blank] = 0
     measured = raw_scan(tmp_path, integrals(centre=66.2), flux=flux)
     np.testing.assert_array_equal(measured.sample[0].any(axis=1), flux)
-    assert measured.rays.centre_bin == pytest.approx(66.2, abs=0.2)
+    assert measured.geometry.centre_bin == pytest.approx(66.2, abs=0.2)
     assert (errors_hu(measured) < (15, 15, 25)).all()
 
 
@@ -115,15 +112,15 @@ def test_blank_views_move_neither_the_centre_nor_the_values(tmp_path, blank):
 def test_a_half_acquisition_gives_all_that_its_full_turn_measures(tmp_path, centre, angles):
     sinogram = integrals(PHANTOM, angles, 72, centre)
     measured = raw_scan(tmp_path, sinogram, angles, np.linspace(1, 0.8, len(angles)))
-    assert (measured.rays.field_mm, measured.native_size) == (122, 122)
+    assert (measured.geometry.field_mm, measured.native_size) == (122, 122)
     assert errors_hu(measured).max() < 15
     assert OVERHANG_NOTE not in measured.notes
-    assert stated_scan(sinogram, beam_of(angles, 72, centre)).rays.field_mm == 122
+    assert stated_scan(sinogram, beam_of(angles, 72, centre)).geometry.field_mm == 122
 
 
 def test_the_axis_of_a_half_acquisition_is_found_near_the_detectors_end(tmp_path):
     measured = raw_scan(tmp_path, integrals(body(0, 400), FULL, 480, 460.3) / 10, FULL)
-    assert measured.rays.centre_bin == pytest.approx(460.3, abs=0.3)
+    assert measured.geometry.centre_bin == pytest.approx(460.3, abs=0.3)
 
 
 @pytest.mark.parametrize(("angles", "bins", "centre"), [(HALF, 72, 37), (FULL, 72, 35.5), (FULL, 46, 9)])
@@ -155,9 +152,9 @@ def test_only_an_object_wider_than_what_is_measured_overhangs(name):
 
 def test_real_scans_overhang_only_once_they_are_cropped(test_data):
     for name in ("synchrotron/tooth.h5", "htc2022/test/htc2022_07a_limited.mat"):
-        measured = MeasuredScan(open_projections(test_data / name), SETUP)
+        measured = MeasuredScan(open_projections(test_data / name), TARGET)
         assert OVERHANG_NOTE not in measured.notes
-        bins, first = measured.rays.bins, measured.rays.bins // 3
+        bins, first = measured.geometry.bins, measured.geometry.bins // 3
         cropped = measured.sample[0][:, first : bins - first]
         stretched = cropped[:, np.arange(bins) * cropped.shape[1] // bins]
         assert measured.overhangs(stretched)
@@ -169,6 +166,6 @@ def test_a_real_scan_keeps_its_values_and_its_centre_without_its_last_views(test
     flat, dark = (datasets[f"exchange/data_{name}"].mean(axis=0) for name in ("white", "dark"))
     plain = -np.log((datasets["exchange/data"] - dark) / (flat - dark))[:, 0]
     datasets["exchange/data"][-6:] = 0
-    measured = MeasuredScan(open_projections(write_hdf5(tmp_path / "a.h5", datasets)), SETUP)
+    measured = MeasuredScan(open_projections(write_hdf5(tmp_path / "a.h5", datasets)), TARGET)
     np.testing.assert_allclose(measured.sample[0][:-6], plain[:-6], atol=0.01)
-    assert measured.rays.centre_bin == pytest.approx(295.6, abs=0.5)
+    assert measured.geometry.centre_bin == pytest.approx(295.6, abs=0.5)

@@ -9,7 +9,6 @@ from ctuq.methods.binary import coherent_noise, filled_share
 from ctuq.methods.sampler import Latents, Measurement
 from ctuq.methods.training.batches import Batches
 from ctuq.physics.measure import measure, project
-from ctuq.physics.scanner import Scanner
 from ctuq.physics.systematic import SystematicErrors
 from tests.methods.small import fit, model_of
 from tests.physics.scenes import study_scanner
@@ -81,5 +80,5 @@ def test_it_learns_to_beat_the_fbp_and_stores_no_training_slices(model, ct):
 def test_an_arc_that_starts_elsewhere_gives_the_object_as_it_lies(model, ct):
     (truth,) = discs([99])
     upright = mean_image(model, ct, truth)
-    turned = mean_image(model, Scanner.of(ct.geometry.turned(90)), np.rot90(truth))
+    turned = mean_image(model, ct.with_geometry(ct.geometry.turned(90)), np.rot90(truth))
     assert np.abs(turned - np.rot90(upright)).mean() < 0.2 * np.abs(turned - np.rot90(upright, -1)).mean()

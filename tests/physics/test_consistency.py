@@ -1,4 +1,4 @@
-import copy
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,11 +46,11 @@ def test_the_update_equals_a_dense_solve_over_all_rays(views, arc_degrees, snr_d
 
 @pytest.mark.parametrize("arc_degrees", [180, 360])
 def test_each_ray_is_weighted_by_the_variance_that_the_noise_model_gives_it(arc_degrees):
-    ct = copy.copy(scanner(SIZE, 8, arc_degrees, 30))
+    ct = scanner(SIZE, 8, arc_degrees, 30)
     sinogram, mean, variance = (x[:1] for x in problem(ct))
     # As with photon counts, it depends on the ray's attenuation, which opposite views share.
     noise = 1e-3 * (ct.project(mean) / 3).exp()
-    ct.noise = SimpleNamespace(variance=lambda _: noise)
+    ct = replace(ct, noise=SimpleNamespace(variance=lambda _: noise))
     got = data_consistency_step(ct, sinogram, mean, variance, iterations=200)
     a = ct.project(torch.eye(SIZE**2).unflatten(1, (SIZE, SIZE))).flatten(1).T.double().numpy()
     y, mean, variance, noise, got = (
@@ -87,7 +87,7 @@ def test_certain_and_empty_slices_stay_as_they_are():
 
 @pytest.mark.parametrize("arc_degrees", [180, 360])
 @pytest.mark.parametrize(("factor", "expected"), [(0, 1), (1, 1), (10, 10)])
-def test_the_observed_noise_is_the_true_one_but_never_below_the_geometrys(arc_degrees, factor, expected):
+def test_the_observed_noise_is_the_true_one_but_never_below_the_stated_one(arc_degrees, factor, expected):
     ct = scanner(64, arc_degrees=arc_degrees)
     clean = ct.project(torch.from_numpy(phantom(0)[0]).float()[None])
     level = ct.noise_level(clean)

@@ -77,7 +77,7 @@ def test_rays_through_metal_are_as_noisy_as_the_model_says():
 
 
 @pytest.mark.parametrize("scan", [{}, {"beam": "fan"}, {"beam": "fan", "arcs_degrees": [120]}])
-def test_the_move_toward_the_sinogram_weights_each_measured_ray_by_its_counts(scan):
+def test_the_data_consistency_step_weights_each_measured_ray_by_its_counts(scan):
     ct, truth = study_scanner(16, views=12, noise="poisson", photons=3e3, **scan), phantom(0, 16)[0]
     # Readings below 0 would tell the model of more noise than the photons give.
     y = np.abs(measure_slice(ct, truth, 0)["sinogram"])

@@ -6,11 +6,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from ctuq import decompose, ssim
-from ctuq.physics import filters
+from ctuq.physics import fbp as filters
 from ctuq.physics.consistency import data_consistency_step
-from ctuq.physics.geometry import ParallelBeam
 from ctuq.physics.precision import exact_products
-from ctuq.physics.scanner import Scanner, scanner_arrays
 from tests.physics.scenes import study_scanner
 from tests.physics.tensor_cores import tensor_cores
 
@@ -42,9 +40,9 @@ def random(*shape):
 
 
 def new_scanner():
-    for stored in (filters._ramp, filters._whitener):
+    for stored in (filters._ram_lak_matrix, filters._whitening_matrix):
         stored.cache_clear()
-    return Scanner(scanner_arrays(ParallelBeam(32, 18, 360, 50)))
+    return study_scanner(32, views=18)
 
 
 def physics_and_statistics():

@@ -5,12 +5,13 @@ import pytest
 import torch
 from scipy import ndimage
 
-from ctuq.physics.geometry import GEOMETRIES, ParallelBeam
-from ctuq.physics.scanner import scanner_arrays
-from ctuq.physics.scanner_file import load_scanner
+from ctuq.domains.chest.chest import CHEST
+from ctuq.physics.scanner_file import load_scanner, scanner_arrays, scanner_from, without_matrices
+from ctuq.study.settings.resolve import resolve
 from tests.physics.peers import astra_fbp, astra_project, astra_projector
-from tests.physics.scenes import phantom, radii, scanner
+from tests.physics.scenes import phantom, radii, scanner, study_scanner
 
+PAPER = resolve("paper").scan
 # Mirrored, a full turn that is not, a half turn, a limited arc, and no CT at all.
 OPERATORS = [(32, 72, 360), (33, 25, 360), (32, 18, 180), (31, 10, 100), (16, 72, 360, 50, "denoising")]
 
@@ -23,8 +24,12 @@ def batch(image):
     return torch.tensor(image, dtype=torch.float32)[None]
 
 
+def stored(size, **changes):
+    return scanner_arrays(PAPER.model_copy(update=changes).spec(size, CHEST.attenuation()))
+
+
 def test_the_papers_detector_has_363_bins():
-    assert ParallelBeam(256, 72, 360, 50).shape == (72, 363)
+    assert PAPER.shape(256) == (72, 363)
 
 
 @pytest.mark.parametrize("arc_degrees", [180, 360])
@@ -92,7 +97,7 @@ def test_exporting_the_matrix_leaves_nothing_in_astra(monkeypatch):
     made = []
     export = astra.projector.matrix
     monkeypatch.setattr(astra.projector, "matrix", lambda i: made.extend([i, export(i)]) or made[1])
-    ParallelBeam(16, 8, 360, 50).matrix()
+    stored(16, views=8)
     for lookup, handle in zip([astra.projector.volume_geometry, astra.matrix.get_size], made, strict=True):
         with pytest.raises(Exception, match=r"(?i)not found|not initialized"):
             lookup(handle)
@@ -110,18 +115,18 @@ def test_projection_and_fbp_equal_astras_own(settings):
 
 
 @pytest.mark.parametrize("settings", OPERATORS)
-def test_backprojection_is_the_exact_transpose(settings):
+def test_backprojection_is_the_exact_adjoint(settings):
     ct = scanner(*settings)
-    size, shape = ct.geometry.size, ct.geometry.shape
+    size, shape = ct.size, ct.shape
     forward = ct.project(torch.eye(size**2).unflatten(1, (size, size))).flatten(1)
     backward = ct.backproject(torch.eye(shape[0] * shape[1]).unflatten(1, shape)).flatten(1)
     assert torch.equal(forward, backward.T)
 
 
 @pytest.mark.parametrize("settings", OPERATORS)
-def test_autograd_gives_the_transpose_and_differentiates_twice(settings):
+def test_autograd_gives_the_adjoint_and_differentiates_twice(settings):
     ct = scanner(*settings)
-    image, probe = (random(2, ct.geometry.size, ct.geometry.size, seed=seed) for seed in (0, 1))
+    image, probe = (random(2, ct.size, ct.size, seed=seed) for seed in (0, 1))
     image.requires_grad_()
     [gradient] = torch.autograd.grad(ct.project(image).square().sum() / 2, image, create_graph=True)
     [curvature] = torch.autograd.grad((gradient * probe).sum(), image)
@@ -136,22 +141,32 @@ def test_mixed_precision_leaves_the_scanner_in_float32():
     assert torch.equal(mixed, ct.fbp(ct.project(images)))
 
 
-def test_every_geometry_is_among_the_tested_operators():
-    assert {scanner(*settings).geometry.kind for settings in OPERATORS} == set(GEOMETRIES)
-
-
-@pytest.mark.parametrize("settings", OPERATORS)
-def test_a_stored_scanner_is_the_same_scanner(settings, tmp_path):
-    ct = scanner(*settings)
-    images = random(2, ct.geometry.size, ct.geometry.size)
-    np.savez(tmp_path / "scanner.npz", **scanner_arrays(ct.geometry))
-    loaded = load_scanner(tmp_path / "scanner.npz")
-    assert loaded.geometry == ct.geometry
-    assert torch.equal(loaded.fbp(loaded.project(images)), ct.fbp(ct.project(images)))
+@pytest.mark.parametrize(
+    "scan",
+    [
+        {},
+        {"views": 25},
+        {"views": 10, "arc_degrees": 100.0},
+        {"kind": "denoising"},
+        {"beam": "fan", "noise": "poisson", "oversample": 2, "arcs_degrees": [90.0, 45.0]},
+    ],
+    ids=str,
+)
+def test_a_stored_scanner_is_the_same_scanner_even_without_its_matrices(scan, tmp_path):
+    ct, images, arrays = study_scanner(16, **scan), random(2, 16, 16), stored(16, **scan)
+    np.savez(tmp_path / "scanner.npz", **arrays)
+    expected = ct.fbp(ct.project(images))
+    loaded, rebuilt = load_scanner(tmp_path / "scanner.npz"), scanner_from(without_matrices(arrays))
+    for one in (loaded, rebuilt):
+        assert (one.geometry, one.noise) == (ct.geometry, ct.noise)
+        assert one.oversample == scan.get("oversample", 1)
+        assert list(one.arcs_degrees) == scan.get("arcs_degrees", [])
+    assert torch.equal(loaded.fbp(loaded.project(images)), expected)
+    torch.testing.assert_close(rebuilt.fbp(rebuilt.project(images)), expected, atol=1e-4, rtol=0)
 
 
 def test_a_scanner_is_stored_with_the_released_arrays():
-    arrays = scanner_arrays(ParallelBeam(16, 8, 360.0, 50.0))
+    arrays = stored(16, views=8)
     expected = {"size": "<i8", "views": "<i8", "arc_degrees": "<f8", "snr_db": "<f8", "kind": "<U2"}
     for matrix in ("forward", "transpose"):
         expected |= {f"{matrix}_rows": "<i4", f"{matrix}_columns": "<i4", f"{matrix}_weights": "<f4"}
@@ -159,8 +174,10 @@ def test_a_scanner_is_stored_with_the_released_arrays():
 
 
 @pytest.mark.parametrize(("kind", "shape"), [("ct", (8, 23)), ("denoising", (16, 16))])
-def test_plug_ins_find_the_released_attributes(kind, shape):
+def test_plug_ins_find_the_shape_and_the_noise_level(kind, shape):
     ct = scanner(16, 8, 180, 40, kind)
-    names = ("size", "views", "arc_degrees", "snr_db", "kind", "bins", "shape")
-    assert [getattr(ct.geometry, name) for name in names] == [16, 8, 180, 40, kind, shape[1], shape]
+    assert (ct.size, ct.shape) == (16, shape)
+    if kind == "ct":
+        names = ("size", "views", "arc_degrees", "bins", "shape")
+        assert [getattr(ct.geometry, name) for name in names] == [16, 8, 180, 23, shape]
     torch.testing.assert_close(ct.noise_level(torch.full((2, *shape), 3.0)), torch.full((2, 1, 1), 0.03))

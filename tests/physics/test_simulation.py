@@ -37,7 +37,9 @@ def test_an_oversampled_scan_is_astras_of_the_fine_image_and_its_truth_the_coars
     # For a fan ASTRA does not interpolate between pixels, so that is done for it.
     zoom = 3 if "beam" in scan else 1
     smooth = ndimage.zoom(FINE, zoom, order=1, mode="grid-constant", grid_mode=True)
-    expected = astra_sinogram(ct.geometry.beam.finer(factor * zoom), smooth, rays=factor) / (factor * zoom)
+    expected = astra_sinogram(ct.geometry.with_size(96 * zoom).in_pixels(), smooth, rays=factor) / (
+        factor * zoom
+    )
     assert distance(measured["sinogram"], expected) < (0.003 if "beam" in scan else 1e-4)
     assert 0.006 < distance(project(ct, truth), expected) < 0.03
     np.testing.assert_array_equal(measured["truth"], truth)

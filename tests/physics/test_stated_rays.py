@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from ctuq.data.sinograms.checks.geometry import geometry_fault
+from ctuq.data.sinograms.checks.geometry import Verdict, check_geometry, mirror_fault
 from ctuq.io.unusable import Unusable
 from ctuq.physics.centre import find_centre
 from tests.physics.ellipses import beam_of, body, scan
@@ -40,33 +40,54 @@ RIGHT = {
 
 
 @pytest.mark.parametrize("name", RIGHT)
-def test_a_right_geometry_passes_with_noise_hardening_metal_and_overhang(name):
+def test_a_right_geometry_passes_with_noise_hardening_metal_drift_and_overhang(name):
     beam, metal = RIGHT[name], [(30, 10, -20, 3, 3, 0)]
     plain = scan(OBJECT, beam, 0.01)
     hardened = plain * (1 - 0.15 * plain / plain.max()) + 0.01 * plain.max()
     starved = scan(np.vstack([OBJECT, metal]), beam, 0.002).clip(max=1.3 * plain.max())
-    for sinogram in (plain, hardened, starved, scan(body(1, 110), beam, 0.002)):
-        assert geometry_fault(sinogram, beam) is None
+    drifting = plain + np.linspace(0, 0.05 * plain.max(), beam.views)[:, None]
+    for sinogram in (plain, hardened, starved, drifting, scan(body(1, 110), beam, 0.002)):
+        assert check_geometry(sinogram, beam).fault is None
 
 
 PARALLEL, FAN = beam_of(FULL), beam_of(FULL, source=200)
 READINGS = scan(OBJECT, PARALLEL, 0.002)
 WRONG = {
-    "seems to be at bin 7[34]": (scan(OBJECT, beam_of(HALF, centre=74)), beam_of(HALF)),
-    "reverse order": (scan(OBJECT, beam_of(FULL, centre=72))[:, ::-1], beam_of(FULL, centre=72)),
-    "in a scan of 180°": (scan(OBJECT, beam_of(FULL / 2)), PARALLEL),
-    "in a scan of 360°": (READINGS, beam_of(FULL / 2)),
-    "a fan about .* not parallel": (scan(OBJECT, FAN), PARALLEL),
-    "parallel, not a fan": (READINGS, FAN),
-    "turn the other way": (scan(OBJECT, FAN), beam_of(-FULL, source=200)),
+    "reversed bins": (scan(OBJECT, beam_of(FULL, centre=72))[:, ::-1], beam_of(FULL, centre=72)),
+    "half a turn for a full one": (scan(OBJECT, beam_of(FULL / 2)), PARALLEL),
+    "a full turn for half of one": (READINGS, beam_of(FULL / 2)),
+    "a fan for parallel rays": (scan(OBJECT, FAN), PARALLEL),
+    "a narrow fan": (scan(OBJECT, beam_of(FULL, source=700)), PARALLEL),
+    "parallel rays for a fan": (READINGS, FAN),
+    "the other sense": (scan(OBJECT, FAN), beam_of(-FULL, source=200)),
     "shuffled": (np.random.default_rng(0).permutation(READINGS), PARALLEL),
     "transposed": (scan(OBJECT, beam_of(np.arange(160) * 2.25)).T, beam_of(np.arange(160) * 2.25)),
-    "transmissions": (np.exp(-READINGS / 50), PARALLEL),
-    "raw counts": (4e4 * np.exp(-READINGS / 50), PARALLEL),
-    "minus sign": (-READINGS, PARALLEL),
 }
 
 
-@pytest.mark.parametrize("cause", WRONG)
-def test_a_wrong_geometry_is_named(cause):
-    assert re.search(cause, geometry_fault(*WRONG[cause]) or "")
+@pytest.mark.parametrize("case", WRONG)
+def test_a_wrong_geometry_is_refused(case):
+    assert check_geometry(*WRONG[case]).fault.startswith("wrong geometry: ")
+
+
+@pytest.mark.parametrize("angles", [HALF, FULL], ids=["half", "full"])
+def test_a_wrong_centre_is_refused_with_the_right_one(angles):
+    fault = check_geometry(scan(OBJECT, beam_of(angles, centre=74)), beam_of(angles)).fault
+    assert float(re.search(r"bin ([\d.]+)", fault)[1]) == pytest.approx(74, abs=0.5)
+
+
+def test_what_is_no_line_integral_is_refused():
+    for values in (np.exp(-READINGS / 50), 4e4 * np.exp(-READINGS / 50), -READINGS, READINGS - 60):
+        assert check_geometry(values, PARALLEL).fault.startswith("not line integrals: ")
+
+
+def test_noise_alone_neither_fits_nor_is_a_fault():
+    noise = np.random.default_rng(0).normal(size=PARALLEL.shape)
+    assert check_geometry(noise, PARALLEL) == Verdict(None, fits=False)
+    assert check_geometry(READINGS, PARALLEL) == Verdict(None, fits=True)
+
+
+def test_only_opposite_views_that_were_both_measured_must_mirror_each_other():
+    brighter = READINGS * np.where(FULL < 180, 1, 1.2)[:, None]
+    assert mirror_fault(brighter).startswith("wrong geometry: ")
+    assert mirror_fault(brighter * (FULL < 180)[:, None]) is None

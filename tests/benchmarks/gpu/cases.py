@@ -4,14 +4,14 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
-from ctuq.physics.beam import Beam
 
 from ctuq.methods import options
 from ctuq.methods.building import build
 from ctuq.methods.sampler import Sampler
-from ctuq.physics.geometry import Denoising, ParallelBeam
+from ctuq.physics.geometry import Geometry
 from ctuq.physics.measure import measure
-from ctuq.physics.noise import PoissonNoise
+from ctuq.physics.noise import GaussianNoise, PoissonNoise
+from ctuq.physics.projector import Identity, Projector
 from ctuq.physics.scanner import Scanner
 
 # A test holds these equal to config.yaml's. Reading that would need a YAML parser.
@@ -47,29 +47,19 @@ _SMALL = {"crop": 32, "batch_size": 5, "stage_steps": [9, 9], "iterations": 3, "
 _SMALL |= {"sampling_steps": 2, "rounds": 2}
 
 
-class _PapersBeam(ParallelBeam):
-    """With the matrix of the same rays as a `Beam`, since a study's own needs ASTRA."""
-
-    def matrix(self):
-        return self.beam.matrix()
-
-
 def scanners(side: int, device: torch.device) -> dict[str, Scanner]:
-    def beam(angles, **rest):
-        bins = 2 * side
-        return Beam(size=side, snr_db=50, angles_degrees=tuple(angles), bins=bins, **rest)
+    def scanner(angles, noise=None, **detector):
+        projector = Projector(Geometry(side, 1.0, angles, **detector))
+        return Scanner(projector.to(device), noise or GaussianNoise(50))
 
-    fan = {"bin_pixels": 1.8, "centre_bin": side - 0.5, "source_pixels": 1.5 * side, "detector_pixels": side}
+    fan = {"bins": 2 * side, "bin_mm": 1.8, "source_mm": 1.5 * side, "detector_mm": side}
+    off_centre = {"bins": 2 * side, "bin_mm": 0.8, "centre_bin": side + 2.3}
     return {
-        "the paper's parallel beam": Scanner.of(_PapersBeam(side, 72, 360, 50), None, device),
-        "uneven parallel views, off centre": Scanner.of(
-            beam(np.linspace(0, 13, 40) ** 2, bin_pixels=0.8, centre_bin=side + 2.3), None, device
-        ),
-        "a fan with Poisson noise": Scanner.of(
-            beam(range(0, 360, 5), **fan), PoissonNoise(1e5, 25 / side), device
-        ),
-        "a fan over 90°": Scanner.of(beam(range(0, 90, 3), **fan), None, device),
-        "denoising": Scanner.of(Denoising(side, 1, 360, 30), None, device),
+        "the paper's parallel beam": scanner(range(0, 360, 5)),
+        "uneven parallel views, off centre": scanner(np.linspace(0, 13, 40) ** 2, **off_centre),
+        "a fan with Poisson noise": scanner(range(0, 360, 5), PoissonNoise(1e5, 25 / side), **fan),
+        "a fan over 90°": scanner(range(0, 90, 3), **fan),
+        "denoising": Scanner(Identity(side).to(device), GaussianNoise(30, of_images=True)),
     }
 
 
@@ -106,7 +96,7 @@ class Case:
 
     def slices(self, count: int) -> list[dict]:
         scanner = self.scanner(torch.device("cpu"))
-        records = measure(scanner, images(scanner.geometry.size, count), range(count))
+        records = measure(scanner, images(scanner.size, count), range(count))
         return [record | {"identity": np.int64(k)} for k, record in enumerate(records)]
 
     def model(self, device: torch.device, compiled: bool = False) -> Sampler:

@@ -24,7 +24,7 @@ COLUMNS = [*COUNTS, "arc_degrees", "centre_bin", "bin_mm", "source_mm", "detecto
 def index_sinograms(
     root: Path, files: Sequence[str], given: Sequence[Path], centre: float | None
 ) -> pd.DataFrame:
-    """A row for each file: `file`, `status`, `pixel_mm`, `notes` and the COLUMNS, empty where not stated."""
+    """Return a row for each file: `file`, `status`, `pixel_mm`, `notes` and the COLUMNS, if stated."""
     rows = []
     for file in files:
         try:
@@ -53,7 +53,7 @@ def _facts(found: Projections) -> dict[str, Any]:
 
 
 def describe_sinograms(rows: pd.DataFrame) -> Iterator[str]:
-    """Of the usable rows of `index_sinograms`."""
+    """Yield the lines that describe the usable rows of `index_sinograms`."""
     forms = {
         "arc_degrees": "{:.5g} degrees from the first view to the last",
         "centre_bin": "centre of rotation at bin {:.1f}",

@@ -35,7 +35,7 @@ def with_nodules(
     diameters_mm: Sequence[float],
     seed: int,
 ) -> Record:
-    """`measured` as it would be with a nodule of each kind and diameter, and the same draw of the noise."""
+    """Insert a nodule of each kind and diameter into `measured`, and keep its draw of the noise."""
     truth, noisy, finer = measured["truth"], measured["sinogram"], scanner.oversample
     nodules = [(kind, diameter_mm) for kind in lesions.kinds for diameter_mm in diameters_mm]
     rng = np.random.default_rng(derive_seed(seed, "nodules", int(measured["identity"])))
@@ -53,7 +53,7 @@ def with_nodules(
 
 
 def annotated_slices(index: pd.DataFrame, annotations: Sequence[Annotation]) -> list[tuple[int, Annotation]]:
-    """For each annotation of a series in `index`, the position of the row that passes through it, if any."""
+    """Pair each annotation with the position in `index` of the slice that passes through it, if any."""
     rows: dict[str, np.ndarray] = {}
     for series, own in index.groupby("series").indices.items():
         # A volume's series is its path, and a table names it with or without its folder and suffix.
@@ -71,7 +71,7 @@ def annotated_slices(index: pd.DataFrame, annotations: Sequence[Annotation]) -> 
 def measure_annotated(
     root: Path, rows: pd.DataFrame, nodules: Sequence[Annotation], scanner: Scanner, domain: Domain, seed: int
 ) -> Iterator[Record]:
-    """A record for each of the index's `rows`, with the one of `nodules` that it passes through."""
+    """Yield a record for each of the index's `rows`, with the one of `nodules` that it passes through."""
     slices = read_slices(root, rows, scanner.size, domain, scanner.oversample)
     for digest, one, nodule in zip(rows["digest"], slices, nodules, strict=True):
         measured = simulate(scanner, one.image, slice_identity(digest), seed, one.fine)
@@ -80,7 +80,7 @@ def measure_annotated(
 
 
 def _cross_section(one: Slice, nodule: Annotation) -> np.ndarray:
-    """The pixels within the nodule's ball, and the one nearest to its centre if that is in the image."""
+    """Mark the pixels within the nodule's ball, and the one nearest to its centre."""
     offset = np.array(nodule.centre_mm) - one.origin
     column, row = one.direction @ offset / one.pixel_mm
     squared = ((nodule.diameter_mm / 2) ** 2 - (np.cross(*one.direction) @ offset) ** 2) / one.pixel_mm**2

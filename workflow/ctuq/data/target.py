@@ -1,4 +1,4 @@
-"""What input is prepared for: a study's grid, scale and scanner."""
+"""The grid, scale and scanner of a study, to which a user's input is converted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -51,7 +51,7 @@ class Target:
 
     @cached_property
     def scanner_for(self) -> Callable[[Geometry], Scanner]:
-        """From other rays to their scanner. Only the last is kept, since its matrices are large."""
+        """Return the scanner of another geometry. Only the last is kept, since its matrices are large."""
         return lru_cache(maxsize=1)(self.scanner.with_geometry)
 
     def with_size(self, size: int) -> "Target":

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import ndimage
 
+from ctuq.physics.noise_floor import noise_sigma
+
 # An end of the detector is always clear of the object if it is level in this share of the views.
 _MOST_VIEWS = 0.9
 # In its brightest view, such an end reads less than the object adds, and less than this: half of the flux.
@@ -23,11 +25,6 @@ _STEEPEST_FALL = 0.08
 _LEAST_VIEWS, _LEAST_MASS = 0.1, 0.9
 # Rows whose air differs by less than this saw the same flux.
 _SAME_FLUX = 0.05
-
-
-def noise_of(sinogram: np.ndarray) -> float:
-    """Estimate the typical standard deviation of a reading, from second differences along the detector."""
-    return float(np.median(np.abs(np.diff(sinogram, 2)))) / (0.6745 * np.sqrt(6))
 
 
 def air_levels(sinograms: Iterable[np.ndarray]) -> np.ndarray | None:
@@ -54,7 +51,7 @@ def _air_of_row(sinogram: np.ndarray) -> np.ndarray | None:
     if not len(measured) or sinogram.shape[1] < 32:
         return None
     views = sinogram[measured].astype(np.float64)
-    noise, smooth = noise_of(views), ndimage.uniform_filter1d(views, views.shape[1] // 16)
+    noise, smooth = noise_sigma(views), ndimage.uniform_filter1d(views, views.shape[1] // 16)
     for estimate in (_from_level_ends, _from_last_bins):
         if (shown := np.isfinite(levels := estimate(views, smooth, noise))).mean() >= _LEAST_VIEWS:
             return np.interp(np.arange(len(sinogram)), measured[shown], levels[shown])
@@ -95,7 +92,7 @@ def _level_end(views: np.ndarray, contrast: np.ndarray) -> np.ndarray:
     A wide margin of air is tried first, and then narrower ones.
     """
     steady = ndimage.uniform_filter1d(views, max(len(views) // 16, 3), axis=0)
-    noise, wide = noise_of(steady), views.shape[1] // 16
+    noise, wide = noise_sigma(steady), views.shape[1] // 16
 
     def rise(start: int, width: int) -> np.ndarray:
         return steady[:, start : start + width].mean(axis=1) - steady[:, :width].mean(axis=1)

@@ -46,14 +46,14 @@ def view_cells(angles_degrees: Sequence[float]) -> list[Cell]:
 
 
 def are_radians(angles: Sequence[float]) -> bool:
-    """Say whether the angles, taken for radians, span a round number of degrees up to a full turn.
+    """Say whether the angles, taken for radians, span a whole number of degrees up to a full turn.
 
-    A scan of so few degrees does that next to never.
+    A scan that really spans so few degrees next to never does.
     """
     span = math.degrees(max(angles) - min(angles))
     if len(angles) < 3 or not 20 < span < 361:
         return False
-    return any(abs(math.remainder(arc, 10)) < 1e-3 for arc in (span, span * len(angles) / (len(angles) - 1)))
+    return any(abs(math.remainder(arc, 1)) < 1e-3 for arc in (span, span * len(angles) / (len(angles) - 1)))
 
 
 def middle_views(angles_degrees: Sequence[float], arc_degrees: float) -> list[bool]:

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ctuq.io.unusable import Unusable
-from ctuq.physics.air import air_levels, noise_of
+from ctuq.physics.air import air_levels
+from ctuq.physics.noise_floor import noise_sigma
 
 # The widest gap between a view and a mirrored view that can be bridged.
 WIDEST_GAP_DEGREES = 10.0
@@ -40,7 +41,7 @@ class Mismatch(NamedTuple):
         return float(np.interp(centre, self.centres, self.values, left=np.nan, right=np.nan))
 
     def best(self) -> float | None:
-        """The centre at the lowest value, if that is low and no end of the range."""
+        """Return the centre with the least mismatch, if that is low and at no end of the range."""
         k = int(self.values.argmin())
         if k in (0, len(self.values) - 1) or self.values[k] > _WORST_MISMATCH:
             return None
@@ -49,7 +50,7 @@ class Mismatch(NamedTuple):
 
 
 def find_centre(sinogram: np.ndarray, angles_degrees: ArrayLike) -> float:
-    """The bin, from 0, of the axis in line integrals (views, bins). Raises Unusable."""
+    """Return the bin of the axis, counted from 0, in line integrals (views, bins). Raises Unusable."""
     sinogram, angles = np.asarray(sinogram, np.float64), np.asarray(angles_degrees, np.float64)
     kept = measured(sinogram)
     if not shows_object(sinogram[kept]):
@@ -83,20 +84,20 @@ def _from_centres_of_mass(sinogram: np.ndarray, angles_degrees: np.ndarray) -> f
 
 
 def measured(sinogram: np.ndarray) -> np.ndarray:
-    """Which views count. One of zeros was not measured."""
+    """Return the mask of the views that are finite and not all zeros."""
     return np.isfinite(sinogram).all(axis=1) & sinogram.any(axis=1)
 
 
 def shows_object(sinogram: np.ndarray) -> bool:
-    """Whether the views have a shape that stands clear of their noise, on enough bins to tell."""
+    """Say whether the views have a shape that stands clear of their noise, on enough bins to tell."""
     if len(sinogram) < 4 or sinogram.shape[1] < 16:
         return False
     smooth = ndimage.uniform_filter1d(sinogram, max(sinogram.shape[1] // 32, 9))
-    return bool(np.median(np.ptp(smooth, axis=1)) > 3 * noise_of(sinogram) + 1e-6 * np.abs(smooth).max())
+    return bool(np.median(np.ptp(smooth, axis=1)) > 3 * noise_sigma(sinogram) + 1e-6 * np.abs(smooth).max())
 
 
 def mirror_mismatch(sinogram: np.ndarray, angles_degrees: np.ndarray) -> Mismatch | None:
-    """For parallel views, at every half bin. None if no views are opposite."""
+    """Compare opposite parallel views about every half bin. Return None if no views are opposite."""
     if not (meetings := _meetings(angles_degrees)):
         return None
     sides, spans = zip(*(_estimates(sinogram, angles_degrees, angle) for angle in meetings), strict=True)
@@ -122,7 +123,7 @@ def mirror_mismatch(sinogram: np.ndarray, angles_degrees: np.ndarray) -> Mismatc
 
 
 def _meetings(angles_degrees: np.ndarray) -> list[float]:
-    """The angles at which a view and a mirrored view are neighbours, in one half of the circle."""
+    """List the angles at which a view and a mirrored view are neighbours, in one half of the circle."""
     ring = np.round(np.concatenate([angles_degrees, angles_degrees + 180]), 4) % 360
     order = np.argsort(ring, kind="stable")
     ring, mirrored = ring[order], order >= len(angles_degrees)
@@ -133,7 +134,7 @@ def _meetings(angles_degrees: np.ndarray) -> list[float]:
 
 
 def _estimates(sinogram: np.ndarray, angles_degrees: np.ndarray, angle: float) -> tuple[np.ndarray, float]:
-    """The view at `angle` from the views beside it and from those opposite, and how far off those are.
+    """Estimate the view at `angle` from its neighbours and from those opposite, and return their reach too.
 
     Each bin is fitted by one parabola in the angle, with a step from one set to the other. The two
     estimates differ by that step.

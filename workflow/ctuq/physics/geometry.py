@@ -1,10 +1,10 @@
 """The geometry of a 2-D CT scan, as plain data. The Snakefile imports this, so it needs no numpy."""
 
 import math
-import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 from ctuq.errors import InputError
@@ -32,6 +32,9 @@ class Geometry:
         source_mm: The distance from the axis to a fan's source. None gives parallel rays.
         detector_mm: The distance from the axis to a fan's detector.
         offset_mm: How far the image's centre lies to the right of the axis, and above it.
+
+    Defaults are filled in once. So `dataclasses.replace(geometry, bins=...)` keeps `centre_bin`, unless it
+    also gets `centre_bin=None`.
 
     >>> geometry = Geometry(size=64, pixel_mm=0.5, angles_degrees=range(0, 180, 10))
     >>> geometry.shape
@@ -163,14 +166,17 @@ class Geometry:
 
     def with_views(self, views: Iterable[int]) -> "Geometry":
         """Return the geometry with only the views at these indices."""
-        return replace(self, angles_degrees=tuple(self.angles_degrees[view] for view in views))
+        indices = [*map(_plain, _plain(views))]
+        if not all(type(view) is int and -self.views <= view < self.views for view in indices):
+            raise InputError(f"with_views takes indices below {self.views}. Of a mask, give np.flatnonzero.")
+        return replace(self, angles_degrees=tuple(self.angles_degrees[view] for view in indices))
 
     def with_size(self, size: int) -> "Geometry":
         """Return the same rays through the same field, divided into `size` pixels a side."""
-        return replace(self, size=size, pixel_mm=self.pixel_mm * (self.size / size))
+        return replace(self, size=size, pixel_mm=self.pixel_mm * (self.size / _count("size", size)))
 
     def padded(self, pixels: int) -> "Geometry":
-        """Return it with so many more rows and columns, of which `pixels // 2` come before the image's."""
+        """Add `pixels` rows and columns around the image, `pixels // 2` of them above it and to its left."""
         (right, up), shift_mm = self.offset_mm, pixels % 2 * self.pixel_mm / 2
         return replace(self, size=self.size + pixels, offset_mm=(right + shift_mm, up - shift_mm))
 
@@ -248,15 +254,20 @@ def _shadow(radius_mm: float, source_mm: float | None) -> float:
     return radius_mm if source_mm is None else radius_mm / math.sqrt(1 - (radius_mm / source_mm) ** 2)
 
 
+def _plain(value: Any) -> Any:
+    """Turn a numpy array or a tensor into Python's own numbers and lists."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
 def _numbers(name: str, values: Any) -> tuple[float, ...]:
-    listed = values.tolist() if hasattr(values, "tolist") else values
-    try:
-        numbers = tuple(one + 0.0 for one in listed)
-        if all(map(math.isfinite, numbers)):
-            return tuple(map(float, numbers))
-    except TypeError:
-        pass
-    raise InputError(f"{name} must be a flat list of finite numbers, not {values!r:.80}.")
+    numbers = [*map(_plain, listed)] if isinstance(listed := _plain(values), Iterable) else [None]
+    if not all(map(_is_number, numbers)):
+        raise InputError(f"{name} must be a flat list of finite numbers, not {values!r:.80}.")
+    return tuple(map(float, numbers))
 
 
 def _angles(values: Iterable[float]) -> tuple[float, ...]:
@@ -271,21 +282,21 @@ def _angles(values: Iterable[float]) -> tuple[float, ...]:
 
 
 def _count(name: str, value: Any) -> int:
-    if not hasattr(value, "__index__") or isinstance(value, bool) or operator.index(value) < 1:
+    if not (_is_number(count := _plain(value)) and isinstance(count, int) and count > 0):
         raise InputError(f"{name} must be a whole number above 0, not {value!r:.80}.")
-    return operator.index(value)
+    return int(count)
 
 
 def _length(name: str, value: Any) -> float:
-    if not (hasattr(value, "__float__") and 0 < float(value) < math.inf):
-        raise InputError(f"{name} must be a length above 0, not {value!r:.80}.")
-    return float(value)
+    if not (_is_number(length := _plain(value)) and length > 0):
+        raise InputError(f"{name} must be one length above 0, not {value!r:.80}.")
+    return float(length)
 
 
 def _centre(centre_bin: Any, bins: int) -> float:
     if centre_bin is None:
         return (bins - 1) / 2
-    if not (hasattr(centre_bin, "__float__") and -1 <= float(centre_bin) <= bins):
+    if not (_is_number(_plain(centre_bin)) and -1 <= centre_bin <= bins):
         raise InputError(
             f"centre_bin is {centre_bin!r:.80}, which is off the detector. It is counted from the first bin, "
             f"so the middle is {(bins - 1) / 2:g}."
@@ -303,4 +314,4 @@ def _fan(source_mm: Any, detector_mm: Any, radius_mm: float) -> tuple[float | No
             f"source_mm is {source_mm:g}, so the source lies inside the image, whose corners are "
             f"{radius_mm:.4g} mm from the axis. Give source_mm, bin_mm and pixel_mm all in mm."
         )
-    return source_mm, 0.0 if detector_mm == 0 else _length("detector_mm", detector_mm)
+    return source_mm, 0.0 if _plain(detector_mm) == 0 else _length("detector_mm", detector_mm)

@@ -14,7 +14,9 @@ _MOST_SHORTENING = 0.01
 
 
 def astra_arguments(proj_geom: Mapping[str, Any], vol_geom: Mapping[str, Any]) -> dict[str, Any]:
-    if not (isinstance(proj_geom, Mapping) and "type" in proj_geom and "GridRowCount" in vol_geom):
+    """Return the arguments of `Geometry` for `Geometry.from_astra`."""
+    needed = (proj_geom, "type"), (vol_geom, "GridRowCount")
+    if not all(isinstance(given, Mapping) and key in given for given, key in needed):
         raise InputError("from_astra takes the result of create_proj_geom, and then that of create_vol_geom.")
     kind = proj_geom["type"]
     if kind.removesuffix("_vec") not in ("parallel", "fanflat") or "GridSliceCount" in vol_geom:
@@ -74,7 +76,7 @@ def _circular_scan(vectors: Sequence[Sequence[float]], bins: int, fan: bool) -> 
         )
     distances = {"source_mm": -source.imag, "detector_mm": round(middle.imag, 9)} if fan else {}
     return distances | {
-        "angles_degrees": [math.degrees(angle) % 360 for angle in angles],
+        "angles_degrees": [round(math.degrees(angle), 9) % 360 for angle in angles],
         "bins": bins,
         "bin_mm": step.real,
         "centre_bin": round((bins - 1) / 2 - middle.real / step.real, 6),
@@ -82,6 +84,7 @@ def _circular_scan(vectors: Sequence[Sequence[float]], bins: int, fan: bool) -> 
 
 
 def deepinv_arguments(physics: Any, pixel_mm: float | None) -> dict[str, Any]:
+    """Return the arguments of `Geometry` for `Geometry.from_deepinv`."""
     if not all(hasattr(physics, name) for name in ("radon", "img_width")):
         raise InputError(f"from_deepinv takes a deepinv.physics.Tomography, not a {type(physics).__name__}.")
     radon, size = physics.radon, physics.img_width

@@ -87,7 +87,7 @@ class PoissonNoise:
     def carry(
         self, noisy: np.ndarray, before: np.ndarray, after: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """What was added stops some of the counted photons, and what was taken away lets more through."""
+        """Thin the counted photons where matter was added, and draw more where it was taken away."""
         counted, earlier, later = (self._counts(rays.astype(float)) for rays in (noisy, before, after))
         surviving = np.exp(-self.attenuation_per_pixel * np.maximum(after - before, 0, dtype=float))
         kept = random.binomial(counted.round().astype(np.int64), surviving)

@@ -1,10 +1,10 @@
-"""The noise of a sinogram, estimated from that sinogram alone."""
+"""Estimate the noise of a sinogram (views, bins) from the differences between its neighbouring bins."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv
+from scipy import ndimage, special
 
 # Differences of this order along the detector remove most of an object, and keep white noise.
 _ORDER = 4
@@ -16,6 +16,20 @@ _OF_ALL, _OF_OBJECT = 0.05, 0.25
 _BEHIND = 0.5
 # No noise is taken to be below this share of the readings: 120 dB.
 _LEAST = 1e-6
+
+
+def noise_sigma(sinogram: np.ndarray) -> float:
+    """Return the standard deviation of a typical reading, from the median second difference."""
+    return float(np.median(np.abs(np.diff(sinogram, 2)))) / (0.6745 * np.sqrt(6))
+
+
+def bootstrap_noise(sinogram: np.ndarray, draws: int = 1) -> np.ndarray:
+    """Return (draws, views, bins) of white noise that is as strong as the sinogram's, ray by ray.
+
+    This wild bootstrap gives the second differences random signs, which suits Gaussian and Poisson noise.
+    """
+    rough = ndimage.convolve1d(sinogram.astype(np.float64), np.array([1, -2, 1]) / np.sqrt(6), mode="nearest")
+    return rough * np.random.default_rng(0).choice([-1, 1], (draws, *rough.shape))
 
 
 class Noise(NamedTuple):
@@ -30,7 +44,7 @@ class Noise(NamedTuple):
 
 
 def estimate_noise(sinogram: np.ndarray) -> Noise:
-    """Estimate it from the differences between neighbouring bins, in the smoothest patches of (views, bins).
+    """Estimate the noise beside the object and behind it, from the smoothest patches. λ's scope records it.
 
     Counted photons give more noise behind the object, where its fine detail also adds a little. Views of
     zeros do not count, nor do patches in which the air was clipped.
@@ -52,7 +66,9 @@ def estimate_noise(sinogram: np.ndarray) -> Noise:
 
     def sigma(among: np.ndarray, share: float) -> float:
         variance = (
-            np.quantile(variances[among], share) * shape / gammaincinv(shape, share) if among.any() else 0
+            np.quantile(variances[among], share) * shape / special.gammaincinv(shape, share)
+            if among.any()
+            else 0
         )
         return max(math.sqrt(variance), _LEAST * rms)
 

@@ -121,8 +121,8 @@ class Operator(nn.Module, ABC):
             wanted, given = f"(..., {shape[0]}, {shape[1]})", tuple(tensor.shape)
             raise InputError(f"The {name} must have the shape {wanted}, not {given}.{hint}")
         result = apply(at_least_float32(tensor).reshape(-1, *shape))
-        result = result.reshape(*tensor.shape[:-2], *result.shape[1:])
-        result = result if factor == 1 else result * factor
+        # The product is also a copy, which a caller may change in place while it has gradients.
+        result = result.reshape(*tensor.shape[:-2], *result.shape[1:]) * factor
         return result if isinstance(values, Tensor) else result.cpu().numpy()
 
 
@@ -150,7 +150,7 @@ class Projector(Operator):
         super().__init__(geometry.size, geometry.shape, partial(joseph_matrix, geometry), repeats)
         self.geometry, self._unit = geometry, geometry.pixel_mm
         # Where this is set, the FBP backprojects by the adjoint. It is then ASTRA's, as in the paper.
-        self.even_arc_degrees = _papers_arc(geometry)
+        self.even_arc_degrees = _even_arc_degrees(geometry)
 
     def extra_repr(self) -> str:
         return repr(self.geometry)
@@ -206,8 +206,8 @@ class Identity(Operator):
         return sinograms
 
 
-def _papers_arc(geometry: Geometry) -> float | None:
-    """Return 180 or 360 if the views divide that arc evenly from 0, onto the default parallel detector."""
+def _even_arc_degrees(geometry: Geometry) -> float | None:
+    """Return 180 or 360 for even parallel views over that arc from 0, in any order, on the default bins."""
     default = Geometry(geometry.size, geometry.pixel_mm, [0])
     if (
         (geometry.bins, geometry.centre_bin, geometry.source_mm) != (default.bins, default.centre_bin, None)
@@ -217,7 +217,8 @@ def _papers_arc(geometry: Geometry) -> float | None:
     ):
         return None
     for arc_degrees in (180, 360):
-        if np.allclose(geometry.angles_degrees, even_angles(geometry.views, arc_degrees), rtol=0, atol=1e-3):
+        angles = np.sort(np.round(geometry.angles_degrees, 3) % arc_degrees)
+        if np.allclose(angles, even_angles(geometry.views, arc_degrees), rtol=0, atol=1e-3):
             return arc_degrees
     return None
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctuq.physics.air import air_levels, noise_of
-from ctuq.physics.angles import view_cells
+from ctuq.physics.air import air_levels
 from ctuq.physics.geometry import Geometry
+from ctuq.physics.noise_floor import noise_sigma
 
 # An end of a view is inside the object if it reads this share of the dense rays, plus this many noises.
 _SOLID, _NOISES = 0.03, 3
@@ -15,13 +15,7 @@ _HOLLOW = 0.12
 # The object overhangs if that is so in this share of the views.
 _LEAST_VIEWS = 0.02
 # Beyond this arc, most rays that miss the detector's nearer end are measured from the opposite side.
-_FULL_TURN_DEGREES = 270
-
-
-def is_full_turn(angles_degrees: np.ndarray) -> bool:
-    """Say whether the views see both sides of the axis, so that the detector needs to cover only one."""
-    cells = view_cells(angles_degrees.tolist())
-    return sum((cell.high - cell.low) / cell.sharers for cell in cells) > _FULL_TURN_DEGREES
+FULL_TURN_DEGREES = 270
 
 
 def dense_reading(sinogram: np.ndarray) -> float:
@@ -40,7 +34,7 @@ def is_truncated(sinogram: np.ndarray, geometry: Geometry, dense: float = 0) -> 
     # Air may read a little more than 0. A higher level is as likely to be a wide, even object.
     if (air := air_levels([views])) is not None and air.max() < _HOLLOW * dense_reading(views):
         views -= air[:, None]
-    dense, noise, width = max(dense_reading(views), dense), noise_of(views), max(geometry.bins // 64, 3)
+    dense, noise, width = max(dense_reading(views), dense), noise_sigma(views), max(geometry.bins // 64, 3)
     inside = np.zeros(len(views), bool)
     for step in _open_ends(sinogram, geometry):
         end, inner = views[:, ::step][:, :width], views[:, ::step][:, width : 6 * width]
@@ -76,6 +70,6 @@ def extrapolate(sinogram: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, G
 
 def _open_ends(sinogram: np.ndarray, geometry: Geometry) -> tuple[int, ...]:
     """List the ends past which no view measures anything: 1 for the first bin, and −1 for the last."""
-    if not is_full_turn(np.array(geometry.angles_degrees)[sinogram.any(axis=1)]):
+    if geometry.with_views(np.flatnonzero(sinogram.any(axis=1))).arc_degrees <= FULL_TURN_DEGREES:
         return 1, -1
     return (1,) if geometry.centre_bin > (geometry.bins - 1) / 2 else (-1,)

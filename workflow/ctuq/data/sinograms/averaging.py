@@ -1,4 +1,4 @@
-"""From a scanner's many views and fine bins to as many as a grid can use."""
+"""Average a scanner's many views and fine bins down to as many as a grid can use."""
 
 import math
 from dataclasses import dataclass, replace
@@ -52,7 +52,7 @@ class Averaging:
         return cls(geometry.with_views(used), list(used[:, None]), 0, 1)
 
     def __call__(self, sinogram: np.ndarray) -> np.ndarray:
-        """A view of zeros was not measured, so it stays zero, and is in no mean."""
+        """Average a sinogram of the file. A view of zeros stays zero, and is in no mean."""
         used = sinogram[:, self.first : self.first + self.geometry.bins * self.width]
         binned, measured = used.reshape(len(used), -1, self.width).mean(2), np.asarray(sinogram.any(1))
         views = (one if measured[one].all() else one[len(one) // 2, None] for one in self.groups)

@@ -40,7 +40,7 @@ class MeasuredDisc(NamedTuple):
 def read_disc(root: Path, disc: Disc, target: Target) -> MeasuredDisc:
     with _reading(root / disc.limited) as path:
         limited = MeasuredScan(open_projections(path), target)
-        sinogram = limited.sinogram(_only(limited))
+        sinogram = limited.averaging(limited.readings(_only(limited))).astype(np.float32)
     with _reading(root / disc.full) as path:
         full = MeasuredScan(open_projections(path), target)
         truth = full.reference(_only(full)).clip(0, 1)
@@ -62,7 +62,7 @@ def _only(scan: MeasuredScan) -> np.ndarray:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[Path]:
-    """A disc that was skipped would change the study's means, so a bad file stops the run."""
+    """Stop the run at a bad file, since a disc that was skipped would change the study's means."""
     try:
         with as_unusable():
             yield path

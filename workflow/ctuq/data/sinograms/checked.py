@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
 
@@ -11,15 +10,8 @@ import numpy as np
 
 from ctuq.data.scans.frames import Slice
 from ctuq.data.sinograms.averaging import Averaging
-from ctuq.data.sinograms.checks.density import METAL_SHARE, Plausibility
-from ctuq.data.sinograms.checks.geometry import mirror_fault, rays_fault
-from ctuq.data.sinograms.checks.slices import (
-    object_ends,
-    object_width,
-    scale_faults,
-    stored_faults,
-    truth_faults,
-)
+from ctuq.data.sinograms.checks import slices
+from ctuq.data.sinograms.checks.density import METAL_SHARE, density, scale_cure
 from ctuq.data.sinograms.checks.truth_fit import WORST_MISFIT, TruthFit
 from ctuq.data.sinograms.formats.opening import open_projections, projections_of
 from ctuq.data.sinograms.formats.stated import Projections, WrongShape
@@ -58,7 +50,6 @@ class Sinograms:
         scan: How they are converted, if the file states a geometry.
         faults: The reason for each slice that is skipped.
         overhanging: The slices whose object is wider than the detector.
-        notes: What was assumed or found.
     """
 
     def __init__(
@@ -71,34 +62,34 @@ class Sinograms:
     ) -> None:
         self.found, self._target, self.count = found, target, found.sinograms.count
         self._is_given = geometry is not None
-        self.scan = MeasuredScan(found, target, geometry) if found.states_geometry else None
-        if self.scan:
-            self.faults = stored_faults(found, self.scan.geometry)
-        elif found.sinograms.shape[-2:] == target.scanner.shape:
-            self.faults = stored_faults(found, target.geometry, self._own_rays_fault)
-        else:
+        self.scan = scan = MeasuredScan(found, target, geometry) if found.states_geometry else None
+        if not scan and found.sinograms.shape[-2:] != target.scanner.shape:
             raise wrong_shape(found.sinograms.shape, target)
-        if self.scan and self.faults:
+        self.faults = slices.stored_faults(found, scan.geometry if scan else target.geometry)
+        if scan and self.faults:
             # A slice that is off centre seems wide, and would have the field widened for all.
-            self.scan = MeasuredScan(replace(found, faulty=frozenset(self.faults)), target, geometry)
-        self.notes = (*self.scan.notes, *self._reduction_notes(self.scan)) if self.scan else found.notes
-        self.overhanging = self._overhanging(self.scan) if self.scan else set()
-        if self.overhanging and OVERHANG_NOTE not in self.notes:
-            self.notes += (OVERHANG_NOTE,)
-        self.has_spacing = self.scan.has_lengths if self.scan else found.pixel_mm is not None
-        self._field_mm = self.scan.geometry.field_mm if self.scan else (found.pixel_mm or 1) * target.size
-        self.truth = found.truth and checked_truth(found.truth, self.count, target, finer=bool(self.scan))
+            self.scan = scan = MeasuredScan(found, target, geometry, skipped=self.faults)
+        self.has_spacing = scan.has_lengths if scan else found.pixel_mm is not None
+        self._field_mm = scan.geometry.field_mm if scan else (found.pixel_mm or 1) * target.size
+        self.truth = found.truth and checked_truth(found.truth, self.count, target, finer=bool(scan))
         if reference and self.truth:
             raise Unusable(f"ambiguous: it holds a truth, and {reference.name} is one too; keep one of them")
         if reference:
-            field_mm = self._field_mm if self.scan or self.has_spacing else None
-            widened = self.scan.widened if self.scan else 1
+            field_mm = self._field_mm if scan or self.has_spacing else None
+            widened = scan.widened if scan else 1
             self.truth = read_reference(reference, self.count, target, field_mm, widened, centre_bin)
         if self.truth:
             self.faults = self.truth.faults | self.faults
+        self.overhanging: set[int] = set()
         self._check_objects()
         if not self.frames:
             raise Unusable(self.faults[0])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed or found."""
+        notes = self.scan.notes if self.scan else self.found.notes
+        return (*notes, OVERHANG_NOTE) if self.overhanging and OVERHANG_NOTE not in notes else notes
 
     @property
     def frames(self) -> list[int]:
@@ -165,92 +156,52 @@ class Sinograms:
         filled[views] = sinogram
         return target.scanner, filled
 
-    def _overhanging(self, scan: MeasuredScan) -> set[int]:
-        slices = enumerate(self.found.sinograms.entries())
-        return {frame for frame, stored in slices if frame not in self.faults and scan.overhangs(stored)}
-
-    def _reduction_notes(self, scan: MeasuredScan) -> Iterator[str]:
-        (views, bins), (kept, merged) = self.found.sinograms.shape[-2:], scan.averaging.geometry.shape
-        if not self._target.fbp_only and (views, bins) != (kept, merged):
-            yield (
-                f"its {views} views of {bins} bins are reduced to {kept} of {merged}, which were measured "
-                "and suit the study's grid"
-            )
-
-    def _own_rays_fault(self, stored: np.ndarray, own: Geometry) -> str | None:
-        """Check a slice that states no geometry against the study's."""
-        if fault := rays_fault(stored, own) or (own.mirrored and mirror_fault(stored)):
-            return (
-                f"{fault}; the study expects {own.describe()}, unless the file states its angles_degrees and "
-                "centre_bin"
-            )
-        return None
-
     def _check_objects(self) -> None:
-        """Add the slices to `faults` whose truth or density is wrong."""
-        # The FBP of a stated geometry is for any object.
-        any_density = bool(self.scan and self._target.fbp_only)
-        if any_density and not self.truth:
-            return
-        plausibility = lru_cache(maxsize=1)(partial(Plausibility, domain=self._target.domain))
-        wording = plausibility(self._target.scanner)
-        cure = wording.expected_scale(self.found.units)
+        """Find the slices that overhang, and add those whose truth or density is wrong to `faults`."""
+        domain, cure = self._target.domain, scale_cure(self._target, self.found.units)
         if self.scan and not self.has_spacing:
             cure = "but it states no pitch, which decides that; state one, or use --method fbp"
-        widths, densities, misfits, with_metal = {}, {}, {}, set()
+        # The FBP of a stated geometry is for any object.
+        any_density = self.scan and self._target.fbp_only
+        widths, densities, misfits, with_metal, short_arcs = {}, {}, {}, set(), set()
         for frame, stored, truth in self._usable():
+            if self.scan and self.scan.overhangs(stored):
+                self.overhanging.add(frame)
+            if any_density and truth is None:
+                continue
             scanner, sinogram = self._converted(stored)
-            widths[frame] = object_width(stored)
+            widths[frame] = slices.object_width(stored)
             if not any_density:
-                densities[frame] = plausibility(scanner).density(sinogram)
+                densities[frame] = density(sinogram, scanner, domain)
+            if scanner.geometry and scanner.geometry.arc_degrees < slices.HALF_TURN_DEGREES:
+                short_arcs.add(frame)
             if truth is not None:
-                misfits[frame] = TruthFit(scanner, cure).misfit(sinogram, truth)
+                misfits[frame] = TruthFit(scanner).misfit(sinogram, truth)
                 if 0 < np.mean(truth >= 1) < METAL_SHARE:
                     with_metal.add(frame)
-        ends = object_ends(widths, densities)
+        ends = slices.object_ends(widths, densities, domain)
         # Before the density, since a truth gives the exact factor.
         if self.truth:
-            search = partial(self._truth_change, self.truth.images, cure)
-            self.faults |= truth_faults(misfits, ends, with_metal, search, self.truth.reference)
+            search = partial(self._truth_fault, self.truth.images, cure)
+            self.faults |= slices.truth_faults(misfits, ends, with_metal, search, self.truth.reference)
         densities = {frame: one for frame, one in densities.items() if frame not in self.faults}
         confirmed = {frame for frame, misfit in misfits.items() if misfit <= WORST_MISFIT}
-        describe = partial(wording.wrong_scale, cure=cure)
         # An object that overhangs seems too dense, so it is held only to the limit of an object's end.
-        self.faults |= scale_faults(densities, ends | self.overhanging, confirmed, describe)
+        ends |= self.overhanging
+        self.faults |= slices.scale_faults(densities, ends, confirmed, short_arcs, domain, cure)
 
-    def _truth_change(self, truths: Stack, cure: str, frame: int) -> str | None:
-        seek = self.found.seek or partial(_entry, self.found.sinograms)
-        scanner, sinogram = self._converted(seek(frame))
-        fit = TruthFit(scanner, cure)
-        return fit.better(sinogram, _entry(truths, frame), _entry(truths, self.count - 1 - frame), frame)
-
-
-def _entry(stack: Stack, index: int) -> np.ndarray:
-    return next(islice(stack.entries(), index, None))
+    def _truth_fault(self, truths: Stack, cure: str, frame: int) -> str | None:
+        scanner, sinogram = self._converted(*self.found.at([frame]))
+        truth, opposite = (next(islice(truths.entries(), at, None)) for at in (frame, self.count - 1 - frame))
+        return TruthFit(scanner, cure).fault(sinogram, truth, opposite)
 
 
 def wrong_shape(shape: tuple[int, ...], target: Target) -> WrongShape:
     """Return the error for an array that states no geometry, and has not the study's."""
     views, bins = target.scanner.shape
-    return WrongShape(
-        f"wrong shape: it is {shape}, and the study expects ({views}, {bins}) or (n, {views}, {bins}): "
-        f"{target.describe()}{_shape_cure(shape, target.geometry)}",
-        shape,
+    reason = f"wrong shape: it is {shape}, and the study expects ({views}, {bins}) or (n, {views}, {bins})"
+    cure = (
+        "; if it is (bins, views), as from scikit-image's radon, swap its axes; for another geometry, save "
+        "an .npz that also holds angles_degrees (docs/sinograms.md), or in Python give a geometry"
     )
-
-
-def _shape_cure(shape: tuple[int, ...], geometry: Geometry | None) -> str:
-    if not geometry or len(shape) < 2 or shape[-2:] == geometry.shape:
-        return ""
-    views, bins = geometry.shape
-    if {views, bins} <= set(shape):
-        return "; it looks transposed, so swap its axes"
-    # scikit-image's radon gives (bins, views), with bins that span the image's side or its diagonal.
-    sides = (geometry.size, bins - 1, bins)
-    transposed = shape[-1] == views or (shape[-2] in sides and shape[-1] not in sides)
-    swap = "; it looks transposed, (bins, views) as from scikit-image's radon, so swap its axes"
-    return (
-        f"{swap if transposed else ''}; for another geometry, save an .npz that also holds angles_degrees "
-        "and, as needed, bin_mm, centre_bin, pixel_mm and units (docs/sinograms.md), or in Python give a "
-        "geometry"
-    )
+    return WrongShape(f"{reason}: {target.describe()}{cure if target.geometry else ''}", shape)

@@ -1,4 +1,4 @@
-"""A file's geometry in full: what the file states, and the rest from a study."""
+"""Complete a file's geometry: take what the file states, and the rest from a study."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ctuq.data.target import Target
 from ctuq.errors import InputError
 from ctuq.io.unusable import Unusable
 from ctuq.physics.geometry import Geometry, magnification
-from ctuq.physics.truncation import is_full_turn
+from ctuq.physics.truncation import FULL_TURN_DEGREES
 
 # A ray meets the object if it reads this share of the densest one, and this many times the noise.
 _SOLID, _NOISES = 0.08, 5
@@ -23,7 +23,7 @@ _OFFSET = 1 / 8
 
 
 class Completed(NamedTuple):
-    """All of a file's views and bins on a study's grid, and `notes` on what had to be assumed.
+    """A file's rays on a study's grid, with `notes` on what was assumed.
 
     The field is `widened` times as wide as the file says, if its object needs that.
     """
@@ -76,7 +76,7 @@ def with_field(geometry: Geometry, field_mm: float) -> Geometry:
 def _covered_bins(geometry: Geometry) -> int:
     """Count the bins across all that the views measure. A full turn mirrors the detector's far side."""
     offset = abs(geometry.centre_bin - (geometry.bins - 1) / 2)
-    return geometry.bins + (2 * round(offset) if is_full_turn(np.array(geometry.angles_degrees)) else 0)
+    return geometry.bins + (2 * round(offset) if geometry.arc_degrees > FULL_TURN_DEGREES else 0)
 
 
 def _object_mm(sinogram: np.ndarray, geometry: Geometry) -> float:

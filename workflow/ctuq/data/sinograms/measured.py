@@ -1,22 +1,21 @@
 """A file's measured sinograms as a study's methods take them, and their FBP at full resolution."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
+import torch
 
 from ctuq.data.sinograms.averaging import Averaging, along_arc
-from ctuq.data.sinograms.checks.geometry import shared_fault
+from ctuq.data.sinograms.checks.slices import check_sample
 from ctuq.data.sinograms.field import Completed, complete_geometry, with_covered_field
 from ctuq.data.sinograms.formats.stated import ATTENUATION, STUDY, Projections
 from ctuq.data.target import Target
 from ctuq.io.unusable import Unusable
 from ctuq.physics.centre import find_centre
+from ctuq.physics.fbp import filtered_backprojection
 from ctuq.physics.geometry import Geometry
-from ctuq.physics.projector import Projector
 from ctuq.physics.redundancy import wedge_factors
 from ctuq.physics.truncation import dense_reading, extrapolate, is_truncated
 
@@ -33,32 +32,40 @@ class MeasuredScan:
 
     Attributes:
         found: With the centre of rotation, if that had to be found, and the grid of a half acquisition.
-        sample: A few of the file's sinograms that are finite and not blank.
+        sample: A few of the file's sinograms that are finite, not blank and not `skipped`.
         geometry: All of the file's views and bins, in mm, on the target's grid.
+        averaging: From those of the `sample` to about as many as the study has.
         has_lengths: False if nothing ties the attenuation to a length. Those in mm are then nominal.
         gain: The factor from the file's values to sums of [0, 1] values with lengths in mm.
         notes: What was assumed or found.
     """
 
-    def __init__(self, found: Projections, target: Target, geometry: Geometry | None = None) -> None:
+    def __init__(
+        self,
+        found: Projections,
+        target: Target,
+        geometry: Geometry | None = None,
+        skipped: Collection[int] = (),
+    ) -> None:
+        if target.geometry is None:
+            raise Unusable("not an image: it states a sinogram's geometry, and the study denoises images")
         self._target = target
-        self.sample = [one for one in found.sample() if np.isfinite(one).all() and one.any()]
+        self.sample = [one for one in found.sample(skipped=skipped) if np.isfinite(one).all() and one.any()]
         self._dense = max(map(dense_reading, self.sample), default=0.0)
         if found.find_centre and self.sample:
-            centre = _centre(self.sample, found.angles_degrees)
-            notes = (*found.notes, f"the centre of rotation was found at bin {centre:.1f}")
-            found = replace(found, centre_bin=centre, find_centre=False, notes=notes)
+            found = _with_found_centre(found, self.sample)
         self.found = found = with_covered_field(found, target, self.sample)
         completed = Completed(geometry) if geometry else complete_geometry(found, target, self.sample)
         self.geometry, self.widened = completed.geometry, completed.widened
+        check_sample(self.sample, self.geometry)
+        measured = np.array([one.any(1) for one in self.sample], bool)
+        self.averaging = Averaging.of(self.geometry, target.geometry, measured)
         self.gain = 1 / target.domain.attenuation(found.water_per_mm)
         if found.units == STUDY:
             self.gain = self.geometry.pixel_mm / self.widened
         lengths = found.bin_mm, found.pixel_mm, found.field_mm, not found.native_size and target.scan.bin_mm
         self.has_lengths = found.units == STUDY or any(lengths)
         self.notes = (*found.notes, *completed.notes, *self._cautions())
-        if fault := shared_fault(self.sample, self.geometry):
-            raise Unusable(fault)
 
     def _cautions(self) -> Iterator[str]:
         if not self.has_lengths:
@@ -67,16 +74,12 @@ class MeasuredScan:
             yield OVERHANG_NOTE
         if self.found.units == ATTENUATION and self._target.scan.linearisation:
             yield "its values are corrected by scan.linearisation, which suits the study's scanner only"
-
-    @cached_property
-    def averaging(self) -> Averaging:
-        """From the file's views and bins to about as many as the study has."""
-        if (own := self._target.geometry) is None:
-            raise Unusable("not an image: it states a sinogram's geometry, and the study denoises images")
-        # Raw counts are slow to read, and their rows share the blank views.
-        sinograms = self.sample if self.found.seek else self.found.sinograms.entries()
-        measured = np.array([one.any(1) for one in sinograms if one.any()], bool)
-        return Averaging.of(self.geometry, own, measured)
+        (views, bins), (kept, merged) = self.geometry.shape, self.averaging.geometry.shape
+        if not self._target.fbp_only and (views, bins) != (kept, merged):
+            yield (
+                f"its {views} views of {bins} bins are reduced to {kept} of {merged}, which were measured "
+                "and suit the study's grid"
+            )
 
     @property
     def native_size(self) -> int:
@@ -96,10 +99,6 @@ class MeasuredScan:
             values = np.polynomial.polynomial.polyval(values, terms) * values.any(1, keepdims=True)
         return values * (self.gain * (size or self.geometry.size) / self.geometry.field_mm)
 
-    def sinogram(self, stored: np.ndarray) -> np.ndarray:
-        """Return the `readings` after `averaging`, in float32."""
-        return self.averaging(self.readings(stored)).astype(np.float32)
-
     def fbp(self, stored: np.ndarray, size: int | None = None) -> np.ndarray:
         """Reconstruct every view and bin, on the [0, 1] scale but not clipped, by default at `native_size`.
 
@@ -110,43 +109,42 @@ class MeasuredScan:
         if self.overhangs(stored):
             readings, padded = extrapolate(readings, geometry)
         readings *= wedge_factors(geometry, np.asarray(stored.any(1)))[:, None]
-        image = Projector(padded).fbp(readings.astype(np.float32))
+        image = filtered_backprojection(padded, torch.from_numpy(readings.astype(np.float32))[None])[
+            0
+        ].numpy()
         reach = max(geometry.centre_bin, geometry.bins - 1 - geometry.centre_bin) + 0.5
         reach *= geometry.axis_bin_pixels
         reach /= math.hypot(1, reach / (geometry.source_mm or math.inf))
         axis = np.arange(size, dtype=np.float32) - (size - 1) / 2
-        return np.where(np.hypot(axis, axis[:, None]) <= reach, image, np.float32(0))
+        right, up = geometry.offset_mm
+        return np.where(np.hypot(axis + right, axis[:, None] - up) <= reach, image, np.float32(0))
 
     def reference(self, stored: np.ndarray) -> np.ndarray:
         """Return the truth that a full scan gives: its `fbp`, averaged down to the study's grid."""
-        self.check_full(stored)
-        size = self.geometry.size
+        geometry, size = self.geometry, self.geometry.size
+        measured = geometry.with_views(np.flatnonzero(stored.any(1)))
+        views = len(np.unique(along_arc(measured.angles_degrees)[0]))
+        half = min(geometry.bins * geometry.axis_bin_mm, geometry.field_mm) / 2
+        needed = 180 + 2 * math.degrees(math.atan(half / (geometry.source_mm or math.inf)))
+        if measured.arc_degrees < needed - 1 or views < size // 2:
+            raise Unusable(
+                f"not a full scan: it has {views} views over {measured.arc_degrees:.4g} degrees, and a "
+                f"reference needs at least {size // 2} over {needed:.0f}"
+            )
         factor = math.ceil(self.native_size / size)
         return self.fbp(stored, factor * size).reshape(size, factor, size, factor).mean((1, 3))
 
-    def check_full(self, stored: np.ndarray) -> None:
-        """Raise Unusable unless the views are enough for an FBP to stand for the truth."""
-        geometry, views, arc = self.geometry, 0, 0.0
-        if stored.any():
-            measured = geometry.with_views(np.flatnonzero(stored.any(1)))
-            views, arc = len(np.unique(along_arc(measured.angles_degrees)[0])), measured.arc_degrees
-        half = min(geometry.bins * geometry.axis_bin_mm, geometry.field_mm) / 2
-        needed = 180 + 2 * math.degrees(math.atan(half / (geometry.source_mm or math.inf)))
-        if arc < needed - 1 or views < geometry.size // 2:
-            raise Unusable(
-                f"not a full scan: it has {views} views over {arc:.4g} degrees, and a reference needs at "
-                f"least {geometry.size // 2} over {needed:.0f}"
-            )
 
-
-def _centre(sample: list[np.ndarray], angles_degrees: Any) -> float:
-    """Return the median over the rows that show one, since some may pass above the object."""
+def _with_found_centre(found: Projections, sample: list[np.ndarray]) -> Projections:
+    """Set the centre of rotation to the median over the rows that show one. Some may miss the object."""
     centres, reasons = [], []
     for sinogram in sample:
         try:
-            centres.append(find_centre(sinogram, angles_degrees))
+            centres.append(find_centre(sinogram, np.asarray(found.angles_degrees)))
         except Unusable as reason:
             reasons.append(reason)
     if not centres:
         raise reasons[len(reasons) // 2]
-    return float(np.median(centres))
+    centre = float(np.median(centres))
+    notes = (*found.notes, f"the centre of rotation was found at bin {centre:.1f}")
+    return replace(found, centre_bin=centre, find_centre=False, notes=notes)

@@ -13,7 +13,7 @@ _LIMITED, _FULL, _MASK = "_limited.mat", "_full.mat", "_recon_fbp_seg.png"
 
 
 def references(files: Iterable[str]) -> dict[str, list[str]]:
-    """For each NAME or NAME_limited among `files`, any NAME_full and NAME_reference beside it."""
+    """Map each NAME or NAME_limited among `files` to any NAME_full and NAME_reference beside it."""
     offered: dict[str, list[str]] = {}
     measured = {}
     for file in files:
@@ -34,7 +34,7 @@ class Disc(NamedTuple):
 
 
 def challenge_discs(root: Path, files: Iterable[str]) -> list[Disc]:
-    """The discs among `files` that have a limited arc, by name. The training discs have none."""
+    """List the discs among `files` that have a limited arc, by name. The training discs have none."""
     named = {file.lower(): file for file in files}
     discs: dict[str, Disc] = {}
     for stem in (file.removesuffix(_LIMITED) for file in named if file.endswith(_LIMITED)):

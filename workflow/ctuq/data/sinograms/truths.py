@@ -33,7 +33,7 @@ class Truth(NamedTuple):
 
 
 def checked_truth(truth: Stack, count: int, target: Target, finer: bool) -> Truth:
-    """Put it on the study's grid. With `finer`, it may be finer over the same field. Raises Unusable."""
+    """Check `count` true images, and put them on the study's grid if they may be `finer`. Raises Unusable."""
     size, domain = target.size, target.domain
     side = truth.shape[-1] if finer and truth.shape and size < truth.shape[-1] <= MAX_SIDE else size
     if (
@@ -63,9 +63,9 @@ def checked_truth(truth: Stack, count: int, target: Target, finer: bool) -> Trut
 def read_reference(
     path: Path, count: int, target: Target, field_mm: float | None, widened: int, centre_bin: float | None
 ) -> Truth:
-    """Read its images, or the FBPs of its full scans. Raises Unusable.
+    """Read the true images in `path`, or reconstruct them from its full scans. Raises Unusable.
 
-    `field_mm` and `widened` are of the sinogram that it belongs to, as in `Completed`.
+    The sinograms that it belongs to have a field of `field_mm`, which is `widened` times what they state.
     """
     try:
         with as_unusable():

@@ -1,16 +1,31 @@
-"""The data-consistency step between the stages, which can reject outliers such as rays through metal."""
+"""The data-consistency step between the stages, which can reject outliers such as rays through metal.
+
+An outlier is a ray that no image on the [0, 1] scale explains, and fitting it draws a streak. It gets more
+variance instead, which grows with the square of its residual, as under a Student's t likelihood.
+"""
 
 import copy
 
+import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ctuq.methods.sampler import Measurement
 from ctuq.physics.consistency import data_consistency_step
-from ctuq.physics.outliers import excess_variance, find_excess, student_t_variance
+from ctuq.physics.precision import full_float32
+from ctuq.physics.scanner import Scanner
 
 # The FBP keeps the excess, enlarged and without its streaks. No training slice looks like that, so members
 # differ there and the slice is flagged. Without it they would agree on an implant that they never learned.
 _EXCESS_SHOWN = 2.0
+# The FBP blurs a small object, so its excess is found in rounds.
+_ROUNDS = 4
+# What lies above the range also hardens the beam, so its rays are known only to this share of it.
+_EXCESS_ERROR = 0.5
+# A residual of up to this many standard deviations is no outlier.
+_OUTLIER_THRESHOLD = 6.0
+# The median size of a standard normal value.
+_NORMAL_MEDIAN = 0.6745
 
 
 class DataConsistency:
@@ -24,11 +39,11 @@ class DataConsistency:
         if robust:
             scanner, sinogram, fbp = measurement.scanner, measurement.sinogram, measurement.fbp
             self._measured = scanner.operator.measured_views(sinogram)[..., None]
-            excess = find_excess(scanner, fbp[:, 0])
+            excess = _find_excess(scanner, fbp[:, 0])
             rays = scanner.project(excess) * self._measured
             shown = fbp + (_EXCESS_SHOWN * excess - scanner.fbp(rays))[:, None]
             self.measurement = Measurement(sinogram - rays, shown, scanner)
-            self._excess_variance = excess_variance(rays)
+            self._excess_variance = (_EXCESS_ERROR * F.max_pool1d(rays, 3, stride=1, padding=1)).square()
 
     def repeated(self, count: int) -> "DataConsistency":
         """Return the same for `count` copies of the batch, one after another."""
@@ -51,7 +66,7 @@ class DataConsistency:
             return 0.0, None
         residual = (sinogram - scanner.project(estimate[:, 0])) * self._measured
         expected = scanner.project(variance[:, 0]) + scanner.noise.variance(sinogram) + 1e-12
-        outlier_variance = of_excess + student_t_variance(residual, expected + of_excess)
+        outlier_variance = of_excess + _student_t_variance(residual, expected + of_excess)
         if not outlier_variance.any():
             return outlier_variance, None
         return outlier_variance, residual * outlier_variance / (outlier_variance + expected)
@@ -70,3 +85,25 @@ class DataConsistency:
             scanner, sinogram, estimate[:, 0], variance[:, 0], iterations, outlier_variance=outlier_variance
         )
         return updated[:, None].clamp(0, 1)
+
+
+@torch.no_grad()
+def _find_excess(scanner: Scanner, fbp: Tensor) -> Tensor:
+    """Estimate by how much each pixel of the object exceeds 1, from its (n, H, W) `fbp`."""
+    with full_float32(scanner.device):
+        excess = (fbp - 1).clamp_min(0)
+        for _ in range(_ROUNDS if excess.any() else 0):
+            rest = fbp - scanner.fbp(scanner.project(excess))
+            excess = (excess + rest - 1).clamp_min(0) * (fbp > 1)
+        return excess
+
+
+def _student_t_variance(residual: Tensor, variance: Tensor) -> Tensor:
+    """Return max(residual² − 6² × variance, 0), which is added to each ray's `variance`.
+
+    The threshold of 6 rises with a slice's median residual. If all its residuals are large, it has no
+    outliers: its estimate is poor, and needs every ray.
+    """
+    typical = (residual.abs() * variance.rsqrt()).flatten(1).median(1).values[:, None, None] / _NORMAL_MEDIAN
+    allowed = _OUTLIER_THRESHOLD**2 * typical.clamp_min(1).square() * variance
+    return (residual.square() - allowed).clamp_min(0)

@@ -1,4 +1,4 @@
-"""How far a sinogram is from that of any object in a given geometry.
+"""The residual of a sinogram: how far it is from that of any object in a given geometry.
 
 Both sides are blurred along the detector, so that a few hundred points stand for every object, and the best
 of them comes from one linear solve. That holds the data to all the coarse consistency conditions at once: the
@@ -6,9 +6,10 @@ same mass in each view, a centre of mass on a sinusoid, the higher moments, and 
 """
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import linalg
 
 from ctuq.physics.geometry import Geometry
+from ctuq.physics.noise_floor import bootstrap_noise
 
 _BLURS_A_DETECTOR, _MOST_VIEWS = 24, 60
 # In widths of the blur: the spacing of samples and of points, and what is dropped at a truncated edge.
@@ -22,24 +23,14 @@ NOISE_DRAWS = 16
 _ALLOWED, _LEAST = 2, 0.4
 
 
-def noise_like(sinogram: np.ndarray, draws: int = 1) -> np.ndarray:
-    """Return (draws, views, bins) of white noise that is as strong as the sinogram's, ray by ray.
-
-    It is the second differences along the detector with random signs: a wild bootstrap, which suits Gaussian
-    and Poisson noise alike. What a check makes of it is what the noise alone adds to that check.
-    """
-    rough = ndimage.convolve1d(sinogram.astype(np.float64), np.array([1, -2, 1]) / np.sqrt(6), mode="nearest")
-    return rough * np.random.default_rng(0).choice([-1, 1], (draws, *rough.shape))
-
-
 def beyond_noise(residual: float, of_noise: np.ndarray) -> float:
-    """Return what is left of the size of a `residual` without noise, of which draws have sizes `of_noise`."""
+    """Take the noise out of a `residual`. Draws of the noise alone have the residuals `of_noise`."""
     mean, deviation = np.mean(of_noise**2), np.std(of_noise**2)
     return float(np.sqrt(max(residual**2 - mean - _ALLOWED * deviation, _LEAST * deviation)))
 
 
 class Misfit:
-    """Of one sinogram, in which air reads 0. `truncated` says that the object may overhang the detector."""
+    """Fits objects to one sinogram in which air reads 0. If it is `truncated`, they may overhang."""
 
     def __init__(self, sinogram: np.ndarray, truncated: bool) -> None:
         views, bins = sinogram.shape
@@ -49,7 +40,7 @@ class Misfit:
         self._views = np.unique(np.linspace(0, views - 1, _MOST_VIEWS).round().astype(int))
         rays, blur = sinogram[self._views], self._bell(np.arange(bins)[:, None] - self._samples)
         # All columns but the first are noise alone.
-        columns = rays, *noise_like(rays, NOISE_DRAWS)
+        columns = rays, *bootstrap_noise(rays, NOISE_DRAWS)
         self._readings = np.column_stack([(one @ blur).ravel() for one in columns])
 
     def __call__(self, geometry: Geometry) -> float:
@@ -65,7 +56,7 @@ class Misfit:
         return np.exp(-0.5 * np.minimum((bins / self._blur) ** 2, 60))
 
     def _design(self, geometry: Geometry) -> np.ndarray:
-        """(samples, points): what each point adds to each sample. Lengths are in bins at the axis."""
+        """Return what each point adds to each sample, (samples, points). Lengths are in bins at the axis."""
         source = (geometry.source_mm or np.inf) / geometry.axis_bin_mm
         half = max(geometry.centre_bin, geometry.bins - 1 - geometry.centre_bin)
         radius = min(self._reach * half / np.hypot(1, half / source), 0.8 * source)

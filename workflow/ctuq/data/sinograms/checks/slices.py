@@ -1,24 +1,18 @@
-"""Which slices of a file of sinograms are skipped, and when the whole file is.
+"""Decide which slices of a file of sinograms are skipped. Each function raises Unusable if the file is.
 
 A fault of most slices is one of the file's conventions. Its other slices then passed by chance, so it is
 refused. Slices at the ends of an object show too little for their density or their misfit to count.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from statistics import median, median_low
 
 import numpy as np
 
-from ctuq.data.sinograms.checks.density import Density
-from ctuq.data.sinograms.checks.geometry import (
-    Check,
-    geometry_fault,
-    has_object,
-    leans_off_centre,
-    shared_fault,
-)
+from ctuq.data.sinograms.checks.geometry import check_geometry
 from ctuq.data.sinograms.checks.truth_fit import FAR_BETTER, WORST_MISFIT
 from ctuq.data.sinograms.formats.stated import Projections
+from ctuq.domains.domain import Domain
 from ctuq.io.unusable import Unusable
 from ctuq.physics.geometry import Geometry
 
@@ -29,44 +23,46 @@ _END_WIDTH = 0.5
 _DENSEST = 4
 # Nor does a slice's density differ from its file's by this factor, if the domain allows that much.
 _FROM_THE_REST = 1.7
+# From less than half a turn, one slice's density is uncertain by this further factor.
+HALF_TURN_DEGREES, _SHORT_ARC_SLACK = 170, 1.15
 # A slice whose misfit is within this factor of the median slice's shares that one's verdict.
 _LIKE_THE_REST = 1.5
 
 
-def stored_faults(
-    found: Projections, geometry: Geometry | None, check: Check = geometry_fault
-) -> dict[int, str]:
-    """Check each slice as the file holds it, against its rays `geometry` if it has any. Raises Unusable."""
-    # The search for a cause is slow, so a long file that is wrong throughout is refused on a sample.
-    if (
-        geometry
-        and found.sinograms.count > _SAMPLE
-        and (fault := shared_fault(found.sample(_SAMPLE), geometry, check))
-    ):
+def check_sample(sample: Iterable[np.ndarray], geometry: Geometry, stated: bool = True) -> None:
+    """Refuse a file with the fault of the fullest sinogram in its `sample`, unless one of them fits."""
+    fault = None
+    for sinogram in sorted(sample, key=lambda one: -np.abs(one).sum(dtype=float)):
+        if (verdict := check_geometry(sinogram, geometry, stated)).fits:
+            return
+        fault = fault or verdict.fault
+    if fault:
         raise Unusable(fault)
-    faults, misplaced, passed = {}, {}, set()
+
+
+def stored_faults(found: Projections, geometry: Geometry | None) -> dict[int, str]:
+    """Return the faults of the slices as the file holds them: in their values, or against `geometry`."""
+    # A wrong geometry is slow to check, so a long file that is wrong throughout is refused on a sample.
+    if geometry and found.sinograms.count > _SAMPLE:
+        check_sample(found.sample(_SAMPLE), geometry, found.states_geometry)
+    faults, verdicts = {}, {}
     for frame, stored in enumerate(found.sinograms.entries()):
         if not np.abs(stored.astype(np.float64)).max() <= np.sqrt(np.finfo(np.float32).max):
             faults[frame] = "not a sinogram: it holds NaN or infinity"
         elif not stored.any():
             faults[frame] = "blank: every value is 0"
-        elif geometry and has_object(stored):
-            if fault := check(stored, geometry):
-                misplaced[frame] = fault
-            else:
-                passed.add(frame)
-    if geometry and misplaced:
-        # A slice that shows too little for a fault of its own may still side with those that have one.
-        rest = (stored for frame, stored in enumerate(found.sinograms.entries()) if frame in passed)
-        if sum(not leans_off_centre(stored, geometry) for stored in rest) < len(misplaced):
-            raise Unusable(misplaced[median_low(misplaced)])
+        elif geometry:
+            verdicts[frame] = check_geometry(stored, geometry, found.states_geometry)
+    misplaced = {frame: verdict.fault for frame, verdict in verdicts.items() if verdict.fault}
+    if sum(verdict.fits for verdict in verdicts.values()) < len(misplaced):
+        raise Unusable(misplaced[median_low(misplaced)])
     if len(faults := faults | misplaced) == found.sinograms.count:
         raise Unusable(faults[0])
     return faults
 
 
 def refuse_if_most(faults: Mapping[int, str], checked: int) -> None:
-    """Raise Unusable if more than half of the `checked` slices have `faults`."""
+    """Refuse a file if more than half of its `checked` slices have `faults`."""
     if len(faults) > checked / 2:
         share = f" (in {len(faults)} of {checked} slices)" if len(faults) < checked else ""
         raise Unusable(faults[median_low(faults)] + share)
@@ -78,10 +74,11 @@ def object_width(sinogram: np.ndarray) -> float:
     return float(np.median(views.sum(1) ** 2 / (views**2).sum(1)))
 
 
-def object_ends(widths: Mapping[int, float], densities: Mapping[int, Density]) -> set[int]:
+def object_ends(widths: Mapping[int, float], densities: Mapping[int, float], domain: Domain) -> set[int]:
     """Return the slices that are far narrower than the widest one, preferably of typical density."""
-    sound = [widths[frame] for frame, one in densities.items() if one.typical]
-    least = _END_WIDTH * max(sound or widths.values(), default=0)
+    low, high = domain.typical_density
+    typical = [widths[frame] for frame, density in densities.items() if low <= density <= high]
+    least = _END_WIDTH * max(typical or widths.values(), default=0)
     return {frame for frame, width in widths.items() if width < least}
 
 
@@ -92,59 +89,64 @@ def truth_faults(
     search: Callable[[int], str | None],
     reference: str | None,
 ) -> dict[int, str]:
-    """`search(frame)` is the change by which a slice's truth would fit far better. Raises Unusable.
+    """Return the faults of the slices that their truths do not fit. `search(frame)` is `TruthFit.fault`.
 
     A truth in the sinograms' own file may fit poorly, as with beam hardening, if it does so in all slices.
     So may any slice `with_metal`, which starves rays and lies beyond the top of the scale.
     """
     if not (ranked := sorted(misfits.keys() - set(ends), key=misfits.__getitem__)):
         return {}
-
-    def disagreement(frame: int) -> str | None:
-        cure = "correct one of them, or leave truth out if the sinogram is right"
-        return f"sinogram and truth disagree: {change}; {cure}" if (change := search(frame)) else None
-
-    def stranger(misfit: float) -> str:
-        if reference:
-            return (
-                f"bad reference: {reference} misses this sinogram by {misfit:.1%}, so it shows another "
-                "object, or the object moved; check the files' names"
-            )
-        return (
-            f"sinogram and truth disagree: truth misses it by {misfit:.1%}, far more than in the file's "
-            "best slice, so it is of another slice; check their order"
-        )
-
     usual = misfits[middle := ranked[(len(ranked) - 1) // 2]]
     for frame in dict.fromkeys([middle, ranked[0]]):
-        if fault := disagreement(frame):
+        if fault := search(frame):
             raise Unusable(fault)
     if reference and usual > WORST_MISFIT:
-        raise Unusable(stranger(usual))
+        raise Unusable(_other_object(usual, reference))
     worst, faults = max(WORST_MISFIT, 0 if reference else FAR_BETTER * misfits[ranked[0]]), {}
     for frame, misfit in misfits.items():
-        if misfit > _LIKE_THE_REST * usual and (fault := disagreement(frame)):
+        if misfit > _LIKE_THE_REST * usual and (fault := search(frame)):
             faults[frame] = fault
         elif misfit > worst and frame not in ends and frame not in with_metal:
-            faults[frame] = stranger(misfit)
+            faults[frame] = _other_object(misfit, reference)
     return faults
 
 
+def _other_object(misfit: float, reference: str | None) -> str:
+    code = f"bad reference: {reference}" if reference else "sinogram and truth disagree: truth"
+    return (
+        f"{code} misses this sinogram by {misfit:.1%}, so it shows another object, or the object moved; "
+        "check the files' names and the order of the slices"
+    )
+
+
 def scale_faults(
-    densities: Mapping[int, Density],
+    densities: Mapping[int, float],
     ends: Collection[int],
     confirmed: Collection[int],
-    describe: Callable[[float], str],
+    short_arcs: Collection[int],
+    domain: Domain,
+    cure: str,
 ) -> dict[int, str]:
-    """The slices `confirmed` have a truth that fits. `describe` words a wrong scale. Raises Unusable."""
-    whole = {frame: one for frame, one in densities.items() if frame not in ends}
-    refuse_if_most({at: describe(one.scale) for at, one in whole.items() if not one.typical}, len(whole))
-    typical = [one.scale for one in whole.values() if one.typical]
-    usual = median(typical) if len(typical) > 2 else min(typical, key=lambda scale: abs(scale - 1), default=1)
+    """Return the faults of the slices whose density is wrong. Those `confirmed` have a truth that fits."""
 
-    def passes(frame: int, one: Density) -> bool:
+    def fault(density: float) -> str:
+        return (
+            f"wrong scale: the object comes out {density:.3g} times as dense as {domain.bulk[0]}, and a "
+            f"{domain.body} is near 1; {cure}"
+        )
+
+    low, high = domain.typical_density
+    whole = {frame: density for frame, density in densities.items() if frame not in ends}
+    refuse_if_most({frame: fault(one) for frame, one in whole.items() if not low <= one <= high}, len(whole))
+    typical = [density for density in whole.values() if low <= density <= high]
+    usual = median(typical) if len(typical) > 2 else min(typical, key=lambda one: abs(one - 1), default=1)
+
+    def passes(frame: int, density: float) -> bool:
         if frame in ends or frame in confirmed:
-            return one.scale <= _DENSEST
-        return one.possible and 1 / _FROM_THE_REST <= one.scale / usual <= _FROM_THE_REST
+            return density <= _DENSEST
+        slack = _SHORT_ARC_SLACK if frame in short_arcs else 1
+        return (
+            max(low / slack, usual / _FROM_THE_REST) <= density <= min(high * slack, usual * _FROM_THE_REST)
+        )
 
-    return {frame: describe(one.scale) for frame, one in densities.items() if not passes(frame, one)}
+    return {frame: fault(density) for frame, density in densities.items() if not passes(frame, density)}

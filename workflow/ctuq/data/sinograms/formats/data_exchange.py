@@ -18,7 +18,8 @@ from ctuq.data.sinograms.formats.hdf5 import dataset_at, opened
 from ctuq.data.sinograms.formats.stated import ATTENUATION, MAX_VIEWS, Projections, as_text, check_sinograms
 from ctuq.io.arrays import Stack
 from ctuq.io.unusable import Unusable
-from ctuq.physics.air import air_levels, noise_of, without_air
+from ctuq.physics.air import air_levels, without_air
+from ctuq.physics.noise_floor import noise_sigma
 
 # Readings that are held at once. Files are mostly chunked by view, so each block costs a pass over the file.
 BLOCK_READINGS = 2**26
@@ -201,7 +202,7 @@ def _repairs(surveyed: list[Row], total: int) -> Iterator[str]:
 
 
 def _flux_change(air: np.ndarray | None, sinogram: np.ndarray) -> Iterator[str]:
-    if air is not None and np.abs(air).max() > _NOTED_FLUX + noise_of(sinogram):
+    if air is not None and np.abs(air).max() > _NOTED_FLUX + noise_sigma(sinogram):
         yield (
             f"the air beside the object shows {np.exp(-air.max()):.0%} to {np.exp(-air.min()):.0%} of the "
             "flat field's flux, and each view is corrected for that"

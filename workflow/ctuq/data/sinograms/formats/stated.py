@@ -1,7 +1,7 @@
 """Sinograms with what their file states of them, and the checks that hold for every format."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -30,7 +30,7 @@ class Projections:
     centre of rotation, and `source_mm` and `detector_mm` are distances from that centre. `field_mm` is the
     side of the image that the format prescribes, and `native_size` the pixels a side that resolve the data.
     `find_centre` marks raw data with no stated centre. `seek(i)` reads sinogram i without those before it.
-    `patients` has a name for each sinogram. `faulty` are the numbers of those that `sample` passes over.
+    `patients` has a name for each sinogram.
     """
 
     sinograms: Stack
@@ -51,7 +51,6 @@ class Projections:
     notes: tuple[str, ...] = ()
     seek: Callable[[int], np.ndarray] | None = None
     patients: tuple[str, ...] | None = None
-    faulty: frozenset[int] = frozenset()
 
     def __post_init__(self) -> None:
         check_sinograms(self.sinograms.shape, self.sinograms.dtype)
@@ -66,14 +65,17 @@ class Projections:
         stated = (self.angles_degrees, self.bin_mm, self.centre_bin, self.source_mm)
         return self.units != STUDY or any(value is not None for value in stated)
 
-    def sample(self, most: int = 3) -> list[np.ndarray]:
-        """Read up to `most` sinograms, evenly spread through the file."""
-        frames = [frame for frame in range(self.sinograms.count) if frame not in self.faulty]
-        wanted = sorted({frames[int((part + 0.5) * len(frames) / most)] for part in range(most)})
+    def sample(self, most: int = 3, skipped: Collection[int] = ()) -> list[np.ndarray]:
+        """Read up to `most` sinograms, evenly spread over those that are not `skipped`."""
+        frames = [frame for frame in range(self.sinograms.count) if frame not in skipped]
+        return self.at(sorted({frames[int((part + 0.5) * len(frames) / most)] for part in range(most)}))
+
+    def at(self, frames: Sequence[int]) -> list[np.ndarray]:
+        """Read the sinograms of these rising numbers."""
         if self.seek:
-            return [self.seek(index) for index in wanted]
-        read = islice(self.sinograms.entries(), wanted[-1] + 1)
-        return [sinogram for index, sinogram in enumerate(read) if index in wanted]
+            return [self.seek(frame) for frame in frames]
+        read = islice(self.sinograms.entries(), frames[-1] + 1)
+        return [sinogram for frame, sinogram in enumerate(read) if frame in frames]
 
     def _check_lengths(self) -> None:
         for name in ("bin_mm", "pixel_mm", "slice_mm"):
