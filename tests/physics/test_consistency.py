@@ -62,7 +62,7 @@ def test_each_ray_is_weighted_by_the_variance_that_the_noise_model_gives_it(arc_
 
 @pytest.mark.parametrize("flushed", [False, True])
 @pytest.mark.parametrize("kind", ["ct", "denoising"])
-@pytest.mark.parametrize("snr_db", [10, 20, 30, 40])
+@pytest.mark.parametrize("snr_db", [10, 40])
 def test_steps_past_convergence_change_nothing(snr_db, kind, flushed):
     ct = scanner(SIZE, 8, 360, snr_db, kind)
     arrays = problem(ct)

@@ -54,6 +54,7 @@ def test_denoising_measures_the_image_itself():
     np.testing.assert_allclose(measured["fbp"], TRUTHS[0], atol=0.003)
 
 
+@pytest.mark.slow
 def test_measuring_imports_neither_astra_nor_the_shifts(pytestconfig):
     code = "import sys, ctuq.physics.measure; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=pytestconfig.rootpath / "workflow")

@@ -102,6 +102,7 @@ def _as_stated(found: Projections, target: Target, field_mm: float | None = None
     if borrows_fan := found.source_mm is None and own is not None and own.source_mm is not None:
         fan = scan.fan_distances_mm(scan.field_mm)
     zoom = magnification(*fan)
+    # The field is the file's, or else its detector's, or else the study's.
     field_mm = found.field_mm or (found.pixel_mm and found.pixel_mm * size) or field_mm
     if not field_mm:
         if found.native_size:

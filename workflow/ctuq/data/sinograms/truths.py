@@ -71,8 +71,7 @@ def read_reference(
         with as_unusable():
             found = open_projections(path)
             if found.states_geometry:
-                found = found if centre_bin is None else open_projections(path, centre_bin)
-                truth = _reconstructed(found, count, target, field_mm, widened)
+                truth = _reconstructed(found.with_centre(centre_bin), count, target, field_mm, widened)
             else:
                 truth = checked_truth(found.sinograms, count, target, finer=True)
     except Unusable as reason:

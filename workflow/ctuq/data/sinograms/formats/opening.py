@@ -1,7 +1,6 @@
 """Open a file of sinograms in any of the formats. Whatever is wrong with it raises Unusable."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from ctuq.data.sinograms.formats.named_arrays import read_arrays
@@ -25,16 +24,12 @@ def open_projections(path: Path, centre_bin: float | None = None) -> Projections
         if suffix in HTC_SUFFIXES:
             from ctuq.data.sinograms.formats.htc_mat import read_htc
 
-            return _centred(read_htc(path), centre_bin)
+            return read_htc(path).with_centre(centre_bin)
         from ctuq.data.sinograms.formats.data_exchange import read_data_exchange
 
-        return _centred(read_data_exchange(path), centre_bin)
+        return read_data_exchange(path).with_centre(centre_bin)
 
 
 def projections_of(stacks: Mapping[str, Stack], centre_bin: float | None = None) -> Projections:
     """Do as `open_projections` does, for arrays that are open already."""
-    return _centred(read_arrays(stacks), centre_bin)
-
-
-def _centred(found: Projections, centre_bin: float | None) -> Projections:
-    return found if centre_bin is None else replace(found, centre_bin=centre_bin, find_centre=False)
+    return read_arrays(stacks).with_centre(centre_bin)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -64,6 +64,10 @@ class Projections:
         """Tell whether the file says more of the measurement than the size of the image's pixels."""
         stated = (self.angles_degrees, self.bin_mm, self.centre_bin, self.source_mm)
         return self.units != STUDY or any(value is not None for value in stated)
+
+    def with_centre(self, centre_bin: float | None) -> "Projections":
+        """Put the user's centre of rotation, if there is one, in the place of the file's."""
+        return self if centre_bin is None else replace(self, centre_bin=centre_bin, find_centre=False)
 
     def sample(self, most: int = 3, skipped: Collection[int] = ()) -> list[np.ndarray]:
         """Read up to `most` sinograms, evenly spread over those that are not `skipped`."""
