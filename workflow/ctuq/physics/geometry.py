@@ -264,10 +264,10 @@ def _is_number(value: Any) -> bool:
 
 
 def _numbers(name: str, values: Any) -> tuple[float, ...]:
-    numbers = [*map(_plain, listed)] if isinstance(listed := _plain(values), Iterable) else [None]
-    if not all(map(_is_number, numbers)):
-        raise InputError(f"{name} must be a flat list of finite numbers, not {values!r:.80}.")
-    return tuple(map(float, numbers))
+    listed = _plain(values)
+    if isinstance(listed, Iterable) and all(map(_is_number, numbers := [*map(_plain, listed)])):
+        return tuple(map(float, numbers))
+    raise InputError(f"{name} must be a flat list of finite numbers, not {values!r:.80}.")
 
 
 def _angles(values: Iterable[float]) -> tuple[float, ...]:

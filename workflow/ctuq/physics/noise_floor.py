@@ -44,7 +44,7 @@ class Noise(NamedTuple):
 
 
 def estimate_noise(sinogram: np.ndarray) -> Noise:
-    """Estimate the noise beside the object and behind it, from the smoothest patches. λ's scope records it.
+    """Estimate the noise beside the object and behind it, from the smoothest patches.
 
     Counted photons give more noise behind the object, where its fine detail also adds a little. Views of
     zeros do not count, nor do patches in which the air was clipped.

@@ -76,10 +76,10 @@ class Product(torch.autograd.Function):
             if matrix.layout == torch.strided:
                 return rows.to(matrix.dtype) @ transpose
             columns = rows.detach().to(matrix.dtype).T.contiguous()
-            if len(rows) <= 1 or rows.is_cuda:
+            if len(rows) <= 1 or rows.is_cuda or matrix.dtype == torch.float64:
                 return (matrix @ columns).T
-            # A weighted sum of rows, for which torch's embedding kernel is up to 3 times as fast as its
-            # sparse one. Each slice is summed in the same order, whatever the number of slices.
+            # A weighted sum of rows, for which torch's float32 embedding kernel is up to 3 times as fast as
+            # its sparse one. Each slice is summed in the same order, whatever the number of slices.
             starts, places, weights = matrix.crow_indices(), matrix.col_indices(), matrix.values()
             return F.embedding_bag(
                 places, columns, starts, mode="sum", per_sample_weights=weights, include_last_offset=True

@@ -46,12 +46,16 @@ def check_geometry(sinogram: np.ndarray, geometry: Geometry, stated: bool = True
     views = sinogram[kept := measured(sinogram)]
     if not shows_object(views):
         return Verdict()
-    if stated and (fault := _WRONG_RAYS if _is_transposed(sinogram) else _values_fault(views)):
+    if stated and _is_transposed(sinogram):
+        return Verdict(_WRONG_RAYS)
+    if stated and (fault := _values_fault(views)):
         return Verdict(fault)
     rays = geometry.with_views(np.flatnonzero(kept))
     mismatch = _mismatch(views, rays)
     fault = _rays_fault(views, rays, mismatch)
-    if not stated and (fault := fault or (mirror_fault(sinogram) if geometry.mirrored else None)):
+    if not (fault or stated) and geometry.mirrored:
+        fault = mirror_fault(sinogram)
+    if fault and not stated:
         expected = f"the study expects {geometry.describe()}"
         return Verdict(f"{fault}; {expected}, unless the file states its angles_degrees and centre_bin")
     # Noise may keep a wrong centre from being a fault, but the sinogram then does not vouch for its file.
@@ -79,11 +83,8 @@ def _rays_fault(views: np.ndarray, geometry: Geometry, mismatch: Mismatch | None
             return _WRONG_RAYS
         best = min(_other_geometries(geometry, misfit, centre), key=misfit, default=geometry)
         if misfit(best) < residual / _BETTER:
-            return (
-                _wrong_centre(best.centre_bin, geometry)
-                if _is_far(best.centre_bin, geometry)
-                else _WRONG_RAYS
-            )
+            off_centre = _is_far(best.centre_bin, geometry)
+            return _wrong_centre(best.centre_bin, geometry) if off_centre else _WRONG_RAYS
     # Opposite rays show errors that are too small for the blurred residual. Their mismatch is a square.
     if mismatch:
         far_less = mismatch.at(geometry.centre_bin) / _BETTER**2
@@ -128,6 +129,7 @@ def _best_fan(geometry: Geometry, cost: Callable[[Geometry], float], tolerance: 
 
 
 def argmin(cost: Callable[[float], float], bounds: tuple[float, float], tolerance: float) -> float:
+    """Return the place of a local minimum of `cost` within `bounds`."""
     return float(scipy.optimize.minimize_scalar(cost, bounds=bounds, options={"xatol": tolerance}).x)
 
 
