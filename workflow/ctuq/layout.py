@@ -17,6 +17,7 @@ MEASURED = "measured"
 # The sets of held-out slices with nodules inserted, by split, and that of the slices through real nodules.
 NODULE_SETS = {"calibration": "nodules_calibration", "test": "nodules_test"}
 ANNOTATED = "annotated"
+CHECKPOINT = "checkpoint.pt"
 SCANNER = "measurements/scanner-all.npz"
 
 

@@ -13,6 +13,7 @@ from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory
 from ctuq.io.records import Records
 from ctuq.io.storage import atomic, write_json
+from ctuq.layout import CHECKPOINT
 from ctuq.methods.building import build, save
 from ctuq.methods.devices import choose_device, device_name, explain_out_of_memory
 from ctuq.methods.kinds import Tuned
@@ -23,7 +24,6 @@ from ctuq.methods.training.validation import validate
 from ctuq.physics.scanner_file import load_scanner
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import derive_seed
-from ctuq.study.receipts import CHECKPOINT
 
 # The options that decide a training's memory, where a method has them.
 _SIZES = ("batch_size", "crop", "pool_slices", "widths")
