@@ -34,5 +34,14 @@ def scans_of(smoke_study, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def few_patients(scans_of) -> Path:
+    """Nine calibration patients, who are just enough for conformal risk control."""
+    folder = scans_of("calibration")
+    for patient in sorted(folder.iterdir())[9:]:
+        shutil.rmtree(patient)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def chest_slice(scans_of) -> Path:
     return with_most_lung(scans_of("test"))

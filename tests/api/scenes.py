@@ -57,6 +57,12 @@ def with_most_lung(folder: Path) -> Path:
     return files[np.sum(lung, axis=(1, 2)).argmax()]
 
 
+def codes(result) -> list[str]:
+    """Each slice's reason for having no guarantee, or "" if it has one."""
+    assert result.summary["guaranteed"].equals(result.summary["no_guarantee_reason"] == "")
+    return result.summary["no_guarantee_reason"].str.partition(":")[0].tolist()
+
+
 def contents(folder: Path) -> dict[str, str]:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {

@@ -16,16 +16,20 @@ from tests.api.scenes import ctuq_command, measured
 def test_a_moved_study_without_its_data_gives_the_numbers_of_its_tables(study, copied, scans_of, method):
     summary = ctuq.load_study(copied).reconstruct(scans_of("test"), method=method).summary
     sampler = not method.startswith("fbp")
-    (quality,) = select(study.tables["ssim"], method=method, member="ensemble" * sampler).itertuples()
+    (quality,) = select(
+        study.tables["ssim"], method=method, member="ensemble" if sampler else ""
+    ).itertuples()
     assert summary["ssim"].mean() == pytest.approx(quality.ssim_pred, abs=1e-5)
     assert np.sqrt((summary["rmse_hu"] ** 2).mean()) == pytest.approx(quality.rmse_hu, rel=1e-4)
-    if not sampler:
-        assert summary[["miss_rate", "mean_width_hu", "shift_score", "flagged"]].isna().all(axis=None)
-        return
+    assert summary["guaranteed"].all()
     procedure = study.settings["rcps"]["procedure"]
-    (risk,) = select(study.tables["rcps"], method=method, procedure=procedure, chosen=True).itertuples()
+    rcps = read_table(study.path / "scores" / method / "rcps.csv")
+    (risk,) = select(rcps, procedure=procedure, chosen=True).itertuples()
     assert summary["miss_rate"].mean() == pytest.approx(risk.test_risk, abs=2e-4)
     assert summary["mean_width_hu"].mean() == pytest.approx(risk.mean_width_hu, rel=1e-4)
+    if not sampler:
+        assert summary[["shift_score", "flagged"]].isna().all(axis=None)
+        return
     scores = read_table(study.path / "scores" / method / "shift_scores.csv")
     clean = select(scores, set="test", uncertainty="epistemic")
     assert summary["patient"].tolist() == clean["patient"].tolist()

@@ -33,6 +33,7 @@ def sharper_site(smoke_study, scans_of, tmp_path_factory):
     return first, before, held_out, folder / "new"
 
 
+@pytest.mark.slow
 def test_a_new_lambda_restores_the_guarantee_on_other_patients_of_the_site(sharper_site):
     first, _, held_out, new = sharper_site
     old, renewed = (ctuq.load_study(path).reconstruct(held_out, method="dps") for path in (first, new))
@@ -44,6 +45,7 @@ def test_a_new_lambda_restores_the_guarantee_on_other_patients_of_the_site(sharp
     assert reported == pytest.approx(old.summary["miss_rate"].mean(), rel=0.3)
 
 
+@pytest.mark.slow
 def test_the_first_study_is_untouched_and_none_of_its_results_pass_for_the_sites(sharper_site):
     first, before, _, new = sharper_site
     assert contents(first) == before
@@ -57,6 +59,7 @@ def test_the_first_study_is_untouched_and_none_of_its_results_pass_for_the_sites
     assert not any(b"Quixote" in file.read_bytes() for file in new.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 def test_the_new_study_stands_alone_and_guards_its_weights(smoke_study, sharper_site, tmp_path):
     moved, sinogram = (
         shutil.copytree(sharper_site[3], tmp_path / "moved"),
@@ -70,6 +73,7 @@ def test_the_new_study_stands_alone_and_guards_its_weights(smoke_study, sharper_
         ctuq.load_study(moved).reconstruct(sinogram)
 
 
+@pytest.mark.slow
 def test_the_studys_own_patients_give_its_own_lambda_and_unfit_ones_are_left_out(study, scans_of, tmp_path):
     scans = scans_of("train", "calibration")
     copy = pydicom.dcmread(next(scans_of("calibration").rglob("*.dcm")))
@@ -95,7 +99,6 @@ def test_the_studys_own_patients_give_its_own_lambda_and_unfit_ones_are_left_out
         ([], "holds 6, and the wsr bound needs at least 32"),
         (["--bound", "hoeffding"], "needs at least 150"),
         (["--epsilon", "10"], "epsilon"),
-        (["--method", "fbp"], "no intervals"),
     ],
 )
 def test_what_cannot_be_calibrated_is_refused_before_any_work(study, scans_of, tmp_path, options, words):
@@ -110,18 +113,16 @@ def test_it_names_krcps_as_a_variant_and_shows_the_notices_of_volumes(copied, sc
     edit_json(copied / "study.json", lambda one: one["settings"]["rcps"].update(procedure="krcps"))
     for receipt in (copied / "receipts").rglob("*.json"):
         edit_json(receipt, lambda one: one["settings"].pop("rcps.procedure", None))
-    ctuq_command("calibrate", copied, "--data", scans, "--out", tmp_path / "new", "--method=dps")
+    ctuq_command("calibrate", copied, "--data", scans, "--out", tmp_path / "new", "--method=fbp")
     said = capsys.readouterr().out
     assert "RCPS: krcps, a variant of K-RCPS; wsr" in said
     assert "Check scan.nii: its qform and sform differ" in said
 
 
 def test_crc_calibrates_on_nine_patients_and_every_result_says_that_it_is_weaker(
-    study, scans_of, tmp_path, capsys
+    study, few_patients, tmp_path, capsys
 ):
-    scans, new, out = scans_of("calibration"), tmp_path / "new", tmp_path / "out"
-    for patient in sorted(scans.iterdir())[9:]:
-        shutil.rmtree(patient)
+    scans, new, out = few_patients, tmp_path / "new", tmp_path / "out"
     command = ["calibrate", study.path, "--data", scans, "--out", new, "--method=dps"]
     assert "--bound=crc needs only 9, but its guarantee is weaker" in refusal(*command)
     ctuq_command(*command, "--bound=crc")

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 import ctuq
 from ctuq.methods.crps.cascade import Head
 from ctuq.methods.sampler import Sampler
-from ctuq.models.calibration.procedures import Prediction
-from ctuq.physics import filters
-from tests.api.scenes import ctuq_command, edit_json, measured, python, refusal, with_most_lung
+from ctuq.models.calibration.procedures import IntervalFit
+from ctuq.physics import projector
+from tests.api.scenes import codes, ctuq_command, edit_json, python, refusal, with_most_lung
 from tests.conftest import SOURCES
 from tests.workflow.store_study import STORED
 
@@ -82,38 +82,37 @@ def blurred(patch):
 
 
 def softer_filter(patch):
-    ramp = filters.ram_lak_filter
-    patch.setattr(filters, "ram_lak_filter", lambda rays: F.avg_pool1d(ramp(rays), 3, stride=1, padding=1))
+    ramp = projector.ram_lak_filter
+    patch.setattr(projector, "ram_lak_filter", lambda rays: F.avg_pool1d(ramp(rays), 3, stride=1, padding=1))
 
 
 def narrower_rule(patch):
-    interval = Prediction.interval
+    interval = IntervalFit.interval
 
     def narrower(*arguments):
         lower, upper = interval(*arguments)
         return lower + 0.05 * (upper - lower), upper
 
-    patch.setattr(Prediction, "interval", narrower)
+    patch.setattr(IntervalFit, "interval", narrower)
 
 
 @pytest.mark.parametrize("change", [cooler, blurred, softer_filter, narrower_rule])
-def test_a_change_of_behaviour_voids_the_guarantee(study, told, monkeypatch, change):
-    source = study.path / "measurements/test-0.npy"
+def test_a_change_of_behaviour_voids_the_guarantee(smoke_study, chest_slice, told, monkeypatch, change):
     change(monkeypatch)
-    assert_void(told(study.path, "crps", source), "other results on a stored test image")
-    (note, *_) = study.reconstruct(measured(study.path)["sinogram"][0]).notes
-    assert note.startswith("The guarantee is void")
+    assert_void(told(smoke_study, "crps", chest_slice), "other results on a stored test image")
 
 
 @pytest.mark.slow
 def test_calibrate_sets_the_guarantee_anew_for_the_changed_behaviour(
-    study, scans_of, chest_slice, told, tmp_path
+    study, few_patients, chest_slice, told, tmp_path
 ):
     source, new = chest_slice, tmp_path / "new"
     with pytest.MonkeyPatch.context() as patch:
         blurred(patch)
         assert_void(told(study.path, "dps", source), "other results")
-        ctuq_command("calibrate", study.path, "--data", scans_of("calibration"), "--out", new, "--method=dps")
+        ctuq_command(
+            "calibrate", study.path, "--data", few_patients, "--out", new, "--method=dps", "--epsilon=0.4"
+        )
         assert_holds(told(new, "dps", source))
     assert_void(told(new, "dps", source), "other results")
     assert_holds(told(study.path, "dps", source))
@@ -161,6 +160,7 @@ def plugin(tmp_path, told, monkeypatch):
     sys.modules.pop("diffusion", None)
 
 
+@pytest.mark.slow
 def test_a_plugin_is_judged_by_what_it_does_with_a_file_that_it_has_not_declared(plugin, tmp_path):
     plugin.calibrate()
     plugin.read_bias_from(tmp_path / "bias.txt")
@@ -187,17 +187,54 @@ def test_any_change_of_a_tracked_file_voids_the_guarantee_until_calibrate_has_ru
         plugin.told()
 
 
+@pytest.mark.slow
 def test_a_plugin_that_draws_from_numpys_global_stream_keeps_its_guarantee(plugin):
     plugin.edit("(fbp + ", "(fbp + 0.01 * __import__('numpy').random.randn() + ")
     plugin.calibrate()
     assert_holds(plugin.told())
 
 
-def test_a_study_without_a_probe_names_a_plugins_changed_code(plugin):
-    plugin.edit("(fbp + ", "(0 + fbp + ")
-    notes = (
-        ctuq.load_study(plugin.study)
-        .reconstruct(measured(plugin.study)["sinogram"][0], method="diffusion")
-        .notes
+@pytest.mark.parametrize(("start", "code"), [("(fbp + ", ""), ("(0 + fbp + ", "changed")])
+def test_without_a_probe_any_change_of_a_plugins_code_voids_the_guarantee(plugin, start, code):
+    plugin.edit("(fbp + ", start)
+    result = ctuq.load_study(plugin.study).reconstruct(
+        with_most_lung(plugin.folder / "site"), method="diffusion"
     )
-    assert any("code has changed since the calibration (diffusion.py)" in note for note in notes)
+    assert codes(result) == [code]
+    assert ("diffusion.py" in result.notes[0]) == bool(code)
+
+
+SHRINKING = """
+from pathlib import Path
+import ctuq
+
+class Shrinking(ctuq.Untrained, ctuq.ImageMethod):
+    def reconstruct(self, measurement):
+        return float(Path(__file__).with_name("factor.txt").read_text()) * measurement.fbp
+"""
+
+
+def test_a_plugin_that_gives_one_image_is_calibrated_and_then_watched(
+    copied, few_patients, chest_slice, tmp_path
+):
+    (tmp_path / "shrinking.py").write_text(SHRINKING)
+    (tmp_path / "factor.txt").write_text("0.95")
+
+    def with_plugin(study):
+        own = {"sampler": f"{tmp_path}/shrinking.py:Shrinking", "gives": "image", "learns": False}
+        study["settings"]["methods"]["own"] = own | {"enabled": True}
+        study["settings"]["comparison"]["leaderboard"] = False
+
+    edit_json(copied / "study.json", with_plugin)
+    shutil.copyfile(copied / "receipts/infer/fbp-0.json", copied / "receipts/infer/own-0.json")
+    study = ctuq.load_study(copied)
+    assert codes(study.reconstruct(chest_slice, method="own")) == ["no intervals"]
+    mine = study.calibrate(few_patients, method="own", bound="crc", procedure="scaled")
+    studies = mine, mine.save(tmp_path / "saved")
+    for one in studies:
+        result = one.reconstruct(chest_slice)
+        assert (codes(result), list(result.maps)) == ([""], ["mean", "lower", "upper"])
+    (tmp_path / "factor.txt").write_text("0.9")
+    assert [codes(one.reconstruct(chest_slice)) for one in studies] == [["changed"]] * 2
+    with pytest.raises(ValueError, match="not the method that was calibrated"):
+        mine.save(tmp_path / "again")

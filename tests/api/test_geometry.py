@@ -45,7 +45,7 @@ def marker(image):
 def test_maps_cover_the_source_and_a_marker_stays_in_place(study, tmp_path, pose, suffix):
     source = scan_files.volume(pose, turn_degrees=10)
     scan = scan_files.save_volume(tmp_path / "scan", source, suffix)
-    ctuq_command("reconstruct", study.path, scan, "--out", tmp_path / "out", "--format", "both")
+    study.reconstruct(scan, tmp_path / "out", method="dps", formats=["nifti", "dicom"])
     series = tmp_path / "out" / "series-001"
     for name in ("mean", "epistemic", "aleatoric", "predictive", "lower", "upper"):
         nifti, dicom = read(series / f"{name}.nii.gz"), read(series / name)

@@ -41,10 +41,10 @@ def test_weights_that_do_not_fit_on_the_gpu_are_not_called_damaged(study, monkey
 
     monkeypatch.setattr(torch, "load", load)
     with pytest.raises(InputError, match=r"^The GPU ran out of memory"):
-        study.reconstruct(measured(study.path)["sinogram"][0])
+        ctuq.load_study(study.path).reconstruct(measured(study.path)["sinogram"][0])
 
 
 def test_a_callers_cudnn_setting_is_kept(study, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
-    study.reconstruct(measured(study.path)["sinogram"][0])
+    ctuq.load_study(study.path).reconstruct(measured(study.path)["sinogram"][0])
     assert not torch.backends.cudnn.benchmark

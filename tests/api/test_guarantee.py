@@ -1,6 +1,7 @@
 """The guarantee is stated for the slices that the calibration covers, and for no others."""
 
 import json
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -10,13 +11,12 @@ import pytest
 
 import ctuq
 from ctuq.domains.chest.chest import CHEST
-from tests.api.scenes import as_if_made, ctuq_command, edit_json, measured
+from ctuq.data.inputs import from_paths
+from ctuq.models.calibration.scope import Scope
+from ctuq.study.loading import load_model
+from ctuq.study.stored import StoredStudy
+from tests.api.scenes import as_if_made, codes, ctuq_command, edit_json, measured
 from tests.data import scan_files
-
-
-def codes(result):
-    assert result.summary["guaranteed"].equals(result.summary["no_guarantee_reason"] == "")
-    return result.summary["no_guarantee_reason"].str.partition(":")[0].tolist()
 
 
 def changed(file, target, pixels=None, **header):
@@ -113,9 +113,8 @@ def on_pairs(study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
     for number, one in enumerate(measured(study.path, "calibration")[:12]):
         np.savez(folder / f"{number}.npz", sinogram=one["sinogram"], truth=one["truth"], pixel_mm=6.0)
-    new = tmp_path_factory.mktemp("calibrated")
-    ctuq_command("calibrate", study.path, "--data", folder, "--out", new, "--method=dps", "--bound=crc")
-    return ctuq.load_study(new)
+    options = {"method": "fbpconvnet", "bound": "crc", "procedure": "additive"}
+    return study.calibrate(folder, **options).save(tmp_path_factory.mktemp("calibrated"))
 
 
 def with_noise(sinograms, snr_db):
@@ -159,6 +158,7 @@ def without_record(folder):
     as_if_made(folder, "scores/dps/rules.json")
 
 
+@pytest.mark.slow
 def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, chest_slice, tmp_path):
     for file in sorted(scans_of("calibration").rglob("*.dcm"))[:12]:
         changed(file, tmp_path / "scans" / f"{file.parent.name}.dcm", without_lung)
@@ -185,7 +185,7 @@ def test_a_study_of_an_earlier_format_gets_the_same_record_from_its_files(
     for path in (copied, tmp_path / "old.ctuq"):
         result = ctuq.load_study(path).reconstruct(chest_slice, tmp_path / "out", method="dps")
         facts = json.loads((tmp_path / "out/reconstruct.json").read_text())
-        assert (facts["scope"], facts["within"], codes(result)) == (recorded, "image", [""])
+        assert (Scope(**facts["scope"]), facts["within"], codes(result)) == (Scope(**recorded), "image", [""])
         assert "of the pixels within the body" not in result.notes[0]
 
 
@@ -195,5 +195,7 @@ def test_chest_covers_real_chests_and_neither_a_pelvis_nor_a_limb(test_data):
     abdomen = sorted((other / "abdomen").rglob("*.dcm"))
     pelvis = min(abdomen, key=lambda file: pydicom.dcmread(file).ImagePositionPatient[2])
     limb = min(path for path in (other / "limbs").rglob("*") if path.is_file())
-    chest = ctuq.load_study("chest")
-    assert [codes(chest.reconstruct(file))[0] for file in (slab[0], pelvis, limb)] == ["", "anatomy", "field"]
+    chest = load_model(StoredStudy.read(Path("chest")), "crps")
+    slices = (next(from_paths([file], chest.target).slices()) for file in (slab[0], pelvis, limb))
+    reasons = map(chest.model.why_no_guarantee, slices)
+    assert [reason and reason.code for reason in reasons] == [None, "anatomy", "field"]

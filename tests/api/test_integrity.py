@@ -2,16 +2,18 @@
 
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
-from ctuq.evaluation.coverage.intervals import calibrate
 
 import ctuq
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.shifts import review_threshold
-from ctuq.io.records import Records
 from ctuq.io.storage import file_digest
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.fitting import RiskControl
+from ctuq.models.prediction import read_predictions
+from ctuq.models.review import ReviewFlag
 from tests.api.scenes import as_if_made, edit_json, measured
 
 WEIGHTS = "models/dps/seed-0/weights.pt"
@@ -56,25 +58,19 @@ def test_a_half_rerun_study_is_refused(smoke_study, copied, case):
 
 
 def test_an_infeasible_calibration_gives_no_interval_and_no_flag(smoke_study, copied, tmp_path):
-    records, patients = list(Records([smoke_study / "predictions/dps/calibration-0.npy"]))[:3], list("abc")
-    with_nodules = list(Records([smoke_study / "predictions/dps/nodules_calibration-0.npy"]))[:3]
+    clean, with_nodules = (
+        list(read_predictions([smoke_study / f"predictions/dps/{name}-0.npy"]))[:3]
+        for name in ("calibration", "nodules_calibration")
+    )
+    risk, patients = RiskControl(procedure="lesion", procedures=["lesion"]), list("abc")
     few = {
-        "rules": calibrate(
-            records,
-            patients,
-            domain=CHEST,
-            epsilon=0.1,
-            delta=0.05,
-            bound="wsr",
-            procedures=["lesion"],
-            with_nodules=with_nodules,
-        ),
-        "review": review_threshold([1.0, 2.0, 3.0], patients, 0.05),
+        "rules": Calibration.fit(clean, patients, risk, CHEST, with_nodules=with_nodules).to_json(),
+        "review": asdict(ReviewFlag.fit([1.0, 2.0, 3.0], patients, 0.05)),
     }
     for name, content in few.items():
         (copied / f"scores/dps/{name}.json").write_text(json.dumps(content))
         as_if_made(copied, f"scores/dps/{name}.json")
-    source, out = smoke_study / "measurements/test-0.npy", tmp_path / "out"
+    source, out = measured(smoke_study)["sinogram"][0], tmp_path / "out"
     done = ctuq.load_study(copied).reconstruct(source, out, method="dps")
     assert {file.name[0] for file in (out / "series-001").iterdir()} == set("meap")
     assert done.summary[["miss_rate", "mean_width_hu", "flagged"]].isna().all(axis=None)

@@ -80,14 +80,9 @@ def test_a_leaked_patients_copy_is_left_out_too(tmp_path):
     assert set(leaked_patients(given, seen)) == {"A", "STS_011"}
 
 
-def test_the_ids_last_through_calibrating_and_packing(smoke_study, scans_of, tmp_path):
-    others = scans_of("calibration")
-    for patient in sorted(others.iterdir())[9:]:
-        shutil.rmtree(patient)
-    ctuq_command(
-        "calibrate", smoke_study, "--data", others, "--out", tmp_path / "site", "--method=dps", "--bound=crc"
-    )
-    ctuq_command("pack", tmp_path / "site", "--out", pack := tmp_path / "pack", "--method=dps")
+def test_the_ids_last_through_calibrating_and_packing(study, scans_of, few_patients, tmp_path):
+    study.calibrate(few_patients, out=tmp_path / "site", method="fbp", bound="crc", procedure="additive")
+    ctuq_command("pack", tmp_path / "site", "--out", pack := tmp_path / "pack", "--method=fbp")
     for file in (trained := scans_of("validation")).rglob("*.dcm"):
         image = pydicom.dcmread(file)
         image.RescaleIntercept = 1

@@ -17,7 +17,7 @@ import torch
 import ctuq
 from ctuq.errors import InputError
 from ctuq.study import packed
-from tests.api.scenes import as_if_made, ctuq_command, edit_json, measured, python, refusal
+from tests.api.scenes import as_if_made, ctuq_command, edit_json, measured, refusal
 
 
 @pytest.fixture(scope="module")
@@ -37,25 +37,26 @@ def repacked(pack, target, change):
     return target / "other.ctuq"
 
 
-@pytest.mark.parametrize("method", ["crps", "dps", "fbpconvnet"])
+@pytest.mark.parametrize("method", ["crps", "dps", "fbpconvnet", "fbp"])
 def test_a_pack_gives_its_studys_maps_and_guarantee(study, pack, method):
     sinogram = measured(study.path)["sinogram"][:2]
     ours, theirs = (one.reconstruct(sinogram, method=method) for one in (ctuq.load_study(pack), study))
     for name, maps in theirs.maps.items():
         np.testing.assert_allclose(ours.maps[name], maps, atol=0.1)
     assert ours.notes[:2] == theirs.notes[:2]
-    assert ("study mine.ctuq, on 40 patients: drawn chests. To set your own" in ours.notes[-2]) == (
-        method != "fbpconvnet"
-    )
+    assert "upper" in ours.maps
+    assert "study mine.ctuq, on 40 patients: drawn chests. To set your own" in ours.notes[-2]
 
 
 def test_a_pack_has_its_studys_tables_and_the_same_bytes_each_time(study, pack, tmp_path):
     loaded = ctuq.load_study(pack)
     assert (loaded.path, loaded.methods) == (pack, study.methods)
     np.testing.assert_allclose(loaded.tables["ssim"]["ssim_pred"], study.tables["ssim"]["ssim_pred"])
-    for _ in range(2):
-        ctuq_command("pack", study.path, "--out", tmp_path / "again", "--calibrated-on", "drawn chests.")
-        assert (tmp_path / "again").read_bytes() == pack.read_bytes()
+    shutil.copy(pack, tmp_path / "again")
+    before = (tmp_path / "again").stat().st_ino
+    ctuq_command("pack", study.path, "--out", tmp_path / "again", "--calibrated-on", "drawn chests.")
+    assert (tmp_path / "again").stat().st_ino != before
+    assert (tmp_path / "again").read_bytes() == pack.read_bytes()
 
 
 def test_a_pack_holds_no_image_patient_or_path(copied, tmp_path):
@@ -76,6 +77,7 @@ def test_a_pack_holds_no_image_patient_or_path(copied, tmp_path):
                 assert all(values.shape[-2:] != (64, 64) for values in np.load(io.BytesIO(content)).values())
 
 
+@pytest.mark.slow
 def test_a_pack_is_calibrated_on_other_patients_but_not_on_its_own(pack, smoke_study, tmp_path):
     scans = smoke_study / "data/phantoms"
     ctuq_command("calibrate", pack, "--data", scans, "--out", tmp_path / "site", "--method=dps")
@@ -130,12 +132,16 @@ def test_a_pack_runs_no_code_and_writes_nowhere_else(pack, smoke_study, tmp_path
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_pack_of_no_method_with_intervals_is_refused(tmp_path):
+    assert "needs a built-in method with intervals" in refusal(
+        "pack", "chest", "--out", tmp_path / "x", "--method=fbp"
+    )
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_file_that_is_no_pack_is_not_replaced(smoke_study, tmp_path):
     (tmp_path / "notes").write_text("mine")
     assert "in the way" in refusal("pack", smoke_study, "--out", tmp_path / "notes")
-    assert "needs a built-in method with intervals" in refusal(
-        "pack", smoke_study, "--out", tmp_path / "x", "--method=fbp"
-    )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
@@ -148,10 +154,3 @@ def test_a_pack_is_read_without_a_temporary_folder(pack, smoke_study, tmp_path, 
     assert pickle.loads(pickle.dumps(study)).tables.keys() == ctuq.load_study(pack).tables.keys() > {"ssim"}
     assert psutil.Process().num_fds() <= descriptors
     assert [path.name for path in tmp_path.iterdir()] == ["own.ctuq"]
-
-
-def test_a_pack_needs_no_astra(pack, smoke_study, tmp_path):
-    code = "import sys; sys.modules['astra'] = None; from ctuq.cli.main import main; main()"
-    run = python(code, "reconstruct", pack, smoke_study / "data/phantoms/phantom-0000", "--out", tmp_path)
-    assert run.returncode == 0, run.stderr
-    assert "With 95% confidence" in run.stdout

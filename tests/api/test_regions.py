@@ -72,7 +72,7 @@ def as_phantom(source, path, z=0):
     return save(path, dataset(hu.astype(np.int16), z, PixelSpacing=spacing, **ids))
 
 
-def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
+def test_only_what_was_calibrated_is_guaranteed(copied, nodules, tmp_path):
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=1.0))
     as_if_made(copied, "scores/crps/review.json")
     (sinogram, labels), study = nodules, ctuq.load_study(copied)
@@ -81,8 +81,9 @@ def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
     labels[1:6, 1:6] = 99
     table = study.measure(path, labels)
     assert row_of(table, label, "mean_hu").promise.startswith("With 95% confidence, the interval misses")
+    assert not row_of(table, 99, "mean_hu").guaranteed
     assert "generated phantoms" in row_of(table, "lungs", "share_under_minus_950_hu").promise
-    assert "No promise: the interval was calibrated on lung nodules" in row_of(table, 99, "mean_hu").promise
+    assert "the interval was calibrated on lung nodules" in row_of(table, 99, "mean_hu").promise
     air = row_of(table, 99, "area_mm2")
     assert air[["estimate", "lower", "upper", "truth"]].isna().all()
     assert "not detected" in air.promise
@@ -101,9 +102,9 @@ def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
 
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=0.0))
     as_if_made(copied, "scores/crps/review.json")
-    assert row_of(study.measure(path, labels), label, "mean_hu").promise == (
-        "No promise: a slice is flagged for review at this region."
-    )
+    flagged = row_of(study.measure(path, labels), label, "mean_hu")
+    assert not flagged.guaranteed
+    assert "a slice is flagged for review at this region" in flagged.promise
 
 
 def test_one_answer_has_estimates_and_no_samples(study, nodules):

@@ -6,12 +6,12 @@ import signal
 import numpy as np
 import pytest
 import torch
-from ctuq.api.loaded_method import Method
 
 import ctuq
 from ctuq.errors import InputError
 from ctuq.methods.devices import precision
 from ctuq.models import predictor as predict
+from ctuq.models.predictor import Predictor
 from tests.api.scenes import as_if_made, contents, measured, python, refusal
 from tests.data import scan_files
 
@@ -38,8 +38,8 @@ ctuq.load_study(study).reconstruct(source, out, progress=die)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert not list((tmp_path / "killed").glob("[!.]*"))
     study.reconstruct(source, tmp_path / "whole")
-    sampled, plain = [], Method.predict
-    monkeypatch.setattr(Method, "predict", lambda *given: sampled.extend(given[2]) or plain(*given))
+    sampled, plain = [], Predictor.predict_batch
+    monkeypatch.setattr(Predictor, "predict_batch", lambda *given: sampled.extend(given[2]) or plain(*given))
     assert study.reconstruct(source, tmp_path / "killed").resumed == 4
     assert len(sampled) == 2
     assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
@@ -112,7 +112,7 @@ def test_two_runs_do_not_share_a_folder(study, tmp_path):
 
 def test_the_callers_random_stream_and_arithmetic_are_left_alone(study):
     state = torch.get_rng_state()
-    study.reconstruct(measured(study.path)["sinogram"][0])
+    ctuq.load_study(study.path).reconstruct(measured(study.path)["sinogram"][0])
     assert torch.equal(torch.get_rng_state(), state)
     assert np.nextafter(0.0, 1.0) * 2 > 0
 
@@ -132,19 +132,17 @@ assert not {"numpy", "torch"} & {*sys.modules}
 import ctuq
 study = ctuq.load_study(sys.argv[1])
 assert study.tables and "torch" not in sys.modules
-print(len(study.reconstruct(sys.argv[2], f"{sys.argv[2]}-out", method="dps").summary))
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+for folder in sys.argv[2:]:
+    print(len(study.reconstruct(folder, f"{folder}-out", method="fbpconvnet").summary))
+    print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 assert not {"snakemake", "astra"} & {*sys.modules}
 """
-    peak_kb = {}
-    for count in (50, 500):
-        run = python(code, study.path, tmp_path / str(count))
-        assert run.returncode == 0, run.stderr
-        slices, peak_kb[count] = map(int, run.stdout.split())
-        assert slices == count
-    print(peak_kb)
+    run = python(code, study.path, tmp_path / "50", tmp_path / "500")
+    assert run.returncode == 0, run.stderr
+    few, few_kb, many, many_kb = map(int, run.stdout.split())
+    assert (few, many) == (50, 500)
     # Keeping one map of the 450 further slices would take 7,200 kB.
-    assert peak_kb[500] - peak_kb[50] < 6000
+    assert many_kb - few_kb < 6000
 
 
 def test_a_result_that_the_user_edited_is_kept(study, tmp_path, capsys):
@@ -169,6 +167,7 @@ def test_an_input_where_a_result_would_go_is_never_replaced(study, tmp_path):
         assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["crps", "crps_shared", "dps"])
 @pytest.mark.parametrize("mixed", [False, True])
 def test_a_slices_result_depends_on_neither_its_neighbours_nor_the_cores(study, monkeypatch, method, mixed):

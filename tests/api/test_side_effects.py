@@ -16,7 +16,7 @@ import yaml
 
 import ctuq
 from ctuq.methods.sampler import Sampler
-from ctuq.physics.scanner import Scanner
+from ctuq.physics.projector import Operator
 from tests.api.scenes import measured
 
 BACKENDS = torch.backends
@@ -95,7 +95,7 @@ def test_a_callers_habit_changes_no_map_and_is_kept(study, habit):
     expected, seen = usual_maps(study, "crps"), []
     with HABITS[habit]():
         before = thread_state()
-        done = study.reconstruct(
+        done = ctuq.load_study(study.path).reconstruct(
             measured(study.path)["sinogram"][0],
             method="crps",
             progress=lambda *_: seen.append(thread_state()),
@@ -131,12 +131,13 @@ def test_another_thread_sees_no_change_while_networks_are_built_probed_and_sampl
 
         monkeypatch.setattr(owner, name, watched)
 
-    for place in [(Sampler, "load_state_dict"), (Sampler, "sample"), (Scanner, "backproject_distinct")]:
+    for place in [(Sampler, "load_state_dict"), (Sampler, "sample"), (Operator, "backproject_distinct")]:
         watch(*place)
     with HABITS["three threads"](), medium_precision():
         before = in_a_new_thread(process_state)
-        study.reconstruct(measured(study.path)["sinogram"][0], method="crps")
+        ctuq.load_study(study.path).reconstruct(measured(study.path)["sinogram"][0], method="crps")
         assert all(state == before for state in [*seen, in_a_new_thread(process_state)])
+    assert {name for name, _ in counts} == {"load_state_dict", "sample", "backproject_distinct"}
     assert {count for name, count in counts if name == "sample"} == {1}
 
 

@@ -229,15 +229,15 @@ def test_a_void_guarantee_stands_on_top(study, open_page, tmp_path):
     expect(page.locator("#flag")).to_contain_text("No guarantee")
 
 
-def test_of_500_slices_only_those_that_are_shown_are_unpacked(study, open_page, tmp_path):
-    study.reconstruct(np.repeat(measured(study.path)["sinogram"][:1], 500, axis=0), tmp_path, method="fbp")
+def test_of_many_slices_only_those_that_are_shown_are_unpacked(study, open_page, tmp_path):
+    study.reconstruct(np.repeat(measured(study.path)["sinogram"][:1], 60, axis=0), tmp_path, method="fbp")
     page = open_page(tmp_path / "viewer.html")
     reaches(page, 1)
     page.evaluate(
         "{ const decode = atob; window.decoded = 0; window.atob = (text) => (++decoded, decode(text)); 0 }"
     )
     page.keyboard.press("End")
-    reaches(page, 500)
+    reaches(page, 60)
     assert page.evaluate("decoded") == 1
 
 

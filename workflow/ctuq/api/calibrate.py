@@ -10,42 +10,41 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctuq.api.calibration_set import check_enough, describe_units, only, scans_or_pairs
-from ctuq.data.index.indexing import describe_notices
+from ctuq.api.calibration_set import only
 from ctuq.data.inputs import Inputs, MeasuredSlice
 from ctuq.data.nodule_slices import with_nodules
 from ctuq.data.output_unit import output_domain
-from ctuq.data.patients.splits import spread_slices
 from ctuq.domains.domain import Domain, Lesions
 from ctuq.errors import InputError
 from ctuq.evaluation.coverage.tally import assess
 from ctuq.io.records import Record
 from ctuq.io.tables import stack
-from ctuq.io.text import as_text
 from ctuq.models.calibrated import CalibrationSet
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.calibration.fitting import RiskControl
 from ctuq.models.calibration.procedures import LESION
-from ctuq.study.loading import StoredModel
-from ctuq.study.recalibrated import NewCalibration, Recalibration
-from ctuq.study.seen import describe_namesakes, leaked_patients
+from ctuq.study.loading import StoredModel, usable_review
+from ctuq.study.recalibrated import ChosenSlices, NewCalibration, Recalibration
 from ctuq.study.settings.resolve import preset_layer, validate
 from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 from ctuq.uq.bounds import units_needed
 
-_FIT = ["procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu"]
-# The patients who set λ cannot also test it, so their figures must not go under a test's names.
+# The patients who set λ cannot also test it, so a test's columns stay empty, and their figures get others.
+TEST_COLUMNS = ["test_risk_before", "test_risk", "mean_width_hu"]
 _RENAMED = {
     "test_risk_before": "calibration_risk_before",
     "test_risk": "calibration_risk",
     "mean_width_hu": "calibration_width_hu",
+    "body_risk": "calibration_body_risk",
+    "body_width_hu": "calibration_body_width_hu",
 }
-_IN_BODY = {"body_risk": "calibration_body_risk", "body_width_hu": "calibration_body_width_hu"}
+_COLUMNS = ["procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu", *TEST_COLUMNS]
+_COLUMNS += ["status", "chosen", "n_needed", *_RENAMED.values(), "lesion_bound", "risk_of_old_rule"]
 
 
 def new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[str, Any]) -> Settings:
-    """Keep `methods` and those that give one image. `changes` replace settings of `rcps` and `data`."""
+    """Return the settings with `methods` and all that give one image, and `changes` to `rcps` and `data`."""
     settings = study.settings.model_dump(mode="json")
     for name in set(study.settings.with_intervals) - set(methods):
         settings["methods"][name]["enabled"] = False
@@ -62,54 +61,42 @@ def new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[st
 
 def recalibrate(
     models: Sequence[StoredModel],
-    given: Inputs,
+    found: Inputs,
+    chosen: ChosenSlices,
     settings: Settings,
-    seen: frozenset[str],
     progress: Callable[[int, int], None],
-    cache: Path | None = None,
-    grouped: bool = True,
+    cache: Path | None,
 ) -> Recalibration:
-    """Calibrate `models` on the scans or pairs that were `given`, but for patients whom they have `seen`."""
-    found, rows = scans_or_pairs(given)
-    leaked = leaked_patients(rows, seen)
-    rows = rows[~rows["patient"].isin(leaked)]
-    check_enough(given, rows, len(leaked), settings.rcps.model_dump())
-    caps = dict.fromkeys(sorted(set(rows["patient"])), settings.data.slices_per_patient)
-    chosen = spread_slices(rows, caps, settings.seed).assign(split="calibration")
-    domain, shown, done = given.target.domain, output_domain(found), count(1)
-    risk, methods, tables = RiskControl(**settings.rcps.model_dump()), {}, {}
+    """Predict the `chosen` slices with each of `models`, and set its λ. The predictions go to any `cache`."""
+    domain, shown, done = found.target.domain, output_domain(found), count(1)
+    risk, total = RiskControl(**settings.rcps.model_dump()), len(chosen.rows)
+    methods: dict[str, NewCalibration] = {}
+    tables = {}
     for loaded in models:
-        inputs = only(found, chosen, replace(given.target, fbp_only=loaded.target.fbp_only))
-        lesions = domain.lesions if settings.has_nodules else None
+        inputs, insert = only(found, chosen.rows, loaded.target.fbp_only), None
+        if settings.has_nodules and domain.lesions and (loaded.predictor.samples or risk.procedure == LESION):
+            insert = partial(_with_nodules, domain.lesions, inputs, settings)
         data = loaded.model.calibration_set(
             inputs.slices(),
-            len(chosen),
-            partial(_with_nodules, lesions, inputs, settings) if lesions else None,
+            total,
+            found.grouped,
+            insert,
             cache,
-            lambda: progress(next(done), len(chosen) * len(models)),
+            lambda: progress(next(done), total * len(models)),
         )
-        data, risk = data._replace(scope=replace(data.scope, grouped=grouped)), _possible(risk, data)
-        model = loaded.model.calibrate(data, risk, settings.shift.false_alarm, settings.seed)
+        model = loaded.model.calibrate(data, _possible(risk, data), settings.shift.false_alarm, settings.seed)
         assert model.calibration
-        methods[model.name] = NewCalibration(model.calibration, model.review, loaded.identity(model))
-        table = calibration_table(model.calibration, data, domain, loaded.model.calibration)
-        table[[name for name in table if name.endswith("_hu")]] *= shown.span / domain.span
-        tables[model.name] = table
-    rcps = settings.rcps.model_copy(update={"procedure": risk.procedure, "procedures": list(risk.procedures)})
-    notices = found.notes() if found.sinograms else describe_notices(chosen)
-    return Recalibration(
-        settings.model_copy(update={"rcps": rcps}),
-        methods,
-        stack(tables),
-        shown.unit,
-        shown.vocabulary,
-        chosen,
-        {as_text(patient): as_text(domain.vocabulary.prose(reason)) for patient, reason in leaked.items()},
-        found.skipped_table(),
-        describe_units(rows),
-        notices + describe_namesakes(rows, seen),
-        seen,
-    )
+        if not methods:  # the study has one procedure, which is the first method's
+            risk = _possible(risk, data)
+        review = usable_review(model.review, model.name, loaded.predictor)
+        identity = replace(loaded, model=model).identity()
+        methods[model.name] = NewCalibration(model.calibration, review, identity, loaded.files)
+        tables[model.name] = calibration_table(model.calibration, data, domain, loaded.model.calibration)
+    table = stack(tables)
+    table[[name for name in table if name.endswith("_hu")]] *= shown.span / domain.span
+    used = settings.model_dump(mode="json")
+    used["rcps"] |= {"procedure": risk.procedure, "procedures": list(risk.procedures)}
+    return Recalibration(used, methods, table, shown.unit, shown.vocabulary, chosen)
 
 
 def calibration_table(
@@ -120,16 +107,10 @@ def calibration_table(
     def assessed(calibration: Calibration) -> pd.DataFrame:
         return assess(replace(calibration, curves={}), data.predictions, data.patients, domain)["rcps"]
 
-    figures = assessed(new)
-    table = figures[_FIT].assign(**dict.fromkeys(_RENAMED, np.nan))
-    kept = figures.filter(["status", "chosen", "n_needed", *_RENAMED, "lesion_bound"]).rename(
-        columns=_RENAMED
-    )
+    figures = assessed(new).rename(columns=_RENAMED)
     # These patients had no part in the old λ, so they do test that one.
     old_risk = assessed(replace(old, fits=[old.chosen]))["test_risk"].iloc[0] if old else np.nan
-    return (
-        table.join(kept).assign(risk_of_old_rule=old_risk).join(figures[[*_IN_BODY]].rename(columns=_IN_BODY))
-    )
+    return figures.assign(**dict.fromkeys(TEST_COLUMNS, np.nan), risk_of_old_rule=old_risk).filter(_COLUMNS)
 
 
 def _with_nodules(lesions: Lesions, inputs: Inputs, settings: Settings, one: MeasuredSlice) -> Record:

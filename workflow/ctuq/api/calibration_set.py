@@ -1,17 +1,20 @@
 """Which of a user's slices calibrate a study."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
+from ctuq.data.index.indexing import describe_notices
 from ctuq.data.inputs import Inputs, nothing_usable
 from ctuq.data.patients.of_scans import describe_patients
 from ctuq.data.patients.of_sinograms import describe_sinogram_patients
-from ctuq.data.target import Target
+from ctuq.data.patients.splits import spread_slices
 from ctuq.errors import InputError
+from ctuq.io.text import as_text
+from ctuq.study.recalibrated import ChosenSlices
+from ctuq.study.seen import describe_namesakes, leaked_patients
+from ctuq.study.settings.schema import Settings
 from ctuq.uq.needs import explain_too_few
 
 _NO_REFERENCE = (
@@ -20,25 +23,60 @@ _NO_REFERENCE = (
 )
 
 
-def scans_or_pairs(given: Inputs) -> tuple[Inputs, pd.DataFrame]:
-    """Return either the scans of `given` or its sinograms that have a truth, and an index of their slices."""
-    pairs = {file: one for file, one in given.sinograms.items() if one.truth}
-    if len(given.scans) and (stated := [file for file, one in pairs.items() if one.scan]):
+def choose_slices(given: Inputs, settings: Settings, seen: frozenset[str]) -> tuple[Inputs, ChosenSlices]:
+    """Keep the scans or pairs of patients whom the networks have not `seen`, and refuse too few of them."""
+    found, rows = _scans(given) if len(given.scans) else _pairs(given)
+    subject = given.target.domain.subject if given.grouped else "image"
+    leaked = leaked_patients(rows, seen, subject)
+    rows = rows[~rows["patient"].isin(leaked)]
+    patients = sorted(set(rows["patient"]))
+    told_apart = describe_sinogram_patients(rows) if found.sinograms else describe_patients(rows)
+    option = "" if given.in_memory else "--"
+    if need := explain_too_few(len(patients), settings.rcps.model_dump(), option, subject):
+        others = f", besides {len(leaked)} that the networks have seen or that are copies" if leaked else ""
+        cause = f"Too few {subject}s: {given.name} holds {len(patients)}{others}, and {need}"
+        raise InputError(
+            " ".join([cause, "More slices do not help.", *told_apart]) if given.grouped else cause
+        )
+    chosen = spread_slices(rows, dict.fromkeys(patients, settings.data.slices_per_patient), settings.seed)
+    notices = found.notes() if found.sinograms else describe_notices(chosen)
+    if given.grouped:
+        notices += describe_namesakes(rows, seen, subject)
+    left_out = {as_text(patient): as_text(reason) for patient, reason in leaked.items()}
+    chosen = chosen.assign(split="calibration")
+    return found, ChosenSlices(chosen, left_out, found.skipped_table(), told_apart, notices)
+
+
+def only(found: Inputs, rows: pd.DataFrame, fbp_only: bool) -> Inputs:
+    """Return the chosen `rows` of `found`, prepared for the FBP or for another method."""
+    target = replace(found.target, fbp_only=fbp_only)
+    if not found.sinograms:
+        return replace(found, target=target, scans=rows)
+    frames = rows.groupby("file")["frame"].agg(set)
+    sinograms = {str(file): found.sinograms[str(file)].only(own, target) for file, own in frames.items()}
+    return replace(found, target=target, sinograms=sinograms)
+
+
+def _scans(given: Inputs) -> tuple[Inputs, pd.DataFrame]:
+    """Return the scans alone, and their index."""
+    if pairs := [file for file, one in given.sinograms.items() if one.truth and one.scan]:
         raise InputError(
             f"{given.name} holds both scans, whose measurement would be simulated, and measured sinograms "
-            f"such as {stated[0]}. One calibration is for one of these. Put each kind in a folder of its own."
+            f"such as {pairs[0]}. One calibration is for one of these. Put each kind in a folder of its own."
         )
-    if len(given.scans):
-        skipped = [
-            (file, 0, "not a scan: it holds sinograms, which do not count beside scans")
-            for file in given.sinograms
-        ]
-        return replace(given, sinograms={}, skipped=given.skipped + skipped), given.scans
-    skipped = [(file, 0, _NO_REFERENCE) for file in given.sinograms if file not in pairs]
-    found = replace(given, sinograms=pairs, skipped=given.skipped + skipped)
-    if not pairs and given.in_memory:
+    reason = "not a scan: it holds sinograms, which do not count beside scans"
+    skipped = given.skipped + [(file, 0, reason) for file in given.sinograms]
+    return replace(given, sinograms={}, skipped=skipped), given.scans
+
+
+def _pairs(given: Inputs) -> tuple[Inputs, pd.DataFrame]:
+    """Return the sinograms that have a truth, and an index of their slices."""
+    truths = {file: one.truth for file, one in given.sinograms.items() if one.truth}
+    if not truths and given.in_memory:
         raise InputError("Sinograms calibrate only beside their true images. Give those as truth.")
-    if not pairs:
+    skipped = given.skipped + [(file, 0, _NO_REFERENCE) for file in given.sinograms if file not in truths]
+    found = replace(given, sinograms={file: given.sinograms[file] for file in truths}, skipped=skipped)
+    if not truths:
         raise nothing_usable(found)
     rows = [
         (
@@ -46,34 +84,10 @@ def scans_or_pairs(given: Inputs) -> tuple[Inputs, pd.DataFrame]:
             file,
             file,
             frame,
-            hashlib.sha256(truth.astype("f4").tobytes()).hexdigest(),
+            hashlib.sha256(image.astype("f4").tobytes()).hexdigest(),
         )
-        for file, one in pairs.items()
-        for frame, truth in enumerate(one.truth.images.entries() if one.truth else ())
-        if frame not in one.faults
+        for file, truth in truths.items()
+        for frame, image in enumerate(truth.images.entries())
+        if frame in given.patients[file]
     ]
     return found, pd.DataFrame(rows, columns=["patient", "known_by", "series", "file", "frame", "digest"])
-
-
-def only(found: Inputs, chosen: pd.DataFrame, target: Target) -> Inputs:
-    """Keep the `chosen` of the rows that `scans_or_pairs` gave, for a method's own `target`."""
-    if not found.sinograms:
-        return replace(found, target=target, scans=chosen)
-    frames = chosen.groupby("file")["frame"].agg(set)
-    sinograms = {str(file): found.sinograms[str(file)].only(own, target) for file, own in frames.items()}
-    return replace(found, target=target, sinograms=sinograms)
-
-
-def describe_units(rows: pd.DataFrame) -> list[str]:
-    """Say how the patients of the rows of `scans_or_pairs` were told apart."""
-    return describe_sinogram_patients(rows) if "known_by" in rows else describe_patients(rows)
-
-
-def check_enough(given: Inputs, scans: pd.DataFrame, left_out: int, rcps: Mapping[str, Any]) -> None:
-    """Refuse before any sampling if the patients of `scans` are too few for any λ."""
-    if need := explain_too_few(patients := scans["patient"].nunique(), rcps, "" if given.in_memory else "--"):
-        others = f", besides {left_out} that the networks have seen or that are copies" if left_out else ""
-        cause = (
-            f"Too few patients: {given.name} holds {patients}{others}, and {need} More slices do not help."
-        )
-        raise InputError(" ".join([cause, *describe_units(scans)]))

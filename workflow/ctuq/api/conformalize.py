@@ -1,6 +1,5 @@
 """`ctuq.conformalize`: intervals with a guarantee for any reconstruction function."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,28 +7,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 
-from ctuq.api.calibrate import calibration_table
+from ctuq.api.calibrate import TEST_COLUMNS, calibration_table
 from ctuq.api.notes import RESEARCH_ONLY, statement
-from ctuq.api.summary import Reconstruction, maps_of, summary_row, summary_table
+from ctuq.api.summary import Reconstruction, maps_of, stack_maps, summary_row, summary_table
 from ctuq.data.conditions import Conditions
-from ctuq.data.in_memory import ARRAY, as_slices, to_numpy
+from ctuq.data.in_memory import ARRAY, as_slices
 from ctuq.data.inputs import MeasuredSlice
 from ctuq.data.scans.frames import Slice
 from ctuq.domains.any_object import object_domain
 from ctuq.domains.choice import domain_of
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.io.array_like import as_array
-from ctuq.io.records import Record
 from ctuq.io.tables import as_stored
-from ctuq.models.calibrated import CalibratedModel, CalibrationSet
+from ctuq.models.calibrated import CalibratedModel, CalibrationSet, Result
 from ctuq.models.calibration.fitting import RiskControl
 from ctuq.models.calibration.procedures import PROCEDURES
+from ctuq.models.calibration.scope import Reason
+from ctuq.models.function import FunctionPredictor, to_scale
 from ctuq.models.prediction import Prediction
-from ctuq.models.reduce import SliceReducer
+from ctuq.models.probe import agrees, probe_maps
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.noise import GaussianNoise
 from ctuq.physics.projector import Projector
@@ -37,104 +35,70 @@ from ctuq.physics.scanner import Scanner
 from ctuq.uq.needs import explain_too_few
 from ctuq.uq.rcps import unit_names
 
-Model = Callable[..., Any]
-# The floor on the draws' standard deviation, as a share of the largest true value.
-_EPS = 1e-4
+# Four times the relative rounding of float32.
+_ROUNDING = 2.0**-22
 
 
-@dataclass(frozen=True)
-class _Function:
-    """A user's `model` as a predictor. It gets tensors on `device`, or numpy arrays if that is None."""
-
-    model: Model
-    domain: Domain
-    slices_at_once: int
-    device: torch.device | None = None
-    alpha: float = 0.1
-    workers: int = 0
-
-    def batch_size(self, size: int, keep_samples: bool) -> int:
-        return self.slices_at_once
-
-    def predict_batch(
-        self, scanner: Scanner, slices: Sequence[Record], keep_samples: bool
-    ) -> list[Prediction]:
-        y = np.stack([one["sinogram"] for one in slices])
-        answer = self.model(
-            y if self.device is None else torch.from_numpy(y).to(self.device), scanner.operator
-        )
-        values, grid = as_array(to_numpy(answer, "model's result"), "The model's result"), (scanner.size,) * 2
-        if values.ndim not in (3, 4) or len(values) != len(y) or values.shape[-2:] != grid:
-            raise InputError(
-                f"For {len(y)} sinograms the model must return images {(len(y), *grid)} or draws "
-                f"({len(y)}, draws, {grid[0]}, {grid[1]}), not {values.shape}."
-            )
-        draws = _scaled(values, self.domain).reshape(len(y), -1, *grid)
-        count = {"draws": np.asarray(draws.shape[1])}
-        return [
-            self._reduced(own).with_extras(count | {name: one[name] for name in one if name != "sinogram"})
-            for own, one in zip(draws, slices, strict=True)
-        ]
-
-    def _reduced(self, draws: np.ndarray) -> Prediction:
-        if len(draws) == 1:
-            return Prediction.of_image(draws[0])
-        # With too few draws for the quantiles, the raw interval runs from the least to the greatest.
-        reducer = SliceReducer(1, len(draws), eps=_EPS, alpha=max(self.alpha, 2.001 / (len(draws) + 1)))
-        reducer.add(0, draws)
-        return reducer.result()
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class ConformalModel:
-    """A model with the calibration that `ctuq.conformalize` has set.
+    """A model with the calibration that `ctuq.conformalize` has set. It can be pickled if the model can.
 
     Attributes:
         geometry: That of the calibration.
         tables: Under "rcps", λ for each bound, with the risks and widths on the calibration set.
     """
 
-    def __init__(
-        self, function: _Function, model: CalibratedModel, scanner: Scanner, rcps: pd.DataFrame, draws: int
-    ) -> None:
-        self._function, self._model, self._scanner, self._draws = function, model, scanner, draws
-        self.geometry, self.tables = scanner.geometry, {"rcps": rcps}
+    geometry: Geometry
+    tables: dict[str, pd.DataFrame]
+    _model: CalibratedModel
+    _function: FunctionPredictor
+    # One slice of the calibration, and the model's prediction for it, if the model repeats that.
+    _first: MeasuredSlice
+    _probe: Prediction | None
 
     def __repr__(self) -> str:
-        fit = self._model.fit
-        return f"<ConformalModel: {self._model.name}, {fit and fit.procedure}, {self.geometry!r}>"
+        return f"<ConformalModel: {self._model.name}, {self.geometry!r}>"
 
     def reconstruct(
         self, y: ArrayLike, *, geometry: Geometry | None = None, truth: ArrayLike | None = None
     ) -> Reconstruction:
         """Call the model, and return its `mean` with the `lower` and `upper` ends, in the unit of its truth.
 
+        For draws, the map `predictive` is their standard deviation.
+
         Args:
             y: Sinograms (views, bins) or (n, views, bins).
             geometry: Theirs, by default the calibration's. With another there is no guarantee.
             truth: The true images, if the summary is to have the errors and the miss rates.
         """
-        scanner = self._scanner if geometry in (None, self.geometry) else _scanner(geometry)
-        domain, function = self._model.domain, _for_input(self._function, y, scanner)
-        model, slices = replace(self._model, predictor=function), _slices(y, truth, None, scanner, domain)
-        rows, reasons, maps = [], [], defaultdict(list)
-        for result in model.predict(slices, len(slices)):
-            if (draws := _draws(result.prediction)) != self._draws:
-                raise InputError(
-                    f"The model gave {draws} images a sinogram, and {self._draws} when λ was set. Call "
-                    "ctuq.conformalize again."
-                )
-            rows.append(summary_row(model, result, domain))
-            reasons.append(result.no_guarantee)
-            for name, values in maps_of(result, domain).items():
-                maps[name].append(values)
-        notes = [*statement(model, reasons, "call ctuq.conformalize"), RESEARCH_ONLY]
-        skipped = pd.DataFrame(columns=["file", "frame", "reason"])
-        stacks = {name: np.stack(stack) for name, stack in maps.items()}
-        return Reconstruction(summary_table(rows, domain), skipped, stacks, notes, unit=domain.unit)
+        same = geometry is None or (isinstance(geometry, Geometry) and geometry == self.geometry)
+        domain = self._model.domain
+        slices = _slices(y, truth, None, self._first.scanner if same else _scanner(geometry), domain)
+        model = replace(self._model, changed=self._change())
+        results = list(model.predict(slices, len(slices)))
+        if not same:  # a study's methods allow for small differences, but this one may have its rays built in
+            other = Reason("rays", "its geometry is not the one that lambda was set on")
+            results = [one._replace(no_guarantee=one.no_guarantee or other) for one in results]
+        summary = summary_table([summary_row(model, one, domain) for one in results], domain)
+        notes = statement(model, [one.no_guarantee for one in results], "call ctuq.conformalize")
+        skipped, maps = (
+            pd.DataFrame(columns=["file", "frame", "reason"]),
+            [_maps(one, domain) for one in results],
+        )
+        return Reconstruction(summary, skipped, stack_maps(maps), [*notes, RESEARCH_ONLY], unit=domain.unit)
+
+    def _change(self) -> str | None:
+        """Say so if the model no longer gives what it did, as after further training."""
+        if self._probe is None:
+            return None
+        probes = self._probe, self._function.probe(self._first)
+        if agrees(*(probe_maps(one, self._model.fit, self._model.domain) for one in probes)):
+            return None
+        return "it now gives another result for the calibration's first sinogram"
 
 
 def conformalize(
-    model: Model,
+    model: Callable[..., Any],
     y: ArrayLike,
     truth: ArrayLike,
     *,
@@ -146,14 +110,16 @@ def conformalize(
     procedure: str = "scaled",
     within: str = "body",
     domain: str | None = None,
-    batch_size: int = 16,
+    batch_size: int = 1,
     seed: int = 0,
 ) -> ConformalModel:
     """Give any reconstruction function pixel intervals that are guaranteed to miss few pixels.
 
     Args:
-        model: `model(y, A)` gets a batch of sinograms, as arrays or tensors like `y`, and the `Projector` A.
-            It returns images (n, H, W), or draws (n, draws, H, W), in the unit of `truth`.
+        model: `model(y, A)` gets sinograms (n, views, bins) and the `Projector` A. They are arrays or tensors
+            like `y`, or for a `torch.nn.Module` tensors like its weights. It returns images (n, H, W), or
+            draws (n, draws, H, W), in the unit of `truth`. If it changes later, the guarantee is withdrawn.
+            That goes unnoticed only in a model that draws from a random generator of its own.
         y: The (n, views, bins) sinograms of objects that the model was not trained on, on any scale.
         truth: Their (n, H, W) true images, in any unit.
         geometry: That of the sinograms.
@@ -166,7 +132,8 @@ def conformalize(
         within: With "body", the limit holds within the object as well as over the whole "image".
         domain: "chest" for a truth in HU, whose body and tissues are then found as in a study. By default
             the object is what is brighter than its background.
-        batch_size: The most sinograms that the model gets at once.
+        batch_size: The most sinograms that the model gets at once. Raise it only if no result depends on the
+            rest of its batch, as it does under batch normalisation in training mode.
         seed: Fixes the order in which WSR takes the groups.
 
     >>> import ctuq
@@ -183,31 +150,45 @@ def conformalize(
         raise InputError(f"model must be a function model(y, A), not a {type(model).__name__}.")
     if procedure not in PROCEDURES:
         raise InputError(f"procedure must be one of {', '.join(PROCEDURES)}, not {procedure!r}.")
-    if not (isinstance(batch_size, int) and batch_size > 0):
-        raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+    for name, value, least in (("batch_size", batch_size, 1), ("seed", seed, 0)):
+        if not (isinstance(value, int | np.integer) and value >= least):
+            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r:.80}.")
     risk, scanner = RiskControl(epsilon, delta, bound, procedure, [procedure], within), _scanner(geometry)
-    images = as_slices(to_numpy(truth, "truth"), "true images", (geometry.size, geometry.size))
-    own = _domain(domain, images)
-    slices = _slices(y, images, np.arange(len(images)) if groups is None else groups, scanner, own)
-    units, subject = len({one.place.patient for one in slices}), "image" if groups is None else own.subject
-    if need := explain_too_few(units, vars(risk), "", subject):
-        raise InputError(f"Too few {subject}s: there are {units}, and {need}")
-    function = _for_input(_Function(model, own, batch_size), y, scanner)
+    images = as_slices(truth, "true images", (geometry.size, geometry.size))
+    own, patients = _domain(domain, images), unit_names(groups, len(images))
+    slices, subject = _slices(y, images, patients, scanner, own), "image" if groups is None else own.subject
+    if need := explain_too_few(len(set(patients)), vars(risk), "", subject):
+        raise InputError(f"Too few {subject}s: there are {len(set(patients))}, and {need}")
+    function = FunctionPredictor.of(model, y, own, int(batch_size))
+    probe = function.probe(slices[0])
+    function = replace(function, draws=probe.draws.shape[1])
+    repeats = agrees(*(probe_maps(one, None, own) for one in (probe, function.probe(slices[0]))))
     raw = CalibratedModel(getattr(model, "__name__", type(model).__name__), function, own)
-    data = raw.calibration_set(slices, len(slices))
-    if len(counts := {_draws(prediction) for prediction in data.predictions}) > 1:
-        raise InputError(f"The model must give equally many draws each time, not {sorted(counts)}.")
-    data = data._replace(scope=replace(data.scope, grouped=groups is not None))
-    calibrated = raw.calibrate(data, risk, seed=seed)
-    return ConformalModel(function, calibrated, scanner, _table(calibrated, data), *counts)
+    data = raw.calibration_set(slices, len(slices), grouped=groups is not None)
+    calibrated = raw.calibrate(data, risk, seed=int(seed))
+    tables, kept = {"rcps": _table(calibrated, data)}, probe.without_samples() if repeats else None
+    return ConformalModel(geometry, tables, calibrated, function, slices[0], kept)
 
 
 def _table(model: CalibratedModel, data: CalibrationSet) -> pd.DataFrame:
     assert model.calibration
-    table = calibration_table(model.calibration, data, model.domain).drop(columns="risk_of_old_rule")
-    # The additive λ is a length, in the unit of the truth.
-    table["lambda"] = table.pop("lambda_hu").fillna(table["lambda"])
-    return as_stored(table.dropna(axis=1, how="all"), model.domain.vocabulary)
+    table = calibration_table(model.calibration, data, model.domain)
+    if model.calibration.chosen.procedure == "additive" or data.predictions[0].kind == "image":
+        table["lambda"] *= model.domain.span  # it is a length, and not a number of standard deviations
+    return as_stored(
+        table.drop(columns=["lambda_hu", "risk_of_old_rule", *TEST_COLUMNS]), model.domain.vocabulary
+    )
+
+
+def _maps(result: Result, domain: Domain) -> dict[str, np.ndarray]:
+    # The draws of one model do not tell these two apart.
+    maps = {
+        name: one for name, one in maps_of(result, domain).items() if name not in ("epistemic", "aleatoric")
+    }
+    # Whole regions can lie exactly on an end, as in a segmentation, and rounding must not put them outside.
+    for end, outwards in (("lower", -_ROUNDING), ("upper", _ROUNDING)):
+        maps[end] += outwards * (np.abs(maps[end]) + abs(domain.low))
+    return maps
 
 
 def _domain(name: str | None, truth: np.ndarray) -> Domain:
@@ -226,42 +207,30 @@ def _scanner(geometry: Any) -> Scanner:
     return Scanner(Projector(geometry), GaussianNoise(np.inf))
 
 
-def _for_input(function: _Function, y: Any, scanner: Scanner) -> _Function:
-    """Let the model get the kind of array that the caller gave, and a projector on the same device."""
-    device = y.device if isinstance(y, torch.Tensor) else None
-    scanner.operator.to(device or "cpu")
-    return replace(function, device=device)
-
-
-def _slices(y: Any, truth: Any, groups: Any, scanner: Scanner, domain: Domain) -> list[MeasuredSlice]:
+def _slices(
+    y: Any, truth: Any, patients: Sequence[str] | None, scanner: Scanner, domain: Domain
+) -> list[MeasuredSlice]:
     geometry = scanner.geometry
     assert geometry
-    sinograms = as_slices(to_numpy(y, "sinograms"), "sinograms", geometry.shape)
-    records: list[dict[str, np.ndarray]] = [{"sinogram": one} for one in sinograms]
-    if truth is not None:
-        images = as_slices(to_numpy(truth, "truth"), "true images", (geometry.size, geometry.size))
-        if len(images) != len(sinograms):
-            raise InputError(f"There are {len(sinograms)} sinograms, but {len(images)} true images.")
-        records = [
-            one | {"truth": image} for one, image in zip(records, _scaled(images, domain), strict=True)
-        ]
+    sinograms = as_slices(y, "sinograms", geometry.shape)
     if blank := np.flatnonzero(~sinograms.any((1, 2))).tolist():
         raise InputError(f"Sinogram {blank[0]} is blank: every value is 0. Leave it out.")
-    names = [ARRAY] * len(records) if groups is None else unit_names(groups, len(records))
-    corner, slices = -(geometry.field_mm - geometry.pixel_mm) / 2, []
-    for frame, (record, name) in enumerate(zip(records, names, strict=True)):
-        place = Slice(
-            np.empty(0), geometry.pixel_mm, np.array([corner, corner, frame]), np.eye(3)[:2], name, ARRAY
-        )
-        conditions = partial(Conditions.of_sinogram, record["sinogram"], geometry, geometry.pixel_mm, domain)
+    images = None if truth is None else as_slices(truth, "true images", (geometry.size, geometry.size))
+    if images is not None and len(images) != len(sinograms):
+        raise InputError(f"There are {len(sinograms)} sinograms, but {len(images)} true images.")
+    slices = []
+    for frame, sinogram in enumerate(sinograms):
+        record = {"sinogram": sinogram.copy()}
+        if images is not None:
+            record["truth"] = to_scale(images[frame], domain)
+        patient = patients[frame] if patients else ARRAY
+        place = Slice(np.empty(0), geometry.pixel_mm, np.zeros(3), np.eye(3)[:2], patient, ARRAY)
+        conditions = partial(_conditions, record["sinogram"], geometry, domain)
         slices.append(MeasuredSlice(ARRAY, frame, float(frame), place, record, scanner, conditions))
     return slices
 
 
-def _scaled(values: np.ndarray, domain: Domain) -> np.ndarray:
-    """Convert to the domain's scale, without cutting to its range."""
-    return ((values - domain.low) / domain.span).astype(np.float32)
-
-
-def _draws(prediction: Prediction) -> int:
-    return int(prediction.extras["draws"])
+def _conditions(y: np.ndarray, geometry: Geometry, domain: Domain) -> Conditions:
+    """Take `y` for line integrals, so that the photons that its noise stands for are the true ones."""
+    in_study_units = y.astype(np.float64) / (domain.attenuation() * geometry.pixel_mm)
+    return Conditions.of_sinogram(in_study_units, geometry, geometry.pixel_mm, domain)

@@ -26,7 +26,7 @@ def check_sampler(loaded: StoredModel) -> None:
         raise InputError(f"{loaded.model.name} gives one answer, and so no samples. Choose from {others}.")
 
 
-def as_array(loaded: StoredModel, inputs: Inputs, draws: int | None, seed: int | None) -> np.ndarray:
+def draw_samples(loaded: StoredModel, inputs: Inputs, draws: int | None, seed: int | None) -> np.ndarray:
     """Return (slices, members, draws, H, W) in float32. By default `draws` and `seed` are the study's."""
     check_sampler(loaded)
     for name, value, least in (("draws", draws, 1), ("seed", seed, 0)):
@@ -48,13 +48,13 @@ def as_array(loaded: StoredModel, inputs: Inputs, draws: int | None, seed: int |
 
 
 def check_disk(predictor: Predictor, inputs: Inputs, scratch: Path) -> None:
-    """Until a run ends, `scratch` holds the draws as well, so that it can resume."""
+    """Refuse draws that do not fit twice: until a run ends, `scratch` holds them too, for resuming."""
     room = shutil.disk_usage(scratch).free + sum(path.stat().st_size for path in scratch.iterdir())
     _check_room(_shape(predictor, inputs), room // 2, "disk", "Give fewer slices, or another --out.")
 
 
 def write_draws(out: Path, row: int, domain: Domain, result: Result) -> None:
-    """Write them as `ctuq score` reads them. `row` is the slice's in the summary, from 0."""
+    """Write a slice's draws as `ctuq score` reads them. `row` is the slice's in the summary, from 0."""
     arrays = {"samples": domain.to_unit(result.prediction.draws)}
     if "truth" in result.prediction.extras:
         arrays["truth"] = domain.to_unit(result.prediction.truth)

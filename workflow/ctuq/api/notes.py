@@ -40,18 +40,18 @@ def withdrawal(model: CalibratedModel, reasons: Reasons, calibrate: str = _CALIB
 
 def statement(model: CalibratedModel, reasons: Reasons, calibrate: str = _CALIBRATE) -> list[str]:
     """Give the `withdrawal` for the slices with these `reasons`, and the guarantee if any of them has it."""
-    withdrawn, calibration = withdrawal(model, reasons, calibrate), model.calibration
-    if all(reasons) or not (calibration and (scope := calibration.scope)):
+    withdrawn, calibration, scope = withdrawal(model, reasons, calibrate), model.calibration, model.scope
+    if all(reasons) or not (calibration and scope):
         return withdrawn
-    domain = model.domain if scope.grouped else replace(model.domain, subject="image")
-    subject, part = domain.subject, "lesion" if domain.lesions else "detail"
+    subject, part = model.subject, "lesion" if model.domain.lesions else "detail"
+    domain = replace(model.domain, subject=subject)
     text = (
         f"{calibration.guarantee.describe(domain, (scope.size, scope.size))} It holds only for "
         f"{subject}s like the calibration set's ({model.n_units} {subject}s), {scope_in_words(scope)} "
         f"One {subject}{', slice' if scope.grouped else ''} or {part} can fare worse."
     )
     if not scope.grouped:
-        text += " It takes those images to be independent, which slices of one patient are not: give groups."
+        text += " It takes those images to be independent, which slices of one volume are not: give groups."
     if any(reasons):
         text = f"For the slices that summary.csv marks as guaranteed: {text}"
     return [*withdrawn, text]
@@ -78,7 +78,8 @@ def label(model: CalibratedModel, reasons: Reasons) -> str:
 
 
 def cautions(model: CalibratedModel) -> Iterator[str]:
-    if model.fit and model.calibration and model.calibration.scope and model.calibration.scope.generated:
+    """Yield what limits the calibration and the review flag for every slice."""
+    if model.fit and model.scope and model.scope.generated:
         yield "The calibration set was generated phantoms, so the guarantee says nothing about real scans."
     if model.review and model.threshold is None:
         yield f"No slice can be flagged for review: the threshold {model.review.reason}."
@@ -87,6 +88,7 @@ def cautions(model: CalibratedModel) -> Iterator[str]:
 
 
 def whose_calibration(loaded: StoredModel) -> str:
+    """Say which study set λ, and on whom."""
     study, model = loaded.study, loaded.model
     name = study.path.stem if study.path.parent == SHIPPED.resolve() else study.path.name
     whose, who = f"is that of the study {name}", study.description.get("packed", {}).get("calibrated_on")
@@ -95,23 +97,22 @@ def whose_calibration(loaded: StoredModel) -> str:
         who = "those given to `ctuq calibrate`"
     if study.in_memory:
         whose, who = f"was set anew for the study {name}", "those given to `study.calibrate`"
-    subject = model.domain.subject if model.calibration and model.calibration.is_grouped else "image"
     return as_text(
-        f"The calibration {whose}, on {model.n_units} {subject}s: {who.rstrip('.')}. "
+        f"The calibration {whose}, on {model.n_units} {model.subject}s: {who.rstrip('.')}. "
         f"To set your own, {_CALIBRATE}, and use NEW as the study."
     )
 
 
 def _cure(model: CalibratedModel, codes: set[str], calibrate: str) -> str:
-    subjects, scope = f"{model.domain.subject}s", model.calibration and model.calibration.scope
+    subjects, scope = f"{model.subject}s", model.scope
+    estimates = "intervals and review flag" if model.review else "intervals"
     if "no intervals" in codes or not scope:
         return f"`ctuq calibrate` can set them on enough {subjects}."
     if "changed" in codes:
-        return "Rely on neither intervals nor review flag until `ctuq run` or `ctuq calibrate` renews them."
+        return f"Do not rely on its {estimates}. To renew the guarantee, {calibrate}."
     if codes == {"overhang"}:
         return "Measure the whole object."
     data = f"scans of enough such {subjects}"
     if "measured" in codes or (scope.measured and "simulated" not in codes):
         data = f"such sinograms of enough {subjects}, each with a reference"
-    estimates = "intervals and review flag" if model.review else "intervals"
     return f"Such a slice's {estimates} are only estimates. For a guarantee, {calibrate} on {data}."

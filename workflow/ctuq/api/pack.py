@@ -42,18 +42,13 @@ _LONGEST_TEXT = 300
 
 
 def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str = "") -> list[str]:
-    """Return the methods in `out`: by default all that are built in. `calibrated_on` names the patients."""
+    """Pack `methods`, by default all that are built in, and return them. `calibrated_on` names the data."""
     study = StoredStudy.read(path)
     if out.exists() and (not is_pack(out) or out.resolve() == study.path):
         raise InputError(f"{out} is in the way, and is not an earlier pack to replace. Give another --out.")
     if len(calibrated_on := " ".join(calibrated_on.split())) > _LONGEST_TEXT:
         raise InputError(f"--calibrated-on takes at most {_LONGEST_TEXT} letters.")
     loaded = [load_model(study, name) for name in _chosen(study, methods)]
-    if changed := next((one.model for one in loaded if one.model.changed), None):
-        raise InputError(
-            f"{changed.name} is not the method that was calibrated, since {changed.changed}. "
-            "Run or calibrate the study again, and pack that."
-        )
     names = [one.model.name for one in loaded]
     with temporary_folder() as folder:
         description = _description(study, names, calibrated_on)

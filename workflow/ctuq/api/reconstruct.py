@@ -2,7 +2,6 @@
 
 import posixpath
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -16,7 +15,7 @@ import pandas as pd
 
 from ctuq.api import draws, notes
 from ctuq.api.map_files import SeriesFiles, series_folder
-from ctuq.api.summary import Reconstruction, maps_of, summary_row, summary_table
+from ctuq.api.summary import Reconstruction, maps_of, stack_maps, summary_row, summary_table
 from ctuq.data.index.indexing import describe_notices
 from ctuq.data.inputs import Inputs, MeasuredSlice
 from ctuq.data.masks.regions import Mask
@@ -44,7 +43,8 @@ class Run:
     def __init__(self, loaded: StoredModel, inputs: Inputs, mask: Mask | None, progress: Progress) -> None:
         self._loaded, self._inputs, self._mask, self._progress = loaded, inputs, mask, progress
         self._model, self._domain = loaded.model, output_domain(inputs)
-        if inputs.target.fbp_only and (inputs.native_size or self._domain is not inputs.target.domain):
+        scope, per_pixel = self._model.scope, self._domain is not inputs.target.domain
+        if inputs.target.fbp_only and (inputs.native_size or (per_pixel and scope and scope.pixel_mm)):
             # A width from the study's grid and scale means nothing at a scanner's own.
             self._model = replace(self._model, calibration=None)
         inserted = Inserted(loaded.study.settings.nodules.diameters_mm, inputs.target.nominal_pixel_mm)
@@ -53,12 +53,12 @@ class Run:
         self._reasons: list[Reason | None] = []
 
     def into_memory(self, keep_maps: bool = True) -> Reconstruction:
-        stacks = defaultdict(list)
+        maps = []
         for result in self._model.predict(self._slices(), len(self._inputs)):
             self._add(result)
-            for name, values in maps_of(result, self._domain).items() if keep_maps else ():
-                stacks[name].append(values)
-        return self._reconstruction({name: np.stack(stack) for name, stack in stacks.items()})
+            if keep_maps:
+                maps.append(maps_of(result, self._domain))
+        return self._reconstruction(stack_maps(maps))
 
     def into_folder(self, out: OutputFolder, formats: Collection[str], save_samples: bool) -> Reconstruction:
         """Write the files. An interrupted run loses little, since each slice's prediction is kept."""
@@ -163,8 +163,8 @@ class Run:
 
     def _facts(self) -> dict[str, Any]:
         """Return the content of reconstruct.json."""
-        model, calibration = self._model, self._model.calibration
-        guarantee = calibration and calibration.guarantee
+        model = self._model
+        guarantee = model.calibration and model.calibration.guarantee
         return {
             "study": as_text(self._loaded.study.path.name),
             "method": model.name,
@@ -173,7 +173,7 @@ class Run:
             "epsilon": guarantee and guarantee.epsilon,
             "delta": guarantee.confidence_delta if guarantee and not all(self._reasons) else None,
             "within": guarantee and guarantee.within,
-            "scope": calibration and calibration.to_json().get("scope"),
+            "scope": model.scope and asdict(model.scope),
             "rule": model.fit and model.fit.to_json(),
             "review": asdict(model.review) if model.review else {},
         }

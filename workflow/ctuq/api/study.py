@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -16,6 +15,7 @@ from ctuq.errors import InputError
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import user_path
 from ctuq.io.tables import as_stored, read_stored
+from ctuq.methods.registry import FBP
 from ctuq.physics.geometry import Geometry
 from ctuq.study.result_files import FACTS, check_results
 from ctuq.study.settings.read_only import read_only, refuse_change
@@ -24,6 +24,7 @@ from ctuq.study.stored import StoredStudy
 # These need torch, and reading tables does not. So the methods import them.
 if TYPE_CHECKING:
     from ctuq.api.summary import Reconstruction
+    from ctuq.data.in_memory import ArrayFacts
     from ctuq.data.inputs import Inputs
     from ctuq.data.masks.regions import Mask
     from ctuq.study.loading import StoredModel
@@ -109,7 +110,8 @@ class Study:
             geometry: The rays and the grid of an array. Its sinograms are then line integrals of attenuation.
                 Without it they are in the study's own geometry and scale.
             pixel_mm: The pixel size of an array that has no `geometry`.
-            truth: The true images of an array of sinograms, in the study's unit, for the errors.
+            truth: The true images of an array of sinograms, in the study's unit, for the errors. They are
+                cut to the study's range, as the intervals are.
             groups: The patient of each slice of an array. By default they are one series.
             formats: Of the maps in `out`: "nifti", "dicom", or a list of both.
             progress: Called as `progress(done, total)` after each slice.
@@ -127,6 +129,7 @@ class Study:
         from ctuq.api.draws import check_sampler
         from ctuq.api.map_files import FORMATS
         from ctuq.api.reconstruct import Run
+        from ctuq.data.in_memory import ArrayFacts
         from ctuq.methods.isolation import TorchDefaults
 
         kinds = sorted({formats} if isinstance(formats, str) else set(formats))
@@ -136,12 +139,13 @@ class Study:
             raise InputError("save_samples needs the folder `out`. For an array, call study.sample.")
         files = [path for path in _as_paths(source) or () if path.is_file()] + (_as_paths(mask) or [])
         folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files)
-        facts = {"geometry": geometry, "pixel_mm": pixel_mm, "truth": truth, "groups": groups}
         with TorchDefaults() as defaults:
             loaded = self._model(method)
             if save_samples:
                 check_sampler(loaded)
-            inputs = _open(source, loaded, facts, centre_bin, folder, mask)
+            inputs = _open(
+                source, loaded, ArrayFacts(geometry, pixel_mm, truth, groups), centre_bin, folder, mask
+            )
             report = defaults.outside(progress) if progress else _silent
             run = Run(loaded, inputs, None if mask is None else _regions(mask, inputs), report)
             return run.into_folder(folder, kinds, save_samples) if folder else run.into_memory()
@@ -166,14 +170,13 @@ class Study:
             draws: How many each member gives, in place of the study's ensemble.samples.
             seed: Another seed than the study's, for other draws of the same measurement.
         """
-        from ctuq.api.draws import as_array
+        from ctuq.api.draws import draw_samples
+        from ctuq.data.in_memory import ArrayFacts
         from ctuq.methods.isolation import TorchDefaults
 
         with TorchDefaults():
             loaded = self._model(method)
-            return as_array(
-                loaded, _open(source, loaded, {"geometry": geometry, "pixel_mm": pixel_mm}), draws, seed
-            )
+            return draw_samples(loaded, _open(source, loaded, ArrayFacts(geometry, pixel_mm)), draws, seed)
 
     def measure(
         self,
@@ -194,18 +197,18 @@ class Study:
             pixel_mm: As for `reconstruct`.
         """
         from ctuq.api.reconstruct import Run
+        from ctuq.data.in_memory import ArrayFacts
         from ctuq.methods.isolation import TorchDefaults
 
         with TorchDefaults():
             loaded = self._model(method)
-            inputs = _open(source, loaded, {"geometry": geometry, "pixel_mm": pixel_mm}, mask=mask)
+            inputs = _open(source, loaded, ArrayFacts(geometry, pixel_mm), mask=mask)
             regions = _regions(mask, inputs)
             inputs.warn_of_skipped()
             for note in regions.notes:
                 warnings.warn(note, stacklevel=2)
-            return cast(
-                pd.DataFrame, Run(loaded, inputs, regions, _silent).into_memory(keep_maps=False).regions
-            )
+            done = Run(loaded, inputs, regions, _silent).into_memory(keep_maps=False)
+        return cast(pd.DataFrame, done.regions)
 
     def calibrate(
         self,
@@ -229,8 +232,9 @@ class Study:
         """Set λ and the review thresholds on your own patients, and return that as a new study.
 
         Args:
-            source: Scans, or sinograms with their truth, as for `reconstruct`.
-            truth: The true images of an array of sinograms, in the study's unit.
+            source: Scans, or sinograms with their truth, as for `reconstruct`. The networks must not have
+                been trained on them. Training scans are left out, but their sinograms are not recognised.
+            truth: As for `reconstruct`.
             geometry: As for `reconstruct`.
             pixel_mm: As for `reconstruct`.
             groups: The patient of each slice of an array. Without it, the slices count as independent.
@@ -242,18 +246,26 @@ class Study:
             within: "body" or "image", as for `ctuq calibrate`.
             slices_per_patient: A count, or "all". The default is all of an array, and else the study's.
             centre_bin: As for `reconstruct`.
-            out: A folder in which the new study is saved. An interrupted call then carries on.
+            out: A folder in which the new study is saved as well. An interrupted call then carries on.
             progress: Called as `progress(done, total)` after each slice of each method.
+
+        >>> import ctuq
+        >>> geometry = ctuq.Geometry(size=32, pixel_mm=10.0, angles_degrees=range(0, 180, 6))
+        >>> radii = np.linspace(8, 14, 12)[:, None, None]
+        >>> hu = np.where(np.hypot(*np.indices((32, 32)) - 15.5) < radii, radii, -1000)
+        >>> mine = ctuq.load_study("chest").calibrate(hu, geometry=geometry, method="fbp", bound="crc")
+        >>> print(mine.reconstruct(hu[5] + 1, geometry=geometry).summary["guaranteed"].all())
+        True
         """
         from ctuq.api.calibrate import new_settings, recalibrate
+        from ctuq.api.calibration_set import choose_slices
+        from ctuq.data.in_memory import ArrayFacts
         from ctuq.methods.isolation import TorchDefaults
 
         self._refresh()
-        names = [
-            *dict.fromkeys(
-                map(self._stored.choose, [method] if isinstance(method, str) else method or self.methods)
-            )
-        ]
+        wanted = [method] if isinstance(method, str) else method or self.methods
+        # The input is read for the first method. That is the FBP only if it is alone, since it checks least.
+        names = sorted(dict.fromkeys(map(self._stored.choose, wanted)), key=lambda name: name == FBP)
         levels = {
             "epsilon": epsilon,
             "delta": delta,
@@ -262,44 +274,34 @@ class Study:
             "within": within,
         }
         changes: dict[str, Any] = {key: value for key, value in levels.items() if value is not None}
-        is_array = _as_paths(source) is None
-        if slices_per_patient is not None or is_array:
+        if slices_per_patient is not None or _as_paths(source) is None:
             changes["slices_per_patient"] = None if slices_per_patient == "all" else slices_per_patient
-        settings, folder = (
-            new_settings(self._stored, names, changes),
-            None if out is None else self._new_folder(out),
-        )
-        grouped = groups is not None or not is_array
-        facts = {"geometry": geometry, "pixel_mm": pixel_mm, "truth": truth, "groups": groups}
+        settings = new_settings(self._stored, names, changes)
+        folder = None if out is None else self._new_folder(out)
+        facts = ArrayFacts(geometry, pixel_mm, truth, groups, independent=True)
         with TorchDefaults() as defaults:
-            # FBP comes last, since its input is checked least.
-            models = sorted(map(self._model, names), key=lambda loaded: loaded.target.fbp_only)
-            inputs = _open(
-                source, models[0], facts if grouped else facts | {"independent": True}, centre_bin, folder
-            )
-            report = defaults.outside(progress) if progress else _silent
-            with folder.staging(resumable=True) if folder else nullcontext():
-                done = recalibrate(
-                    models,
-                    inputs,
-                    settings,
-                    self._seen(),
-                    report,
-                    folder.scratch if folder else None,
-                    grouped,
-                )
-                study = RecalibratedStudy(self, done)
-                if folder:
-                    study._write(folder)
-        return study
+            models, report = [*map(self._model, names)], defaults.outside(progress) if progress else _silent
+            given = _open(source, models[0], facts, centre_bin, folder)
+            found, chosen = choose_slices(given, settings, self._seen())
+            if folder is None:
+                found.warn_of_skipped()
+                if left_out := [f"{name} ({reason})" for name, reason in chosen.left_out.items()]:
+                    warnings.warn(f"Left out: {len(left_out):,}, such as {left_out[0]}.", stacklevel=2)
+                return RecalibratedStudy(self, recalibrate(models, found, chosen, settings, report, None))
+            with folder.staging(resumable=True):
+                done = recalibrate(models, found, chosen, settings, report, folder.scratch)
+                (study := RecalibratedStudy(self, done))._write(folder)
+            return study
 
     def _refresh(self) -> None:
         """Read the study again if it has been rerun since it was loaded."""
         if self._stored.stamp() != self._stamp:
             self._stored, self._models = StoredStudy.read(self.path), {}
             self._stamp = self._stored.stamp()
+            vars(self).pop("tables", None)
 
     def _model(self, method: str | None) -> "StoredModel":
+        """Return a method, which is loaded once. A plug-in is probed each time, as its files can change."""
         from ctuq.study.loading import load_model
 
         self._refresh()
@@ -337,7 +339,7 @@ class RecalibratedStudy(Study):
         self._stored = recalibration.study(origin._stored)
 
     def __repr__(self) -> str:
-        return f"<{self._origin!r}, calibrated on {self.recalibration.slices['patient'].nunique()} patients>"
+        return f"<{self._origin!r}, calibrated on {len(self.recalibration.slices.rows)} slices>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecalibratedStudy, (self._origin, self.recalibration)
@@ -357,10 +359,7 @@ class RecalibratedStudy(Study):
         return Study(folder.path)
 
     def _write(self, folder: OutputFolder) -> None:
-        models = [self._model(name) for name in self.methods]
-        if changed := next((one.model for one in models if one.model.changed), None):
-            raise InputError(f"{changed.name} has changed since it was calibrated: {changed.changed}.")
-        self.recalibration.write(self._stored, models, folder.stage)
+        self.recalibration.write(self._stored, map(self._model, self.methods), self._seen(), folder.stage)
         folder.publish({}, marker="study.json")
 
     def _refresh(self) -> None:
@@ -372,7 +371,7 @@ class RecalibratedStudy(Study):
         return self.recalibration.apply(self._origin._model(name), self._stored)
 
     def _seen(self) -> frozenset[str]:
-        return self.recalibration.seen
+        return self._origin._seen()
 
 
 def load_study(path: PathLike) -> Study:
@@ -391,18 +390,20 @@ def load_study(path: PathLike) -> Study:
 def _open(
     source: Source,
     loaded: "StoredModel",
-    facts: dict[str, Any],
+    facts: "ArrayFacts",
     centre_bin: float | None = None,
     out: OutputFolder | None = None,
     mask: Any = None,
 ) -> "Inputs":
-    """Open the input. Neither `mask` nor the earlier results in `out` are any, even in its folder."""
-    from ctuq.data.in_memory import ArrayFacts, from_array
+    """Open an array, or the files at `source` but for the `mask` and the earlier results in `out`."""
+    from ctuq.data.in_memory import from_array
     from ctuq.data.inputs import from_paths
 
     if (paths := _as_paths(source)) is None:
-        return from_array(source, loaded.target, ArrayFacts(**facts), centre_bin)
-    if given := [name for name, value in facts.items() if value is not None]:
+        return from_array(source, loaded.target, facts, centre_bin)
+    if given := [
+        name for name in ("geometry", "pixel_mm", "truth", "groups") if getattr(facts, name) is not None
+    ]:
         raise InputError(f"{given[0]} describes an array. A file states its own, as docs/sinograms.md says.")
     return from_paths(paths, loaded.target, out.earlier() if out else (), centre_bin, _as_paths(mask) or ())
 

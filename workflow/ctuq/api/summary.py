@@ -52,6 +52,10 @@ def maps_of(result: Result, domain: Domain) -> dict[str, np.ndarray]:
     return {name: values.astype(np.float32) for name, values in maps.items()}
 
 
+def stack_maps(slices: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.stack([maps[name] for maps in slices]) for name in slices[0]} if slices else {}
+
+
 def summary_row(model: CalibratedModel, result: Result, domain: Domain, folder: str = "") -> dict[str, Any]:
     """Return the slice's row. What cannot be known is NaN or None."""
     one, peak, threshold, figures = result.slice, result.peak, model.threshold, _figures(result, domain)
@@ -115,5 +119,4 @@ def _mean_within(values: np.ndarray, mask: np.ndarray) -> float:
 
 def _other_geometry(model: CalibratedModel, result: Result) -> str:
     geometry = measured_geometry(result.slice.scanner.geometry, result.slice.measured["sinogram"])
-    scope = model.calibration and model.calibration.scope
-    return geometry.describe() if geometry and scope and not scope.has_geometry(geometry) else ""
+    return geometry.describe() if geometry and model.scope and not model.scope.has_geometry(geometry) else ""

@@ -26,13 +26,13 @@ def reconstruct(
         say(f"Slices that were already sampled: {done.resumed:,}.")
     width = "width {:.1f} HU" if done.unit == "HU" else f"width {{:.3g}} {done.unit}"
     lines = {
-        "within the body": {"body_miss_rate": "miss rate {:.4f}", "body_width_hu": width},
+        f"within the {domain.body}": {"body_miss_rate": "miss rate {:.4f}", "body_width_hu": width},
         "over the image": {"ssim": "SSIM {:.4f}", "miss_rate": "miss rate {:.4f}", "mean_width_hu": width},
     }
     for where, forms in lines.items():
         if len(means := summary.groupby("patient")[list(forms)].mean().mean().dropna()):
             figures = ", ".join(forms[str(name)].format(x) for name, x in means.items())
-            say(domain.vocabulary.prose(f"Mean over patients, {where}: {figures}."))
+            say(f"Mean over {domain.subject}s, {where}: {figures}.")
     if summary["mean_width_hu"].notna().any():
         say(f"Slices with the guarantee: {summary['guaranteed'].sum():,} of {len(summary):,}.")
     if summary["flagged"].notna().any():
@@ -40,7 +40,7 @@ def reconstruct(
         for row in summary[summary["flagged"]][:_EXAMPLES].itertuples():
             say(f"  {row.file}, frame {row.frame}: most at row {row.peak_row}, column {row.peak_column}")
     if done.regions is not None:
-        say(f"Quantities in regions.csv: {len(done.regions):,}. Its last column has each interval's promise.")
+        say(f"Quantities in regions.csv: {len(done.regions):,}. Its last column states each guarantee.")
     if len(done.skipped):
         say(f"Skipped files or slices, which skipped.csv lists: {len(done.skipped):,}.")
         say(*(f"  {row.file}: {row.reason}" for row in done.skipped[:_EXAMPLES].itertuples()))

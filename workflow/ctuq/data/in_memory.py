@@ -1,6 +1,6 @@
 """Arrays that a caller passes in, as `Inputs`: sinograms with or without a geometry, or images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +50,10 @@ def from_array(values: Any, target: Target, facts: ArrayFacts, centre_bin: float
     array, geometry = to_numpy(values, "input"), facts.geometry
     if geometry is not None:
         _check_geometry(geometry, target, facts.pixel_mm, centre_bin)
-    if facts.pixel_mm is not None and not (np.ndim(facts.pixel_mm) == 0 and 0 < facts.pixel_mm < np.inf):
-        raise InputError(f"pixel_mm must be one length above 0, not {facts.pixel_mm!r:.80}.")
+    if facts.pixel_mm is not None:
+        if (pixel_mm := as_array(facts.pixel_mm, "pixel_mm")).ndim or pixel_mm <= 0:
+            raise InputError(f"pixel_mm must be one length above 0, not {facts.pixel_mm!r:.80}.")
+        facts = replace(facts, pixel_mm=float(pixel_mm))
     shape = geometry.shape if geometry else target.scanner.shape
     if array.shape[-2:] != shape and _are_images(array, target.domain, geometry):
         return _of_images(as_slices(array, "images"), target, facts)
@@ -62,11 +64,14 @@ def from_array(values: Any, target: Target, facts: ArrayFacts, centre_bin: float
         with reading_for(target):
             sinograms = Sinograms(projections_of(stacks, centre_bin), target, geometry=geometry)
     except Unusable as reason:
-        raise InputError(f"The sinograms cannot be used: {reason}.") from reason
+        square = array.ndim > 1 and array.shape[-1] == array.shape[-2] and array.shape[-2:] != shape
+        hint = f" If these are images, give them {target.domain.in_unit}." if square else ""
+        raise InputError(f"The sinograms cannot be used: {reason}.{hint}") from reason
     if geometry and sinograms.faults:  # or the results' rows would not be the input's
         frame, fault = min(sinograms.faults.items())
         raise InputError(f"Sinogram {frame} cannot be used: {fault}. Leave it out.")
-    inputs, names = Inputs(target, Path(), _index([])), _patients(facts, sinograms.count)
+    inputs = Inputs(target, Path(), _index([]), grouped=facts.groups is not None)
+    names = _patients(facts, sinograms.count)
     inputs.add(ARRAY, sinograms)
     inputs.patients[ARRAY] = {frame: Patient(names[frame], "") for frame in sinograms.frames}
     return inputs
@@ -76,13 +81,14 @@ def to_numpy(values: Any, name: str) -> np.ndarray:
     """Convert an array, a tensor, or a list of either."""
     listed = isinstance(values, list | tuple)
     try:
-        return np.asarray([*map(without_torch, values)] if listed else without_torch(values))
+        return np.asanyarray([*map(without_torch, values)] if listed else without_torch(values))
     except ValueError as error:
         raise InputError(f"The {name} must be one array of one shape: {error}") from error
 
 
-def as_slices(array: np.ndarray, name: str, shape: tuple[int, int] | None = None) -> np.ndarray:
+def as_slices(values: Any, name: str, shape: tuple[int, int] | None = None) -> np.ndarray:
     """Return (n, *shape) finite values, from one slice or several, with or without a channel axis."""
+    array = to_numpy(values, name)
     if array.ndim == 4 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (2, 3) or shape not in (None, array.shape[-2:]):
@@ -124,7 +130,7 @@ def _stacks(sinograms: np.ndarray, domain: Domain, facts: ArrayFacts) -> dict[st
         stated = ("pixel_mm", "angles_degrees", "bin_mm", "centre_bin", "source_mm", "detector_mm")
         arrays |= {name: getattr(facts.geometry, name) for name in stated} | {"units": ATTENUATION}
     if facts.truth is not None:
-        truth = as_slices(to_numpy(facts.truth, "truth"), "true images")
+        truth = as_slices(facts.truth, "true images")
         if fault := domain.value_fault(truth[len(truth) // 2]):
             raise InputError(f"The truth must be {domain.in_unit}, but its {fault}.")
         arrays["truth"] = domain.to_scale(truth)
@@ -152,7 +158,8 @@ def _of_images(images: np.ndarray, target: Target, facts: ArrayFacts) -> Inputs:
         rows.append({"patient": patient, "frame": frame, "z": float(frame), "digest": digest})
     shared = {"series": ARRAY, "file": ARRAY, "rows": images.shape[1], "cols": images.shape[2]}
     index = _index(rows).assign(**shared, pixel_mm=pixel_mm or np.nan, status=OK, notice="")
-    return Inputs(target, Path(), index, opened=Scan("", ARRAY, len(images), read))
+    scan = Scan("", ARRAY, len(images), read)
+    return Inputs(target, Path(), index, opened=scan, grouped=facts.groups is not None)
 
 
 def _index(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -160,6 +167,6 @@ def _index(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _patients(facts: ArrayFacts, count: int) -> list[str]:
-    return (
-        unit_names(facts.groups, count) if facts.independent or facts.groups is not None else [ARRAY] * count
-    )
+    if facts.groups is None and not facts.independent:
+        return [ARRAY] * count
+    return unit_names(facts.groups, count)

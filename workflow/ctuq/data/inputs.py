@@ -54,7 +54,7 @@ class MeasuredSlice(NamedTuple):
 class Inputs:
     """`scans` are the usable rows of an index, whose files are relative to `root`, or are all `opened`.
 
-    `name` is what a message calls them.
+    `name` is what a message calls them. They are `grouped` unless they are an array without patients.
     `skipped` has the file, the frame and the reason of all that was left out. `references` are the files that
     are another's truth, and so no input. `patients` has the patient of each usable slice of `sinograms`.
     """
@@ -69,6 +69,7 @@ class Inputs:
     opened: Scan | None = None
     name: str = "the array"
     in_memory: bool = True
+    grouped: bool = True
     # For each patient and series that was searched, whether a slice shows the domain's organ.
     _organs: dict[tuple[str, str], bool] = field(default_factory=dict)
 
@@ -77,13 +78,13 @@ class Inputs:
 
     @property
     def series_count(self) -> int:
-        """Each run of one patient's slices in a file of sinograms is a series."""
+        """The number of series. In a file of sinograms, each run of one patient's slices is one."""
         runs = sum(len(list(groupby(self.patients[file].values()))) for file in self.sinograms)
         return len(list(groupby(zip(self.scans["patient"], self.scans["series"], strict=True)))) + runs
 
     @property
     def native_size(self) -> int | None:
-        """The FBP of a scanner's own files is as fine as their bins, unless it must match other images."""
+        """The side of an FBP that is as fine as a scanner's bins. None if it must match other images."""
         files = self.sinograms.values()
         if len(self.scans) or not self.target.fbp_only or any(one.truth for one in files):
             return None
@@ -201,7 +202,7 @@ class Inputs:
         return pd.DataFrame(rows, columns=["file", "frame", "reason"])
 
     def warn_of_skipped(self) -> None:
-        """Tell a caller who gets no table of them."""
+        """Warn of what was left out, for a caller who gets no table of it."""
         if self.skipped:
             file, _, reason = self.skipped[0]
             said = f"Files or slices left out: {len(self.skipped):,}, such as {file} ({reason})."

@@ -20,7 +20,7 @@ def object_mask(image: np.ndarray) -> np.ndarray:
     # Half of the mass lies below this value, so that a dense speck does not set it.
     mass = np.cumsum((values - dark).clip(0))
     typical = values[mass.searchsorted(mass[-1] / 2)]
-    return ndimage.binary_fill_holes(smooth >= dark + _FOREGROUND * (typical - dark))
+    return ndimage.binary_fill_holes(smooth > dark + _FOREGROUND * (typical - dark))
 
 
 def object_domain(largest: float) -> Domain:
@@ -36,7 +36,7 @@ def object_domain(largest: float) -> Domain:
         bulk=("the object", largest),
         foreground=object_mask,
         regions={"object": "The object"},
-        region_labels=lambda image: (~object_mask(image)).astype(np.intp),
+        region_labels=_labels,
         windows={},
         viewer_windows=(),
         alike_within=0.0,
@@ -51,6 +51,10 @@ def object_domain(largest: float) -> Domain:
         bounded=False,
         vocabulary=Vocabulary(""),
     )
+
+
+def _labels(image: np.ndarray) -> np.ndarray:
+    return (~object_mask(image)).astype(np.intp)
 
 
 def _unknown(*_: object) -> NoReturn:

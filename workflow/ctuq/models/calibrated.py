@@ -108,8 +108,19 @@ class CalibratedModel:
         return self.review.threshold if self.review else None
 
     @property
+    def scope(self) -> Scope | None:
+        return self.calibration.scope if self.calibration else None
+
+    @property
+    def subject(self) -> str:
+        """What its calibration counts as independent: the domain's subjects, or single images."""
+        return "image" if self.scope and not self.scope.grouped else self.domain.subject
+
+    @property
     def n_units(self) -> int:
         """The number of calibration patients."""
+        if self.scope and self.scope.patients:
+            return self.scope.patients
         if self.review:
             return self.review.n_units
         return max(fit.n_units for fit in self.calibration.fits) if self.calibration else 0
@@ -131,7 +142,7 @@ class CalibratedModel:
             yield Result(one, prediction, interval, self.why_no_guarantee(one), peak, resumed)
 
     def why_no_guarantee(self, one: MeasuredSlice) -> Reason | None:
-        """Decide for one slice. Every output takes its answer from here."""
+        """Say why a slice has no guarantee, or return None. Every output takes its answer from here."""
         if self.calibration is None:
             return Reason(
                 "no intervals", f"{self.name} gives one image, and has no calibration for this input"
@@ -146,13 +157,15 @@ class CalibratedModel:
         self,
         slices: Iterable[MeasuredSlice],
         total: int,
+        grouped: bool,
         insert_nodules: Callable[[MeasuredSlice], Record] | None = None,
         cache: Path | None = None,
         progress: Callable[[], None] = lambda: None,
     ) -> CalibrationSet:
         """Predict `slices`, which have a truth, and with `insert_nodules` each of them a second time.
 
-        With a `cache` the predictions stay on disk. `progress` is called after each slice.
+        `grouped` says whether their patients are known. With a `cache` the predictions stay on disk.
+        `progress` is called after each slice.
         """
         copies = 2 if insert_nodules else 1
         versions = (version for one in slices for version in self._versions(one, insert_nodules))
@@ -169,17 +182,19 @@ class CalibratedModel:
                 progress()
         clean, *inserted = (LazyPredictions(kept[first::copies], _loaded) for first in range(copies))
         scope = Scope.of(conditions, patients, self.domain, arcs)
+        scope = replace(scope, grouped=grouped, patients=len(set(patients)))
         return CalibrationSet(clean, inserted[0] if inserted else None, patients, scope)
 
     def calibrate(
         self, data: CalibrationSet, risk: RiskControl, false_alarm: float | None = None, seed: int = 0
     ) -> "CalibratedModel":
         """Return the model with a new λ and, given a `false_alarm` rate, a new review threshold."""
+        subject = self.domain.subject if data.scope.grouped else "image"
         calibration = Calibration.fit(
             data.predictions,
             data.patients,
             risk,
-            self.domain,
+            replace(self.domain, subject=subject),
             seed=seed,
             limits=self.domain.limits,
             with_nodules=data.with_nodules,
@@ -188,17 +203,18 @@ class CalibratedModel:
         if not calibration.chosen.feasible:
             raise InputError(
                 f"The calibration of {self.name} is {calibration.chosen.status}. "
-                f"Add {self.domain.subject}s, or raise epsilon."
+                f"Add {subject}s, or raise epsilon."
             )
         review = None
         if false_alarm and data.predictions[0].uncertainties:
             scores = [shift_peak(prediction, self.domain).score for prediction in data.predictions]
-            review = ReviewFlag.fit(scores, data.patients, false_alarm)
+            review = ReviewFlag.fit(scores, data.patients, false_alarm, subject)
         return replace(self, calibration=calibration, review=review, changed=None)
 
     def _versions(
         self, one: MeasuredSlice, insert_nodules: Callable[[MeasuredSlice], Record] | None
     ) -> list[MeasuredSlice]:
+        """Return a calibration slice as it was measured and, if asked for, with nodules in it."""
         if limits := self.domain.limits:  # which the truth of an FBP may pass
             one = one._replace(measured={**one.measured, "truth": one.measured["truth"].clip(*limits)})
         if not insert_nodules:
@@ -211,6 +227,7 @@ class CalibratedModel:
     def _predict(
         self, slices: Iterable[MeasuredSlice], total: int, keep_samples: bool, cache: Path | None
     ) -> Iterator[_Predicted]:
+        """Yield each slice's prediction, from the `cache` if it is there, and else made and put there."""
         resuming = bool(cache and any(cache.iterdir()))
 
         def work(batch: list[MeasuredSlice]) -> list[_Predicted]:
@@ -233,7 +250,7 @@ class CalibratedModel:
     def _batches(
         self, slices: Iterable[MeasuredSlice], total: int, keep_samples: bool
     ) -> Iterator[list[MeasuredSlice]]:
-        """Make them of equal size, and equally many for each worker, so that all finish together."""
+        """Yield batches of equal size, and equally many for each worker, so that all finish together."""
         share = max(total, 1) / max(self.predictor.workers, 1)
         for scanner, own in groupby(slices, key=lambda one: one.scanner):
             rounds = math.ceil(share / self.predictor.batch_size(scanner.size, keep_samples))

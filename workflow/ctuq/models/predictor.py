@@ -81,7 +81,7 @@ class Predictor:
 
     @classmethod
     def of(cls, models: Sequence[Sampler], settings: Mapping[str, Any], method: str) -> "Predictor":
-        """Make that of `method`, from a job's `settings`: a GPU host has no pydantic to give them types."""
+        """Make the predictor of `method`. The `settings` are plain data, since a GPU host has no pydantic."""
         options, drawing = settings.get("methods", {}).get(method, {}), {}
         if (spec := method_spec(method, options)).samples:
             ensemble = settings["ensemble"]
@@ -153,7 +153,7 @@ class Predictor:
         few = replace(self, mixed_precision=False, latents=HostLatents)
         if self.samples is not None and self.samples > _PROBE_DRAWS:
             few = replace(few, samples=_PROBE_DRAWS, alpha=max(self.alpha, 2 / _PROBE_DRAWS))
-        seeded = _seeded_generators() if self.plugin else nullcontext()
+        seeded = seeded_generators() if self.plugin else nullcontext()
         # A GPU's TF32 rounds far more than a CPU does.
         with seeded, exact_products(scanner.device, convolutions=True):
             (prediction,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
@@ -251,8 +251,8 @@ def _parts(conditions: list[Sequence[Tensor]], index: int) -> np.ndarray:
 
 
 @contextmanager
-def _seeded_generators() -> Iterator[None]:
-    """Seed what a plug-in draws from the global generators of torch and numpy, and move neither."""
+def seeded_generators() -> Iterator[None]:
+    """Seed what a user's code draws from the global generators of torch and numpy, and move neither."""
     generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
     np.random.set_bit_generator(np.random.MT19937(0))  # type: ignore[attr-defined]
     try:

@@ -60,7 +60,11 @@ class ReviewFlag:
 
     @classmethod
     def fit(
-        cls, scores: Sequence[float] | np.ndarray, patients: Sequence[str], false_alarm: float
+        cls,
+        scores: Sequence[float] | np.ndarray,
+        patients: Sequence[str],
+        false_alarm: float,
+        subject: str = "patient",
     ) -> "ReviewFlag":
         """Set the threshold on the calibration slices' `scores`, by conformal risk control.
 
@@ -77,7 +81,7 @@ class ReviewFlag:
         names, owners, sizes = np.unique(np.asarray(patients, str), return_inverse=True, return_counts=True)
         if (allowed := (len(names) + 1) * exact_fraction(false_alarm) - 1) < 0:
             needed = math.ceil(1 / exact_fraction(false_alarm)) - 1
-            reason = f"needs at least {needed} calibration patients, has {len(names)}"
+            reason = f"needs at least {needed} calibration {subject}s, has {len(names)}"
             return cls(None, reason, false_alarm, len(names))
         descending = np.argsort(-values)
         # Thirds need not add up to exactly 1, hence the allowance for rounding.

@@ -33,15 +33,13 @@ from ctuq.study.stored import StoredStudy
 
 
 class Identity(NamedTuple):
-    """What tells one state of a method from another.
+    """What tells whether a method with the same weights and settings still behaves the same.
 
     Attributes:
-        networks: The digests of its scanner and its weights.
         tracked: The digest of a plug-in's tracked files.
         code: The digests of a plug-in's own files. They count only where there are no `probe_maps`.
     """
 
-    networks: dict[str, str]
     tracked: str | None
     code: dict[str, str]
     probe_maps: np.ndarray | None
@@ -65,24 +63,21 @@ class StoredModel:
     probe: Prediction
     calibrated_as: Identity
 
-    def identity(self, model: CalibratedModel | None = None) -> Identity:
-        """Return what it is now, by default with its own λ, and else with that of `model`."""
+    def identity(self) -> Identity:
+        """Return what it is now."""
         name, options = self.model.name, self.study.settings.options(self.model.name)
-        networks = {path: self.files[path] for path in (SCANNER, *self.study.weights(name))}
-        maps = probe_maps(self.probe, (model or self.model).fit, self.model.domain)
-        return Identity(networks, tracked_digest(name, options), plugin_code(name, options), maps)
+        maps = probe_maps(self.probe, self.model.fit, self.model.domain)
+        return Identity(tracked_digest(name, options), plugin_code(name, options), maps)
 
     def checked(self) -> "StoredModel":
         """Return it with the model's `changed` and `fingerprint` set from its present `identity`."""
         now, name, settings = self.identity(), self.model.name, self.study.settings
         drawing = settings.model_dump(mode="json", include={"seed", "ensemble", "compute"})
-        terms = json.dumps([name, settings.options(name), drawing, now.networks, now.tracked]).encode()
-        # The probe stands for the code.
-        fingerprint = hashlib.sha256(
-            terms + b"".join(one.tobytes() for one in self.probe.to_record().values())
-        )
+        terms = json.dumps([name, settings.options(name), drawing, self.files, now.tracked]).encode()
+        code = b"".join(one.tobytes() for one in self.probe.to_record().values())  # the probe stands for it
         changed = _difference(self.calibrated_as, now) if self.model.calibration else None
-        return replace(self, model=replace(self.model, changed=changed, fingerprint=fingerprint.digest()))
+        model = replace(self.model, changed=changed, fingerprint=hashlib.sha256(terms + code).digest())
+        return replace(self, model=model)
 
     def probed_again(self) -> "StoredModel":
         """Check it anew, as a plug-in needs, whose files can change while it is loaded."""
@@ -91,7 +86,7 @@ class StoredModel:
 
 
 def load_model(study: StoredStudy, name: str) -> StoredModel:
-    """Raise an InputError if the study's files do not belong together."""
+    """Load the method `name`, and probe it. Raises an InputError if its files do not belong together."""
     settings, verified = study.settings, verify(study, name)
     plain, options = settings.model_dump(), settings.options(name)
     stored_probe = {}
@@ -113,13 +108,9 @@ def load_model(study: StoredStudy, name: str) -> StoredModel:
         probe = predictor.probe(scanner, stored_probe.get("probe_image"))
     target = Target(scanner, domain_of(plain), settings.scan, settings.seed, fbp_only=name == FBP)
     calibration, review = _read_calibration(study, name)
-    model = CalibratedModel(
-        name, predictor, target.domain, calibration, usable_review(review, name, predictor)
-    )
-    networks = {path: verified.files[path] for path in (SCANNER, *study.weights(name))}
-    then = Identity(
-        networks, verified.sampling.content, verified.sampling.code, stored_probe.get("probe_maps")
-    )
+    review = usable_review(review, name, predictor)
+    model = CalibratedModel(name, predictor, target.domain, calibration, review)
+    then = Identity(verified.sampling.content, verified.sampling.code, stored_probe.get("probe_maps"))
     return StoredModel(study, model, predictor, target, verified.files, probe, then).checked()
 
 
@@ -139,13 +130,12 @@ def _read_calibration(study: StoredStudy, name: str) -> tuple[Calibration | None
 
 
 def _difference(then: Identity, now: Identity) -> str | None:
-    if now.networks != then.networks:
-        return "its weights have changed"
+    """Say how a method has changed since it was calibrated, or return None."""
     if now.tracked != then.tracked:
         return "its tracked files have changed"
     if then.probe_maps is None or now.probe_maps is None:
-        edited = any(file in now.code for file in differing(now.code, then.code))
-        return "its code has changed" if edited else None
+        edited = [file for file in differing(now.code, then.code) if file in now.code]
+        return f"its code has changed ({', '.join(edited)})" if edited else None
     if not agrees(then.probe_maps, now.probe_maps):
         return "its code, or a file that it reads, now gives other results on a stored test image"
     return None

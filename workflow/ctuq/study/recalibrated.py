@@ -1,28 +1,30 @@
 """A study's networks with a new calibration: in memory, and as the folder that `ctuq calibrate` makes."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ctuq.domains.choice import domain_of
+from ctuq.errors import InputError
 from ctuq.io.storage import file_digest, write_json
 from ctuq.io.tables import write_csv, write_table
 from ctuq.io.text import as_text
 from ctuq.io.vocabulary import Vocabulary
-from ctuq.layout import probe_file
+from ctuq.layout import SCANNER, probe_file
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.probe import write_probe
 from ctuq.models.review import ReviewFlag
 from ctuq.study.integrity import site_receipt
-from ctuq.study.loading import Identity, StoredModel, usable_review
+from ctuq.study.loading import Identity, StoredModel
 from ctuq.study.provenance import describe
 from ctuq.study.receipts import Receipt, write_receipt
 from ctuq.study.seen import SLICES, write_seen
 from ctuq.study.settings.layers import flatten
-from ctuq.study.settings.schema import Settings
+from ctuq.study.settings.resolve import validate
 from ctuq.study.stored import StoredStudy
 
 # --out must hold none of these, which would pass for parts of the new study.
@@ -30,46 +32,61 @@ PARTS = ["study.json", "report.html", "data", "figures", "measurements"]
 PARTS += ["models", "receipts", "scores", "tables"]
 
 
+class ChosenSlices(NamedTuple):
+    """The slices that set a new λ, as the `rows` of an index.
+
+    Attributes:
+        left_out: The patients who would have made the guarantee false, each with the reason.
+        skipped: The file, frame and reason of all that could not be used.
+        patient_notes: How the patients were told apart, where that had to be inferred.
+        notices: What else the user should check.
+    """
+
+    rows: pd.DataFrame
+    left_out: dict[str, str]
+    skipped: pd.DataFrame
+    patient_notes: list[str]
+    notices: list[str]
+
+
 class NewCalibration(NamedTuple):
-    """A method's new λ and review threshold, and the `identity` that it had when they were set."""
+    """A method's new λ and review threshold, with the `identity` and `files` that it had at the time."""
 
     calibration: Calibration
     review: ReviewFlag | None
     identity: Identity
+    files: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Recalibration:
-    """The result of calibrating a study on other patients.
+    """The result of calibrating a study on other patients, in a form that can be pickled.
 
     Attributes:
         methods: Those that were calibrated. The `settings` may enable others, which give one image.
         rcps: The table of the new λ, whose values are in `unit`.
-        slices: Those that set it. `left_out` has the patients who would have made the guarantee false.
-        seen: What the networks were trained on, as from `read_seen`.
     """
 
-    settings: Settings
+    settings: dict[str, Any]
     methods: dict[str, NewCalibration]
     rcps: pd.DataFrame
     unit: str
     vocabulary: Vocabulary
-    slices: pd.DataFrame
-    left_out: dict[str, str]
-    skipped: pd.DataFrame
-    patient_notes: list[str]
-    scan_notices: list[str]
-    seen: frozenset[str]
+    slices: ChosenSlices
 
     def study(self, origin: StoredStudy) -> StoredStudy:
         """Return `origin` with the new settings. What describes its training stays."""
-        settings = self.settings.model_dump(mode="json")
+        settings, rows = self.settings, self.slices.rows
         now = describe(origin.preset, settings, {})
-        facts = {"from": as_text(origin.path.name), "patients": self.slices["patient"].nunique()}
-        facts |= {"slices": len(self.slices), "patient_notes": self.patient_notes}
+        facts = {
+            "from": as_text(origin.path.name),
+            "patients": rows["patient"].nunique(),
+            "slices": len(rows),
+        }
+        facts |= {"patient_notes": self.slices.patient_notes}
         facts |= {key: now[key] for key in ("commit", "packages", "hardware")}
-        untested = self.vocabulary.prose(
-            "The intervals were set on other patients, and have not been tested."
+        untested = (
+            f"The intervals were set on other {domain_of(settings).subject}s, and have not been tested."
         )
         description = {key: value for key, value in origin.description.items() if key != "packed"} | {
             "format": now["format"],
@@ -77,26 +94,31 @@ class Recalibration:
             "recalibrated": facts,
             "settings": settings,
         }
-        return replace(origin, description=description, settings=self.settings, in_memory=True)
+        return replace(origin, description=description, settings=validate(settings), in_memory=True)
 
     def apply(self, loaded: StoredModel, study: StoredStudy) -> StoredModel:
         """Make a model of the first study one of the new `study`, with its new calibration or none."""
-        name = loaded.model.name
-        calibration, review, identity = self.methods.get(name, (None, None, loaded.calibrated_as))
-        model = replace(
-            loaded.model, calibration=calibration, review=usable_review(review, name, loaded.predictor)
-        )
+        uncalibrated = None, None, loaded.calibrated_as, loaded.files
+        calibration, review, identity, files = self.methods.get(loaded.model.name, uncalibrated)
+        if files != loaded.files:
+            raise InputError(
+                f"{study.path} has been run again, so this calibration is of another {loaded.model.name}. "
+                "Load that study, and calibrate it again."
+            )
+        model = replace(loaded.model, calibration=calibration, review=review)
         return replace(loaded, study=study, model=model, calibrated_as=identity).checked()
 
-    def write(self, study: StoredStudy, models: Iterable[StoredModel], folder: Path) -> None:
-        """Write the new `study`, whose `models` are those from `apply`."""
+    def write(
+        self, study: StoredStudy, models: Iterable[StoredModel], seen: Collection[str], folder: Path
+    ) -> None:
+        """Write the new `study`, whose `models` are from `apply`. `seen` is from `read_seen`."""
         for loaded in models:
             write_model(loaded, study.description["settings"], folder)
         write_table(self.rcps, folder / "tables" / "rcps", self.vocabulary)
-        write_csv(self.slices, folder / SLICES, self.vocabulary)
-        write_seen(self.seen, folder)
-        write_json(folder / "data" / "left_out.json", self.left_out)
-        write_csv(self.skipped, folder / "data" / "skipped.csv")
+        write_csv(self.slices.rows, folder / SLICES, self.vocabulary)
+        write_seen(seen, folder)
+        write_json(folder / "data" / "left_out.json", self.slices.left_out)
+        write_csv(self.slices.skipped, folder / "data" / "skipped.csv")
         write_json(folder / "study.json", study.description)
 
 
@@ -107,8 +129,13 @@ def write_model(
 
     A pack has its own scanner file there already, and holds no image, not even the probe's.
     """
-    model, identity, written = loaded.model, loaded.identity(), []
-    for path in identity.networks:
+    model, networks, written = loaded.model, [SCANNER, *loaded.study.weights(loaded.model.name)], []
+    if model.changed:
+        raise InputError(
+            f"{model.name} is not the method that was calibrated, since {model.changed}. "
+            "Run or calibrate the study again."
+        )
+    for path in networks:
         if not (folder / path).exists():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(loaded.study.folder / path, folder / path)
@@ -125,9 +152,6 @@ def write_model(
         for key, value in flatten(settings).items()
         if key.startswith(sections) and not {"sampler", "tracked_files"} & set(key.split(".")[2:3])
     }
-    # As they were when λ was set, so that weights which have changed since are refused.
-    inputs = (
-        {path: file_digest(folder / path) for path in identity.networks} if in_pack else identity.networks
-    )
-    outputs = {path: file_digest(folder / path) for path in written}
-    write_receipt(folder, site_receipt(model.name), Receipt(used, {}, identity.tracked, inputs, outputs))
+    inputs, outputs = ({path: file_digest(folder / path) for path in paths} for paths in (networks, written))
+    receipt = Receipt(used, {}, loaded.identity().tracked, inputs, outputs)
+    write_receipt(folder, site_receipt(model.name), receipt)

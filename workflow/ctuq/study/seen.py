@@ -52,7 +52,7 @@ def read_seen(study: StoredStudy) -> frozenset[str]:
         return seen_in(slices[slices["split"].isin(_SPLITS)])
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
-            f"{path} is missing or damaged, and tells which patients the networks were trained on. "
+            f"{path} is missing or damaged, and tells what the networks were trained on. "
             "Copy it from the study."
         ) from error
 
@@ -70,7 +70,7 @@ def seen_in(slices: pd.DataFrame) -> frozenset[str]:
     return frozenset(seen)
 
 
-def leaked_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str]:
+def leaked_patients(scans: pd.DataFrame, seen: Collection[str], subject: str = "patient") -> dict[str, str]:
     """Return the patients who would make the guarantee false, each with the reason.
 
     `scans` has a row for each slice, with its `patient`, `series` and `digest`. Those whom the networks have
@@ -79,7 +79,7 @@ def leaked_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str
     ids = [(patient, name) for patient in scans["patient"].unique() for name in _names_within(patient)]
     ids += _ids_of_series(scans).itertuples(index=False, name=None)
     known = {patient for patient, name in ids if _hashed("id", name) in seen}
-    trained = "the networks were trained or validated on this patient"
+    trained = f"the networks were trained or validated on this {subject}"
     leaked = dict.fromkeys(sorted(known), f"{trained}, going by an id or a series UID")
     leaked |= dict.fromkeys(scans.loc[scans["digest"].isin(seen), "patient"], trained)
     # A leaked patient comes first, so that their copy under another id is not the one that stays.
@@ -87,19 +87,19 @@ def leaked_patients(scans: pd.DataFrame, seen: Collection[str]) -> dict[str, str
     owners = ordered.groupby("digest")["patient"].transform("first")
     for patient, owner in zip(ordered["patient"], owners, strict=True):
         if patient != owner:
-            leaked.setdefault(patient, f"a copy of the patient {owner}")
+            leaked.setdefault(patient, f"a copy of the {subject} {owner}")
     return leaked
 
 
-def describe_namesakes(scans: pd.DataFrame, seen: Collection[str]) -> list[str]:
+def describe_namesakes(scans: pd.DataFrame, seen: Collection[str], subject: str = "patient") -> list[str]:
     """Return a sentence on the patients of `scans` who share a common id with a training patient, if any."""
     namesakes = [patient for patient in scans["patient"].unique() if _hashed("name", patient) in seen]
     if not namesakes:
         return []
     return [
-        f"Patients who have the id of a training patient: {len(namesakes):,} ({first_few(namesakes)}). "
-        "Anyone might have such an id, so they count. If they are the same people, remove them and "
-        "calibrate again."
+        f"{subject.capitalize()}s with the id of a training {subject}: {len(namesakes):,} "
+        f"({first_few(namesakes)}). Such an id is common, so they count. If they are the same {subject}s, "
+        "remove them and calibrate again."
     ]
 
 

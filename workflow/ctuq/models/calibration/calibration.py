@@ -125,11 +125,6 @@ class Calibration:
         fit, levels = self.chosen, (self.epsilon, self.delta, self.bound)
         return Guarantee(*levels, fit.procedure, fit.within or self.within, fit.lesion_bound)
 
-    @property
-    def is_grouped(self) -> bool:
-        """Whether its units are patients, and not single images."""
-        return self.scope is None or self.scope.grouped
-
     def quantity_lambda(self, name: str) -> float | None:
         """Return the λ of a quantity that is measured in regions, or None if it has none."""
         return self.quantities[name].lam if name in self.quantities else None

@@ -41,7 +41,8 @@ class Scope:
     """The `Conditions` of a calibration set, as plain data. Numbers that vary are [least, greatest].
 
     `rays` is from `record_geometries`. `snr_db` and `photons` are both None if the noise was not recorded.
-    `grouped` is False if each image counted as independent, since nobody named their patients.
+    `grouped` is False if each image counted as independent, since nobody named their patients. `patients`
+    is their number, where it was recorded.
     """
 
     measured: bool
@@ -55,6 +56,7 @@ class Scope:
     air_snr_db: Sequence[float] | None = None
     assumed_field: bool = False
     grouped: bool = True
+    patients: int | None = None
 
     @classmethod
     def of(

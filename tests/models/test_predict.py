@@ -22,8 +22,8 @@ def predict(models, records=None, samples=20, **options):
 
 def assert_same(ours, theirs, tolerance):
     for one, other in zip(ours, theirs, strict=True):
-        for name in {"mean", "lower", "upper"} & one.keys():
-            np.testing.assert_allclose(one[name], other[name], atol=tolerance, rtol=0)
+        for name in ("mean", "lower", "upper"):
+            np.testing.assert_allclose(getattr(one, name), getattr(other, name), atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -36,9 +36,7 @@ def test_batch_sizes_and_the_order_of_slices_do_not_change_the_result(method):
 
 def test_a_method_with_one_answer_and_several_trainings_gives_their_mean():
     models = [trained("fbpconvnet"), model_of("fbpconvnet").eval()]
-    first, second, both = (
-        predict(some, samples=None)[0]["mean"] for some in (models[:1], models[1:], models)
-    )
+    first, second, both = (predict(some, samples=None)[0].mean for some in (models[:1], models[1:], models))
     assert np.abs(first - second).max() > 1e-4
     np.testing.assert_allclose(both, (first + second) / 2, atol=1e-6)
 
@@ -55,16 +53,16 @@ def test_stored_weights_load_in_evaluation_mode(tmp_path):
 @pytest.mark.parametrize("method", ["dps", "crps"])
 def test_members_share_their_latents_so_equal_members_have_no_epistemic_variance(method):
     for record in predict([trained(method), trained(method)]):
-        assert record["epistemic"].max() == 0
-        assert record["aleatoric"].mean() > 1e-6
+        assert record.variances["epistemic"].max() == 0
+        assert record.variances["aleatoric"].mean() > 1e-6
 
 
 def test_slices_and_seeds_have_latents_of_their_own():
     models, first = [trained("dps")], slices()[0]
     same, renamed = predict(models, [first, first | {"identity": np.int64(99)}])
     (reseeded,) = predict(models, [first], seed=1)
-    assert not np.allclose(same["upper"], renamed["upper"], atol=1e-3)
-    assert not np.allclose(same["upper"], reseeded["upper"], atol=1e-3)
+    assert not np.allclose(same.upper, renamed.upper, atol=1e-3)
+    assert not np.allclose(same.upper, reseeded.upper, atol=1e-3)
 
 
 def test_a_generator_that_ignores_its_latent_is_reported_as_collapsed():
@@ -78,13 +76,13 @@ def test_a_generator_that_ignores_its_latent_is_reported_as_collapsed():
 
 
 def test_the_truth_misses_the_sinogram_by_the_noise_level():
-    for record in predict([], [record | {"fbp": record["truth"]} for record in slices()]):
-        assert record["residual"] == pytest.approx(1, abs=1e-3)
+    for one in predict([], [record | {"fbp": record["truth"]} for record in slices()], samples=None):
+        assert one.extras["residual"] == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_mixed_precision_sampling_is_close_to_float32(method):
     plain, mixed = (predict([trained(method)], mixed_precision=on) for on in (False, True))
-    gaps = [np.abs(one["mean"] - other["mean"]).mean() for one, other in zip(plain, mixed, strict=True)]
+    gaps = [np.abs(one.mean - other.mean).mean() for one, other in zip(plain, mixed, strict=True)]
     assert 0 < max(gaps) < 1e-3
-    assert mixed[0]["aleatoric"].dtype == np.float32
+    assert mixed[0].variances["aleatoric"].dtype == np.float32

@@ -31,7 +31,7 @@ def test_a_record_equals_the_statistics_of_all_samples_in_any_chunks(chunk):
         "patch_variance": patches.var(axis=0),
         "ssim_by_draws": [skimage_ssim(samples[:, :k].mean(axis=(0, 1)), truth) for k in (1, 2, 4, 8, 11)],
     }
-    record = reducer.result()
+    record = reducer.result().to_record()
     assert record.keys() == expected.keys()
     for key, values in expected.items():
         np.testing.assert_allclose(record[key], values, rtol=1e-4, atol=1e-12, err_msg=key)
@@ -39,8 +39,8 @@ def test_a_record_equals_the_statistics_of_all_samples_in_any_chunks(chunk):
 
 def test_the_raw_quantiles_hold_a_further_sample_at_their_level():
     samples, truth = draw_slice(np.random.default_rng(0), members=1, draws=19, size=128)
-    record = reduced(samples, alpha=0.1)
-    assert ((record["lower"] <= truth) & (truth <= record["upper"])).mean() == pytest.approx(0.9, abs=0.01)
+    raw = reduced(samples, alpha=0.1)
+    assert ((raw.lower <= truth) & (truth <= raw.upper)).mean() == pytest.approx(0.9, abs=0.01)
 
 
 @pytest.mark.parametrize(
