@@ -36,6 +36,7 @@ def test_a_moved_study_without_its_data_gives_the_numbers_of_its_tables(study, c
     np.testing.assert_allclose(summary["shift_score"], clean["score"], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_slices_with_metal_are_flagged_as_often_as_the_study_says(study):
     files = [study.path / "measurements" / f"{name}-0.npy" for name in ("metal", "test")]
     flagged = study.reconstruct(files).summary.groupby("file")["flagged"].mean()

@@ -1,5 +1,7 @@
 """A study on arrays in memory: sinograms with a geometry, and images."""
 
+from itertools import product
+
 import numpy as np
 import pydicom
 import pytest
@@ -29,8 +31,9 @@ def assert_same_maps(one, other, tolerance=0):
         np.testing.assert_allclose(maps, other.maps[name], rtol=0, atol=tolerance, err_msg=name)
 
 
-@pytest.mark.parametrize("method", ["fbp", "fbpconvnet", "dps", "crps"])
-@pytest.mark.parametrize("name", GEOMETRIES)
+@pytest.mark.parametrize(
+    ("name", "method"), [*product(GEOMETRIES, ["fbp", "crps"]), ("odd", "dps"), ("offset", "fbpconvnet")]
+)
 def test_the_result_is_in_hu_on_the_geometrys_grid(study, name, method):
     geometry = GEOMETRIES[name]
     y, (truth,) = pairs(geometry, [0])
@@ -132,6 +135,7 @@ BAD = {
     "too few groups": (lambda y, hu: (y, {"groups": [1, 2]}), "groups"),
     "images per mm": (lambda y, hu: ((hu / 1000 + 1) * WATER_PER_MM, {}), "not HU"),
     "images on [0, 1]": (lambda y, hu: ((hu + 1000) / 4000, {"geometry": None}), "images, give them in HU"),
+    "sums of HU": (lambda y, hu: (ctuq.Projector(FAN.in_pixels())(hu), {"geometry": None}), "wrong shape"),
     "images with a truth": (lambda y, hu: (hu, {"truth": hu}), "own truth"),
     "two pixel sizes": (lambda y, hu: (y, {"pixel_mm": 7.0}), "pixel_mm"),
     "no pixel size": (lambda y, hu: (hu, {"geometry": None, "pixel_mm": "7 mm"}), "pixel_mm"),

@@ -87,6 +87,13 @@ def test_the_studys_own_patients_give_its_own_lambda_and_unfit_ones_are_left_out
     assert ours["lambda"] == pytest.approx(theirs["lambda"], rel=5e-4)
     reviews = [json.loads((at / "scores/dps/review.json").read_text()) for at in (study.path, tmp_path)]
     assert reviews[0]["threshold"] == pytest.approx(reviews[1]["threshold"], rel=1e-3)
+    old, new = (
+        json.loads((at / "scores/dps/rules.json").read_text())["quantities"] for at in (study.path, tmp_path)
+    )
+    assert old["mean"]["status"] == "ok"
+    assert new == {
+        name: fit | {"lambda": pytest.approx(fit["lambda"], rel=0.02)} for name, fit in old.items()
+    }
     left_out = json.loads((tmp_path / "data" / "left_out.json").read_text())
     assert left_out.pop("twin").startswith("a copy")
     assert len(left_out) == 16
@@ -107,6 +114,7 @@ def test_what_cannot_be_calibrated_is_refused_before_any_work(study, scans_of, t
     assert not new.exists()
 
 
+@pytest.mark.slow
 def test_it_names_krcps_as_a_variant_and_shows_the_notices_of_volumes(copied, scans_of, tmp_path, capsys):
     scans = scans_of("calibration", "test")
     patch(write(scans / "scan.nii"), qform_code=1, qoffset_z=90)
@@ -119,6 +127,7 @@ def test_it_names_krcps_as_a_variant_and_shows_the_notices_of_volumes(copied, sc
     assert "Check scan.nii: its qform and sform differ" in said
 
 
+@pytest.mark.slow
 def test_crc_calibrates_on_nine_patients_and_every_result_says_that_it_is_weaker(
     study, few_patients, tmp_path, capsys
 ):

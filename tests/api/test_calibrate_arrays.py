@@ -64,6 +64,7 @@ def test_on_its_own_pairs_each_method_misses_what_the_bound_allows(mine, method)
         ({}, 0.02, "noise"),
         ({"angles_degrees": np.arange(0, 180, 10)}, 0.004, "rays"),
         ({"offset_mm": (12, 0)}, 0.004, "rays"),
+        ({"bin_mm": 7.5}, 0.004, "rays"),
         ({"size": 32}, 0.004, "grid"),
     ],
 )
@@ -85,6 +86,7 @@ def test_other_methods_and_the_first_study_get_no_new_guarantee(study, mine):
     assert (study.settings["rcps"]["bound"], mine.settings["rcps"]["bound"]) == ("wsr", "crc")
 
 
+@pytest.mark.slow
 def test_it_is_the_same_study_once_pickled_saved_or_packed(mine, tmp_path):
     saved = mine.save(tmp_path / "saved")
     ctuq_command("pack", saved.path, "--out", tmp_path / "pack")
@@ -97,6 +99,7 @@ def test_it_is_the_same_study_once_pickled_saved_or_packed(mine, tmp_path):
         assert codes(reconstructed(other, "fbpconvnet")) == ["no intervals"] * 2
 
 
+@pytest.mark.slow
 def test_it_can_be_calibrated_again_on_tensors_with_groups_into_a_folder(mine, tmp_path):
     y, truth, groups = torch.tensor(Y[:12]), torch.tensor(TRUTH[:12]), torch.arange(12) // 2
     options = {"geometry": GEOMETRY, "groups": groups, "method": "fbp", "epsilon": 0.3}
@@ -141,6 +144,7 @@ def test_images_give_the_lambda_of_their_files_and_training_slices_are_left_out(
     ]
 
 
+@pytest.mark.slow
 def test_it_is_refused_once_the_first_study_has_other_weights(copied, tmp_path):
     mine = calibrated(ctuq.load_study(copied), method="dps")
     shutil.copyfile(copied / "models/dps/seed-1/weights.pt", copied / "models/dps/seed-0/weights.pt")
@@ -165,9 +169,10 @@ def test_it_is_refused_once_the_first_study_has_other_weights(copied, tmp_path):
 )
 def test_what_cannot_be_calibrated_is_refused(study, options, cause):
     with pytest.raises(InputError, match=cause):
-        calibrated(study, **options)
+        calibrated(study, **{"method": "fbp"} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_truth_that_is_missing_misplaced_or_in_another_unit_is_refused(study, method):
     options = {"geometry": GEOMETRY, "bound": "crc", "method": method}
@@ -176,6 +181,7 @@ def test_a_truth_that_is_missing_misplaced_or_in_another_unit_is_refused(study, 
             study.calibrate(Y, truth, **options)
 
 
+@pytest.mark.slow
 def test_repeats_of_one_image_count_once(study):
     with pytest.raises(InputError, match="holds 3, besides 9"):
         study.calibrate(

@@ -194,6 +194,7 @@ def test_a_plugin_that_draws_from_numpys_global_stream_keeps_its_guarantee(plugi
     assert_holds(plugin.told())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "code"), [("(fbp + ", ""), ("(0 + fbp + ", "changed")])
 def test_without_a_probe_any_change_of_a_plugins_code_voids_the_guarantee(plugin, start, code):
     plugin.edit("(fbp + ", start)
@@ -214,6 +215,7 @@ class Shrinking(ctuq.Untrained, ctuq.ImageMethod):
 """
 
 
+@pytest.mark.slow
 def test_a_plugin_that_gives_one_image_is_calibrated_and_then_watched(
     copied, few_patients, chest_slice, tmp_path
 ):

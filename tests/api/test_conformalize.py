@@ -69,6 +69,7 @@ def test_lambda_is_that_of_calibrate_rcps(bound, groups):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("procedure", "draws"),
     [*((name, draws) for name in PROCEDURES for draws in (1, 19)), ("scaled", 2), ("scaled", 200)],

@@ -10,6 +10,7 @@ from tests.data.scan_files import statuses
 from tests.data.test_patients import scan, uids
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["nifti", "dicom"])
 def test_maps_among_the_scans_are_no_patients_wherever_they_went(study, scans_of, tmp_path, kind):
     three = tmp_path / "three"
@@ -44,6 +45,7 @@ def test_one_person_with_new_uids_in_each_file_is_too_few(study, tmp_path):
     assert "inferred from slices that stack into one volume" in message
 
 
+@pytest.mark.slow
 def test_a_guarantee_on_inferred_patients_says_what_it_assumes(study, few_patients, tmp_path, capsys):
     scans = shutil.copytree(few_patients, tmp_path / "scans")
     for file in scans.rglob("*.dcm"):

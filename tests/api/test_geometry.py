@@ -32,6 +32,7 @@ def marker(image):
     return image.TransformContinuousIndexToPhysicalPoint(bright.mean(axis=0)[::-1].tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pose", "suffix"),
     [
@@ -90,6 +91,7 @@ def test_names_stay_text_and_bad_files_are_reported(study, tmp_path, capsys):
     assert "truncated or damaged: 2" in page
 
 
+@pytest.mark.slow
 def test_real_scans_with_odd_headers_and_metal_run_through(study, test_data):
     done = study.reconstruct(test_data / "odd")
     assert {"sternal_wires.dcm", "prone.dcm"} <= set(done.summary["file"])

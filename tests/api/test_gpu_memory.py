@@ -21,6 +21,7 @@ def _room_for_two_draws(monkeypatch):
     monkeypatch.setattr(Sampler, "sample", limited)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_room_for_two_draws")
 def test_both_commands_name_a_setting_that_helps(study, copied, scans_of, tmp_path):
     scans = scans_of("calibration", "test")

@@ -10,8 +10,9 @@ import pydicom
 import pytest
 
 import ctuq
-from ctuq.domains.chest.chest import CHEST
 from ctuq.data.inputs import from_paths
+from ctuq.data.sinograms.records import recorded_geometries
+from ctuq.domains.chest.chest import CHEST
 from ctuq.models.calibration.scope import Scope
 from ctuq.study.loading import load_model
 from ctuq.study.stored import StoredStudy
@@ -176,6 +177,11 @@ def test_a_calibration_on_abdomens_covers_those_and_no_chest(study, scans_of, ch
     assert max(row.calibration_body_risk, row.calibration_risk) == pytest.approx(0.025, abs=1e-3)
 
 
+def plain(scope):
+    return Scope(**scope | {"rays": recorded_geometries(scope["rays"])})
+
+
+@pytest.mark.slow
 def test_a_study_of_an_earlier_format_gets_the_same_record_from_its_files(
     study, copied, chest_slice, tmp_path
 ):
@@ -185,7 +191,7 @@ def test_a_study_of_an_earlier_format_gets_the_same_record_from_its_files(
     for path in (copied, tmp_path / "old.ctuq"):
         result = ctuq.load_study(path).reconstruct(chest_slice, tmp_path / "out", method="dps")
         facts = json.loads((tmp_path / "out/reconstruct.json").read_text())
-        assert (Scope(**facts["scope"]), facts["within"], codes(result)) == (Scope(**recorded), "image", [""])
+        assert (plain(facts["scope"]), facts["within"], codes(result)) == (plain(recorded), "image", [""])
         assert "of the pixels within the body" not in result.notes[0]
 
 

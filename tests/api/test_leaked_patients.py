@@ -80,6 +80,7 @@ def test_a_leaked_patients_copy_is_left_out_too(tmp_path):
     assert set(leaked_patients(given, seen)) == {"A", "STS_011"}
 
 
+@pytest.mark.slow
 def test_the_ids_last_through_calibrating_and_packing(study, scans_of, few_patients, tmp_path):
     study.calibrate(few_patients, out=tmp_path / "site", method="fbp", bound="crc", procedure="additive")
     ctuq_command("pack", tmp_path / "site", "--out", pack := tmp_path / "pack", "--method=fbp")

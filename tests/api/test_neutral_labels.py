@@ -54,6 +54,7 @@ def sinograms(scans, mask, study):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", [dicom, volume, sinograms])
 def test_the_page_holds_no_planted_name(smoke_study, tmp_path, capsys, plant):
     study, out = copy_study(smoke_study, tmp_path / f"{WORD} study"), tmp_path / f"{WORD}-out"

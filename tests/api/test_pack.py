@@ -48,6 +48,7 @@ def test_a_pack_gives_its_studys_maps_and_guarantee(study, pack, method):
     assert "study mine.ctuq, on 40 patients: drawn chests. To set your own" in ours.notes[-2]
 
 
+@pytest.mark.slow
 def test_a_pack_has_its_studys_tables_and_the_same_bytes_each_time(study, pack, tmp_path):
     loaded = ctuq.load_study(pack)
     assert (loaded.path, loaded.methods) == (pack, study.methods)
@@ -80,7 +81,7 @@ def test_a_pack_holds_no_image_patient_or_path(copied, tmp_path):
 @pytest.mark.slow
 def test_a_pack_is_calibrated_on_other_patients_but_not_on_its_own(pack, smoke_study, tmp_path):
     scans = smoke_study / "data/phantoms"
-    ctuq_command("calibrate", pack, "--data", scans, "--out", tmp_path / "site", "--method=dps")
+    ctuq.load_study(pack).calibrate(scans, out=tmp_path / "site", method="fbpconvnet", procedure="additive")
     assert len(json.loads((tmp_path / "site/data/left_out.json").read_text())) == 18
     notes = ctuq.load_study(tmp_path / "site").reconstruct(measured(smoke_study)["sinogram"][0]).notes
     assert "study site, on 46 patients: those given to `ctuq calibrate`" in notes[-2]

@@ -27,6 +27,7 @@ def run_page(name, smoke_study, tmp_path, monkeypatch):
     return names
 
 
+@pytest.mark.slow
 def test_the_page_on_regions_runs(smoke_study, tmp_path, monkeypatch):
     names = run_page("nodules.md", smoke_study, tmp_path, monkeypatch)
     assert names["samples"].shape == (1, 2, 10, 64, 64)

@@ -140,6 +140,7 @@ def test_a_region_over_several_slices_has_a_size_but_no_guarantee(copied, slice_
     assert table["guaranteed"].tolist() == table["promise"].str.contains("confidence").tolist()
 
 
+@pytest.mark.slow
 def test_only_a_flag_at_the_region_removes_its_guarantee(study, copied, slice_pair, save):
     (image,), only = in_hu(slice_pair[0]), slice_pair[0]["labels"] == 2
     away = ndimage.distance_transform_edt(~only)

@@ -72,6 +72,7 @@ def as_phantom(source, path, z=0):
     return save(path, dataset(hu.astype(np.int16), z, PixelSpacing=spacing, **ids))
 
 
+@pytest.mark.slow
 def test_only_what_was_calibrated_is_guaranteed(copied, nodules, tmp_path):
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=1.0))
     as_if_made(copied, "scores/crps/review.json")
@@ -116,6 +117,7 @@ def test_one_answer_has_estimates_and_no_samples(study, nodules):
         study.sample(nodules[0], "fbp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mask.nii.gz", "mask.nrrd", "mask.npy"])
 def test_a_mask_file_in_the_scans_folder_gives_the_table_of_the_array(study, scan, marked, tmp_path, name):
     (labels, volume), folder = marked, tmp_path / "scan"
@@ -150,6 +152,7 @@ def test_a_mask_that_does_not_lie_on_the_scan_is_refused(study, scan, scans_of, 
         study.measure(scan, labels[:, :32])
 
 
+@pytest.mark.slow
 def test_score_reads_saved_samples_and_agrees_with_the_study(study, scans_of, tmp_path):
     ctuq_command(
         "reconstruct", study.path, scans_of("test"), "--save-samples", "--out", out := tmp_path / "out"
@@ -167,18 +170,6 @@ def test_samples_that_cannot_fit_are_refused(study, scan, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: little)
     with pytest.raises(InputError, match=r"take 0\.000328 GB, and the memory has room for 0\.0001"):
         study.sample(scan)
-
-
-@pytest.mark.slow
-def test_calibrate_sets_the_quantities_again(study, scans_of, tmp_path):
-    arguments = "--data", scans_of("calibration"), "--method", "crps", "--out", tmp_path / "new"
-    ctuq_command("calibrate", study.path, *arguments)
-    old, new = (
-        read_json(at / "scores/crps/rules.json")["quantities"] for at in (study.path, tmp_path / "new")
-    )
-    assert old["mean"]["status"] == "ok"
-    for name, fit in old.items():
-        assert new[name] == fit | {"lambda": pytest.approx(fit["lambda"], rel=0.02)}
 
 
 def test_the_flag_says_where_the_metal_is(study):

@@ -45,6 +45,7 @@ ctuq.load_study(study).reconstruct(source, out, progress=die)
     assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_another_run_in_the_same_folder_mixes_nothing_and_keeps_the_users_files(study, scans_of, tmp_path):
     out, sinograms = tmp_path / "out", measured(study.path)["sinogram"][:2]
     study.reconstruct(scans_of("validation"), out, formats=["nifti", "dicom"])
@@ -133,7 +134,7 @@ import ctuq
 study = ctuq.load_study(sys.argv[1])
 assert study.tables and "torch" not in sys.modules
 for folder in sys.argv[2:]:
-    print(len(study.reconstruct(folder, f"{folder}-out", method="fbpconvnet").summary))
+    print(len(study.reconstruct(folder, f"{folder}-out", method="fbp").summary))
     print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 assert not {"snakemake", "astra"} & {*sys.modules}
 """

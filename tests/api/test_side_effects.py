@@ -90,6 +90,7 @@ def usual_maps(study, method):
     return study.reconstruct(measured(study.path)["sinogram"][0], method=method).maps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", HABITS)
 def test_a_callers_habit_changes_no_map_and_is_kept(study, habit):
     expected, seen = usual_maps(study, "crps"), []

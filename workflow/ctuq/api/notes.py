@@ -91,14 +91,14 @@ def whose_calibration(loaded: StoredModel) -> str:
     """Say which study set λ, and on whom."""
     study, model = loaded.study, loaded.model
     name = study.path.stem if study.path.parent == SHIPPED.resolve() else study.path.name
-    whose, who = f"is that of the study {name}", study.description.get("packed", {}).get("calibrated_on")
-    who = who or "its calibration set"
+    count = f"{model.n_units} {model.subject}s"
+    if study.in_memory:
+        return as_text(f"The calibration was set anew for the study {name}, on the {count} given to it.")
+    who = study.description.get("packed", {}).get("calibrated_on") or "its calibration set"
     if "recalibrated" in study.description:
         who = "those given to `ctuq calibrate`"
-    if study.in_memory:
-        whose, who = f"was set anew for the study {name}", "those given to `study.calibrate`"
     return as_text(
-        f"The calibration {whose}, on {model.n_units} {model.subject}s: {who.rstrip('.')}. "
+        f"The calibration is that of the study {name}, on {count}: {who.rstrip('.')}. "
         f"To set your own, {_CALIBRATE}, and use NEW as the study."
     )
 

@@ -120,7 +120,14 @@ def _are_images(array: np.ndarray, domain: Domain, geometry: Geometry | None) ->
     if geometry:
         return array.shape[-2:] == (geometry.size, geometry.size)
     middle = np.nan_to_num(array[tuple(length // 2 for length in array.shape[:-2])].astype(np.float64))
-    return min(middle.shape) >= _SIDES.start and np.ptp(middle) > 0 and not domain.value_fault(middle)
+    # Sums of HU along rays can pass for air and padding, but most lie far beyond any pixel's value.
+    if (
+        min(middle.shape) < _SIDES.start
+        or not np.ptp(middle)
+        or np.median(np.abs(middle - domain.low)) > domain.span
+    ):
+        return False
+    return not domain.value_fault(middle)
 
 
 def _stacks(sinograms: np.ndarray, domain: Domain, facts: ArrayFacts) -> dict[str, Stack]:

@@ -2,11 +2,13 @@
 
 import hashlib
 import math
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from ctuq.data.inputs import MeasuredSlice
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.io.records import Record, record_writer
+from ctuq.methods.isolation import single_threaded
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.calibration.fitting import RiskControl
 from ctuq.models.calibration.procedures import IntervalFit
@@ -22,9 +25,11 @@ from ctuq.models.calibration.scope import Reason, Scope
 from ctuq.models.prediction import LazyPredictions, Prediction, Predictions, read_predictions
 from ctuq.models.region_measures import labels_in, measure_organ, measure_regions
 from ctuq.models.review import Peak, ReviewFlag, shift_peak
-from ctuq.models.workers import map_in_order
 from ctuq.physics.geometry import Geometry, to_stored
 from ctuq.physics.scanner import Scanner
+
+Batch = TypeVar("Batch")
+Done = TypeVar("Done")
 
 
 class Predicts(Protocol):
@@ -240,7 +245,7 @@ class CalibratedModel:
                 for one, file, done in zip(batch, files, found, strict=True)
             ]
 
-        for done in map_in_order(work, self._batches(slices, total, keep_samples), self.predictor.workers):
+        for done in _map_in_order(work, self._batches(slices, total, keep_samples), self.predictor.workers):
             for one in done:
                 if one.file and not one.resumed:
                     with record_writer(one.file, 1) as append:
@@ -280,3 +285,26 @@ class CalibratedModel:
 
 def _loaded(kept: Prediction | Path) -> Prediction:
     return read_predictions([kept])[0] if isinstance(kept, Path) else kept
+
+
+def _map_in_order(work: Callable[[Batch], Done], batches: Iterator[Batch], workers: int) -> Iterator[Done]:
+    """Yield `work` of each batch. With no `workers`, the caller's thread does it all.
+
+    Each worker is a thread that computes alone. So a core that another program holds slows one worker, where
+    it would stall all the threads of one operation. The caller reads and writes slices meanwhile.
+    """
+    if not workers:
+        yield from map(work, batches)
+        return
+    pool, running = ThreadPoolExecutor(workers), deque[Future[Done]]()
+    try:
+        while True:
+            # Making the batches computes too, and the other cores are the workers'.
+            with single_threaded():
+                for batch in islice(batches, workers + 1 - len(running)):
+                    running.append(pool.submit(single_threaded()(work), batch))
+            if not running:
+                return
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

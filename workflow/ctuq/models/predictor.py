@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ctuq.io.records import Record
 from ctuq.methods.devices import Mixed, explain_out_of_memory, precision
-from ctuq.methods.isolation import PrivateGenerator, TorchDefaults, flushing_denormals
+from ctuq.methods.isolation import PrivateGenerator, TorchDefaults, flushing_denormals, single_threaded
 from ctuq.methods.kinds import GaussianSampler, IntervalMethod, condition_members
 from ctuq.methods.registry import draws_per_member, method_spec
 from ctuq.methods.sampler import Latents, Measurement, Sampler
@@ -154,8 +154,10 @@ class Predictor:
         if self.samples is not None and self.samples > _PROBE_DRAWS:
             few = replace(few, samples=_PROBE_DRAWS, alpha=max(self.alpha, 2 / _PROBE_DRAWS))
         seeded = seeded_generators() if self.plugin else nullcontext()
+        # On one core, as a slice is, so that their number changes nothing.
+        alone = single_threaded() if self.threaded else nullcontext()
         # A GPU's TF32 rounds far more than a CPU does.
-        with seeded, exact_products(scanner.device, convolutions=True):
+        with seeded, alone, exact_products(scanner.device, convolutions=True):
             (prediction,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
         return prediction
 

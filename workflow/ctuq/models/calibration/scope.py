@@ -21,7 +21,7 @@ from ctuq.physics.scan_settings import Scan
 from ctuq.physics.scanner_file import make_scanner
 
 # One new patient in twenty lies outside the range of forty others, so each range has a margin.
-_NOISE_MARGIN_DB, _PIXEL_MARGIN = 2.5, 1.1
+_NOISE_MARGIN_DB, _PIXEL_MARGIN, _PITCH_MARGIN = 2.5, 1.1, 1.12
 # A calibration is one of chests if this share of its patients show lung. Many chest slices pass below it.
 WITH_ORGAN = 0.25
 
@@ -129,7 +129,7 @@ class Scope:
             return Reason(
                 "rays", f"it has {one.geometry.describe()}, and lambda was set on {self._geometries}"
             )
-        if reason := self._other_field(one) or self._other_noise(one):
+        if reason := self._other_field(one) or self._other_pitch(one) or self._other_noise(one):
             return reason
         if self.generated and not one.generated:
             return Reason("anatomy", "lambda was set on generated phantoms, and this is none of them")
@@ -152,6 +152,19 @@ class Scope:
             alike = self.pixel_mm[0] / _PIXEL_MARGIN <= one.pixel_mm <= self.pixel_mm[1] * _PIXEL_MARGIN
         own = _field([one.pixel_mm] if one.pixel_mm else None, one.size)
         return None if alike else Reason("field", f"it has {own}, and lambda was set on {self._fields}")
+
+    def _other_pitch(self, one: Conditions) -> Reason | None:
+        """Where the field is known and alike, one scanner's bins are about as many pixels wide."""
+        if not (one.geometry and self.rays and self.pixel_mm) or self.assumed_field:
+            return None
+        own, ends = (
+            one.geometry.axis_bin_pixels,
+            _range(g.axis_bin_pixels for g in recorded_geometries(self.rays)),
+        )
+        if not ends or ends[0] / _PITCH_MARGIN <= own <= ends[1] * _PITCH_MARGIN:
+            return None
+        theirs = _between(ends, ".3g")
+        return Reason("rays", f"its rays are {own:.3g} pixels apart, and lambda was set on {theirs}")
 
     def _other_noise(self, one: Conditions) -> Reason | None:
         photons_db = (
