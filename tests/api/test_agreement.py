@@ -12,6 +12,7 @@ from ctuq.models.calibration.procedures import lesion_zone
 from tests.api.scenes import ctuq_command, measured
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fbp", "fbpconvnet", "dps", "crps", "crps_shared"])
 def test_a_moved_study_without_its_data_gives_the_numbers_of_its_tables(study, copied, scans_of, method):
     summary = ctuq.load_study(copied).reconstruct(scans_of("test"), method=method).summary

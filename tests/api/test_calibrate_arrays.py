@@ -155,6 +155,7 @@ def test_it_is_refused_once_the_first_study_has_other_weights(copied, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

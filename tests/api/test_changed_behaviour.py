@@ -96,6 +96,7 @@ def narrower_rule(patch):
     patch.setattr(IntervalFit, "interval", narrower)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [cooler, blurred, softer_filter, narrower_rule])
 def test_a_change_of_behaviour_voids_the_guarantee(smoke_study, chest_slice, told, monkeypatch, change):
     change(monkeypatch)

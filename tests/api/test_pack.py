@@ -37,6 +37,7 @@ def repacked(pack, target, change):
     return target / "other.ctuq"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["crps", "dps", "fbpconvnet", "fbp"])
 def test_a_pack_gives_its_studys_maps_and_guarantee(study, pack, method):
     sinogram = measured(study.path)["sinogram"][:2]

@@ -108,6 +108,7 @@ def test_a_callers_habit_changes_no_map_and_is_kept(study, habit):
         np.testing.assert_allclose(done.maps[name], values, rtol=0, atol=tolerance, err_msg=name)
 
 
+@pytest.mark.slow
 def test_samples_and_measures_of_a_scan_are_the_same_under_all_habits_at_once(study):
     scan, mask = next((study.path / "data/phantoms").glob("*/000.dcm")), np.zeros((1, 64, 64), int)
     mask[0, 20:30, 20:30] = 1

@@ -40,7 +40,8 @@ _RENAMED = {
     "body_width_hu": "calibration_body_width_hu",
 }
 _COLUMNS = ["procedure", "bound", "epsilon", "delta", "n_units", "lambda", "lambda_hu", *TEST_COLUMNS]
-_COLUMNS += ["status", "chosen", "n_needed", *_RENAMED.values(), "lesion_bound", "risk_of_old_rule"]
+_COLUMNS += ["status", "chosen", "n_needed", *(_RENAMED[name] for name in TEST_COLUMNS), "lesion_bound"]
+_COLUMNS += ["risk_of_old_rule", "calibration_body_risk", "calibration_body_width_hu"]
 
 
 def new_settings(study: StoredStudy, methods: Sequence[str], changes: Mapping[str, Any]) -> Settings:

@@ -143,9 +143,8 @@ class Study:
             loaded = self._model(method)
             if save_samples:
                 check_sampler(loaded)
-            inputs = _open(
-                source, loaded, ArrayFacts(geometry, pixel_mm, truth, groups), centre_bin, folder, mask
-            )
+            facts = ArrayFacts(geometry, pixel_mm, truth, groups)
+            inputs = _open(source, loaded, facts, centre_bin, folder, mask)
             report = defaults.outside(progress) if progress else _silent
             run = Run(loaded, inputs, None if mask is None else _regions(mask, inputs), report)
             return run.into_folder(folder, kinds, save_samples) if folder else run.into_memory()
@@ -266,14 +265,8 @@ class Study:
         wanted = [method] if isinstance(method, str) else method or self.methods
         # The input is read for the first method. That is the FBP only if it is alone, since it checks least.
         names = sorted(dict.fromkeys(map(self._stored.choose, wanted)), key=lambda name: name == FBP)
-        levels = {
-            "epsilon": epsilon,
-            "delta": delta,
-            "bound": bound,
-            "procedure": procedure,
-            "within": within,
-        }
-        changes: dict[str, Any] = {key: value for key, value in levels.items() if value is not None}
+        rcps = {"epsilon": epsilon, "delta": delta, "bound": bound, "procedure": procedure, "within": within}
+        changes: dict[str, Any] = {key: value for key, value in rcps.items() if value is not None}
         if slices_per_patient is not None or _as_paths(source) is None:
             changes["slices_per_patient"] = None if slices_per_patient == "all" else slices_per_patient
         settings = new_settings(self._stored, names, changes)
@@ -401,10 +394,9 @@ def _open(
 
     if (paths := _as_paths(source)) is None:
         return from_array(source, loaded.target, facts, centre_bin)
-    if given := [
-        name for name in ("geometry", "pixel_mm", "truth", "groups") if getattr(facts, name) is not None
-    ]:
-        raise InputError(f"{given[0]} describes an array. A file states its own, as docs/sinograms.md says.")
+    for name in ("geometry", "pixel_mm", "truth", "groups"):
+        if getattr(facts, name) is not None:
+            raise InputError(f"{name} describes an array. A file states its own, as docs/sinograms.md says.")
     return from_paths(paths, loaded.target, out.earlier() if out else (), centre_bin, _as_paths(mask) or ())
 
 
