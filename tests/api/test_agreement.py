@@ -12,26 +12,32 @@ from ctuq.models.calibration.procedures import lesion_zone
 from tests.api.scenes import ctuq_command, measured
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fbp", "fbpconvnet", "dps", "crps", "crps_shared"])
 def test_a_moved_study_without_its_data_gives_the_numbers_of_its_tables(study, copied, scans_of, method):
     summary = ctuq.load_study(copied).reconstruct(scans_of("test"), method=method).summary
     sampler = not method.startswith("fbp")
-    (quality,) = select(study.tables["ssim"], method=method, member="ensemble" * sampler).itertuples()
+    (quality,) = select(
+        study.tables["ssim"], method=method, member="ensemble" if sampler else ""
+    ).itertuples()
     assert summary["ssim"].mean() == pytest.approx(quality.ssim_pred, abs=1e-5)
     assert np.sqrt((summary["rmse_hu"] ** 2).mean()) == pytest.approx(quality.rmse_hu, rel=1e-4)
-    if not sampler:
-        assert summary[["miss_rate", "mean_width_hu", "shift_score", "flagged"]].isna().all(axis=None)
-        return
+    assert summary["guaranteed"].all()
     procedure = study.settings["rcps"]["procedure"]
-    (risk,) = select(study.tables["rcps"], method=method, procedure=procedure, chosen=True).itertuples()
+    rcps = read_table(study.path / "scores" / method / "rcps.csv")
+    (risk,) = select(rcps, procedure=procedure, chosen=True).itertuples()
     assert summary["miss_rate"].mean() == pytest.approx(risk.test_risk, abs=2e-4)
     assert summary["mean_width_hu"].mean() == pytest.approx(risk.mean_width_hu, rel=1e-4)
+    if not sampler:
+        assert summary[["shift_score", "flagged"]].isna().all(axis=None)
+        return
     scores = read_table(study.path / "scores" / method / "shift_scores.csv")
     clean = select(scores, set="test", uncertainty="epistemic")
     assert summary["patient"].tolist() == clean["patient"].tolist()
     np.testing.assert_allclose(summary["shift_score"], clean["score"], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_slices_with_metal_are_flagged_as_often_as_the_study_says(study):
     files = [study.path / "measurements" / f"{name}-0.npy" for name in ("metal", "test")]
     flagged = study.reconstruct(files).summary.groupby("file")["flagged"].mean()

@@ -32,6 +32,7 @@ def marker(image):
     return image.TransformContinuousIndexToPhysicalPoint(bright.mean(axis=0)[::-1].tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pose", "suffix"),
     [
@@ -45,7 +46,7 @@ def marker(image):
 def test_maps_cover_the_source_and_a_marker_stays_in_place(study, tmp_path, pose, suffix):
     source = scan_files.volume(pose, turn_degrees=10)
     scan = scan_files.save_volume(tmp_path / "scan", source, suffix)
-    ctuq_command("reconstruct", study.path, scan, "--out", tmp_path / "out", "--format", "both")
+    study.reconstruct(scan, tmp_path / "out", method="dps", formats=["nifti", "dicom"])
     series = tmp_path / "out" / "series-001"
     for name in ("mean", "epistemic", "aleatoric", "predictive", "lower", "upper"):
         nifti, dicom = read(series / f"{name}.nii.gz"), read(series / name)
@@ -90,6 +91,7 @@ def test_names_stay_text_and_bad_files_are_reported(study, tmp_path, capsys):
     assert "truncated or damaged: 2" in page
 
 
+@pytest.mark.slow
 def test_real_scans_with_odd_headers_and_metal_run_through(study, test_data):
     done = study.reconstruct(test_data / "odd")
     assert {"sternal_wires.dcm", "prone.dcm"} <= set(done.summary["file"])

@@ -21,6 +21,7 @@ def _room_for_two_draws(monkeypatch):
     monkeypatch.setattr(Sampler, "sample", limited)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_room_for_two_draws")
 def test_both_commands_name_a_setting_that_helps(study, copied, scans_of, tmp_path):
     scans = scans_of("calibration", "test")
@@ -41,10 +42,10 @@ def test_weights_that_do_not_fit_on_the_gpu_are_not_called_damaged(study, monkey
 
     monkeypatch.setattr(torch, "load", load)
     with pytest.raises(InputError, match=r"^The GPU ran out of memory"):
-        study.reconstruct(measured(study.path)["sinogram"][0])
+        ctuq.load_study(study.path).reconstruct(measured(study.path)["sinogram"][0])
 
 
 def test_a_callers_cudnn_setting_is_kept(study, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
-    study.reconstruct(measured(study.path)["sinogram"][0])
+    ctuq.load_study(study.path).reconstruct(measured(study.path)["sinogram"][0])
     assert not torch.backends.cudnn.benchmark

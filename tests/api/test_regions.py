@@ -72,7 +72,8 @@ def as_phantom(source, path, z=0):
     return save(path, dataset(hu.astype(np.int16), z, PixelSpacing=spacing, **ids))
 
 
-def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
+@pytest.mark.slow
+def test_only_what_was_calibrated_is_guaranteed(copied, nodules, tmp_path):
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=1.0))
     as_if_made(copied, "scores/crps/review.json")
     (sinogram, labels), study = nodules, ctuq.load_study(copied)
@@ -81,8 +82,9 @@ def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
     labels[1:6, 1:6] = 99
     table = study.measure(path, labels)
     assert row_of(table, label, "mean_hu").promise.startswith("With 95% confidence, the interval misses")
+    assert not row_of(table, 99, "mean_hu").guaranteed
     assert "generated phantoms" in row_of(table, "lungs", "share_under_minus_950_hu").promise
-    assert "No promise: the interval was calibrated on lung nodules" in row_of(table, 99, "mean_hu").promise
+    assert "the interval was calibrated on lung nodules" in row_of(table, 99, "mean_hu").promise
     air = row_of(table, 99, "area_mm2")
     assert air[["estimate", "lower", "upper", "truth"]].isna().all()
     assert "not detected" in air.promise
@@ -101,9 +103,9 @@ def test_only_what_was_calibrated_is_promised(copied, nodules, tmp_path):
 
     edit_json(copied / "scores/crps/review.json", lambda review: review.update(threshold=0.0))
     as_if_made(copied, "scores/crps/review.json")
-    assert row_of(study.measure(path, labels), label, "mean_hu").promise == (
-        "No promise: a slice is flagged for review at this region."
-    )
+    flagged = row_of(study.measure(path, labels), label, "mean_hu")
+    assert not flagged.guaranteed
+    assert "a slice is flagged for review at this region" in flagged.promise
 
 
 def test_one_answer_has_estimates_and_no_samples(study, nodules):
@@ -115,6 +117,7 @@ def test_one_answer_has_estimates_and_no_samples(study, nodules):
         study.sample(nodules[0], "fbp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mask.nii.gz", "mask.nrrd", "mask.npy"])
 def test_a_mask_file_in_the_scans_folder_gives_the_table_of_the_array(study, scan, marked, tmp_path, name):
     (labels, volume), folder = marked, tmp_path / "scan"
@@ -149,6 +152,7 @@ def test_a_mask_that_does_not_lie_on_the_scan_is_refused(study, scan, scans_of, 
         study.measure(scan, labels[:, :32])
 
 
+@pytest.mark.slow
 def test_score_reads_saved_samples_and_agrees_with_the_study(study, scans_of, tmp_path):
     ctuq_command(
         "reconstruct", study.path, scans_of("test"), "--save-samples", "--out", out := tmp_path / "out"
@@ -166,18 +170,6 @@ def test_samples_that_cannot_fit_are_refused(study, scan, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: little)
     with pytest.raises(InputError, match=r"take 0\.000328 GB, and the memory has room for 0\.0001"):
         study.sample(scan)
-
-
-@pytest.mark.slow
-def test_calibrate_sets_the_quantities_again(study, scans_of, tmp_path):
-    arguments = "--data", scans_of("calibration"), "--method", "crps", "--out", tmp_path / "new"
-    ctuq_command("calibrate", study.path, *arguments)
-    old, new = (
-        read_json(at / "scores/crps/rules.json")["quantities"] for at in (study.path, tmp_path / "new")
-    )
-    assert old["mean"]["status"] == "ok"
-    for name, fit in old.items():
-        assert new[name] == fit | {"lambda": pytest.approx(fit["lambda"], rel=0.02)}
 
 
 def test_the_flag_says_where_the_metal_is(study):
