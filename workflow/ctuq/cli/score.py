@@ -12,9 +12,9 @@ from ctuq.io.tables import rounded, select
 
 
 def score(samples: Path, out: Path, **given: Any) -> None:
-    options, domain = Options(**given), domain_of()
+    options, unit = Options(**given), domain_of().unit
     try:
-        images, tables, notes = score_samples(samples, out, options, domain, Progress())
+        images, tables, notes = score_samples(samples, out, options, Progress())
     except MemoryError as error:
         raise InputError(
             f"There is not enough memory to score {samples}. Give it more, or score smaller images."
@@ -23,7 +23,7 @@ def score(samples: Path, out: Path, **given: Any) -> None:
     def cell(table: str, column: str, **where: object) -> str:
         return rounded(select(tables[table], **where)[column].iloc[0], column)
 
-    test, unit = select(images, split="test"), domain.unit
+    test = select(images, split="test")
     ssim, rmse = (cell("ssim", column, member="ensemble") for column in ("ssim_pred", "rmse_hu"))
     whole, body = (cell("calibration", "mace", member="ensemble", region=name) for name in ("all", "body"))
     patients = f" Test patients: {test['patient'].nunique():,}." if "patient" in test else ""
@@ -36,7 +36,6 @@ def score(samples: Path, out: Path, **given: Any) -> None:
         )
         name = f"{risk_control_name(options.bound)} ({describe_rcps(given)})"
         say(f"Raw intervals miss {before} of the pixels, and are {width_before} {unit} wide.")
-        say(
-            f"With {name} they miss {after}, at {width} {unit}." if status == "ok" else f"{name} is {status}."
-        )
+        calibrated = f"With {name} they miss {after}, at {width} {unit}."
+        say(calibrated if status == "ok" else f"{name} is {status}.")
     say("", f"Results: {out}")

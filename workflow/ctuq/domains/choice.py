@@ -9,5 +9,5 @@ from ctuq.domains.domain import Domain
 
 
 def domain_of(settings: Mapping[str, Any] | None = None) -> Domain:
-    """Of a study or a job with these `settings`, or of input that comes with none, which is of chests."""
+    """Return the domain that a study's or a job's `settings` name. Without settings it is the chest."""
     return {"chest": CHEST, "disc": DISC}[(settings or {}).get("data", {}).get("domain", "chest")]

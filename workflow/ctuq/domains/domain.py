@@ -1,7 +1,7 @@
 """All that code outside a domain's own package may know about what is imaged.
 
 Everywhere else an image is on the [0, 1] scale, and is shown or stored in the domain's `unit`.
-In code, the columns that hold values in that unit end in `_hu`. The `vocabulary` names them in files.
+In code, the columns that hold values in that unit end in `_hu`. The `vocabulary` renames them in files.
 """
 
 import math
@@ -80,14 +80,14 @@ class Domain:
         shift: `shift(kind, scanner, truth, pixel_mm, seed, options, fine)` measures a slice again, under a
             change that training never saw. `fine` is the slice on the simulation's finer grid, or None.
         remarks: The report's sentences that compare with the sources' numbers, if those are of this domain.
-        subject: What people call one of the independent objects that a study splits and counts.
-        body: What they call the part of an image that `foreground` finds.
+        subject: The word in sentences for one of the independent objects that a study splits and counts.
+        body: The word for the part of an image that `foreground` finds.
         bounded: Whether every value lies between `low` and `high`, so that intervals may be cut there.
         rotation_invariant: Whether objects have no upright side, so that an arc may start anywhere.
         step: The least difference in `unit` that a stored slice keeps.
         water: The value of water, if `unit` is relative to it. Otherwise `unit` is attenuation per mm.
         shift_kinds: The changes that `shift` knows.
-        vocabulary: What tables and sentences call the things that the code names after the chest.
+        vocabulary: The suffix of its tables' columns, and its labels for what the code names after the chest.
         in_sources: Whether the paper and the slides are about such objects, so that a study can be compared.
         typical_density: The range of how dense most of an object comes out in an FBP, as a share of `bulk`.
         orientation: A sentence that tells the viewer's user which way an image lies, if that matters.
@@ -146,7 +146,7 @@ class Domain:
 
     @property
     def in_unit(self) -> str:
-        """For a sentence, such as "in HU"."""
+        """The unit as a part of a sentence, such as "in HU"."""
         return f"in {self.unit.replace('/', 'attenuation per ') if self.water is None else self.unit}"
 
     @property
@@ -155,17 +155,17 @@ class Domain:
         return len(self.regions)
 
     def shows_organ(self, image: np.ndarray, pixel_mm: float) -> bool:
-        """Whether a slice passes through the organ in which `lesions` grow."""
+        """Tell whether a slice passes through the organ in which `lesions` grow."""
         return self.lesions is not None and self.lesions.shows_organ(image, pixel_mm)
 
     def attenuation(self, water_per_mm: float = 0.0192) -> float:
-        """The attenuation per mm at the value 1 of the [0, 1] scale. At 0 there is none."""
+        """Return the attenuation per mm at the value 1 of the [0, 1] scale. At 0 there is none."""
         return self.high if self.water is None else water_per_mm * (self.span / (self.water - self.low))
 
     def to_scale(self, values: np.ndarray | float) -> np.ndarray:
-        """Values in `unit`, clipped to the range and mapped to [0, 1], as float32."""
+        """Clip values in `unit` to the range, and map them to [0, 1] in float32."""
         return (np.clip(np.asarray(values, np.float32), self.low, self.high) - self.low) / self.span
 
     def to_unit(self, image: np.ndarray) -> np.ndarray:
-        """Values on the [0, 1] scale, in `unit`."""
+        """Convert values on the [0, 1] scale to `unit`."""
         return image * self.span + self.low

@@ -1,1 +1,1 @@
-"""From per-slice records of a method to the tables of the study."""
+"""From a method's predictions to the tables of a study."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +11,15 @@ import pandas as pd
 
 from ctuq.io.storage import atomic, write_text
 from ctuq.io.text import guard_formula, remove_guard
-from ctuq.io.vocabulary import AS_IN_CODE, Vocabulary, name_in_code, stored_names
+from ctuq.io.vocabulary import AS_IN_CODE, Vocabulary, name_in_code
 
 # In the column `member`: all of a sampler's members together.
 ENSEMBLE = "ensemble"
 MISSING = "–"
 
-# Names that may look like numbers, as a seed does, or be empty.
-_NAMES = (
-    "method",
-    "member",
-    "patient",
-    "disc",
-    "file",
-    "seed",
-    "first",
-    "first_member",
-    "second",
-    "second_member",
-    "published",
-    "measured",
-)
+# These columns hold text, though it may look like a number, as a seed does, or be empty.
+_TEXTS = ["method", "member", "patient", "disc", "file", "seed", "published", "measured"]
+_TEXTS += ["first", "first_member", "second", "second_member"]
 # Decimal places, by the end of a column's name.
 _PLACES = {
     ("_hu", "_hu_low", "_hu_high", "_hu_width", "diameter_mm", "seconds"): 1,
@@ -40,73 +28,24 @@ _PLACES = {
 }
 # A LaTeX column with a longer cell than this wraps its text.
 _LONGEST_LINE = 40
-_LATEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     # After the \\ that ends a row, a bare [ or * would be read as its argument.
-    "[": "{[}",
-    "*": "{*}",
-    MISSING: "--",
-    "−": "$-$",
-    "×": r"$\times$",
-    "⁻": r"$^{-}$",
-    "³": r"$^{3}$",
-    "≈": r"$\approx$",
-    "ε": r"$\varepsilon$",
-    "δ": r"$\delta$",
-    "λ": r"$\lambda$",
-}
+    | {"[": "{[}", "*": "{*}"}
+    | {MISSING: "--", "−": "$-$", "×": r"$\times$", "⁻": "$^{-}$", "³": "$^{3}$", "≈": r"$\approx$"}
+    | {"ε": r"$\varepsilon$", "δ": r"$\delta$", "λ": r"$\lambda$"}
+)
 
 
 def write_table(frame: pd.DataFrame, stem: Path, vocabulary: Vocabulary = AS_IN_CODE) -> None:
     """Write `stem` with the suffixes .csv, .md and .tex."""
     write_csv(frame, stem.with_name(f"{stem.name}.csv"), vocabulary)
-    shown = _for_people(frame, vocabulary)
+    shown = frame.drop(columns=[name for name in frame.columns if name.startswith(vocabulary.hidden)])
+    shown = as_stored(_renamed(shown, vocabulary.label, cells=["region", "procedure"]), vocabulary)
     write_text(stem.with_name(f"{stem.name}.md"), as_markdown(shown))
     write_text(stem.with_name(f"{stem.name}.tex"), as_latex(shown))
-
-
-def whole_methods(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows for each method as a whole: its one answer or its ensemble, and no single member."""
-    return table[table["member"].isin(["", ENSEMBLE])]
-
-
-def as_stored(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
-    """A table of the code, with the names that a user of this domain sees in files and in Python."""
-    return _reworded(_renamed(frame, vocabulary.column), ["status"], vocabulary)
-
-
-def as_in_code(frame: pd.DataFrame) -> pd.DataFrame:
-    """A stored table of any domain, with the names that the code uses."""
-    return _renamed(frame, name_in_code)
-
-
-def _renamed(frame: pd.DataFrame, rename: Callable[[str], str]) -> pd.DataFrame:
-    """The cells of the column `metric` are names of columns too."""
-    if "metric" in _text_columns(frame):
-        frame = frame.assign(metric=frame["metric"].map(rename, na_action="ignore").astype("str"))
-    return frame.rename(columns=lambda name: rename(name) if isinstance(name, str) else name)
-
-
-def _reworded(frame: pd.DataFrame, columns: list[str], vocabulary: Vocabulary) -> pd.DataFrame:
-    texts = [name for name in columns if vocabulary.words and name in _text_columns(frame)]
-    return frame.assign(**{name: frame[name].map(vocabulary.prose, na_action="ignore") for name in texts})
-
-
-def _for_people(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
-    kept = frame[[name for name in frame if str(name).partition("_")[0] not in vocabulary.lacking]]
-    return _renamed(_reworded(kept, ["status", "region", "procedure"], vocabulary), vocabulary.heading)
-
-
-def csv_bytes(frame: pd.DataFrame) -> bytes:
-    """Guarded against formulas, which `read_table` undoes. File names that are not UTF-8 keep their bytes."""
-    guarded = frame.assign(**{name: frame[name].map(guard_formula) for name in _text_columns(frame)})
-    return guarded.to_csv(index=False, lineterminator="\n").encode("utf-8", "surrogateescape")
 
 
 def write_csv(frame: pd.DataFrame, path: Path, vocabulary: Vocabulary = AS_IN_CODE) -> None:
@@ -114,15 +53,21 @@ def write_csv(frame: pd.DataFrame, path: Path, vocabulary: Vocabulary = AS_IN_CO
         partial.write_bytes(csv_bytes(as_stored(frame, vocabulary)))
 
 
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """Return CSV in which no text is a spreadsheet's formula. Names that are not UTF-8 keep their bytes."""
+    guarded = frame.assign(**{name: frame[name].map(guard_formula) for name in _text_columns(frame)})
+    return guarded.to_csv(index=False, lineterminator="\n").encode("utf-8", "surrogateescape")
+
+
 def read_table(path: Path, types: Mapping[str, str] | None = None) -> pd.DataFrame:
-    """The table that `write_csv` was given. Missing text comes back as "", and a missing number as NaN."""
-    return as_in_code(read_stored(path, types))
+    """Return the table that `write_csv` was given. `types` has its columns by their names in code."""
+    frame = as_in_code(read_stored(path, types))
+    return frame.astype({name: kind for name, kind in types.items() if name in frame}) if types else frame
 
 
 def read_stored(path: Path, types: Mapping[str, str] | None = None) -> pd.DataFrame:
-    """As `read_table`, but with the names that the file has."""
-    wanted = types or dict.fromkeys(_NAMES, "str")
-    dtype = {stored: kind for name, kind in wanted.items() for stored in stored_names(name)}
+    """Return a table with the names that its file has. Missing text is "", and a missing number NaN."""
+    dtype = dict(types or dict.fromkeys(_TEXTS, "str"))
     frame = pd.read_csv(
         path, dtype=dtype, keep_default_na=False, na_values=[""], encoding_errors="surrogateescape"
     )
@@ -130,8 +75,23 @@ def read_stored(path: Path, types: Mapping[str, str] | None = None) -> pd.DataFr
     return frame.assign(**{name: frame[name].fillna("").map(remove_guard).astype("str") for name in texts})
 
 
+def as_stored(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
+    """Add the suffix of the domain's unit to the columns, and to the cells of `metric`, which name some."""
+    return _renamed(frame, vocabulary.column, cells=["metric"])
+
+
+def as_in_code(frame: pd.DataFrame) -> pd.DataFrame:
+    """Undo `as_stored`."""
+    return _renamed(frame, name_in_code, cells=["metric"])
+
+
+def _renamed(frame: pd.DataFrame, rename: Callable[[str], str], cells: Sequence[str]) -> pd.DataFrame:
+    renamed = {name: frame[name].map(rename).astype("str") for name in cells if name in frame}
+    return frame.assign(**renamed).rename(columns=rename)
+
+
 def stack(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The tables of several methods as one, with `method` as its first column."""
+    """Join the tables of several methods, with `method` as the first column."""
     named = [
         pd.concat([pd.Series(method, frame.index, "str", name="method"), frame], axis=1)
         for method, frame in frames.items()
@@ -141,24 +101,25 @@ def stack(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame(columns=["method"])
 
 
-def by_method(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    """Paths such as models/<method>/…, grouped by their second part and kept in order."""
-    groups: dict[str, list[Path]] = {}
-    for path in paths:
-        groups.setdefault(path.parts[1], []).append(path)
-    return groups
-
-
 def select(frame: pd.DataFrame, **values: Any) -> pd.DataFrame:
-    """The rows in which each named column has the given value. A table without that column has none."""
+    """Return the rows in which each named column has the given value, or one in a given list.
+
+    A table that lacks such a column has none.
+    """
     keep = np.ones(len(frame), bool)
     for name, value in values.items():
-        keep &= (frame[name] == value).to_numpy(bool, na_value=False) if name in frame else False
+        wanted = value if isinstance(value, list) else [value]
+        keep &= frame[name].isin(wanted).to_numpy(bool) if name in frame else False
     return frame[keep]
 
 
+def whole_methods(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows for each method as a whole: its one answer or its ensemble, and no single member."""
+    return select(table, member=["", ENSEMBLE])
+
+
 def rounded(value: Any, column: str = "") -> str:
-    """A cell for reading: with the _PLACES of its column, or else with at least three figures.
+    """Format a cell with the _PLACES of its column, or else with at least three figures.
 
     `column` is the name as stored, since one decimal suits HU and no other unit.
     """
@@ -189,17 +150,21 @@ def escape_markdown(text: str) -> str:
 
 def escape_latex(text: str) -> str:
     # A hyphen that opens a number is a minus sign.
-    return re.sub(r"(?<![^\s(])-(?=\d)", "−", text).translate(str.maketrans(_LATEX))
+    return re.sub(r"(?<![^\s(])-(?=\d)", "−", text).translate(_LATEX)
+
+
+def markdown_rows(rows: Iterable[Iterable[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def as_markdown(frame: pd.DataFrame) -> str:
-    head, *body = ([escape_markdown(cell) for cell in row] for row in _cells(frame))
-    rule = ["---" if name in _text_columns(frame) else "---:" for name in frame]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *body])
+    head, *body = (map(escape_markdown, row) for row in _cells(frame))
+    texts = _text_columns(frame)
+    return markdown_rows([head, ["---" if name in texts else "---:" for name in frame], *body])
 
 
 def as_latex(frame: pd.DataFrame) -> str:
-    """A tabular that needs the package booktabs."""
+    """Return a tabular that needs the package booktabs."""
     cells, texts = _cells(frame), _text_columns(frame)
     head, *body = (" & ".join(map(escape_latex, row)) + r" \\" for row in cells)
     columns = "".join(
@@ -211,10 +176,9 @@ def as_latex(frame: pd.DataFrame) -> str:
 
 
 def _cells(frame: pd.DataFrame) -> list[list[str]]:
-    """The header and the rows, each cell on one line."""
-    names = [str(name) for name in frame]
-    rows = [map(rounded, row, names) for row in frame.itertuples(index=False)]
-    return [[" ".join(cell.split()) for cell in row] for row in [names, *rows]]
+    """Return the header and the rounded rows, with each cell on one line."""
+    rows = [map(rounded, row, frame.columns) for row in frame.itertuples(index=False)]
+    return [[" ".join(cell.split()) for cell in row] for row in [frame.columns, *rows]]
 
 
 def _text_columns(frame: pd.DataFrame) -> list[str]:

@@ -1,23 +1,35 @@
-"""What the headings of the report's tables mean, for someone who has read neither source."""
+"""What the report and the figures call things, and what the headings of the report's tables mean.
+
+Braces in these texts stand for the domain's `nouns`. The Snakefile reads this, so it imports nothing heavy.
+"""
 
 import re
 from collections.abc import Iterable
 
 from ctuq.domains.domain import Domain
 
+PROCEDURES = {"raw": "Raw quantiles", "additive": "Additive", "scaled": "Scaled", "krcps": "K-RCPS variant"}
+PROCEDURES |= {"tissue": "By {tissue}", "entrywise": "Entrywise", "lesion": "For {lesion}s"}
+BOUNDS = {"hoeffding": "Hoeffding", "hb": "Hoeffding–Bentkus", "wsr": "WSR", "crc": "CRC (in expectation)"}
+SHIFTS = {"metal": "Metal", "lesion": "Lesion", "noise": "More noise", "views": "Fewer views"}
+NODULES = {"solid": "Solid", "ground_glass": "Ground-glass", "annotated": "Annotated"}
+QUANTITIES = {
+    "mean_hu": "A nodule's mean (HU)",
+    "diameter_mm": "A nodule's diameter (mm)",
+    "share_under_minus_950_hu": "The lungs' share under −950 HU",
+}
+
 _LOWER, _HIGHER = " Lower is better.", " Higher is better."
 _SSIM = "Structural similarity between the reconstruction and the truth: 1 if they are the same."
 _MACE = "Mean absolute calibration error: how far the stated probabilities are from how often they come true."
-_RISK = (
-    "The share of all pixels, air included, whose true value lies outside their interval, averaged over "
-    "patients."
-)
+_AVERAGED = "averaged over {subject}s"
+_RISK = f"The share of all pixels, air included, whose true value lies outside their interval, {_AVERAGED}."
 _WIDTH = "The mean length of the calibrated intervals. At the same risk, narrower is better."
 _AUROC = "The chance that a {} slice looks more doubtful than a clean one: 1 is perfect, 0.5 a coin toss."
 _RATIO = "How many times larger the uncertainty is near {} than in the clean slice."
 _CONTRAST = "How much of a nodule's brightness above its surroundings the reconstruction keeps."
 _IN_NODULES = "The share of the pixels in inserted nodules whose true value lies outside their interval, "
-_AWAY = "The root-mean-square error in the body, away from {}." + _LOWER
+_AWAY = "The root-mean-square error in the {body}, away from"
 
 # By heading, without its unit. Headings that need no explanation have "".
 _TERMS = {
@@ -35,7 +47,7 @@ _TERMS = {
     "Mean": "How far the reconstruction is from explaining the measurement, in units of the noise.",
     "Single samples": "The same for single samples.",
     "MACE": _MACE + _LOWER,
-    "Body MACE": f"{_MACE} Only pixels in the body count.{_LOWER}",
+    "{Body} MACE": _MACE + " Only pixels in the {body} count." + _LOWER,
     "MACE, intervals": "The same, for central intervals in place of quantiles.",
     "RMSCE": "Root-mean-square calibration error: like MACE, with more weight on large gaps." + _LOWER,
     "MA": "Miscalibration area: between the calibration curve and its ideal." + _LOWER,
@@ -58,25 +70,25 @@ _TERMS = {
     "Flagged": "The share of the changed slices that are sent for review.",
     "Clean flagged": "The share of the unchanged ones that are: the false alarms.",
     "Missed nearby": "The same within 8 pixels of the change.",
-    "RMSE away": _AWAY.format("the change"),
-    "RMSE with metal": _AWAY.format("metal implants that training never showed"),
+    "RMSE away": f"{_AWAY} the change.{_LOWER}",
+    "RMSE with metal": f"{_AWAY} metal implants that training never showed.{_LOWER}",
     **dict.fromkeys(["Test risk", "Risk", "Missed", "Pixels missed"], _RISK),
     "Risk before": f"{_RISK} This is for the raw intervals.",
     "Risk after": "The share that the calibrated intervals miss.",
     **dict.fromkeys(["Width", "Guaranteed width"], _WIDTH),
     "Additive width": "The same if the intervals need not hold inside nodules.",
-    "Body risk": "The share of the pixels within the body that the intervals miss, averaged over patients.",
-    **dict.fromkeys(["In body", "Body width"], "The intervals' mean width within the body alone."),
+    "{Body} risk": "The share of the pixels within the {body} that the intervals miss, " + f"{_AVERAGED}.",
+    **dict.fromkeys(["In {body}", "{Body} width"], "The intervals' mean width within the {body} alone."),
     "Worst block": "The share missed in the square of the image where most is missed.",
-    "Nodules": _IN_NODULES + "averaged over patients, as the guarantee is.",
+    "Nodules": f"{_IN_NODULES}{_AVERAGED}, as the guarantee is.",
     "Missed in nodules": _IN_NODULES
     + "averaged over nodules. So small ones weigh more than in the guarantee.",
     "Recalibrated: missed": "The share missed if the spread is only scaled, with no guarantee.",
     "Recalibrated: width": "The width of those intervals.",
     "Procedure": "How the raw intervals are stretched.",
-    "Bound": "The inequality that turns the calibration patients' miss rate into a promise for new ones.",
-    "Status": "Whether the calibration patients are enough for that promise.",
-    **dict.fromkeys(["Patients", "Discs"], "How many set λ."),
+    "Bound": "The inequality that turns the calibration {subject}s' miss rate into a guarantee for new ones.",
+    "Status": "Whether the calibration {subject}s are enough for that guarantee.",
+    "{Subject}s": "How many set λ.",
     "λ": "How far calibration moves each end of an interval outward: a distance for the additive procedure, "
     "and a multiple of the pixel's spread for those that scale.",
     "λ from": "The discs on which the intervals were calibrated.",
@@ -112,11 +124,19 @@ _IN_TABLE = {
 }
 
 
+def nouns(domain: Domain) -> dict[str, str]:
+    """Return the words that the report takes from the domain. `Subject` is `subject` with a capital."""
+    words = {"subject": domain.subject, "body": domain.body}
+    words |= {name: domain.vocabulary.label(name) for name in ("tissue", "lesion")}
+    words |= {name.capitalize(): word.capitalize() for name, word in words.items()}
+    return words | {"unit": domain.unit}
+
+
 def explain(table: str, headings: Iterable[str], domain: Domain) -> dict[str, str]:
-    """What each of the `headings` of the report's `table` means. Plain ones are left out."""
-    terms = _TERMS | dict.fromkeys(domain.regions.values(), "The share missed among the pixels of this kind.")
-    terms = {domain.vocabulary.prose(term): meaning for term, meaning in terms.items()} | terms
-    meanings = {}
+    """Return what each of the `headings` of the report's `table` means. Plain ones are left out."""
+    words, meanings = nouns(domain), {}
+    terms = {term.format_map(words): meaning.format_map(words) for term, meaning in _TERMS.items()}
+    terms |= dict.fromkeys(domain.regions.values(), "The share missed among the pixels of this kind.")
     for heading in headings:
         term = re.sub(r" \(.*\)$", "", heading)
         if not term.endswith("°") and (meaning := _IN_TABLE.get((table, term)) or terms[term]):

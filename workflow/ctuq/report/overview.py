@@ -1,13 +1,16 @@
-"""A row for each method with its main numbers: the report's first table, and the last thing a run prints."""
+"""The main findings of a study: the report's first screen, and the last thing that a run prints."""
 
 import textwrap
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from tabulate import tabulate
 
 from ctuq.io.tables import ENSEMBLE, MISSING, select
+from ctuq.layout import ANNOTATED
 from ctuq.report.claims.verdicts import FAILS, VERDICTS
 from ctuq.report.exhibits import cell
 from ctuq.report.results import Results
@@ -16,36 +19,67 @@ _NOTE_WIDTH = 100
 
 
 def overview(results: Results) -> pd.DataFrame:
-    """Text cells, by method. A column that no method has is left out."""
-    unit, metal = results.domain.unit, results.table("shift", shift="metal", uncertainty="epistemic")
+    """Return each method's main numbers as text. A column that no method has is left out."""
+    unit, body = results.domain.unit, results.domain.body.capitalize()
+    metal = results.table("shift", shift="metal", uncertainty="epistemic")
     sources = [
         (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": f"RMSE ({unit})"}),
-        (results.table("calibration", member=ENSEMBLE, region="body"), {"mace": "Body MACE"}),
-        (results.guaranteed, {"body_risk": "Body risk", "body_width_hu": f"Body width ({unit})"}),
+        (results.table("calibration", member=ENSEMBLE, region="body"), {"mace": f"{body} MACE"}),
+        (results.guaranteed, {"body_risk": f"{body} risk", "body_width_hu": f"{body} width ({unit})"}),
         (results.guaranteed, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
         (metal, {"ratio": "Metal ratio", "auroc": "Metal AUROC"}),
     ]
-    if results.measured:
+    if results.settings.measured:
         means = results.table("htc").groupby("method", as_index=False)[["mcc", "auroc"]].mean()
         sources.insert(0, (means, {"mcc": "MCC", "auroc": "AUROC"}))
-    table = pd.DataFrame(index=results.methods)
-    for rows, labels in sources:
-        for row in rows.to_dict("records"):
-            for name, label in labels.items():
-                if name in row:
-                    table.loc[row["method"], results.prose(label)] = cell(results, row, name)
-    return table.fillna(MISSING)
+    columns = {
+        heading: {row["method"]: cell(results, row, name) for row in rows.to_dict("records")}
+        for rows, headings in sources
+        for name, heading in headings.items()
+        if name in rows and len(rows)
+    }
+    return pd.DataFrame(columns, pd.Index(results.methods, name="Method")).fillna(MISSING)
+
+
+def ranking(results: Results) -> list[str]:
+    return results.answers.sort_values("ssim_pred", ascending=False, kind="stable").index.tolist()
+
+
+def lead(results: Results) -> dict[Any, Any] | None:
+    """Return the row of tables/differences for the best method's SSIM minus the second's."""
+    best, second, *_ = [*ranking(results), None]
+    rows = results.table("differences", metric="ssim_pred")
+    for row in select(rows, first=best, second=second).to_dict("records"):
+        return row
+    for row in select(rows, first=second, second=best).to_dict("records"):
+        return row | {"difference": -row["difference"], "low": -row["high"], "high": -row["low"]}
+    return None
+
+
+def guarantees(results: Results) -> list[dict[Any, Any]]:
+    """Return the rows of tables/rcps for the methods that have intervals of their own, the best first."""
+    rows = {row["method"]: row for row in results.guaranteed.to_dict("records")}
+    return [rows[name] for name in ranking(results) if name in rows and results.specs[name].has_intervals]
+
+
+def over_inserted(results: Results) -> pd.DataFrame:
+    """Pool each method's `contrast_kept` and `miss_rate` over all `n` inserted nodules."""
+    rows = results.table("nodules").set_index("method")
+    rows = rows.loc[rows["kind"] != ANNOTATED, ["n", "contrast_kept", "miss_rate"]].astype(float)
+    totals = rows.pop("n")
+    sums = rows.mul(totals.to_numpy(), axis=0).groupby("method", sort=False).sum(min_count=1)
+    totals = totals.groupby("method", sort=False).sum()
+    return sums.div(totals, axis=0).assign(n=totals.astype(int))
 
 
 def collapsed(results: Results) -> list[str]:
-    """The members that ignore their latent, as "<method> member <name>"."""
-    rows = results.table("ssim", collapsed=True)
-    pairs = zip(rows["method"], rows["member"], strict=True)
-    return [f"{method} member {member}" for method, member in pairs if member != ENSEMBLE]
+    """Name the members that ignore their latent, as "<method> member <name>"."""
+    rows = results.table("ssim", collapsed=True).itertuples()
+    return [f"{row.method} member {row.member}" for row in rows if row.member != ENSEMBLE]
 
 
 def diverged(results: Results) -> dict[str, list[str]]:
-    """For each sampler, the shifts under which its samples leave the range of the images on most slices.
+    """Find for each sampler the shifts under which its samples leave the images' range on most slices.
 
     Values within [0, 1] have a standard deviation of at most ½.
     """
@@ -61,52 +95,44 @@ def verdict_counts(results: Results, sampler: str) -> dict[str, int]:
     return {verdict: len(results.table("claims", method=sampler, verdict=verdict)) for verdict in VERDICTS}
 
 
-def infeasible(results: Results) -> pd.DataFrame:
-    """The procedures and bounds that lack patients. Samplers that fail alike share a row."""
-    fits = results.table("rcps").reindex(columns=["procedure", "bound", "status", "chosen"])
-    return fits[fits["status"] != "ok"].drop_duplicates()
-
-
 def headline(study: Path) -> str:
-    """The overview of the study in the folder `study`, as plain text."""
+    """Return the overview of the study in the folder `study`, as plain text."""
     results = Results(Path(study))
-    table = overview(results).replace(MISSING, "-").rename_axis("Method").reset_index()
-    rows = [list(table.columns), *table.to_numpy().tolist()]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
-    notes = [
-        textwrap.fill(results.prose(note), _NOTE_WIDTH, subsequent_indent="  ") for note in _notes(results)
-    ]
-    return "\n".join([*lines, "", *notes, ""])
+    table = overview(results).replace(MISSING, "-").reset_index()
+    rows, aligned = [table.columns.tolist(), *table.to_numpy().tolist()], ["left"]
+    lines = tabulate(rows, tablefmt="plain", disable_numparse=True, colglobalalign="right", colalign=aligned)
+    notes = [textwrap.fill(note, _NOTE_WIDTH, subsequent_indent="  ") for note in _notes(results)]
+    return "\n".join([lines, "", *notes, ""])
 
 
 def _notes(results: Results) -> Iterator[str]:
-    test, rcps = results.facts["splits"]["test"], results.rcps
-    kind = " The data are generated phantoms, not real scans." * results.stored.calibrated_on_phantoms
-    tested = (
-        "Measured discs of the Helsinki Tomography Challenge 2022" if results.measured else "Test patients"
-    )
-    yield f"{tested}: {test['patients']}; test slices: {test['slices']}.{kind}"
-    if results.measured:
+    settings, domain, test = results.settings, results.domain, results.facts["splits"]["test"]
+    tested = f"Test {domain.subject}s"
+    if settings.measured:
+        tested = "Measured discs of the Helsinki Tomography Challenge 2022"
+    counts = f"{tested}: {test['patients']}; test slices: {test['slices']}."
+    phantoms = results.stored.calibrated_on_phantoms
+    yield f"{counts} The data are generated phantoms, not real scans." if phantoms else counts
+    if settings.measured:
         yield "A disc's truth is the FBP of its full scan."
         yield "MCC: against the organisers' mask. AUROC: how well the spread finds wrongly segmented pixels."
     elif not results.denoising:
-        yield results.stored.settings.scan.describe_grid(results.stored.settings.data.size).replace("×", "x")
+        yield settings.scan.describe_grid(settings.data.size).replace("×", "x")
     if not results.samplers:
         return
-    procedure = "krcps, a variant of K-RCPS" if rcps["procedure"] == "krcps" else rcps["procedure"]
-    yield "Body MACE: the calibration error within the body; lower is better."
+    procedure = "krcps, a variant of K-RCPS" if results.procedure == "krcps" else results.procedure
+    yield f"{domain.body.capitalize()} MACE: the calibration error within the {domain.body}; lower is better."
     yield (
         "Risk and width: the share of pixels missed by the calibrated intervals, and their mean width, "
-        f"within the body and then over the whole image ({procedure}, {rcps['bound']} bound)."
+        f"within the {domain.body} and then over the whole image ({procedure}, {settings.rcps.bound} bound)."
     )
-    if results.has_leaderboard:
+    if settings.has_leaderboard:
         yield "A method with one image gets intervals of constant width."
     for status in results.delivered["status"].unique():
-        yield results.promise() if status == "ok" else f"These intervals are {status}."
-    if results.measured:
+        yield results.guarantee() if status == "ok" else f"These intervals are {status}."
+    if settings.measured:
         yield "Each disc's intervals use a lambda set on the others. The delivered one is set on all."
-        simulated = select(results.transferred, calibrated_on="simulated")
+        simulated = results.table("htc_risk", procedure=results.procedure, calibrated_on="simulated")
         for method, rows in simulated.groupby("method", sort=False):
             risks = {row["tested_on"]: cell(results, row, "test_risk") for row in rows.to_dict("records")}
             yield (
@@ -119,7 +145,7 @@ def _notes(results: Results) -> Iterator[str]:
         yield f"Collapsed, with next to no spread: {', '.join(members)}."
     for method, shifts in diverged(results).items():
         yield f"{method} breaks down with {' and '.join(shifts)}: its samples leave the range of the images."
-    if not results.domain.in_sources:
+    if not domain.in_sources:
         return
     sampler = results.samplers[0]
     counts = ", ".join(f"{verdict} {count}" for verdict, count in verdict_counts(results, sampler).items())

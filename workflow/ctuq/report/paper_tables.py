@@ -5,20 +5,20 @@ import pandas as pd
 from ctuq.domains.domain import Domain
 from ctuq.io.compact_table import Column, CompactTable
 from ctuq.io.tables import select
-from ctuq.report.figures.names import NODULES, SHIFTS
+from ctuq.report.glossary import NODULES, SHIFTS
 from ctuq.report.results import Results
 
 BOLD = "The best value of a column is bold, which does not make its lead significant."
-INTERVALS = "Beside a value are the distances to the ends of its 95% interval over the test patients."
+INTERVALS = "Beside a value are the distances to the ends of its 95% interval over the test {subject}s."
 
 
 def ranked_columns(domain: Domain) -> list[Column]:
-    """Of the table `leaderboard`, with what the methods cost."""
+    """Return the columns of the table `leaderboard`, with what the methods cost."""
     unit, places = domain.unit, domain.decimals + 1
-    columns = [
+    return [
         Column("ssim_pred", "SSIM", 4, "max"),
         Column("rmse_hu", f"RMSE ({unit})", places, "min"),
-        Column("body_mace", "Body MACE", 3, "min"),
+        Column("body_mace", f"{domain.body.capitalize()} MACE", 3, "min"),
         Column("test_risk", "Pixels missed (%)", 1, "", 100),
         Column("mean_width_hu", f"Guaranteed width ({unit})", places - 1, "min"),
         Column("additive_width_hu", f"Additive width ({unit})", places - 1, "min"),
@@ -29,15 +29,13 @@ def ranked_columns(domain: Domain) -> list[Column]:
         Column("training_seconds", "Training (min)", 1, "", 1 / 60),
         Column("seconds_per_slice", "Time a slice (s)", 2),
     ]
-    return [one._replace(heading=domain.vocabulary.prose(one.heading)) for one in columns]
 
 
 def paper_tables(results: Results) -> dict[str, CompactTable]:
-    """By the names in `result_files.PAPER_TABLES`."""
+    """Return the tables by their names in `result_files.PAPER_TABLES`."""
     estimates = results.summary("estimates")
-    ssims = [
-        Column(f"ssim_{kind}", f"SSIM-{kind.title()}", 4, "max") for kind in ("pred", "min", "max", "avg")
-    ]
+    kinds = ("pred", "min", "max", "avg")
+    ssims = [Column(f"ssim_{kind}", f"SSIM-{kind.title()}", 4, "max") for kind in kinds]
     scores = [Column(name, name.upper(), 3, "min") for name in ("rmsce", "mace", "ma")]
     scores += [Column("sharpness", "Sharpness (×10⁻³)", 2, "", 1e3), Column("nll", "NLL", 2, "min")]
     scores += [Column(name, f"{name.upper()} (×10⁻³)", 2, "min", 1e3) for name in ("crps", "cs", "is")]
@@ -50,22 +48,21 @@ def paper_tables(results: Results) -> dict[str, CompactTable]:
         "nodules": _nodules(results),
         "shifts": _shifts(results),
     }
-    return {
-        name: CompactTable(_by_title(results, rows), columns, results.prose(f"{caption} {BOLD}"))
-        for name, (rows, columns, caption) in tables.items()
-    }
-
-
-def _by_title(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.set_index(pd.Index([*map(results.title, rows["method"])], name="Method"))
+    compact = {}
+    for name, (rows, columns, caption) in tables.items():
+        rows = rows.set_index(pd.Index([*map(results.title, rows["method"])], name="Method"))
+        compact[name] = CompactTable(
+            rows, columns, f"{caption} {BOLD}".format(subject=results.domain.subject)
+        )
+    return compact
 
 
 def _risk(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
     unit, places, rows = results.domain.unit, results.domain.decimals, results.summary("estimates")
-    caption = f"Risk control. {results.promise()}"
-    if results.stored.settings.has_toolbox:
+    caption = f"Risk control. {results.guarantee()}"
+    if results.settings.has_toolbox:
         rows = rows.merge(results.table("recalibration"), "left", "method", suffixes=("", "_scaled"))
-        caption += " Uncertainty Toolbox's recalibrated variance aims at that rate, without a promise."
+        caption += " Uncertainty Toolbox's recalibrated variance aims at that rate, without a guarantee."
     columns = [
         Column("test_risk", "Missed (%)", 1, "", 100),
         Column("mean_width_hu", f"Width ({unit})", places, "min"),
@@ -77,13 +74,11 @@ def _risk(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
 
 def _nodules(results: Results) -> tuple[pd.DataFrame, list[Column], str]:
     rows, columns = pd.DataFrame({"method": results.methods}), []
-    sorts = (
-        results.table("nodules").groupby(["kind", "diameter_mm"], sort=False) if results.has_nodules else []
-    )
-    for (kind, diameter_mm), own in sorts:
-        heading = f"{NODULES[str(kind)]} {diameter_mm:.3g} mm"
-        rows[heading] = rows["method"].map(own.set_index("method")["contrast_kept"])
-        columns.append(Column(heading, heading, 1, "one", 100))
+    if results.settings.has_nodules:
+        for (kind, diameter_mm), own in results.table("nodules").groupby(["kind", "diameter_mm"], sort=False):
+            heading = f"{NODULES[str(kind)]} {diameter_mm:.3g} mm"
+            rows[heading] = rows["method"].map(own.set_index("method")["contrast_kept"])
+            columns.append(Column(heading, heading, 1, "one", 100))
     return rows, columns, "The share of a nodule's contrast that the mean image keeps, in %."
 
 

@@ -10,49 +10,42 @@ import pandas as pd
 from ctuq.io.compact_table import CompactTable
 from ctuq.io.storage import write_text
 from ctuq.io.tables import ENSEMBLE, as_stored, rounded, select, write_table
-from ctuq.report.figures.style import STYLE, save
-from ctuq.report.figures.sweep_plots import sweep_curves
+from ctuq.report.figures.drawing import save
+from ctuq.report.figures.quality_plots import sweep_curves
+from ctuq.report.figures.style import STYLE
 from ctuq.report.paper_tables import BOLD, INTERVALS, ranked_columns
 from ctuq.report.results import Results
 
-_CAPTIONS = {
-    "sweep": "Each method under each condition.",
-    "ablation": "One member of crps, without each of its parts.",
-}
+_FORMS = ["tables/{}.csv", "tables/{}.md", "tables/{}.tex", "paper/{}.md", "paper/{}.tex"]
 # What each writes. The first is written last.
-FILES = {
-    name: [
-        *(f"tables/{name}.{suffix}" for suffix in ("csv", "md", "tex")),
-        *(f"paper/{name}.{suffix}" for suffix in ("md", "tex")),
-        *(f"figures/sweep.{suffix}" for suffix in ("png", "pdf") if name == "sweep"),
-    ]
-    for name in _CAPTIONS
-}
+FILES = {name: [form.format(name) for form in _FORMS] for name in ("sweep", "ablation")}
+FILES["sweep"] += ["figures/sweep.png", "figures/sweep.pdf"]
 _MAIN = ["ssim_pred", "psnr", "mace", "mean_width_hu", "test_risk"]
 _COMPACT = ("ssim_pred", "body_mace", "test_risk", "mean_width_hu")
 
 
 def write_results(name: str, values: Sequence[Mapping[str, Any]], studies: Sequence[Path], out: Path) -> str:
-    """`values` say what each of `studies` stands for. Returns the main columns as text."""
+    """Write the FILES, and return the main columns as text. `values` say what each study stands for."""
     each, keys = [*map(Results, studies)], list(values[0])
-    table = pd.concat(
-        [_rows(one).assign(**own) for one, own in zip(each, values, strict=True)], ignore_index=True
-    )
+    parts = [_rows(one).assign(**own) for one, own in zip(each, values, strict=True)]
+    table = pd.concat(parts, ignore_index=True)
     table = table[[*keys, "method", *_MAIN, *table.columns.drop([*keys, "method", *_MAIN])]]
     owners = {method: one for one in each for method in one.methods}
     domain, columns = each[0].domain, ranked_columns(each[0].domain)
     if name == "ablation":
         table = select(table, method="crps")
         names, heading = table["variant"].str.capitalize(), "Variant"
+        caption = f"One member of crps, without each of its parts. {INTERVALS} {BOLD}"
     else:
         titles = table["method"].map(lambda method: owners[method].title(method))
         names = pd.concat([table[keys].astype(str), titles], axis=1).agg(", ".join, axis=1)
         heading = ", ".join([*keys, "method"])
+        caption = f"Each method under each condition. {INTERVALS}"
         # Values under different conditions are not rivals.
         columns = [one._replace(best="") for one in columns if one.name in _COMPACT]
         with mpl.rc_context(STYLE):
             save(sweep_curves(table, keys, owners), out / "figures" / name)
-    caption = domain.vocabulary.prose(f"{_CAPTIONS[name]} {INTERVALS}{f' {BOLD}' * (name == 'ablation')}")
+    caption = caption.format(subject=domain.subject)
     compact = CompactTable(table.set_index(pd.Index(names, name=heading)), columns, caption)
     write_text(out / "paper" / f"{name}.tex", compact.latex())
     write_text(out / "paper" / f"{name}.md", compact.markdown())
@@ -63,11 +56,11 @@ def write_results(name: str, values: Sequence[Mapping[str, Any]], studies: Seque
 
 
 def _rows(results: Results) -> pd.DataFrame:
-    """A row for each method: the main columns, and the leaderboard's if the study has one."""
+    """Return a row for each method: the main columns, and the leaderboard's if the study has one."""
     rows = results.answers[["ssim_pred", "psnr"]]
     rows = rows.join(results.table("calibration", member=ENSEMBLE, region="all").set_index("method")["mace"])
     rows = rows.join(results.guaranteed.set_index("method")[["mean_width_hu", "test_risk"]])
-    if results.has_leaderboard:
+    if results.settings.has_leaderboard:
         ranked = results.table("leaderboard").set_index("method")
         rows = rows.join(ranked.drop(columns=_MAIN, errors="ignore"))
     return rows.reset_index()

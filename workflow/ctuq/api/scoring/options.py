@@ -12,7 +12,7 @@ KRCPS = "krcps, a variant of K-RCPS"
 
 
 def describe_rcps(rcps: Mapping[str, Any]) -> str:
-    """The procedure, bound and levels of the options or settings `rcps`, as the commands print them."""
+    """Name the procedure, bound and levels of the options or settings `rcps`, as the commands print them."""
     level = "in expectation" if rcps["bound"] == "crc" else f"delta {rcps['delta']:g}"
     procedure = f"{KRCPS};" if rcps["procedure"] == "krcps" else f"{rcps['procedure']},"
     return f"{procedure} {rcps['bound']}, epsilon {rcps['epsilon']:g}, {level}"
@@ -24,9 +24,9 @@ def risk_control_name(bound: str) -> str:
 
 @dataclass(frozen=True)
 class Options:
-    """`eps` is on the [0, 1] scale. Without `alpha` it is ALPHA, as far as the samples allow.
+    """The options of `ctuq score`. `eps` is on the [0, 1] scale.
 
-    Without `range` it is the one that the samples state, or else 0 to 1.
+    `alpha` is by default ALPHA, as far as the samples allow, and `range` the one that they state, or 0 to 1.
     """
 
     method: str = "samples"
@@ -45,7 +45,7 @@ class Options:
         for name in ("epsilon", "delta", "alpha"):
             if (level := getattr(self, name)) is not None and not 0 < level < 1:
                 raise InputError(f"--{name} must lie between 0 and 1, not {level:g}.")
-        # Records are in float32, where the square of a smaller floor could round to 0.
+        # Predictions are in float32, where the square of a smaller floor could round to 0.
         if not 1e-12 <= self.eps <= 1:
             raise InputError(f"--eps is a share of the range, from 1e-12 to 1, not {self.eps:g}.")
         if self.alpha is not None and self.alpha < 1e-9:
@@ -54,7 +54,7 @@ class Options:
             raise InputError(f"--method must be a name on one line, not {self.method!r}.")
 
     def alpha_for(self, samples: int) -> tuple[float, list[str]]:
-        """The level of the raw intervals of so many samples an image, and a note if it is not the usual."""
+        """Return the raw intervals' α for so many samples an image, and a note if it is not the usual one."""
         alpha = self.alpha or ALPHA
         try:
             order_statistics(samples, alpha)

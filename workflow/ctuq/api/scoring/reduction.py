@@ -1,16 +1,14 @@
-"""From a user's samples to a study's records, an image at a time."""
+"""From a user's samples to predictions, an image at a time."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ctuq.api.scoring.division import SPLITS
-from ctuq.api.scoring.options import Options
-from ctuq.api.scoring.samples import SampleSet
+from ctuq.api.scoring.samples import SPLITS, SampleSet
 from ctuq.api.scoring.scale import Scale
+from ctuq.domains.choice import domain_of
 from ctuq.errors import InputError
 from ctuq.io.records import record_writer
 from ctuq.models.prediction import Predictions, read_predictions
@@ -22,16 +20,8 @@ _ROUNDING = 1e-6
 _NARROW = 0.01
 MAX_MEMORY_BYTES = 1.5 * 2**30
 
-# Told the number of images read, and their total.
+# It is told the number of images read, and their total.
 Progress = Callable[[int, int], None]
-
-
-class Reduced(NamedTuple):
-    """Each split's records on the unit scale. `bounded` says that no truth lies outside the range."""
-
-    records: dict[str, Predictions]
-    bounded: bool
-    notes: list[str]
 
 
 def check_memory(samples: SampleSet, alpha: float) -> None:
@@ -50,13 +40,16 @@ def reduce_samples(
     samples: SampleSet,
     splits: Sequence[str],
     scale: Scale,
-    options: Options,
+    eps: float,
+    alpha: float,
     folder: Path,
     progress: Progress,
-) -> Reduced:
-    """The records are kept in `folder`, so that memory holds a part of one image's samples."""
+) -> tuple[dict[str, Predictions], bool, list[str]]:
+    """Return each split's predictions, whether every truth lies within the range, and notes for the user.
+
+    The predictions are kept in `folder`, so that memory holds only a part of one image's samples.
+    """
     paths = {split: folder / f"{split}.npy" for split in SPLITS}
-    eps, (alpha, _) = options.eps, options.alpha_for(samples.shape[0] * samples.shape[1])
     least, most, worse_than_flat = np.inf, -np.inf, 0
     with ExitStack() as stack:
         append = {
@@ -65,20 +58,19 @@ def reduce_samples(
         }
         for done, (split, (name, blocks, stored)) in enumerate(zip(splits, samples, strict=True), start=1):
             _check_values(stored, "truth", name, scale)
-            truth = scale.to_unit(stored)
+            truth = scale.normalised(stored)
             if truth.min() >= -_ROUNDING and truth.max() <= 1 + _ROUNDING:
                 truth = truth.clip(0, 1)
             least, most = min(least, float(truth.min())), max(most, float(truth.max()))
-            reducer = SliceReducer(
-                *samples.shape[:2], eps=eps, alpha=alpha, truth=truth if split == "test" else None
-            )
+            scored = truth if split == "test" else None
+            reducer = SliceReducer(*samples.shape[:2], eps=eps, alpha=alpha, truth=scored)
             for first, block in blocks:
                 _check_values(block, "samples", name, scale)
                 for member, draws in enumerate(block, start=first):
-                    reducer.add(member, scale.to_unit(draws))
-            record = reducer.result()
-            worse_than_flat += bool(np.square(record.mean - truth).mean() > truth.var() > 0)
-            append[split](record.with_extras({"truth": truth}).to_record())
+                    reducer.add(member, scale.normalised(draws))
+            prediction = reducer.result()
+            worse_than_flat += bool(np.square(prediction.mean - truth).mean() > truth.var() > 0)
+            append[split](prediction.with_extras({"truth": truth}).to_record())
             progress(done, len(samples))
     bounded = least >= 0 and most <= 1
     spans = f"The truth spans {scale.low + least * scale.width:g} to {scale.low + most * scale.width:g}"
@@ -92,7 +84,7 @@ def reduce_samples(
             f"In {worse_than_flat} of {len(samples)} images, the samples' mean is further from the truth "
             "than a flat image is. Check that samples and truth have one unit, order and orientation."
         )
-    return Reduced({split: read_predictions([path]) for split, path in paths.items()}, bounded, notes)
+    return {split: read_predictions([path]) for split, path in paths.items()}, bounded, notes
 
 
 def _check_values(values: np.ndarray, array: str, image: str, scale: Scale) -> None:
@@ -103,9 +95,10 @@ def _check_values(values: np.ndarray, array: str, image: str, scale: Scale) -> N
             f"{values.size} values checked. Replace them, or leave the image out."
         )
     if max(scale.low - least, most - scale.high) >= _FAR[array] * scale.width:
+        usual = domain_of()
         raise InputError(
             f"In {image}, {array} spans {least:g} to {most:g}, far outside the data range {scale.low:g} to "
             f"{scale.high:g}. Give the range of possible values, such as --range "
-            f"{scale.domain.low:g} {scale.domain.high:g} for {scale.domain.unit}, or clip the values. "
+            f"{usual.low:g} {usual.high:g} for {usual.unit}, or clip the values. "
             "Samples and truth must be in one unit."
         )

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ctuq.errors import InputError
 from ctuq.io.arrays import STATED_RANGE, TORCH_SUFFIXES, Stack, as_damaged, open_stacks, own_kind
 from ctuq.io.text import first_few
 from ctuq.io.unusable import Unusable
+from ctuq.uq.bounds import shuffled
 from ctuq.uq.similarity import WINDOW
 
 MAX_IMAGES, MAX_MEMBERS, MAX_LABEL_CHARACTERS = 100_000, 1_000, 1_024
+SPLITS = ("calibration", "test")
 
 _ARRAYS = ("samples", "truth", "split", "patient")
 _BLOCK_VALUES = 2**24
@@ -71,7 +74,7 @@ class SampleSet:
         return len(self.files)
 
     def __iter__(self) -> Iterator[tuple[str, Blocks, np.ndarray]]:
-        """Each image's name for messages, its samples and its truth. Read the samples before going on."""
+        """Yield each image's name for messages, its samples and its truth. Read its samples at once."""
         members, draws = self.shape[:2]
         # A block is a whole image, a member or a draw: the largest of them that is small enough.
         axes = next((axes for axes in (4, 3) if math.prod(self.shape[-axes:]) <= _BLOCK_VALUES), 2)
@@ -86,14 +89,14 @@ class SampleSet:
                 yield name, zip(firsts, blocks, strict=False), truth
 
     def map_names(self) -> list[str]:
-        """What each image's maps are called: as its own file if it has one, and otherwise by its number."""
+        """Name each image's maps after its own file if it has one, and otherwise by its number."""
         names = [f"{path.stem}.npz" if _is_torch(path) else path.name for path in self.files]
         if self.source.is_dir() and len(set(names)) == len(names):
             return names
         return [f"{image:06d}.npz" for image in range(len(self))]
 
     def stated_range(self) -> tuple[float, ...] | None:
-        """The range of possible values, if ctuq wrote the samples."""
+        """Return the range of possible values, if ctuq wrote the samples."""
         ranges = {file.stated_range(): file.path for file in self._files}
         if len(ranges) > 1:
             first, second, *_ = ranges.values()
@@ -104,15 +107,55 @@ class SampleSet:
     def has_patients(self) -> bool:
         return any("patient" in file.stacks for file in self._files)
 
-    def labels(self, name: str) -> list[str] | None:
-        """Each image's `split` or `patient` as text, or None if no file has that array."""
+    def divide(self, seed: int) -> tuple[pd.DataFrame, list[str]]:
+        """Return each image's number, file, patient and split, and notes on what had to be assumed."""
+        patients, splits, notes = self._labels("patient"), self._labels("split"), []
+        if patients is None:
+            patients = [str(image) for image in range(len(self))]
+            notes.append(
+                "There is no `patient` array, so the guarantee is about images, and takes them to be "
+                "independent. If several are of one person, it does not hold until you add that array."
+            )
+        if splits is None:
+            ranked = shuffled(patients, seed, "split")
+            calibrating = set(ranked[: len(ranked) // 2])
+            splits = ["calibration" if patient in calibrating else "test" for patient in patients]
+            units = "patients" if self.has_patients else "images"
+            notes.append(
+                f"There is no `split` array, so the {units} were divided at random with the seed {seed}: "
+                f"{len(calibrating)} for calibration and {len(ranked) - len(calibrating)} for the test."
+            )
+        images = pd.DataFrame({"image": range(len(self)), "file": [_text(path.name) for path in self.files]})
+        images = images.assign(patient=patients, split=[split.lower() for split in splits])
+        self._check_splits(images)
+        return images, notes
+
+    def _check_splits(self, images: pd.DataFrame) -> None:
+        for file, split in zip(self.files, images["split"], strict=True):
+            if split not in SPLITS:
+                raise InputError(
+                    f"split in {file} holds {split!r}. It must be 'calibration' or 'test' for each image. "
+                    "Leave out images that were used in training."
+                )
+        calibration, test = (set(images["patient"][images["split"] == split]) for split in SPLITS)
+        if both := sorted(calibration & test):
+            more = f" (as are {len(both) - 1} more)" if both[1:] else ""
+            raise InputError(
+                f"Patient {both[0]!r} of {self.source} is in both splits{more}, so the test would not be of "
+                "new patients. Put all of a patient's images in one split, or leave split out."
+            )
+        if not test:
+            raise InputError(f"No image of {self.source} has the split 'test', so there is nothing to score.")
+
+    def _labels(self, name: str) -> list[str] | None:
+        """Return each image's `split` or `patient` as text, or None if no file has that array."""
         lacking = [file.path for file in self._files if name not in file.stacks]
         if len(lacking) == len(self._files):
             return None
         if lacking:
             raise InputError(f"{lacking[0]} has no {name}, but other files do. Give it in all or in none.")
         pairs = zip(self._files, self._counts, strict=True)
-        return [label for file, count in pairs for label in _labels(file, name, count)]
+        return [label for file, count in pairs for label in _read_labels(file, name, count)]
 
 
 @contextmanager
@@ -133,7 +176,7 @@ def _is_torch(path: Path) -> bool:
 
 
 def _find(source: Path) -> tuple[list[_File], list[str]]:
-    """The files with samples, and a note on the array files that were left out."""
+    """Return the files with samples, and a note on the array files that were left out."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Give an .npz or .pt file, or a folder of them.")
     if not source.is_dir():
@@ -156,7 +199,7 @@ def _find(source: Path) -> tuple[list[_File], list[str]]:
 
 
 def _layout(file: _File) -> tuple[int, tuple[int, ...]]:
-    """The number of images, and the (members, draws, H, W) of each."""
+    """Return the number of images, and the (members, draws, H, W) of each."""
     _check_arrays(file)
     samples, truth = (file.stacks[name].shape for name in ("samples", "truth"))
     images, size = truth[:-2], truth[-2:]
@@ -188,7 +231,7 @@ def _check_arrays(file: _File) -> None:
         raise InputError(f"{file.path} is no .npz file or dict of named arrays. {_HOW_TO_SAVE}")
     others = [name for name in file.stacks if name not in _ARRAYS]
     absent = [name for name in _ARRAYS if name not in file.stacks]
-    # Ignoring `patients` would count slices as independent, and void the guarantee.
+    # Ignoring `patients` would count slices as independent, and make the guarantee false.
     for name in others:
         for meant in difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.8):
             raise InputError(f"{file.path} has {name!r} but no {meant!r}. Rename it, or leave it out.")
@@ -204,7 +247,11 @@ def _check_arrays(file: _File) -> None:
             )
 
 
-def _labels(file: _File, name: str, count: int) -> list[str]:
+def _text(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _read_labels(file: _File, name: str, count: int) -> list[str]:
     shape, dtype = file.stacks[name].shape, file.stacks[name].dtype
     if shape not in ((count,), ()):
         raise InputError(f"{name} in {file.path} must have the shape ({count},), one an image, not {shape}.")
@@ -217,7 +264,7 @@ def _labels(file: _File, name: str, count: int) -> list[str]:
         values = np.broadcast_to(file.stacks[name].whole(), count).tolist()
     if dtype.kind == "S":
         values = [value.decode(errors="backslashreplace") for value in values]
-    labels = [str(value).strip().encode(errors="backslashreplace").decode() for value in values]
+    labels = [_text(str(value).strip()) for value in values]
     for index, label in enumerate(labels):
         # "nan" and "None" are what a missing value becomes as text.
         if label in ("", "nan", "None"):

@@ -7,7 +7,10 @@ from ctuq.domains.domain import Domain, Phantom, Window
 from ctuq.errors import InputError
 from ctuq.io.vocabulary import Vocabulary
 
-_NOUNS = {"patient": "disc", "body": "disc", "tissue": "region", "lesion": "hole", "person": "object"}
+_OF_THE_BODY = ["body", "body_risk", "body_width_hu", "body_mace", "body_mace_low", "body_mace_high"]
+_OF_THE_BODY += ["calibration_body_risk", "calibration_body_width_hu"]
+_LABELS = {name: name.replace("body", "disc") for name in _OF_THE_BODY}
+_LABELS |= {"n_patients": "n_discs", "tissue": "region", "lesion": "hole"}
 _FULL = Window("full", 0.0, HIGHEST_PER_MM)
 
 
@@ -57,5 +60,5 @@ DISC = Domain(
     rotation_invariant=True,
     step=1e-5,
     typical_density=(0.3, 1.6),  # from a short arc, holes blur into the acrylic
-    vocabulary=Vocabulary("_per_mm", _NOUNS, ("metal",)),
+    vocabulary=Vocabulary("_per_mm", _LABELS, hidden=("metal_",)),
 )

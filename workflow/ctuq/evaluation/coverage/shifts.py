@@ -14,10 +14,8 @@ from ctuq.uq.jackknife import ROUNDING, Estimate, auroc_interval, effective_pati
 from ctuq.uq.stretch import missed
 
 NEAR_PIXELS = 8
-_SHIFT_COLUMNS = (
-    *("shift", "uncertainty", "ratio", "auroc", "miss_rate", "miss_rate_near"),
-    *("flagged", "flagged_clean", "false_alarm", "rmse_away_hu"),
-)
+_SHIFT_COLUMNS = ["shift", "uncertainty", "ratio", "auroc", "miss_rate", "miss_rate_near"]
+_SHIFT_COLUMNS += ["flagged", "flagged_clean", "false_alarm", "rmse_away_hu"]
 _SCORE_COLUMNS = ["set", "slice", "patient", "uncertainty", "score"]
 
 
@@ -53,17 +51,17 @@ def assess_shifts(
     """Return the tables `shift` and `shift_scores`, and the review flag of the first uncertainty.
 
     Each of `shifted` holds the test slices in order, with their own `truth` and the `region` that changed.
-    `fit` gives the delivered intervals; without one, the miss rates are NaN.
+    `fit` gives the calibrated intervals; without one, the miss rates are NaN.
     """
     check_patients(test, test_patients, "test")
     rows, kinds = [], test[0].uncertainties
-    for name, records in {"calibration": calibration, "test": test, **shifted}.items():
+    for name, predictions in {"calibration": calibration, "test": test, **shifted}.items():
         patients = calibration_patients if name == "calibration" else test_patients
-        check_patients(records, patients, name)
-        for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
-            changes = _changes(test[index], record, fit, domain) if name in shifted else {}
+        check_patients(predictions, patients, name)
+        for index, (prediction, patient) in enumerate(zip(predictions, patients, strict=True)):
+            changes = _changes(test[index], prediction, fit, domain) if name in shifted else {}
             for kind in kinds:
-                values = (name, index, patient, kind, shift_peak(record, domain, kind).score)
+                values = (name, index, patient, kind, shift_peak(prediction, domain, kind).score)
                 rows.append(dict(zip(_SCORE_COLUMNS, values, strict=True)) | changes.get(kind, {}))
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
@@ -72,10 +70,8 @@ def assess_shifts(
         for kind in kinds
     }
     summary = [
-        (
-            *(name, kind, *_summary(sets[name, kind], sets["test", kind], reviews[kind].threshold)),
-            *(false_alarm, np.sqrt(sets[name, kind]["squared_error"].mean()) * domain.span),
-        )
+        {"shift": name, "uncertainty": kind}
+        | _summary(sets[name, kind], sets["test", kind], reviews[kind], domain)
         for name in shifted
         for kind in kinds
     ]
@@ -84,7 +80,7 @@ def assess_shifts(
 
 
 def squared_error_away(clean: Prediction, shifted: Prediction, domain: Domain) -> float:
-    """Return the mean's squared error in the object, but for what is near a local change."""
+    """Return the mean's squared error in the object, without the pixels near a local change."""
     region, away = np.asarray(shifted.extras["region"], bool), domain.foreground(clean.truth)
     if not region.all():
         away = away & ~_near(region, clean.truth, domain)
@@ -111,16 +107,23 @@ def _changes(
     rates["squared_error"] = squared_error_away(clean, shifted, domain)
     changes = {}
     for kind in clean.uncertainties:
-        before, after = (record.std(kind)[near].sum() for record in (clean, shifted))
+        before, after = (prediction.std(kind)[near].sum() for prediction in (clean, shifted))
         changes[kind] = {"ratio": after / before if before > ROUNDING * near.sum() else np.nan, **rates}
     return changes
 
 
-def _summary(shifted: pd.DataFrame, clean: pd.DataFrame, threshold: float | None) -> list[float]:
+def _summary(
+    shifted: pd.DataFrame, clean: pd.DataFrame, review: ReviewFlag, domain: Domain
+) -> dict[str, float]:
     ratios = shifted["ratio"].dropna()
-    return [
-        ratios.median() if len(ratios) else np.nan,
-        auroc(shifted["score"].to_numpy(), clean["score"].to_numpy()),
-        *shifted.groupby("patient")[["miss_rate", "miss_rate_near"]].mean().mean(),
-        *(np.nan if threshold is None else (table["score"] > threshold).mean() for table in (shifted, clean)),
-    ]
+    row = {
+        "ratio": ratios.median() if len(ratios) else np.nan,
+        "auroc": auroc(shifted["score"].to_numpy(), clean["score"].to_numpy()),
+        **shifted.groupby("patient")[["miss_rate", "miss_rate_near"]].mean().mean(),
+        "false_alarm": review.false_alarm,
+        "rmse_away_hu": np.sqrt(shifted["squared_error"].mean()) * domain.span,
+    }
+    if review.threshold is not None:
+        row["flagged"] = (shifted["score"] > review.threshold).mean()
+        row["flagged_clean"] = (clean["score"] > review.threshold).mean()
+    return row

@@ -1,4 +1,4 @@
-"""What is kept of the draws of a slice with nodules, while inference still has them."""
+"""What inference keeps of the draws of a slice with nodules. It runs on a GPU host, so it needs no pandas."""
 
 import numpy as np
 from scipy import ndimage
@@ -11,21 +11,21 @@ from ctuq.models.region_measures import measure_regions
 _INVENTED_MM, _DRAWS_SEARCHED = 4.0, 4
 
 
-def observe(record: Prediction, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
-    """Measure the `samples`: each nodule's measures, the inventions, and two samples to show."""
-    samples, pixel_mm = record.draws, float(record.extras["pixel_mm"])
-    draws = samples[:, :_DRAWS_SEARCHED].reshape(-1, *record.mean.shape)
-    counts = count_invented(np.stack([record.mean, *draws]), record.truth, pixel_mm, domain)
-    return measure_regions(record, range(1, len(record.extras["kinds"]) + 1), alpha) | {
+def observe(prediction: Prediction, domain: Domain, alpha: float) -> dict[str, np.ndarray]:
+    """Return each nodule's measures, the number of invented nodules, and two samples to show."""
+    samples, pixel_mm = prediction.draws, float(prediction.extras["pixel_mm"])
+    draws = samples[:, :_DRAWS_SEARCHED].reshape(-1, *prediction.mean.shape)
+    counts = count_invented(np.stack([prediction.mean, *draws]), prediction.truth, pixel_mm, domain)
+    return measure_regions(prediction, range(1, len(prediction.extras["kinds"]) + 1), alpha) | {
         "invented": np.array([counts[0], counts[1:].mean() if len(draws) > 1 else np.nan]),
         "shown_samples": draws[[0, -1]],
     }
 
 
 def count_invented(images: np.ndarray, truth: np.ndarray, pixel_mm: float, domain: Domain) -> np.ndarray:
-    """In each of (n, H, W) `images`: the places where a small disc is visibly brighter than a clear truth.
+    """Count in each of (n, H, W) `images` where a small disc is visibly too bright in clear lung.
 
-    NaN if the slice does not show the organ.
+    The counts are NaN if the slice does not show the organ.
     """
     if not (lesions := domain.lesions) or not (organ := lesions.organ(truth)).any():
         return np.full(len(images), np.nan)

@@ -29,8 +29,10 @@ _SIZE_FACTOR = 1.5
 class _Section(NamedTuple):
     """A region in one slice.
 
-    `no_guarantee` is the reason for that slice, or "". `flagged` is of the region's own place. The
-    contrasts are those in the mean and in the truth, where NaN stands for no truth.
+    Attributes:
+        no_guarantee: Why the slice has no guarantee, or "".
+        flagged: Whether the slice's score is above the review threshold at this region.
+        contrast: Against its surroundings in the mean. `true_contrast` is NaN if there is no truth.
     """
 
     pixels: int
@@ -52,15 +54,6 @@ class _Section(NamedTuple):
 class _Statement(NamedTuple):
     guaranteed: bool
     text: str
-
-
-class _Quantity(NamedTuple):
-    """`values` are the estimate, the ends of its interval and the truth."""
-
-    name: str
-    values: np.ndarray
-    slices: int
-    statement: _Statement
 
 
 class Inserted(NamedTuple):
@@ -85,30 +78,30 @@ class RegionTable:
 
     def add(self, result: Result, pixel_mm: float | None, parts: Mapping[int, Part]) -> None:
         """Take the result of a slice whose `labels` stand for `parts`."""
-        record, place, threshold = result.prediction, result.slice.place, self._model.threshold
-        series, mean = (as_text(place.patient), as_text(place.series)), record.mean
+        prediction, place, threshold = result.prediction, result.slice.place, self._model.threshold
+        series, mean = (as_text(place.patient), as_text(place.series)), prediction.mean
         no_guarantee = result.no_guarantee.detail if result.no_guarantee else ""
-        if record.kind != "samples":
+        if prediction.kind != "samples":
             no_guarantee = f"{self._model.name} gives no samples, and so no interval for a region"
         self._regions |= {(*series, part): [] for part in self._too_small}
-        spread = None if threshold is None else smoothed_std(record)
+        spread = None if threshold is None else smoothed_std(prediction)
 
         def flagged(region: Region) -> bool:
             if spread is None or threshold is None or not result.peak or result.peak.score <= threshold:
                 return False
             return bool(region.peak(spread[None])[0] > threshold)
 
-        if (pixels := int(record.extras["organ_pixels"])) and (lesions := self._domain.lesions):
-            measures = {DARK_SHARE: record.extras[f"measured_{DARK_SHARE}"][0]}
+        if (pixels := int(prediction.extras["organ_pixels"])) and (lesions := self._domain.lesions):
+            measures = {DARK_SHARE: prediction.extras[f"measured_{DARK_SHARE}"][0]}
             at_organ = flagged(Region(lesions.organ(mean)))
             self._organs[series].append(_Section(pixels, pixel_mm, measures, no_guarantee, at_organ))
-        if not (labels := labels_in(record)):
+        if not (labels := labels_in(prediction)):
             return
         zone = lesion_zone(mean, self._domain)
-        images = np.stack([mean, record.extras.get("truth", np.full_like(mean, np.nan))])
+        images = np.stack([mean, prediction.extras.get("truth", np.full_like(mean, np.nan))])
         for index, label in enumerate(labels):
-            region = Region(mask := record.extras["labels"] == label)
-            measures = {name: record.extras[f"measured_{name}"][index] for name in (MEAN, DIAMETER)}
+            region = Region(mask := prediction.extras["labels"] == label)
+            measures = {name: prediction.extras[f"measured_{name}"][index] for name in (MEAN, DIAMETER)}
             contrast, true_contrast = region.contrast(images)
             facts = flagged(region), contrast, true_contrast, bool(zone[mask].mean() > 0.5)
             self._regions[*series, parts[label]].append(
@@ -116,35 +109,31 @@ class RegionTable:
             )
 
     def table(self) -> pd.DataFrame:
-        quantities = [
-            (part.name, quantity, (patient, series))
+        rows = [
+            (part.name, quantity, *values, slices, patient, series, *statement)
             for (patient, series, part), sections in sorted(self._regions.items())
-            for quantity in self._quantities(sections)
+            for quantity, values, slices, statement in self._quantities(sections)
         ]
         if lesions := self._domain.lesions:
+            names = lesions.organ_name, lesions.dark_name
             for owner, sections in self._organs.items():
+                values = self._averaged(DARK_SHARE, sections)
                 statement = self._statement(DARK_SHARE, sections, f"a {self._domain.subject}'s slices")
-                dark = _Quantity(
-                    lesions.dark_name, self._averaged(DARK_SHARE, sections), len(sections), statement
-                )
-                quantities.append((lesions.organ_name, dark, owner))
-        rows = [
-            (region, one.name, *one.values, one.slices, *owner, *one.statement)
-            for region, one, owner in quantities
-        ]
+                rows.append((*names, *values, len(sections), *owner, *statement))
         return pd.DataFrame(rows, columns=_COLUMNS)
 
-    def _quantities(self, sections: Sequence[_Section]) -> list[_Quantity]:
+    def _quantities(self, sections: Sequence[_Section]) -> list[tuple[str, np.ndarray, int, _Statement]]:
+        """Return each quantity's name, its `_averaged` values, its number of slices and its guarantee."""
         name = self._domain.vocabulary.column("mean_hu")
         if not sections:
-            statement = self._withheld("the region is too small for the grid, and gets no pixel of it")
-            return [_Quantity(one, np.full(4, np.nan), 0, statement) for one in (name, _AREA, _DIAMETER)]
+            statement = _withheld("the region is too small for the grid, and gets no pixel of it")
+            return [(one, np.full(4, np.nan), 0, statement) for one in (name, _AREA, _DIAMETER)]
         means = self._domain.to_unit(self._averaged(MEAN, sections))
         diameters_mm, statement = self._diameters_mm(sections)
         return [
-            _Quantity(name, means, len(sections), self._lesion_statement(MEAN, sections)),
-            _Quantity(_AREA, np.pi / 4 * diameters_mm**2, 1, statement),
-            _Quantity(_DIAMETER, diameters_mm, 1, statement),
+            (name, means, len(sections), self._lesion_statement(MEAN, sections)),
+            (_AREA, np.pi / 4 * diameters_mm**2, 1, statement),
+            (_DIAMETER, diameters_mm, 1, statement),
         ]
 
     def _diameters_mm(self, sections: Sequence[_Section]) -> tuple[np.ndarray, _Statement]:
@@ -155,11 +144,10 @@ class RegionTable:
             diameters_mm[-1] = np.nan
         if not largest.detected:
             diameters_mm[:-1] = np.nan
-            return diameters_mm, self._withheld(
-                "not detected, since the region does not stand out in the reconstruction"
-            )
+            reason = "not detected, since the region does not stand out in the reconstruction"
+            return diameters_mm, _withheld(reason)
         if largest.pixel_mm is None:
-            return diameters_mm, self._withheld("the sinograms state no pixel_mm, so there is no size in mm")
+            return diameters_mm, _withheld("the sinograms state no pixel_mm, so there is no size in mm")
         return diameters_mm, self._lesion_statement(DIAMETER, sections)
 
     def _averaged(self, name: str, sections: Sequence[_Section]) -> np.ndarray:
@@ -168,17 +156,13 @@ class RegionTable:
         Slices are sampled apart although their errors go together, so pooling their draws would be too sure.
         """
         measures, fit = np.stack([one.measures[name] for one in sections]), self._quantity_fit(name)
-        values = [
-            measures[:, 0],
-            *interval(name, measures, fit and fit.lam),
-            measures[:, -1],
-        ]
+        values = [measures[:, 0], *interval(name, measures, fit.lam if fit else None), measures[:, -1]]
         return np.average(values, axis=1, weights=[one.pixels for one in sections])
 
     def _lesion_statement(self, name: str, sections: Sequence[_Section]) -> _Statement:
         one, least, most = sections[0], min(self._inserted.diameters_mm), max(self._inserted.diameters_mm)
         like = f"lung nodules like the inserted ones, of {least:g} to {most:g} mm"
-        diameter_mm = _diameter(one.pixels) * (one.pixel_mm or self._inserted.nominal_pixel_mm)
+        diameter_mm = 2 * (one.pixels / np.pi) ** 0.5 * (one.pixel_mm or self._inserted.nominal_pixel_mm)
         sized = least / _SIZE_FACTOR <= diameter_mm <= most * _SIZE_FACTOR
         alike = sized and one.where_lesions_grow and one.contrast > -_LEAST_CONTRAST
         unlike = "" if alike else f"the interval was calibrated on {like}, and this region is none"
@@ -187,7 +171,7 @@ class RegionTable:
     def _statement(self, name: str, sections: Sequence[_Section], among: str, unlike: str = "") -> _Statement:
         reason, calibration = next(self._objections(name, sections), unlike), self._model.calibration
         if reason or not calibration:
-            return self._withheld(reason)
+            return _withheld(reason)
         whose = "generated phantoms" if calibration.scope and calibration.scope.generated else "patients"
         limit = f"the interval misses the truth in at most {100 * calibration.epsilon:g}% of {among}"
         limit += f", on average over {whose} like the calibration set's."
@@ -209,9 +193,6 @@ class RegionTable:
     def _quantity_fit(self, name: str) -> QuantityFit | None:
         return self._model.calibration.quantities.get(name) if self._model.calibration else None
 
-    def _withheld(self, reason: str) -> _Statement:
-        return _Statement(False, f"No promise: {reason}.")
 
-
-def _diameter(pixels: int) -> float:
-    return 2 * (pixels / np.pi) ** 0.5
+def _withheld(reason: str) -> _Statement:
+    return _Statement(False, f"No promise: {reason}.")

@@ -10,14 +10,9 @@ import pandas as pd
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.io.tables import ENSEMBLE
+from ctuq.uq import jackknife
 from ctuq.uq.calibration import LEVELS, SUMS, metrics_from_sums
-from ctuq.uq.jackknife import (
-    Estimate,
-    difference_interval,
-    distance_interval,
-    effective_patients,
-    replicate_means,
-)
+from ctuq.uq.jackknife import Estimate, effective_patients, replicate_means
 
 _MEANS = ["ssim_pred", "ssim_min", "ssim_max", "ssim_avg", "psnr"]
 # The metrics that are a calibration curve's distance from the diagonal, and that curve's place in SUMS.
@@ -25,10 +20,8 @@ CURVES = {
     metric: np.char.startswith(SUMS, "within_" if metric == "mace_interval" else "below_")
     for metric in ("rmsce", "mace", "ma", "mace_interval")
 }
-_COLUMNS = (
-    *("metric", "first", "first_member", "second", "second_member"),
-    *("difference", "low", "high", "n_patients", "interval"),
-)
+_COLUMNS = ["metric", "first", "first_member", "second", "second_member", "difference", "low", "high"]
+_COLUMNS += ["n_patients", "interval"]
 # An ensemble's samples include each member's, so its best is no worse and its worst no better.
 _LIMITS_AGAINST_MEMBER = {"ssim_max": (0, np.inf), "ssim_min": (-np.inf, 0)}
 
@@ -37,7 +30,7 @@ Entry = tuple[str, str]
 
 
 def differences(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
-    """`first` minus `second`, with its 95% interval over the patients; see `uq.jackknife.interval`.
+    """Return `first` minus `second`, with its 95% interval over the patients; see `uq.jackknife.interval`.
 
     `slices` is every method's table of that name from `scores.score`, with a `method` column. Of two methods
     the later one is `first`; against its members, the ensemble is.
@@ -59,7 +52,7 @@ def differences(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
 
 
 def curve_metric(metric: str, curves: np.ndarray) -> np.ndarray:
-    """One of CURVES, from its curves (..., levels) alone. They stand as the sums of a single pixel."""
+    """Compute one of CURVES from its curves (..., levels) alone, as if they were one pixel's sums."""
     sums = np.ones((*curves.shape[:-1], len(SUMS)))
     sums[..., CURVES[metric]] = curves
     return metrics_from_sums(sums)[metric]
@@ -72,7 +65,7 @@ def _pairs(entries: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
 
 
 def metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarray]:
-    """Each metric of one entry, or its curve if it has one: on all patients, then without each in turn."""
+    """Return each metric of one entry, or its curve: on all patients, and then without each in turn."""
     *means, mse = replicate_means(rows[[*_MEANS, "mse"]].to_numpy(float), rows["patient"]).T
     metrics = dict(zip(_MEANS, means, strict=True)) | {"rmse_hu": np.sqrt(mse) * domain.span}
     if "pixels" in rows and rows["pixels"].notna().all():
@@ -83,7 +76,7 @@ def metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarra
 
 
 def metric_interval(metric: str, replicates: np.ndarray, effective: float) -> Estimate:
-    """Of one entry, from its `metric_replicates`. A curve is set against the diagonal, which scores 0."""
+    """Return the 95% interval of one entry's metric. A curve is set against the diagonal, which scores 0."""
     ideal = np.broadcast_to(LEVELS if metric in CURVES else 0.0, replicates.shape)
     estimate = _difference(metric, replicates, ideal, effective)
     if metric == "nll":
@@ -91,7 +84,17 @@ def metric_interval(metric: str, replicates: np.ndarray, effective: float) -> Es
     return estimate.within(-1, 1) if metric.startswith("ssim") else estimate.within(0)
 
 
+def column_replicates(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """Return the column's mean on all patients, and then without each in turn."""
+    return replicate_means(rows[column].to_numpy(float), rows["patient"])
+
+
+def mean_interval(rows: pd.DataFrame, column: str) -> Estimate:
+    """Return the column's mean with its 95% interval over the patients."""
+    return jackknife.interval(column_replicates(rows, column), effective_patients(rows["patient"]))
+
+
 def _difference(metric: str, first: np.ndarray, second: np.ndarray, effective: float) -> Estimate:
     if metric in CURVES:
-        return distance_interval(partial(curve_metric, metric), first, second, effective)
-    return difference_interval(first, second, effective)
+        return jackknife.distance_interval(partial(curve_metric, metric), first, second, effective)
+    return jackknife.difference_interval(first, second, effective)

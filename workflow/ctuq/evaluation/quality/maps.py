@@ -17,9 +17,9 @@ _SMOOTHING_PIXELS = 1.5
 
 
 def map_statistics(
-    records: Predictions, patients: Sequence[str], *, domain: Domain, eps: float, limits: Limits = (0.0, 1.0)
+    test: Predictions, patients: Sequence[str], *, domain: Domain, eps: float, limits: Limits = (0.0, 1.0)
 ) -> pd.DataFrame:
-    """The table `maps`, a row a test slice. A value that a slice does not define is NaN.
+    """Return the table `maps`, with a row for each test slice. A value that a slice does not define is NaN.
 
     resemblance       correlation in the body of a member's map with the aleatoric one, both smoothed;
                       the mean over members
@@ -27,24 +27,20 @@ def map_statistics(
     least_share       the same, without the most that Monte Carlo noise adds to the epistemic variance
     raw_loss          the share of pixels outside the sample quantiles, cut to `limits`
     """
-    check_patients(records, patients, "test")
+    check_patients(test, patients, "test")
     rows, raw = [], IntervalFit(limits=limits)
-    for record, patient in zip(records, patients, strict=True):
-        body = domain.foreground(record.truth)
-        variances = np.stack(
-            [record.variances["aleatoric"], *(record.extras["member_variance"].astype(np.float64) + eps**2)]
-        )
+    for prediction, patient in zip(test, patients, strict=True):
+        body, by_member = domain.foreground(prediction.truth), prediction.extras["member_variance"]
+        variances = np.stack([prediction.variances["aleatoric"], *(by_member.astype(np.float64) + eps**2)])
         smoothed = ndimage.gaussian_filter(variances, _SMOOTHING_PIXELS, axes=(1, 2))
         aleatoric, *spreads = np.sqrt(smoothed[:, body])
-        variance = np.square(record.std()[body]).sum()
-        epistemic = record.variances["epistemic"][body].sum(dtype=np.float64)
-        members, draws = record.extras["sample_mse"].shape
-        noise = (
-            (members - 1) / members**2 * record.extras["member_variance"][:, body].sum() / max(draws - 1, 1)
-        )
+        variance = np.square(prediction.std()[body]).sum()
+        epistemic = prediction.variances["epistemic"][body].sum(dtype=np.float64)
+        members, draws = prediction.extras["sample_mse"].shape
+        noise = (members - 1) / members**2 * by_member[:, body].sum() / max(draws - 1, 1)
         shares = np.array([epistemic, max(epistemic - noise, 0)]) / (variance if variance > 0 else np.nan)
         resemblance = np.mean([_correlation(spread, aleatoric) for spread in spreads])
-        raw_loss = missed(*raw.interval(record, domain), record.truth).mean()
+        raw_loss = missed(*raw.interval(prediction, domain), prediction.truth).mean()
         rows.append((patient, resemblance, *shares, raw_loss))
     columns = ["patient", "resemblance", "epistemic_share", "least_share", "raw_loss"]
     return pd.DataFrame(rows, columns=columns)

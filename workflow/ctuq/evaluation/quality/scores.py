@@ -1,4 +1,4 @@
-"""Tables 1 and 2 of the paper for one method, from its records of the test slices."""
+"""Tables 1 and 2 of the paper for one method, from its predictions of the test slices."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,50 +21,68 @@ COLLAPSED_BELOW = 0.1
 
 _SSIMS = ["ssim_pred", "ssim_min", "ssim_max", "ssim_avg"]
 _RESIDUALS = ["residual", "sample_residual"]
+_CURVE = ["member", "region", "expected", "observed", "observed_interval"]
 _VARIED = ["varied", "count"]
 # Beyond this size, only ensembles of 2ᵏ members and the whole one are scored.
 _EVERY_SIZE_UP_TO = 8
 
 
 def score(
-    records: Predictions, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
+    test: Predictions, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
 ) -> dict[str, pd.DataFrame]:
-    """The tables `ssim`, `calibration`, `slices`, `curves` and `scaling`, in one pass over the records.
+    """Return the tables `ssim`, `calibration`, `slices`, `curves` and `scaling`, in one pass over `test`.
 
-    `members` names the records' members in order, and `eps` is the floor that they were reduced with.
+    `members` names a sampler's members in order, and `eps` is the floor on its standard deviation.
     A method with one answer gets the one member "", and no rows in `calibration`, `curves` and `scaling`.
     """
-    check_patients(records, patients, "test")
-    names = [str(member) for member in members]
+    check_patients(test, patients, "test")
     rows: list[dict[str, Any]] = []
     slice_sums, scaling = [], []
     totals: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(SUMS)))
-    for index, (record, patient) in enumerate(zip(records, patients, strict=True)):
-        reference = Reference(record.truth)
-        sampled = record.kind == "samples"
-        metrics = _sampler_metrics(record, reference, names) if sampled else _image_metrics(record, reference)
-        rows += [{"slice": index, "patient": patient, **row} for row in metrics]
-        if sampled:
-            scaling += _scaling_ssims(record, reference)
-            for member, region, sums in _region_sums(record, names, eps, domain):
+    for index, (prediction, patient) in enumerate(zip(test, patients, strict=True)):
+        reference = Reference(prediction.truth)
+        rows += [{"slice": index, "patient": patient, **row} for row in _rows(prediction, reference, members)]
+        if prediction.kind == "samples":
+            scaling += _scaling_ssims(prediction, reference)
+            for member, region, sums in _region_sums(prediction, members, eps, domain):
                 totals[member, region] += sums
                 if region == "all":
                     slice_sums.append(sums)
     slices = pd.DataFrame(rows)
     if slice_sums:
         slices = slices.join(pd.DataFrame(np.stack(slice_sums), columns=SUMS))
-    by_size = pd.DataFrame(scaling, columns=[*_VARIED, "ssim"]).groupby(_VARIED, as_index=False)
+    metrics = [(*key, *map(float, metrics_from_sums(sums).values())) for key, sums in totals.items()]
+    curves = [
+        (*key, *point)
+        for key, sums in totals.items()
+        for point in zip(LEVELS, *calibration_curves(sums), strict=True)
+    ]
     return {
         "ssim": _ssim_table(slices, domain),
-        "calibration": _calibration_table(totals),
+        "calibration": pd.DataFrame(metrics, columns=["member", "region", *METRICS]),
         "slices": slices,
-        "curves": _curves_table(totals),
-        "scaling": by_size.mean(),
+        "curves": pd.DataFrame(curves, columns=_CURVE),
+        "scaling": pd.DataFrame(scaling, columns=[*_VARIED, "ssim"]).groupby(_VARIED, as_index=False).mean(),
     }
 
 
+def _rows(prediction: Prediction, reference: Reference, members: Sequence[str]) -> list[dict[str, Any]]:
+    """Return a slice's row for each member, and last that for the method as a whole."""
+    extras = prediction.extras
+    residuals = {name: float(extras[name]) for name in _RESIDUALS if name in extras}
+    if prediction.kind != "samples":
+        ssim, mse = reference.compare(prediction.mean[None])
+        return [_quality("", ssim[0], mse[0], ssim, mse) | residuals]
+    ssims, mses = extras["sample_ssim"], extras["sample_mse"]
+    if len(ssims) != len(members) or len({*members, ENSEMBLE}) != len(members) + 1:
+        raise InputError(f"The predictions have {len(ssims)} members, which need a name each, not {members}.")
+    ssim, mse = reference.compare(np.concatenate([extras["member_mean"], prediction.mean[None]]))
+    rows = [_quality(name, ssim[k], mse[k], ssims[k], mses[k]) for k, name in enumerate(members)]
+    return [*rows, _quality(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | residuals]
+
+
 def _quality(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.ndarray) -> dict[str, Any]:
-    """One slice's row, from the `ssim` and `mse` of its mean and those of its samples."""
+    """Make one row from the `ssim` and `mse` of a mean, and those of its samples."""
     return {
         "member": member,
         "samples": ssims.size,
@@ -79,47 +97,28 @@ def _quality(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.n
     }
 
 
-def _residuals(record: Prediction) -> dict[str, float]:
-    return {name: float(record.extras[name]) for name in _RESIDUALS if name in record.extras}
-
-
-def _image_metrics(record: Prediction, reference: Reference) -> list[dict[str, Any]]:
-    ssim, mse = reference.compare(record.mean[None])
-    return [_quality("", ssim[0], mse[0], ssim, mse) | _residuals(record)]
-
-
-def _sampler_metrics(record: Prediction, reference: Reference, members: list[str]) -> list[dict[str, Any]]:
-    ssims, mses = record.extras["sample_ssim"], record.extras["sample_mse"]
-    if len(ssims) != len(members) or len({*members, ENSEMBLE}) != len(members) + 1:
-        raise InputError(f"The records hold {len(ssims)} members, which need a name each, not {members}.")
-    ssim, mse = reference.compare(np.concatenate([record.extras["member_mean"], record.mean[None]]))
-    rows = [_quality(name, ssim[k], mse[k], ssims[k], mses[k]) for k, name in enumerate(members)]
-    return [*rows, _quality(ENSEMBLE, ssim[-1], mse[-1], ssims, mses) | _residuals(record)]
-
-
 def _region_sums(
-    record: Prediction, members: list[str], eps: float, domain: Domain
+    prediction: Prediction, members: Sequence[str], eps: float, domain: Domain
 ) -> Iterator[tuple[str, str, np.ndarray]]:
-    """Member, region and the sums behind Table 2, for one slice."""
-    truth = record.truth
-    body = domain.foreground(truth)
-    means = [*record.extras["member_mean"], record.mean]
-    stds = [*np.sqrt(record.extras["member_variance"].astype(np.float64) + eps**2), record.std()]
+    """Yield each member and region of one slice, with the sums behind Table 2."""
+    truth, extras, body = prediction.truth, prediction.extras, domain.foreground(prediction.truth)
+    means = [*extras["member_mean"], prediction.mean]
+    stds = [*np.sqrt(extras["member_variance"].astype(np.float64) + eps**2), prediction.std()]
     for member, mean, std in zip([*members, ENSEMBLE], means, stds, strict=True):
         inside, outside = (pixel_sums(mean[at], std[at], truth[at]) for at in (body, ~body))
         yield member, "all", inside + outside
         yield member, "body", inside
     # The floor is noise of each pixel alone, so a mean of 64 pixels has an eighth of it.
-    std = np.sqrt(record.extras["patch_variance"].astype(np.float64) + (eps / PATCH) ** 2)
+    std = np.sqrt(extras["patch_variance"].astype(np.float64) + (eps / PATCH) ** 2)
     at = patch_means(body) == 1
-    yield ENSEMBLE, "patches", pixel_sums(record.extras["patch_mean"][at], std[at], patch_means(truth)[at])
+    yield ENSEMBLE, "patches", pixel_sums(extras["patch_mean"][at], std[at], patch_means(truth)[at])
 
 
-def _scaling_ssims(record: Prediction, reference: Reference) -> list[tuple[str, int, float]]:
-    """What varies, its count and the SSIM of the mean, for one slice."""
-    means = record.extras["member_mean"]
-    members, draws = record.extras["sample_ssim"].shape
-    by_draws = zip(draw_counts(draws), record.extras["ssim_by_draws"].tolist(), strict=True)
+def _scaling_ssims(prediction: Prediction, reference: Reference) -> list[tuple[str, int, float]]:
+    """Return the SSIM of one slice's mean for several counts of "draws" and of "members"."""
+    means = prediction.extras["member_mean"]
+    members, draws = prediction.extras["sample_ssim"].shape
+    by_draws = zip(draw_counts(draws), prediction.extras["ssim_by_draws"].tolist(), strict=True)
     rows = [("draws", count, ssim) for count, ssim in by_draws]
     # Runs of neighbours on a ring use every member equally often, without all 2^members subsets.
     runs = np.zeros(means.shape)
@@ -139,10 +138,11 @@ def _ssim_table(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
 
 
 def _collapse(means: pd.DataFrame) -> pd.DataFrame:
-    """For a posterior sampler, a sample's squared error is 2P/(P+1) times that of the mean of P samples.
+    """Return the columns that tell whether a sampler has collapsed.
 
-    The ratio's excess over 1 is the samples' variance over the mean's squared error. Its root, as a share
-    of a posterior sampler's, is `spread_skill`.
+    For a posterior sampler, a sample's squared error is 2P/(P+1) times that of the mean of P samples. The
+    ratio's excess over 1 is the samples' variance over the mean's squared error. Its root, as a share of a
+    posterior sampler's, is `spread_skill`.
     """
     samples = means["samples"].where(means["samples"] > 1)
     ratio = (means["sample_mse"] / means["mse"]).where(samples.notna())
@@ -154,17 +154,3 @@ def _collapse(means: pd.DataFrame) -> pd.DataFrame:
         collapsed[ENSEMBLE] = collapsed.drop(ENSEMBLE).all()
     ratios = {"collapse_ratio": ratio, "collapse_ratio_ideal": ideal}
     return pd.DataFrame({**ratios, "spread_skill": spread, "collapsed": collapsed})
-
-
-def _calibration_table(totals: dict[tuple[str, str], np.ndarray]) -> pd.DataFrame:
-    rows = [(*key, *map(float, metrics_from_sums(sums).values())) for key, sums in totals.items()]
-    return pd.DataFrame(rows, columns=["member", "region", *METRICS])
-
-
-def _curves_table(totals: dict[tuple[str, str], np.ndarray]) -> pd.DataFrame:
-    rows = [
-        (*key, *point)
-        for key, sums in totals.items()
-        for point in zip(LEVELS, *calibration_curves(sums), strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["member", "region", "expected", "observed", "observed_interval"])

@@ -13,40 +13,39 @@ from ctuq.models.prediction import Prediction
 
 
 def segment(image: np.ndarray, size: int) -> np.ndarray:
-    """The material on a grid of `size`, by the organisers' rule: Otsu's threshold, after clipping at 0."""
+    """Find the material on a grid of `size` by the organisers' rule: clip at 0, then Otsu's threshold."""
     enlarged = _enlarged(image, size, order=3).clip(0)
     return sitk.GetArrayFromImage(sitk.OtsuThreshold(sitk.GetImageFromArray(enlarged), 0, 1, 256)) > 0
 
 
 def matthews(found: np.ndarray, truth: np.ndarray) -> float:
-    """The Matthews correlation (MCC) of two masks. It is 0 if either is all of one kind."""
+    """Return the Matthews correlation (MCC) of two masks. It is 0 if either is all of one kind."""
     both, first, second, pixels = *(int(mask.sum()) for mask in (found & truth, found, truth)), found.size
     spread = first * second * (pixels - first) * (pixels - second)
     return (pixels * both - first * second) / math.sqrt(spread) if spread else 0.0
 
 
-def segmentation_scores(record: Prediction, mask: np.ndarray, domain: Domain) -> dict[str, float]:
-    """`mcc`, and within the object's outline `wrong_share` and, for a sampler, `auroc`.
+def segmentation_scores(prediction: Prediction, mask: np.ndarray, domain: Domain) -> dict[str, float]:
+    """Return `mcc`, and within the object's outline `wrong_share` and, for a sampler, `auroc`.
 
     That is the chance that a wrongly segmented pixel has a higher predictive spread than a right one.
     """
-    found = segment(record.mean, len(mask))
+    found = segment(prediction.mean, len(mask))
     within = domain.foreground(ideal_object(mask, len(mask), domain))
     wrong = (found != mask)[within]
     scores = {"mcc": matthews(found, mask), "wrong_share": wrong.mean() if wrong.size else np.nan}
-    if record.kind != "samples" or not wrong.any():
+    if prediction.kind != "samples" or not wrong.any():
         return scores | {"auroc": np.nan}
-    spread = _enlarged(record.std(), len(mask), order=1)[within]
+    spread = _enlarged(prediction.std(), len(mask), order=1)[within]
     return scores | {"auroc": auroc(spread[wrong], spread[~wrong])}
 
 
 def ideal_object(mask: np.ndarray, size: int, domain: Domain) -> np.ndarray:
-    """The mask filled evenly with the domain's material, on a grid of `size`: a truth without noise."""
+    """Fill the mask evenly with the domain's material, on a grid of `size`. That is a truth without noise."""
     filled = Image.fromarray(mask.astype(np.float32) * np.float32(domain.to_scale(domain.bulk[1])))
     return np.asarray(filled.resize((size, size), Image.Resampling.BOX))
 
 
 def _enlarged(image: np.ndarray, size: int, order: int) -> np.ndarray:
-    return ndimage.zoom(
-        image.astype(np.float64), size / len(image), order=order, mode="nearest", grid_mode=True
-    )
+    zoom = size / len(image)
+    return ndimage.zoom(image.astype(np.float64), zoom, order=order, mode="nearest", grid_mode=True)

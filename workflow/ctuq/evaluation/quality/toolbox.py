@@ -20,7 +20,7 @@ _TOLERANCE = 1e-5
 
 
 def toolbox_metrics(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Those of `calibration_metrics`, each by the toolbox's own function."""
+    """Compute the metrics of `calibration_metrics`, each by the toolbox's own function."""
     arrays = [np.ravel(values).astype(np.float64) for values in (mean, std, truth)]
     sweep = {"vectorized": True, "prop_type": "quantile"}
     return {
@@ -36,18 +36,18 @@ def toolbox_metrics(mean: np.ndarray, std: np.ndarray, truth: np.ndarray) -> dic
     }
 
 
-def sample_pixels(records: Predictions, count: int, seed: int, domain: Domain | None = None) -> np.ndarray:
-    """Rows of mean, standard deviation and truth, equally many a slice. With a `domain`, only in the body."""
+def sample_pixels(slices: Predictions, count: int, seed: int, domain: Domain | None = None) -> np.ndarray:
+    """Draw pixels evenly from the slices, as rows of mean, spread and truth. A `domain` keeps to the body."""
     random, parts = np.random.default_rng(seed), []
-    for record in records:
-        pixels = np.stack([record.mean, record.std(), record.truth])
-        pixels = pixels[:, domain.foreground(record.truth)] if domain else pixels.reshape(3, -1)
-        parts.append(pixels[:, random.permutation(pixels.shape[1])[: -(-count // len(records))]])
+    for prediction in slices:
+        pixels = np.stack([prediction.mean, prediction.std(), prediction.truth])
+        pixels = pixels[:, domain.foreground(prediction.truth)] if domain else pixels.reshape(3, -1)
+        parts.append(pixels[:, random.permutation(pixels.shape[1])[: -(-count // len(slices))]])
     return np.concatenate(parts, axis=1)
 
 
 def compare_metrics(method: str, pixels: np.ndarray) -> pd.DataFrame:
-    """A row for each metric of Table 2. Raises an InputError if ours is not the toolbox's."""
+    """Return a row for each metric of Table 2. Raise an InputError if ours is not the toolbox's."""
     ours, theirs = calibration_metrics(*pixels), toolbox_metrics(*pixels)
     for metric, value in theirs.items():
         if not np.isclose(ours[metric], value, rtol=_TOLERANCE, atol=_TOLERANCE / 100):
@@ -62,21 +62,20 @@ def compare_metrics(method: str, pixels: np.ndarray) -> pd.DataFrame:
 def recalibrate_variance(
     fitting: np.ndarray, test: Predictions, patients: Sequence[str], epsilon: float, domain: Domain
 ) -> pd.DataFrame:
-    """One row: how the toolbox scales the spread on the pixels `fitting`, and what that gives on `test`.
+    """Return one row: the toolbox's factor on the spread for the pixels `fitting`, and its effect on `test`.
 
-    The intervals are the central 1 − ε of the scaled Gaussians. They promise nothing.
+    The intervals are the central 1 − ε of the scaled Gaussians. They have no guarantee.
     """
-    ratio = float(toolbox.recalibration.optimize_recalibration_ratio(*fitting)) if fitting.size else np.nan
+    if not fitting.size:
+        return pd.DataFrame(np.nan, [0], ["std_ratio", "body_mace", "test_risk", "mean_width_hu"])
+    ratio = float(toolbox.recalibration.optimize_recalibration_ratio(*fitting))
     reach, rows, sums = ratio * NormalDist().inv_cdf(1 - epsilon / 2), [], []
-    for record in test if fitting.size else ():
-        mean, std, truth = record.mean, record.std(), record.truth
-        (lower, upper), body = (
-            np.clip([mean - reach * std, mean + reach * std], 0, 1),
-            domain.foreground(truth),
-        )
+    for prediction in test:
+        mean, std, truth = prediction.mean, prediction.std(), prediction.truth
+        lower, upper = np.clip([mean - reach * std, mean + reach * std], 0, 1)
         rows.append((missed(lower, upper, truth).mean(), (upper - lower).mean() * domain.span))
+        body = domain.foreground(truth)
         sums.append(pixel_sums(mean[body], ratio * std[body], truth[body]))
-    figures = pd.DataFrame(rows, columns=["test_risk", "mean_width_hu"], dtype=float)
-    by_patient = figures.groupby(list(patients[: len(rows)])).mean() if rows else figures
-    mace = float(metrics_from_sums(np.sum(sums, axis=0))["mace"]) if sums else np.nan
+    by_patient = pd.DataFrame(rows, columns=["test_risk", "mean_width_hu"]).groupby(list(patients)).mean()
+    mace = float(metrics_from_sums(np.sum(sums, axis=0))["mace"])
     return pd.DataFrame([{"std_ratio": ratio, "body_mace": mace, **by_patient.mean()}])

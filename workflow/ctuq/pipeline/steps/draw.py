@@ -9,8 +9,7 @@ from ctuq.pipeline.steps.job import Job
 def run(job: Job) -> None:
     # The process ends with the figure, and collecting garbage on the way would add a fifth to its time.
     gc.disable()
-    from ctuq.report.figures.drawing import draw
-    from ctuq.report.figures.style import save
+    from ctuq.report.figures.drawing import draw, save
     from ctuq.report.results import Results
 
     save(draw(job.wildcards["figure"], Results(Path())), job.output("png").with_suffix(""))

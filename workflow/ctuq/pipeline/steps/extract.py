@@ -12,13 +12,12 @@ from ctuq.seeds import slice_identity
 
 def run(job: Job) -> None:
     root, size = Path(job.settings["scans"]["root"]), job.settings["data"]["size"]
+    domain, oversample = domain_of(job.settings), job.settings["scan"]["oversample"]
     for table, target in zip(job.inputs["splits"], job.outputs["images"], strict=True):
         rows = read_index(table)
         rows = rows.iloc[share(len(rows), int(job.wildcards["part"]), job.settings["compute"]["data_jobs"])]
         with record_writer(target, len(rows)) as append:
-            slices = read_slices(
-                root, rows, size, domain_of(job.settings), job.settings["scan"]["oversample"]
-            )
+            slices = read_slices(root, rows, size, domain, oversample)
             for digest, one in zip(rows["digest"], slices, strict=True):
                 record = {"truth": one.image, "pixel_mm": one.pixel_mm, "identity": slice_identity(digest)}
                 append(record if one.fine is None else record | {"fine": one.fine})

@@ -11,9 +11,8 @@ def run(job: Job) -> None:
     scanner, lesions = load_scanner(job.input("scanner")), domain_of(job.settings).lesions
     assert lesions, "the rule exists only for a domain that has lesions"
     diameters_mm, seed = job.settings["nodules"]["diameters_mm"], job.settings["seed"]
-    for images, clean, target in zip(
-        job.inputs["images"], job.inputs["clean"], job.outputs["sets"], strict=True
-    ):
+    splits = zip(job.inputs["images"], job.inputs["clean"], job.outputs["sets"], strict=True)
+    for images, clean, target in splits:
         with record_writer(target, len(slices := Records([clean]))) as append:
             for image, measured in zip(Records([images]), slices, strict=True):
                 append(with_nodules(lesions, scanner, measured, float(image["pixel_mm"]), diameters_mm, seed))

@@ -20,7 +20,7 @@ from ctuq.physics.scan_settings import Scan
 from ctuq.pipeline.steps.job import Job
 from ctuq.seeds import sinogram_identity
 
-# Of a mask with its own full scan, both on the study's grid.
+# The least correlation of a mask with its own full scan, both on the study's grid.
 _LEAST_MCC = 0.9
 
 
@@ -29,10 +29,8 @@ def run(job: Job) -> None:
     target = Target.of(Scan(**job.settings["scan"]), job.settings["data"]["size"], domain_of(job.settings))
     files = [Disc(*disc) for disc in job.settings["discs"]["files"]]
     discs = [read_disc(root, disc, target) for disc in files]
-    rows = [
-        (own.name, own.limited, disc.arc_degrees, disc.digest) for own, disc in zip(files, discs, strict=True)
-    ]
-    table = pd.DataFrame(rows, columns=["patient", "file", "arc_degrees", "digest"])
+    table = pd.DataFrame({"patient": [own.name for own in files], "file": [own.limited for own in files]})
+    table["arc_degrees"], table["digest"] = [one.arc_degrees for one in discs], [one.digest for one in discs]
     if len(copies := table[table["digest"].duplicated(keep=False)].sort_values("digest")):
         first, second, *_ = copies["patient"]
         raise InputError(f"The discs {first} and {second} in {root} have the same full scan. Keep one.")
@@ -53,17 +51,16 @@ def run(job: Job) -> None:
 
 
 def check_one_object(root: Path, files: Disc, disc: MeasuredDisc, target: Target) -> None:
-    """A file of another disc would give wrong scores and a wrong λ."""
-    fit, half = (
-        TruthFit(target.scanner_for(disc.geometry), ""),
-        target.domain.to_scale(target.domain.bulk[1]) / 2,
-    )
+    """Refuse a disc if one of its files is of another, which would give wrong scores and a wrong λ."""
+    fit = TruthFit(target.scanner_for(disc.geometry), "")
+    half = target.domain.to_scale(target.domain.bulk[1]) / 2
     ideal = ideal_object(disc.mask, len(disc.truth), target.domain)
     fits = {
         files.limited: fit.misfit(disc.sinogram, disc.truth) <= WORST_MISFIT,
         files.mask: matthews(disc.truth > half, ideal > half) >= _LEAST_MCC,
     }
-    for file in (file for file, same in fits.items() if not same):
-        raise InputError(
-            f"{root / file} does not show the same disc as {files.full}. Check the files' names."
-        )
+    for file, same in fits.items():
+        if not same:
+            raise InputError(
+                f"{root / file} does not show the same disc as {files.full}. Check the files' names."
+            )

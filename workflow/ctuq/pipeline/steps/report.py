@@ -16,9 +16,6 @@ def run(job: Job) -> None:
     # A figure of earlier settings would pass for one of this study. One that differs is the user's.
     for receipt in read_receipts(Path(), "draw").values():
         for name, digest in receipt.outputs.items():
-            if (
-                (path := Path(name)) not in job.inputs["figures"]
-                and path.exists()
-                and is_unchanged(path, digest)
-            ):
+            path = Path(name)
+            if path not in job.inputs["figures"] and path.exists() and is_unchanged(path, digest):
                 path.unlink()

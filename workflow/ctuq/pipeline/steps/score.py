@@ -1,29 +1,22 @@
-"""One method's rows of Tables 1 and 2, from its predictions of the test slices."""
+"""Compute one method's rows of Tables 1 and 2 from its predictions of the test slices."""
 
-from ctuq.data.index.table import read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.quality.scores import score
 from ctuq.io.tables import write_csv
 from ctuq.methods.registry import method_spec
 from ctuq.models.prediction import read_predictions
+from ctuq.pipeline import step_files
 from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
-    ensemble, records = job.settings["ensemble"], read_predictions(job.inputs["predictions"])
-    members, domain = [""], domain_of(job.settings)
-    if records[0].kind == "samples":
-        method = job.wildcards["method"]
+    method, ensemble, domain = job.wildcards["method"], job.settings["ensemble"], domain_of(job.settings)
+    test, members = read_predictions(job.inputs["predictions"]), []
+    if test[0].kind == "samples":
         seeds = ensemble["seeds"] if method_spec(method, job.settings["methods"][method]).seeded else [0]
-        heads = len(records[0].extras["member_mean"]) // len(seeds)
+        heads = len(test[0].extras["member_mean"]) // len(seeds)
         members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
-    tables = score(
-        records,
-        read_index(job.input("test_slices"))["patient"].tolist(),
-        members,
-        domain=domain,
-        eps=ensemble["eps"],
-    )
+    tables = score(test, step_files.patients(job), members, domain=domain, eps=ensemble["eps"])
     for name, table in tables.items():
         write_csv(table, job.output(name), domain.vocabulary)
     for member in tables["ssim"].query("collapsed")["member"]:

@@ -16,15 +16,11 @@ from ctuq.uq.needs import shortage
 
 def run(job: Job) -> None:
     data, domain = job.settings["data"], domain_of(job.settings)
-
-    def say(message: str) -> None:
-        job.say(domain.vocabulary.prose(message))
-
     listed = data["splits"] and Path(data["splits"])
     index = merge_indexes(map(read_index, job.inputs["indexes"]), domain)
     usable = index[index["status"] == OK]
     for note in [*describe_patients(usable), *describe_notices(usable)]:
-        say(note)
+        job.say(note)
     chosen = choose_slices(
         index[COLUMNS],
         seed=job.settings["seed"],
@@ -41,13 +37,14 @@ def run(job: Job) -> None:
     for split, path in zip(SPLITS, job.outputs["splits"], strict=True):
         rows = chosen[chosen["split"] == split]
         write_csv(rows, path, domain.vocabulary)
-        say(f"{split}: patients {rows['patient'].nunique()}, slices {len(rows)}")
+        job.say(f"{split}: {domain.subject}s {rows['patient'].nunique()}, slices {len(rows)}")
     # The check before the run counted every listed patient, also those who now prove unusable.
     calibrating = chosen.loc[chosen["split"] == "calibration", "patient"].nunique()
-    for warning in shortage(calibrating, job.settings["rcps"]) if left_out["unusable"] else ():
-        say(warning)
+    if left_out["unusable"]:
+        for warning in shortage(calibrating, job.settings["rcps"], domain.subject):
+            job.say(warning)
     if skipped := (index["status"] != OK).sum():
-        say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
+        job.say(f"skipped files or slices: {skipped}; data/index.csv gives the reasons")
     for why, patients in left_out.items():
         if patients:
-            say(f"{why} patients left out: {len(patients)}; data/left_out.json names them")
+            job.say(f"{why} {domain.subject}s left out: {len(patients)}; data/left_out.json names them")

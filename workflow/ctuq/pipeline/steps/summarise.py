@@ -1,8 +1,8 @@
 """Keep the little that figures and the report need from the large files, the logs and the clocks."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,73 +11,58 @@ from ctuq.data.index.table import OK, read_index
 from ctuq.domains.choice import domain_of
 from ctuq.evaluation.examples import collect_examples
 from ctuq.io.records import Records
-from ctuq.io.storage import atomic, file_digest, read_json, write_json
-from ctuq.io.tables import by_method, read_table, stack, write_csv
+from ctuq.io.storage import file_digest, read_json, write_json
+from ctuq.io.tables import read_table, stack, write_csv
 from ctuq.layout import SPLITS
-from ctuq.models.calibration.calibration import Calibration
-from ctuq.models.prediction import read_predictions
+from ctuq.pipeline import step_files
 from ctuq.pipeline.steps.job import Job
-from ctuq.study.receipts import benchmark_path, read_receipt, read_receipts
+from ctuq.study.receipts import Receipt, benchmark_path, read_receipts
 from ctuq.study.result_files import settings_digest
 from ctuq.study.stored import StoredStudy
 
 
 def run(job: Job) -> None:
-    slices = pd.concat(map(read_index, job.inputs["splits"]), ignore_index=True)
-    test, metal = (
-        {method: read_predictions(paths) for method, paths in by_method(job.inputs[name]).items()}
-        for name in ("test", "metal")
+    domain, eps = domain_of(job.settings), job.settings["ensemble"]["eps"]
+    slices = pd.concat(map(read_index, job.inputs["splits"]))
+    patients = {split: slices["patient"][slices["split"] == split].tolist() for split in SPLITS}
+    test, metal = (step_files.predictions(job, name) for name in ("test", "metal"))
+    examples = collect_examples(
+        test, patients["test"], domain=domain, eps=eps, calibrations=step_files.calibrations(job), metal=metal
     )
-    rules, reviews = (
-        {path.parent.name: read_json(path) for path in job.inputs[name]} for name in ("rules", "reviews")
-    )
-    patients = slices["patient"][slices["split"] == "test"].tolist()
-    domain = domain_of(job.settings)
-    examples: Any = collect_examples(
-        test,
-        patients,
-        domain=domain,
-        eps=job.settings["ensemble"]["eps"],
-        calibrations={method: Calibration.from_json(stored) for method, stored in rules.items()},
-        metal=metal,
-    )
-    with atomic(job.output("examples")) as partial:
-        np.savez_compressed(partial, **examples)
+    step_files.write_arrays(job, "examples", examples)
 
-    histories = {method: _histories(paths) for method, paths in by_method(job.inputs["histories"]).items()}
+    histories = {name: _histories(paths) for name, paths in step_files.by_method(job, "histories").items()}
     # A history's clock carries on after a resumed training, which a benchmark's does not.
     seconds = {method: rows.groupby("seed")["seconds"].max().sum() for method, rows in histories.items()}
-    cost = read_table(job.input("cost"))
-    write_csv(stack(histories), job.output("histories"), domain.vocabulary)
-    write_csv(cost.assign(training_seconds=cost["method"].map(seconds)), job.output("cost"))
-    write_csv(_skipped(read_index(job.input("index_file"))), job.output("skipped"))
-
-    jobs = _jobs_behind(job)
+    cost, receipts = read_table(job.input("cost")), read_receipts(Path())
+    jobs = _jobs_behind(job, receipts)
+    tables = {
+        "histories": stack(histories),
+        "cost": cost.assign(training_seconds=cost["method"].map(seconds)),
+        "skipped": _skipped(read_index(job.input("index_file"))),
+        "rules": _cost_by_rule([name for name in jobs if name != job.name]),
+    }
     if "timing" in job.outputs:
-        rows = [(method, seconds.get(method, 0.0), _seconds_per_slice(method, list(jobs))) for method in test]
-        write_csv(
-            pd.DataFrame(rows, columns=["method", "training_seconds", "seconds_per_slice"]),
-            job.output("timing"),
-        )
-    write_csv(_cost_by_rule([name for name in jobs if name != job.name]), job.output("rules"))
+        rows = [(name, seconds.get(name, 0.0), _seconds_per_slice(name, jobs, receipts)) for name in test]
+        tables["timing"] = pd.DataFrame(rows, columns=["method", "training_seconds", "seconds_per_slice"])
+    for name, table in tables.items():
+        write_csv(table, job.output(name), domain.vocabulary)
+
     needs: dict[str, set[str]] = defaultdict(set)
     for name, parents in jobs.items():
         needs[_rule(name)] |= set(map(_rule, parents))
-    sizes = {split: slices["patient"][slices["split"] == split] for split in SPLITS}
+    written = [job.output(name) for name in job.outputs if name != "facts"]
     facts = {
-        "splits": {split: {"patients": own.nunique(), "slices": len(own)} for split, own in sizes.items()},
+        "splits": {split: {"patients": len(set(own)), "slices": len(own)} for split, own in patients.items()},
         "left_out": read_json(job.input("left_out")),
-        "reviews": reviews,
+        "reviews": {path.parts[1]: read_json(path) for path in job.inputs["reviews"]},
         "devices": sorted({read_json(path)["device"] for path in job.inputs["models"]}),
         "needs": {rule: sorted(parents - {rule}) for rule, parents in needs.items()},
         "jobs": Counter(map(_rule, jobs)),
+        "digests": {path.as_posix(): file_digest(path) for path in (*job.inputs["tabulated"], *written)},
+        "settings_digest": settings_digest(StoredStudy.read(Path())),
     }
-    written = [job.output(name) for name in job.outputs if name != "facts"]
-    digests = {path.as_posix(): file_digest(path) for path in (*job.inputs["tabulated"], *written)}
-    write_json(
-        job.output("facts"),
-        facts | {"digests": digests, "settings_digest": settings_digest(StoredStudy.read(Path()))},
-    )
+    write_json(job.output("facts"), facts)
 
 
 def _histories(paths: list[Path]) -> pd.DataFrame:
@@ -95,12 +80,11 @@ def _rule(job_name: str) -> str:
     return job_name.split("/")[0]
 
 
-def _jobs_behind(job: Job) -> dict[str, list[str]]:
-    """The jobs that this one descends from, parents first, each with its parents.
+def _jobs_behind(job: Job, receipts: dict[str, Receipt]) -> dict[str, list[str]]:
+    """Return the jobs that this one descends from, parents first, each with its parents.
 
     Receipts are followed from file to file, so that jobs of earlier settings are not counted.
     """
-    receipts = read_receipts(Path())
     makers = {path: name for name, receipt in receipts.items() for path in receipt.outputs}
     found: dict[str, list[str]] = {}
 
@@ -115,28 +99,26 @@ def _jobs_behind(job: Job) -> dict[str, list[str]]:
     return found
 
 
-def _benchmark(job_name: str) -> Any:
-    path = Path(benchmark_path(job_name))
+def _benchmark(job_name: str) -> tuple[float, float]:
+    """Return a job's seconds and its peak memory in MB, or NaN for what was not measured."""
+    if not (path := Path(benchmark_path(job_name))).exists():
+        return np.nan, np.nan
     # Snakemake writes NA or a dash for a job that ended before it was measured.
-    return pd.read_csv(path, sep="\t", na_values="-").iloc[-1] if path.exists() else {}
+    last = pd.read_csv(path, sep="\t", na_values="-").iloc[-1]
+    return last["s"], last["max_rss"]
 
 
-def _seconds_per_slice(method: str, jobs: list[str]) -> float:
-    """Of its inference jobs, with their start and their statistics, over the slices of all sets."""
+def _seconds_per_slice(method: str, jobs: Iterable[str], receipts: dict[str, Receipt]) -> float:
+    """Divide the time of its inference jobs, with their start and statistics, by the slices of all sets."""
     own = [name for name in jobs if name.rpartition("-")[0] == f"infer/{method}"]
-    files = [
-        Path(path) for name in own if (receipt := read_receipt(Path(), name)) for path in receipt.outputs
-    ]
+    files = [Path(path) for name in own for path in receipts[name].outputs]
     if not files or not all(path.exists() for path in files):
         return np.nan
-    return sum(_benchmark(name).get("s", np.nan) for name in own) / len(Records(files))
+    return sum(_benchmark(name)[0] for name in own) / len(Records(files))
 
 
 def _cost_by_rule(jobs: list[str]) -> pd.DataFrame:
-    rows = []
-    for name in jobs:
-        measured = _benchmark(name)
-        rows.append((_rule(name), measured.get("s", np.nan), measured.get("max_rss", np.nan)))
+    rows = [(_rule(name), *_benchmark(name)) for name in jobs]
     rules = pd.DataFrame(rows, columns=["rule", "seconds", "mb"]).groupby("rule", sort=False)
     columns = {"jobs": rules.size(), "seconds": rules["seconds"].sum(min_count=1)}
     columns |= {"longest_seconds": rules["seconds"].max(), "peak_mb": rules["mb"].max()}

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,33 +9,21 @@ from ctuq.domains.choice import domain_of
 from ctuq.evaluation.quality.differences import differences
 from ctuq.evaluation.quality.maps import map_statistics
 from ctuq.io.storage import read_json
-from ctuq.io.tables import (
-    ENSEMBLE,
-    by_method,
-    read_table,
-    select,
-    stack,
-    whole_methods,
-    write_csv,
-    write_table,
-)
+from ctuq.io.tables import ENSEMBLE, select, stack, whole_methods, write_csv
 from ctuq.methods.registry import method_spec
-from ctuq.models.prediction import read_predictions
+from ctuq.pipeline import step_files
 from ctuq.pipeline.steps.job import Job
-from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import papers_methods
 from ctuq.report.claims.statements import judge
+from ctuq.report.claims.verdicts import Evidence
 
 
 def run(job: Job) -> None:
     eps, rcps, domain = job.settings["ensemble"]["eps"], job.settings["rcps"], domain_of(job.settings)
-    scores: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
-    for path in job.inputs["scores"]:
-        scores[path.stem][path.parent.name] = read_table(path)
-    samplers = by_method(job.inputs["predictions"])
-    for method, paths in samplers.items():
+    scores, samplers = step_files.scores(job), step_files.predictions(job, "predictions")
+    for method, test in samplers.items():
         patients = select(scores["slices"][method], member=ENSEMBLE)["patient"].tolist()
-        scores["maps"][method] = map_statistics(read_predictions(paths), patients, domain=domain, eps=eps)
+        scores["maps"][method] = map_statistics(test, patients, domain=domain, eps=eps)
     # A table that no method has, such as rcps without a sampler, is written empty.
     tables = defaultdict(lambda: stack({}), {name: stack(frames) for name, frames in scores.items()})
     tables["differences"] = differences(tables["slices"], domain)
@@ -46,21 +33,17 @@ def run(job: Job) -> None:
         for name in samplers
         if domain.in_sources
     )
-    tables["cost"] = _cost(by_method(job.inputs["models"]), tables)
-    for path in job.outputs["tables"]:
-        if path.suffix == ".csv":
-            write_table(tables[path.stem], path.with_suffix(""), domain.vocabulary)
+    tables["cost"] = _cost(job, tables)
+    step_files.write_tables(job, tables)
     for path in job.outputs["summary"]:
         write_csv(tables[path.stem], path, domain.vocabulary)
 
 
-def _cost(models: Mapping[str, list[Path]], tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Each trained method's parameters and steps, summed over its trainings, beside its quality."""
-    facts = {method: pd.DataFrame(map(read_json, paths)) for method, paths in models.items()}
-    cost = pd.DataFrame(
-        [(method, len(one), one["parameters"].sum(), one["steps"].sum()) for method, one in facts.items()],
-        columns=["method", "trainings", "parameters", "steps"],
-    )
+def _cost(job: Job, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Sum each trained method's parameters and steps over its trainings, and put its quality beside them."""
+    trainings = [read_json(path) | {"method": path.parts[1], "trainings": 1} for path in job.inputs["models"]]
+    cost = pd.DataFrame(trainings, columns=["method", "trainings", "parameters", "steps"])
+    cost = cost.groupby("method", sort=False, as_index=False).sum()
     metal = select(tables["shift"], shift="metal", uncertainty="epistemic")
     quality = {
         "ssim_pred": (whole_methods(tables["ssim"]), "ssim_pred"),

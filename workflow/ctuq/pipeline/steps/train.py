@@ -78,7 +78,7 @@ def _train(job: Job, device: torch.device) -> None:
 
 
 def _tune(model: Tuned, check: Callable[[], dict[str, float]], say: Callable[[str], None]) -> Progress:
-    """Its history has a row for each try, from the worst to the one that is kept."""
+    """Tune the model, and return a history with a row for each try, from the worst to the one kept."""
     start, progress = time.monotonic(), Progress()
     rows = model.tune(check)
     progress.steps, seconds = len(rows), time.monotonic() - start

@@ -4,19 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ctuq.evaluation.coverage.shifts import auroc_by_patient
+from ctuq.evaluation.quality.differences import column_replicates, mean_interval
 from ctuq.io.tables import ENSEMBLE, rounded, select
-from ctuq.report.claims.evidence import Evidence, replicates
 from ctuq.report.claims.published import BASELINE
-from ctuq.report.claims.verdicts import UNKNOWN, above, at_least, at_most, every, in_words
+from ctuq.report.claims.verdicts import UNKNOWN, Evidence, above, at_least, at_most, every, in_words
 from ctuq.uq.bounds import CONFIDENCE_BOUNDS
-from ctuq.uq.jackknife import (
-    Estimate,
-    difference_interval,
-    effective_patients,
-    interval,
-    range_interval,
-    ratio_interval,
-)
+from ctuq.uq.jackknife import Estimate, difference_interval, range_interval, ratio_interval
 
 Finding = tuple[str, str]
 
@@ -30,7 +23,7 @@ _NO_METAL = ("the metal shift was not run", UNKNOWN)
 
 
 def ensemble_extreme(evidence: Evidence, metric: str, *, highest: bool, ties: bool = False) -> Finding:
-    """Whether the ensemble has the highest, or the lowest, value of `metric` among itself and its members."""
+    """Check that the ensemble has a higher, or a lower, value of `metric` than each of its members."""
     method = evidence.method
     rows = select(evidence.tables["differences"], metric=metric, first=method, second=method)
     gaps = [Estimate(*row) for row in rows[["difference", "low", "high"]].to_numpy(float)]
@@ -62,7 +55,7 @@ def beats_baseline(evidence: Evidence, *, members: bool) -> Finding:
     if BASELINE not in evidence.papers_methods:
         return "FBPConvNet was not run", UNKNOWN
     ssims = evidence.by_member("ssim_pred", evidence.members if members else [ENSEMBLE])
-    theirs = replicates(select(evidence.tables["slices"], method=BASELINE), "ssim_pred")
+    theirs = column_replicates(select(evidence.tables["slices"], method=BASELINE), "ssim_pred")
     gaps = [difference_interval(ssim, theirs, evidence.effective) for ssim in ssims.T]
     text = f"{'worst member' if members else 'ensemble'} minus FBPConvNet: {in_words(min(gaps))}"
     return text, every(map(above, gaps))
@@ -84,11 +77,7 @@ def epistemic_is_low(evidence: Evidence) -> Finding:
 
 def _map_mean(evidence: Evidence, column: str) -> Estimate | None:
     rows = evidence.rows("maps").dropna(subset=column)
-    return None if rows.empty else _mean(rows, column)
-
-
-def _mean(rows: pd.DataFrame, column: str) -> Estimate:
-    return interval(replicates(rows, column), effective_patients(rows["patient"]))
+    return None if rows.empty else mean_interval(rows, column)
 
 
 def rises_at_metal(evidence: Evidence) -> Finding:
@@ -98,7 +87,7 @@ def rises_at_metal(evidence: Evidence) -> Finding:
     ratio = rows["ratio"].item()
     if np.isnan(ratio):
         return "the members do not differ", UNKNOWN
-    metal, clean = (replicates(scores, "score") for scores in _metal_scores(evidence))
+    metal, clean = (column_replicates(scores, "score") for scores in _metal_scores(evidence))
     rise = ratio_interval(metal, clean, evidence.effective)
     text = f"metal over clean: {rounded(ratio, 'ratio')} near the metal, {in_words(rise)} at the map's peak"
     return text, every([above(Estimate(ratio, ratio, ratio), 1.0), above(rise, 1.0)])
@@ -117,7 +106,7 @@ def _metal_scores(evidence: Evidence) -> list[pd.DataFrame]:
 
 def raw_risk_is_high(evidence: Evidence) -> Finding:
     losses = evidence.rows("maps").groupby("patient", as_index=False)["raw_loss"].mean()
-    risk = _mean(losses, "raw_loss").within(0, 1)
+    risk = mean_interval(losses, "raw_loss").within(0, 1)
     return f"test risk against ε = {evidence.epsilon:g}: {in_words(risk)}", above(risk, evidence.epsilon)
 
 
@@ -132,7 +121,7 @@ def risk_is_controlled(evidence: Evidence) -> Finding:
     if fit["status"] != "ok":
         return fit["status"], UNKNOWN
     losses = evidence.rows("losses", procedure=procedure, bound=fit["bound"])
-    risk = _mean(losses, "loss").within(0, 1)
+    risk = mean_interval(losses, "loss").within(0, 1)
     name = "K-RCPS variant" if procedure == "krcps" else procedure
     text = f"test risk ({name}, {fit['bound']}) against ε = {evidence.epsilon:g}: {in_words(risk)}"
     return text, at_most(risk, evidence.epsilon)

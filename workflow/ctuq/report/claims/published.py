@@ -15,12 +15,12 @@ SAMPLER, BASELINE = "dps", "fbpconvnet"
 
 
 def papers_methods(specs: Mapping[str, MethodSpec]) -> list[str]:
-    """Those of a study's methods that the paper has too. A plug-in is never one, whatever its name."""
+    """Return the study's methods that the paper has too. A plug-in is never one, whatever its name."""
     return [name for name in (FBP, BASELINE, SAMPLER) if specs.get(name) == METHODS[name]]
 
 
 def published_ssim() -> pd.DataFrame:
-    """The paper's Table 1, with the columns of tables/ssim. It numbers its members from 1."""
+    """Return the paper's Table 1, with the columns of tables/ssim. It numbers its members from 1."""
     rows = [
         (FBP, "", 0.4591, 0.4591, 0.4591, 0.4591),
         (BASELINE, "", 0.8968, 0.8968, 0.8968, 0.8968),
@@ -35,7 +35,7 @@ def published_ssim() -> pd.DataFrame:
 
 
 def published_calibration() -> pd.DataFrame:
-    """The paper's Table 2, over all pixels, with the columns of tables/calibration."""
+    """Return the paper's Table 2, over all pixels, with the columns of tables/calibration."""
     rows = [
         (SAMPLER, "1", 0.3602, 0.3179, 0.3211, 0.0136, 219.6864, 0.0977, 0.0489, 0.9536),
         (SAMPLER, "2", 0.2647, 0.2074, 0.2095, 0.0134, 265.7947, 0.0972, 0.0487, 0.9501),

@@ -8,9 +8,8 @@ import pandas as pd
 
 from ctuq.io.tables import ENSEMBLE
 from ctuq.report.claims import checks, published
-from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.published import BASELINE, MEMBERS, PAPER, SAMPLER, SLIDES
-from ctuq.report.claims.verdicts import UNKNOWN
+from ctuq.report.claims.verdicts import UNKNOWN, Evidence
 from ctuq.uq.calibration import SCORING_RULES
 from ctuq.uq.jackknife import FEWEST_PATIENTS
 
@@ -31,13 +30,14 @@ class Claim:
 
 
 def judge(samplers: Iterable[Evidence]) -> pd.DataFrame:
-    """A row for each sampler and claim. The paper makes its claims about DPS only."""
+    """Return a row for each sampler and claim. The paper makes its claims about DPS only."""
     rows = []
     for evidence in samplers:
         is_the_papers = evidence.method == SAMPLER and SAMPLER in evidence.papers_methods
         for claim in CLAIMS:
-            other = not is_the_papers and claim.source != SLIDES
-            note = "the test data differ" + ", and the paper's claim is about DPS" * other
+            note = "the test data differ"
+            if not is_the_papers and claim.source != SLIDES:
+                note += ", and the paper's claim is about DPS"
             said = (claim.text, claim.source, claim.published)
             rows.append((evidence.method, *said, *_finding(claim, evidence), claim.rule, note, claim.name))
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -62,12 +62,13 @@ _MEMBER_SSIMS = _TABLE_1["ssim_pred"][MEMBERS]
 def _extreme(metric: str, text: str, *, highest: bool, ties: bool = False) -> Claim:
     number, values = (1, _TABLE_1[metric]) if metric in _TABLE_1 else (2, _TABLE_2[metric])
     closest = values[MEMBERS].max() if highest else values[MEMBERS].min()
+    side = "above" if highest else "below"
     return Claim(
         metric,
         text,
         f"{PAPER}, Table {number}",
         f"ensemble {values[ENSEMBLE]:.4f}, {'highest' if highest else 'lowest'} member {closest:.4f}",
-        f"against every member, the interval lies {'at or ' * ties}{'above' if highest else 'below'} 0",
+        f"against every member, the interval lies {'at or ' if ties else ''}{side} 0",
         partial(checks.ensemble_extreme, metric=metric, highest=highest, ties=ties),
     )
 

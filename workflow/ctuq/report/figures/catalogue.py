@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from ctuq.domains.domain import Domain
+from ctuq.report.glossary import nouns
 
 _MAPS = (
     "One sampler, the first member, stands beside the ensemble. Images span {wide_range}, "
     "and all maps share one square-root scale."
 )
-# Each kind of figure, with its title and how to read it. `about` fills in the domain's windows.
+# Each kind of figure, with its title and how to read it. `about` fills in the domain's nouns and windows.
 KINDS = {
     "reconstructions": (
         "Reconstructions and their errors",
         "Images are in the {overview} window ({overview_range}). Insets, and the "
         "truth beside the errors, are in the {detail} window ({detail_range}). The slices are "
-        "not picked for their looks: the test patients are sorted by name and cut into three runs, and each "
-        "run gives the middle slice of its middle patient.",
+        "not picked for their looks: the test {subject}s are sorted by name and cut into three runs, and "
+        "each run gives the middle slice of its middle {subject}.",
     ),
     "arcs": (
         "The measured discs by arc",
@@ -23,10 +24,7 @@ KINDS = {
         "its samples. White in the last row marks where that mean's segmentation differs from the "
         "organisers' mask.",
     ),
-    "metal": (
-        "Uncertainty without and with metal",
-        f"The square marks the implants. {_MAPS}",
-    ),
+    "metal": ("Uncertainty without and with metal", f"The square marks the implants. {_MAPS}"),
     "uncertainty": ("Maps of uncertainty", _MAPS),
     "nodules": (
         "Nodules, close up",
@@ -49,7 +47,7 @@ KINDS = {
     "shifts": (
         "Scores for review, clean and shifted",
         "A dot is one slice's peak of the smoothed epistemic map, on a log scale. The threshold, where there "
-        "are enough calibration patients to set one, flags the slices to its right.",
+        "are enough calibration {subject}s to set one, flags the slices to its right.",
     ),
     "risk": (
         "Risk and its upper bounds against λ",
@@ -59,8 +57,8 @@ KINDS = {
     ),
     "losses": (
         "Loss before and after calibration",
-        "A patient's loss is the share of {their} pixels outside the interval. Triangles mark the means. "
-        "The guarantee is about the mean, so single patients may lie above ε.",
+        "The loss is the share of a {subject}'s pixels outside the interval. Triangles mark the means. "
+        "The guarantee is about the mean, so single {subject}s may lie above ε.",
     ),
     "widths": (
         "Widths of the intervals",
@@ -68,15 +66,15 @@ KINDS = {
     ),
     "profile": ("A line through the intervals", "The middle row of the first example, marked at the right."),
     "tissues": (
-        "Misses by tissue",
-        "Tissues are taken from the reconstruction. Only the procedure by tissue promises ε for each.",
+        "Misses by {tissue}",
+        "{Tissue}s are taken from the reconstruction. Only the procedure by {tissue} guarantees ε for each.",
     ),
     "blocks": (
         "Misses by place",
         "The test miss rate in each block of the image, with a cross where it is above ε. "
-        "Only the entrywise procedure promises ε for each block.",
+        "Only the entrywise procedure guarantees ε for each block.",
     ),
-    "training": ("Training curves", "A line for each training, measured on the validation patients."),
+    "training": ("Training curves", "A line for each training, measured on the validation {subject}s."),
     "cost": ("Quality against the cost of training", "The time is the sum over a method's trainings."),
     "workflow": (
         "The workflow",
@@ -93,13 +91,13 @@ _AFTER = {
 
 
 def about(name: str, domain: Domain) -> tuple[str, str]:
-    """The title of the figure `name`, and how to read it."""
+    """Return the title of the figure `name`, and how to read it."""
     title, reading = KINDS[kind := split_name(name)[0]]
-    words = {"their": "their" if domain.subject == "patient" else "its"}
+    words = nouns(domain)
     for role, (window, low, high) in domain.windows.items():
         words |= {role: window, f"{role}_range": f"{low:g} to {high:g} ".replace("-", "−") + domain.unit}
     after = _AFTER.get(kind, "") if domain.in_sources else ""
-    return domain.vocabulary.prose(title), after + domain.vocabulary.prose(reading).format(**words)
+    return title.format_map(words), after + reading.format_map(words)
 
 
 def figure_names(
@@ -111,7 +109,7 @@ def figure_names(
     measured: bool = False,
     nodules: bool = False,
 ) -> list[str]:
-    """Each name is a kind, or for the pictures of one sampler `<kind>-<sampler>`."""
+    """Return the names of a study's figures. Each is a kind, or `<kind>-<sampler>`."""
     maps = "metal" if "metal" in shifts else "uncertainty"
     wanted = {
         "reconstructions": True,
@@ -129,6 +127,6 @@ def figure_names(
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The kind, and the sampler or ""."""
+    """Return the kind, and the sampler or ""."""
     kind, _, sampler = name.partition("-")
     return kind, sampler

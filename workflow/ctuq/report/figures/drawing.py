@@ -1,46 +1,47 @@
-"""The function that draws each kind of figure in the catalogue."""
+"""The function that draws each kind of figure in the catalogue, and the figures' files."""
+
+from collections.abc import Callable
+from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from ctuq.report.figures import (
-    arcs,
-    graph,
-    images,
-    interval_plots,
-    nodule_plots,
-    quality,
-    risk_plots,
-    shift_plots,
-)
+from ctuq.io.storage import atomic
+from ctuq.report.figures import graph, images, quality_plots, risk_plots
 from ctuq.report.figures.catalogue import split_name
 from ctuq.report.figures.style import STYLE
 from ctuq.report.results import Results
 
-_DRAWINGS = {
+_DRAWINGS: dict[str, Callable[..., Figure]] = {
     "reconstructions": images.reconstructions,
-    "arcs": arcs.discs_by_arc,
-    "scaling": quality.scaling_curves,
-    "calibration": quality.calibration_curves,
-    "shifts": shift_plots.shift_scores,
+    "arcs": images.discs_by_arc,
+    "widths": images.width_maps,
+    "blocks": images.block_misses,
+    "scaling": quality_plots.scaling_curves,
+    "calibration": quality_plots.calibration_curves,
+    "training": quality_plots.training_curves,
+    "cost": quality_plots.cost_against_quality,
     "risk": risk_plots.risk_curves,
     "losses": risk_plots.loss_distributions,
-    "widths": interval_plots.width_maps,
-    "profile": interval_plots.line_profile,
+    "profile": risk_plots.line_profile,
     "tissues": risk_plots.region_misses,
-    "blocks": risk_plots.block_misses,
-    "training": quality.training_curves,
-    "cost": quality.cost_against_quality,
+    "shifts": risk_plots.shift_scores,
     "workflow": graph.workflow_graph,
-}
-_OF_A_SAMPLER = {
+    # These take the name of a sampler too.
     "metal": images.uncertainty_maps,
     "uncertainty": images.uncertainty_maps,
-    "nodules": nodule_plots.close_ups,
+    "nodules": images.close_ups,
 }
 
 
 def draw(name: str, results: Results) -> Figure:
     kind, sampler = split_name(name)
     with mpl.rc_context(STYLE):
-        return _OF_A_SAMPLER[kind](results, sampler) if sampler else _DRAWINGS[kind](results)
+        return _DRAWINGS[kind](results, sampler) if sampler else _DRAWINGS[kind](results)
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """Write `stem` with the suffixes .png and .pdf."""
+    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        with mpl.rc_context(STYLE), atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
+            figure.savefig(partial, format=suffix, dpi="figure", metadata=metadata)

@@ -20,7 +20,7 @@ Needs = Mapping[str, Sequence[str]]
 
 
 def direct_needs(needs: Needs) -> dict[str, list[str]]:
-    """The graph without the edges that a longer path implies, with the steps in an order that can run."""
+    """Drop the edges that a longer path implies, and put the steps in an order that can run."""
     before: dict[str, set[str]] = {}
     direct = {}
     for step in TopologicalSorter(needs).static_order():
@@ -31,17 +31,14 @@ def direct_needs(needs: Needs) -> dict[str, list[str]]:
 
 
 def arrange(direct: Needs) -> dict[str, tuple[int, int]]:
-    """Each step's row, as early as it can run, and its lane, which is kept free down to its last reader."""
+    """Give each step a row, as early as it can run, and a lane that is kept free down to its last reader."""
     rows: dict[str, int] = {}
     for step, parents in direct.items():
         rows[step] = 1 + max((rows[parent] for parent in parents), default=-1)
     readers = {step: [other for other in direct if step in direct[other]] for step in direct}
     # A step that reads nothing stands just above its first reader.
-    rows |= {
-        step: min((rows[reader] for reader in readers[step]), default=1) - 1
-        for step in direct
-        if not direct[step]
-    }
+    for step in (step for step in direct if not direct[step]):
+        rows[step] = min((rows[reader] for reader in readers[step]), default=1) - 1
     below: dict[str, int] = {}
     for step in reversed(list(direct)):
         below[step] = 1 + max((below[reader] for reader in readers[step]), default=0)
@@ -77,7 +74,7 @@ def workflow_graph(results: Results) -> Figure:
 
 
 def _arrow(start: tuple[float, float], end: tuple[float, float]) -> FancyArrowPatch:
-    """Down the lane of `start`, and across to that of `end` in the last gap."""
+    """Draw an arrow down the lane of `start`, and across to that of `end` in the last gap."""
     aside = 0.42 * ((start[0] > end[0]) - (start[0] < end[0]))
     lane, edge = start[0] - aside, _BOX[1] / 2
     points = [(lane, start[1] + edge), (lane, end[1] - _STEP[1] + edge), (end[0] + aside, end[1] - edge)]

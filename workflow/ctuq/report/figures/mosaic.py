@@ -28,18 +28,18 @@ WHOLE = (0.0, 0.0, 1.0)
 
 
 def grey(image: np.ndarray, domain: Domain, role: str) -> dict[str, Any]:
-    """The arguments of imshow for a slice on the [0, 1] scale, in the domain's window for this `role`."""
+    """Return imshow's arguments for a slice on the [0, 1] scale, in the domain's window for this `role`."""
     window = domain.windows[role]
     return {"X": domain.to_unit(image), "cmap": "gray", "vmin": window.low, "vmax": window.high}
 
 
 def scale_top(maps: Iterable[np.ndarray], percentile: float, domain: Domain) -> float:
-    """The top of a shared colour scale, which a few pixels may pass. Flat maps get 1/4000 of the range."""
+    """Return the top of a shared colour scale, which a few pixels may pass. Flat maps get the resolution."""
     return max(*(float(np.percentile(one, percentile)) for one in maps), domain.resolution)
 
 
 class Mosaic:
-    """`rows` and `columns` are their headings."""
+    """A figure with a square cell for each of the headings of its `rows` and `columns`."""
 
     def __init__(self, rows: Sequence[str], columns: Sequence[str]) -> None:
         fitting = (PAGE_WIDTH - _LEFT - _RIGHT + _GAP) / len(columns) - _GAP
@@ -59,7 +59,7 @@ class Mosaic:
             self._axes.text(*self._at((0, column), 0.5, -0.05), heading, ha="center", fontsize=7.5)
 
     def show(self, cell: Cell, part: Part = WHOLE, **options: Any) -> AxesImage:
-        """`options` are imshow's."""
+        """Show an image in a `part` of a cell. `options` are imshow's."""
         (left, top), side = self._at(cell, *part[:2]), part[2] * self._side
         return self._axes.imshow(extent=(left, left + side, top + side, top), aspect="auto", **options)
 
@@ -81,7 +81,7 @@ class Mosaic:
         self._axes.plot(*self._at(cell, across, down), linestyle="none", **options)
 
     def colour_bar(self, image: AxesImage, label: str, domain: Domain | None = None) -> None:
-        """With a `domain`, the values are in its unit, which is added to the `label`."""
+        """Add a colour bar. With a `domain`, the values are in its unit, which is added to the `label`."""
         length, (width, height) = min(self._tall, 2.4), self._size
         bottom = _BOTTOM + (self._tall - length) / 2
         place = ((_LEFT + self._wide + 0.06) / width, bottom / height, 0.09 / width, length / height)
@@ -103,13 +103,13 @@ class Mosaic:
         return cell[1] * step + across * self._side, cell[0] * step + down * self._side
 
     def _wrapped(self, heading: str) -> str:
-        """In at most two lines that fit a cell, unless the heading has its own."""
+        """Wrap a heading into at most two lines that fit a cell, unless it has its own."""
         letters = int(self._side / 0.06)
         return heading if "\n" in heading else textwrap.fill(heading, letters, max_lines=2, placeholder="…")
 
 
 def _root_ticks(top: float) -> list[float]:
-    """Round values from the top down that lie well apart on a square-root scale, and 0."""
+    """Choose round values from the top down that lie well apart on a square-root scale, and 0."""
     ticks: list[float] = []
     for power in range(math.floor(math.log10(top)), math.floor(math.log10(top)) - 3, -1):
         for value in (step * 10.0**power for step in (5, 2, 1)):

@@ -1,18 +1,15 @@
-"""The look that all figures share, and their files.
+"""The look that all figures share, and the sheet that holds their plots.
 
 Panels are placed in inches. A layout engine would draw each figure several times over.
 """
 
-from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from ctuq.domains.domain import Domain
-from ctuq.io.storage import atomic
 
 # Okabe and Ito's colours stay apart for colour-blind readers.
 BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
@@ -52,18 +49,13 @@ STYLE: Any = {
 }
 
 
-def save(figure: Figure, stem: Path) -> None:
-    """Write `stem` with the suffixes .png and .pdf."""
-    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-        with mpl.rc_context(STYLE), atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
-            figure.savefig(partial, format=suffix, dpi="figure", metadata=metadata)
-
-
 def label_in_unit(axis: Axis, quantity: str, domain: Domain) -> None:
-    """For values in the domain's unit. Small ones are in thousandths, since 0.00125 would not fit a tick."""
-    if small := domain.span < 1:
+    """Label an axis with the domain's unit, in thousandths where values such as 0.00125 would not fit."""
+    unit = domain.unit
+    if domain.span < 1:
+        unit = f"10⁻³ {unit}"
         axis.set_major_formatter(lambda value, _: f"{round(1000 * value, 9):zg}".replace("-", "−"))
-    axis.set_label_text(f"{quantity} ({'10⁻³ ' * small}{domain.unit})")
+    axis.set_label_text(f"{quantity} ({unit})")
 
 
 class Sheet:
@@ -98,8 +90,14 @@ class Sheet:
         self._legend_columns = legend_columns
         self.figure = Figure(figsize=(self._width, self._height), dpi=200)
 
-    def starts_line(self, column: int) -> bool:
-        return column % self._columns == 0
+    def at_left(self, column: int, label: str) -> str:
+        """Return `label` for a panel that starts a line, and "" for the others."""
+        return "" if column % self._columns else label
+
+    @property
+    def first(self) -> Axes | None:
+        """The first panel, with which later ones may share an axis."""
+        return next(iter(self.figure.axes), None)
 
     def axes(self, row: int, column: int, title: str = "", **options: Any) -> Axes:
         row, column = row * self._lines + column // self._columns, column % self._columns
@@ -114,17 +112,14 @@ class Sheet:
         return axes
 
     def with_legend(self) -> Figure:
-        """The figure, with one legend under all the panels for whatever has a label."""
+        """Return the figure, with one legend under all the panels for whatever has a label."""
         entries: dict[str, Any] = {}
         for axes in self.figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
         if entries:
-            layout: dict[str, Any] = {
-                "loc": "lower center",
-                "ncols": self._legend_columns or len(entries),
-                "columnspacing": 1.4,
-            }
+            columns = self._legend_columns or len(entries)
+            layout: dict[str, Any] = {"loc": "lower center", "ncols": columns, "columnspacing": 1.4}
             legend = self.figure.legend(entries.values(), entries, **layout)
             if (fits := 0.98 * self.figure.bbox.width / legend.get_window_extent().width) < 1:
                 smaller = fits * legend.prop.get_size_in_points()

@@ -18,7 +18,6 @@ from ctuq.io.storage import atomic
 from ctuq.io.tables import as_in_code
 from ctuq.models.prediction import UNCERTAINTIES
 from ctuq.report.viewer.labels import PATIENT, SERIES, count_kinds, without_names
-from ctuq.report.viewer.outlines import find_outlines
 
 PAGE = Path(__file__).with_name("page")
 
@@ -40,6 +39,7 @@ _FACTS |= {"body_miss_rate": "body_miss_rate", "body_width_hu": "body_width"}
 _MEASURES = ["region", "quantity", "estimate", "lower", "upper", "truth", "promise", SERIES]
 # Those of both that hold sentences, in which a name could stand.
 _PROSE = ("void", "promise")
+_OF_THE_DOMAIN = ("unit", "body", "low", "high", "resolution", "decimals", "span")
 
 
 class Viewer:
@@ -65,21 +65,16 @@ class Viewer:
         parts: Mapping[int, Part],
         samples: np.ndarray | None = None,
     ) -> None:
-        """A line of the spool: the maps' names, their 16-bit codes for page/pictures.js, and the outlines.
+        """Write a line of the spool: the maps' names, their 16-bit codes for page/pictures.js, and outlines.
 
         `labels` mark these `parts` of a mask. `samples` are (members, draws, H, W), on the [0, 1] scale.
         """
         if samples is not None:
             # Each member's first draw comes before any member's second.
             draws = samples.swapaxes(0, 1).reshape(-1, *samples.shape[2:])
-            self._draws = {
-                "shown": min(len(draws), self._most_draws),
-                "all": len(draws),
-                "members": len(samples),
-            }
-            maps = {**maps} | {
-                f"draw{k}": self._domain.to_unit(one) for k, one in enumerate(draws[: self._most_draws])
-            }
+            kept = self._domain.to_unit(draws[: self._most_draws])
+            self._draws = {"shown": len(kept), "all": len(draws), "members": len(samples)}
+            maps = {**maps, **{f"draw{k}": one for k, one in enumerate(kept)}}
         names = {label: part.name for label, part in parts.items()}
         outlines, places = find_outlines(labels, names) if labels is not None else ({}, {})
         self._places.append(places)
@@ -110,9 +105,10 @@ class Viewer:
         warnings: Sequence[str],
         aliases: Mapping[str, str],
     ) -> None:
-        """`warnings` are those of the `notes` that go on top. In every text, `aliases` replace the names."""
+        """Write the page, with those `notes` that are `warnings` on top, and `aliases` in place of names."""
+        loader = jinja2.FileSystemLoader(PAGE)
         pages = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(PAGE),
+            loader=loader,
             autoescape=True,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -135,14 +131,8 @@ class Viewer:
                 "side": self._side,
                 "stride": self._stride,
                 "stepsPerDoubling": _STEPS_PER_DOUBLING,
-                "unit": self._domain.unit,
+                **{name: getattr(self._domain, name) for name in _OF_THE_DOMAIN},
                 "subject": self._domain.subject.capitalize(),
-                "body": self._domain.vocabulary.prose("body"),
-                "low": self._domain.low,
-                "high": self._domain.high,
-                "resolution": self._domain.resolution,
-                "decimals": self._domain.decimals,
-                "span": self._domain.span,
                 "windows": self._domain.viewer_windows,
                 "tops": {name: float(np.median(tops)) for name, tops in self._tops.items()},
                 "maps": list(self._names),
@@ -155,7 +145,7 @@ class Viewer:
             page.dump(str(partial), encoding="utf-8")
 
     def _codes(self, name: str, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Spreads to 1%, and all else to the domain's resolution. Differences from the mean are smallest."""
+        """Round spreads to 1%, and the other maps, as differences from the mean, to the resolution."""
         low, resolution = self._domain.low, self._domain.resolution
         if name in UNCERTAINTIES:
             codes = np.rint(_STEPS_PER_DOUBLING * np.log2(np.maximum(values / resolution, _LEAST_SPREAD)))
@@ -171,3 +161,27 @@ def _records(table: pd.DataFrame, aliases: Mapping[str, str]) -> list[dict[str, 
         neutral = {text: without_names(text, aliases) for text in table[name].dropna().unique()}
         table = table.assign(**{name: table[name].map(neutral)})
     return json.loads(table.to_json(orient="records", double_precision=15))
+
+
+def find_outlines(
+    labels: np.ndarray, names: Mapping[int, str]
+) -> tuple[dict[str, str], dict[str, list[int]]]:
+    """Return by each label's name an SVG path along its edges, and its pixel count and box.
+
+    A box is the top, left, bottom and right pixel.
+    """
+    paths, places = {}, {}
+    for label in np.unique(labels[labels > 0]).tolist():
+        rows, columns = np.nonzero(mask := labels == label)
+        places[names[label]] = [len(rows), *map(int, (rows.min(), columns.min(), rows.max(), columns.max()))]
+        across = (f"M{start} {line}H{stop}" for line, start, stop in _edges(mask))
+        down = (f"M{line} {start}V{stop}" for line, start, stop in _edges(mask.T))
+        paths[names[label]] = "".join([*across, *down])
+    return paths, places
+
+
+def _edges(mask: np.ndarray) -> list[list[int]]:
+    """Return each straight run of the border between two rows: the lower row, its start and its end."""
+    border = np.diff(np.pad(mask, 1), axis=0)
+    lines, ends = np.nonzero(np.diff(border, axis=1))
+    return np.column_stack([lines[::2], ends[::2], ends[1::2]]).tolist()
