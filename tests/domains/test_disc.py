@@ -48,6 +48,7 @@ def test_edges_are_a_pixel_wide_on_each_side_of_a_wall():
     assert " ".join(names[7, :8]) == "- - edge acrylic acrylic edge edge hole"
 
 
+@pytest.mark.slow
 def test_like_discs_keep_their_precision_and_stay_apart(tmp_path):
     drawn = []
 

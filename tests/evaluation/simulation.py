@@ -1,8 +1,13 @@
 """Small slices whose truth is drawn from a known Gaussian posterior, and the predictions of samplers of it."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtri
 
+from ctuq.domains.chest.chest import CHEST
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.fitting import RiskControl
 from ctuq.models.prediction import Prediction
 from ctuq.models.reduce import SliceReducer
 
@@ -48,3 +53,14 @@ def gaussian_record(mean, spread, truth):
         "truth": truth,
     }
     return Prediction.from_record(record)
+
+
+def calibrate(predictions, patients, domain=CHEST, *, seed=0, limits=(0.0, 1.0), with_nodules=None, **risk):
+    """Fit a `Calibration` under the `RiskControl` with the settings `risk`."""
+    options = {"seed": seed, "limits": limits, "with_nodules": with_nodules}
+    return Calibration.fit(predictions, patients, RiskControl(**risk), domain, **options)
+
+
+def chosen_fit(calibration, procedure):
+    """Return the fit of `procedure` under the chosen bound, or None if it is infeasible."""
+    return replace(calibration, procedure=procedure).usable_fit

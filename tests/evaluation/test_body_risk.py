@@ -1,16 +1,17 @@
 """The risk within the body, in a population whose air is never missed and whose risk has a closed form."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
-from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 from scipy.special import ndtr
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.coverage.tally import assess
 from ctuq.study.settings.resolve import resolve
-from tests.evaluation.simulation import AIR, SOFT_TISSUE, gaussian_record
+from tests.evaluation.simulation import AIR, SOFT_TISSUE, calibrate, chosen_fit, gaussian_record
 
 EPSILON, DELTA, DRAWS = 0.3, 0.2, 12
 IMAGE = np.pad(np.full((4, 4), SOFT_TISSUE), 2, constant_values=AIR)
@@ -22,7 +23,7 @@ PROCEDURES = ("additive", "scaled", "krcps", "entrywise")
 
 def patients(seed, count):
     errors = np.random.default_rng(seed).standard_normal(count)
-    return [CLAIM | {"truth": IMAGE + ERROR * z} for z in errors], [*map(str, range(count))]
+    return [CLAIM.with_extras({"truth": IMAGE + ERROR * z}) for z in errors], [*map(str, range(count))]
 
 
 @cache
@@ -32,10 +33,11 @@ def fitted(within, seed):
 
 
 def body_risk(within, seed, procedure):
-    low, high = apply_fit(chosen_fit(fitted(within, seed), procedure), CLAIM, CHEST)
+    low, high = chosen_fit(fitted(within, seed), procedure).interval(CLAIM, CHEST)
     return (ndtr((low - IMAGE) / ERROR) + ndtr((IMAGE - high) / ERROR))[BODY].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("procedure", PROCEDURES)
 def test_it_is_held_only_if_asked_for(procedure):
     risks = np.array([body_risk("body", seed, procedure) for seed in range(DRAWS)])
@@ -45,7 +47,10 @@ def test_it_is_held_only_if_asked_for(procedure):
 
 
 def test_the_table_gives_it():
-    table = assess(fitted("body", 0), *patients(100, 1000), CHEST)["rcps"]
+    calibration = fitted("body", 0)
+    table = assess(replace(calibration, fits=[calibration.chosen], curves={}), *patients(100, 1000), CHEST)[
+        "rcps"
+    ]
     (row,) = table.query("chosen and procedure == 'additive'").itertuples()
     assert row.body_risk == pytest.approx(body_risk("body", 0, "additive"), abs=0.04)
     assert row.test_risk == pytest.approx(row.body_risk * BODY.mean())

@@ -9,10 +9,20 @@ import pytest
 from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.coverage.shifts import auroc
 from ctuq.evaluation.quality.maps import map_statistics
+from ctuq.models.prediction import Prediction
 from ctuq.models.reduce import SliceReducer
-from ctuq.report.claims.evidence import Evidence
 from ctuq.report.claims.statements import CLAIMS, judge
-from ctuq.report.claims.verdicts import FAILS, HOLDS, UNKNOWN, above, at_least, at_most, every, in_words
+from ctuq.report.claims.verdicts import (
+    FAILS,
+    HOLDS,
+    UNKNOWN,
+    Evidence,
+    above,
+    at_least,
+    at_most,
+    every,
+    in_words,
+)
 from ctuq.uq.jackknife import Estimate, auroc_interval, interval, range_interval, replicate_means
 
 COUNT = 30
@@ -192,6 +202,7 @@ def test_the_interval_is_as_wide_as_the_patients_make_it_however_many_slices_the
     assert mean.high - mean.low == pytest.approx(2 * 1.96 * values.std() / np.sqrt(200), rel=0.08)
 
 
+@pytest.mark.slow
 def test_equal_members_are_seldom_found_to_differ():
     random = np.random.default_rng(1)
     studies = (replicate_means(random.normal(size=(60, 5)), range(60)) for _ in range(200))
@@ -202,6 +213,7 @@ def test_equal_members_are_seldom_found_to_differ():
 def test_map_statistics_equal_those_worked_out_by_hand():
     ramp = np.arange(1.0, 5.0).reshape(2, 2)
     record = {
+        "mean": np.full((2, 2), 0.3),
         "truth": np.array([[0.3, 0.3], [0.3, 0.9]]),
         "lower": np.full((2, 2), 0.2),
         "upper": np.full((2, 2), 0.4),
@@ -210,7 +222,7 @@ def test_map_statistics_equal_those_worked_out_by_hand():
         "member_variance": np.stack([ramp**2, (2 * ramp) ** 2, (5 - ramp) ** 2]),
         "sample_mse": np.zeros((3, 8)),
     }
-    row = map_statistics([record], ["a"], domain=CHEST, eps=0.0).iloc[0]
+    row = map_statistics([Prediction.from_record(record)], ["a"], domain=CHEST, eps=0.0).iloc[0]
     expected = [1 / 3, 0.25, 0.25]
     assert row[["resemblance", "epistemic_share", "raw_loss"]].tolist() == pytest.approx(expected, abs=1e-4)
 
@@ -221,13 +233,15 @@ def test_the_noise_of_few_draws_does_not_decide_whether_maps_resemble_each_other
     phases = np.zeros(5) if alike else np.arange(5) * 1.2
     spreads = 0.02 + 0.006 * np.sin(across + phases[:, None, None]) * np.ones((64, 1))
     variances = (spreads[:, None] * random.normal(size=(5, 8, 64, 64))).var(axis=1)
-    record = dict.fromkeys(["truth", "lower", "upper", "epistemic"], np.full((64, 64), 0.3))
+    record = dict.fromkeys(["truth", "mean", "lower", "upper", "epistemic"], np.full((64, 64), 0.3))
     record |= {
         "aleatoric": variances.mean(axis=0),
         "member_variance": variances,
         "sample_mse": np.zeros((5, 8)),
     }
-    resemblance = map_statistics([record], ["a"], domain=CHEST, eps=0.0)["resemblance"].item()
+    resemblance = map_statistics([Prediction.from_record(record)], ["a"], domain=CHEST, eps=0.0)[
+        "resemblance"
+    ].item()
     assert resemblance > 0.9 if alike else resemblance < 0.5
 
 
@@ -240,7 +254,7 @@ def test_the_least_share_leaves_out_the_noise_of_few_draws(between):
     for member, images in enumerate(samples):
         reducer.add(member, images)
     row = map_statistics(
-        [reducer.result() | {"truth": np.full((128, 128), 0.3)}], ["a"], domain=CHEST, eps=0.0
+        [reducer.result().with_extras({"truth": np.full((128, 128), 0.3)})], ["a"], domain=CHEST, eps=0.0
     ).iloc[0]
     predictive = between**2 + 7 / 8
     assert row["epistemic_share"] == pytest.approx((between**2 + 1 / 8) / predictive, abs=0.01)

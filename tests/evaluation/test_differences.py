@@ -8,6 +8,7 @@ from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.quality.differences import differences
 from ctuq.evaluation.quality.scores import score
+from ctuq.models.prediction import Prediction
 from ctuq.uq.jackknife import interval, replicate_means
 from tests.evaluation.simulation import EPS, draw_slice, reduced
 
@@ -20,7 +21,7 @@ def answers(method, patients, values):
 def test_differences_are_those_of_the_tables_also_after_a_trip_through_csv():
     random, patients = np.random.default_rng(0), ["a", "a", "a", "b", "c"]
     wide, narrow = ([reduced(*draw_slice(random, spread=s)) for _ in patients] for s in (0.01, 0.004))
-    single = [{"mean": record["lower"], "truth": record["truth"]} for record in wide]
+    single = [Prediction.of_image(one.lower).with_extras({"truth": one.truth}) for one in wide]
     methods = {"fbp": single, "wide": wide, "narrow": narrow}
     scored = {
         name: score(records, patients, ["0", "1"], domain=CHEST, eps=EPS) for name, records in methods.items()

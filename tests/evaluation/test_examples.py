@@ -4,6 +4,8 @@ import pytest
 from ctuq import decompose
 from ctuq.domains.chest.chest import CHEST
 from ctuq.evaluation.examples import collect_examples, example_slices
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.procedures import IntervalFit
 from ctuq.models.reduce import SliceReducer
 
 
@@ -28,19 +30,18 @@ def test_the_maps_are_standard_deviations_of_the_right_slice_and_member():
         reducer = SliceReducer(2, 20, eps=0.01, alpha=0.1, truth=one[0, 0])
         for member, draws in enumerate(one):
             reducer.add(member, draws)
-        records.append(reducer.result() | {"truth": one[0, 0]})
-    rule = {"procedure": "additive", "status": "ok", "limits": [0, 1]}
-    rules = [
-        rule | {"chosen": True, "lambdas": [0.05]},
-        rule | {"chosen": False, "lambdas": [0.1]},
-        rule | {"chosen": True, "procedure": "scaled", "status": "infeasible"},
+        records.append(reducer.result().with_extras({"truth": one[0, 0]}))
+    fits = [
+        IntervalFit(chosen=True, lambdas=[0.05]),
+        IntervalFit(chosen=False, lambdas=[0.1]),
+        IntervalFit("scaled", chosen=True, status="infeasible"),
     ]
     arrays = collect_examples(
         {"m": records[:2]},
         ["b", "a"],
         domain=CHEST,
         eps=0.01,
-        fitted={"m": {"rules": rules}},
+        calibrations={"m": Calibration(0.1, 0.05, "wsr", "image", 1, (0, 1), fits)},
         metal={"m": records[2:]},
     )
     for case, shown in (("clean", samples[1]), ("metal", samples[3])):

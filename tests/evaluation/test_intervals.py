@@ -2,16 +2,17 @@ import json
 
 import numpy as np
 import pytest
-from ctuq.evaluation.coverage.intervals import apply_fit, assess, calibrate, chosen_fit
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
+from ctuq.evaluation.coverage.tally import assess
 from ctuq.models.calibration import fitting
+from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.calibration.procedures import PROCEDURES
 from ctuq.uq.bounds import shuffled, upper_bounds
 from ctuq.uq.rcps import calibrate_rcps
 from ctuq.uq.stretch import missed
-from tests.evaluation.simulation import AIR, BONE, LUNG, anatomy, gaussian_record
+from tests.evaluation.simulation import AIR, BONE, LUNG, anatomy, calibrate, chosen_fit, gaussian_record
 
 IMAGE = anatomy(16)
 LEVELS = {"epsilon": 0.1, "delta": 0.05, "bound": "wsr"}
@@ -28,7 +29,8 @@ def cohort(count, image=IMAGE, seed=0):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return json.loads(json.dumps(calibrate(*cohort(100), domain=CHEST, **LEVELS, blocks=2), allow_nan=False))
+    stored = json.dumps(calibrate(*cohort(100), **LEVELS, blocks=2).to_json(), allow_nan=False)
+    return Calibration.from_json(json.loads(stored))
 
 
 @pytest.fixture(scope="module")
@@ -38,36 +40,35 @@ def tables(fitted):
 
 def test_the_additive_rule_is_the_public_function(fitted):
     records, names = cohort(100)
-    arrays = [np.stack([record[key] for record in records]) for key in ("lower", "upper", "truth")]
-    assert chosen_fit(fitted, "additive")["lambdas"] == [calibrate_rcps(*arrays, groups=names).lam]
+    arrays = [np.stack([getattr(record, key) for record in records]) for key in ("lower", "upper", "truth")]
+    assert chosen_fit(fitted, "additive").lambdas == [calibrate_rcps(*arrays, groups=names).lam]
 
 
 @pytest.mark.parametrize(
-    ("procedure", "group", "pixels", "promises"),
+    ("procedure", "group", "pixels", "guarantees"),
     [("tissue", 2, IMAGE == BONE, 3), ("entrywise", 1, np.kron([[0, 1], [0, 0]], np.ones((8, 8))) > 0, 4)],
 )
-def test_a_groups_own_lambda_is_set_at_its_share_of_delta(fitted, procedure, group, pixels, promises):
+def test_a_groups_own_lambda_is_set_at_its_share_of_delta(fitted, procedure, group, pixels, guarantees):
     records, names = cohort(100)
     arrays = [
-        np.stack([(record[key] / np.sqrt(4 * record["epistemic"]))[pixels] for record in records])
+        np.stack([(getattr(record, key) / record.std())[pixels] for record in records])
         for key in ("lower", "upper", "truth")
     ]
-    expected = calibrate_rcps(*arrays, delta=0.05 / promises, groups=names).lam
-    assert chosen_fit(fitted, procedure)["lambdas"][group] == pytest.approx(expected)
+    expected = calibrate_rcps(*arrays, delta=0.05 / guarantees, groups=names).lam
+    assert chosen_fit(fitted, procedure).lambdas[group] == pytest.approx(expected)
 
 
 def test_krcps_is_certified_only_on_patients_that_did_not_shape_it(fitted):
     records, names = cohort(100)
     rule = chosen_fit(fitted, "krcps")
+    owned = dict(zip(names, records, strict=True))
     shaping = shuffled(names, 0, "allocation")[:10]
     losses = [
-        missed(
-            *apply_fit(rule, records[names.index(name)], CHEST), records[names.index(name)]["truth"]
-        ).mean()
+        missed(*rule.interval(owned[name], CHEST), owned[name].truth).mean()
         for name in shuffled(names, 0)
         if name not in shaping
     ]
-    assert rule["n_units"] == 90
+    assert rule.n_units == 90
     assert 0.0999 < upper_bounds(np.array(losses), 0.05, "wsr") <= 0.1
 
 
@@ -78,9 +79,11 @@ def test_the_table_describes_the_applied_intervals_patient_by_patient(fitted, pr
     table = assess(fitted, records, ["a", "a", "a", "b"], CHEST)["rcps"]
     row = table[table["chosen"]].set_index("procedure").loc[procedure]
     low, high = np.stack(
-        [apply_fit(chosen_fit(fitted, procedure), record, CHEST) for record in records], axis=1
+        [chosen_fit(fitted, procedure).interval(record, CHEST) for record in records], axis=1
     )
-    truth, lower, upper = (np.stack([one[key] for one in records]) for key in ("truth", "lower", "upper"))
+    truth, lower, upper = (
+        np.stack([getattr(one, key) for one in records]) for key in ("truth", "lower", "upper")
+    )
     misses, widths = (truth < low) | (truth > high), 4000 * (high - low)
 
     def mean(values, at=IMAGE > 0):
@@ -118,7 +121,7 @@ def test_crc_sets_a_tissues_lambda_on_the_patients_who_have_it():
     records = cohort(12)[0] + cohort(8, np.minimum(IMAGE, 0.26))[0]
     levels = LEVELS | {"bound": "crc", "procedures": ["tissue"]}
     fit = chosen_fit(calibrate(records, [*map(str, range(20))], domain=CHEST, **levels), "tissue")
-    misses = np.array([missed(*apply_fit(fit, one, CHEST), one["truth"]) for one in records])
+    misses = np.array([missed(*fit.interval(one, CHEST), one.truth) for one in records])
     # Of 12 × 8 pixels of bone, 8 × (0.1 × 13 − 1) may be missed, and of 20 × 32 of lung, 32 × (0.1 × 21 − 1).
     assert (misses[:12, IMAGE == BONE].sum(), misses[:, IMAGE == LUNG].sum()) == (2, 35)
 
@@ -150,17 +153,17 @@ def test_an_infeasible_rule_states_the_least_number_of_patients_that_will_do(pro
     assert row.status == f"infeasible: needs at least {row.n_needed} calibration patients, has 1"
     assert np.isnan([row["lambda"], row.test_risk]).all()
     assert chosen_fit(fit(row.n_needed - 1), procedure) is None
-    assert chosen_fit(fit(row.n_needed), procedure)["status"] == "ok"
+    assert chosen_fit(fit(row.n_needed), procedure).status == "ok"
 
 
 def test_a_tissue_that_no_patient_has_is_named():
     fit = calibrate(*cohort(40, np.minimum(IMAGE, 0.26)), domain=CHEST, **LEVELS, procedures=["tissue"])
-    assert fit["rules"][-1]["status"].endswith("patients with bone, has 0")
+    assert fit.fits[-1].status.endswith("patients with bone, has 0")
 
 
 def test_intervals_stay_within_the_limits_and_need_no_truth(fitted):
     record = gaussian_record(np.linspace(-0.1, 1.1, 256).reshape(16, 16), 0.01, None)
-    low, high = apply_fit(chosen_fit(fitted, "krcps"), record, CHEST)
+    low, high = chosen_fit(fitted, "krcps").interval(record, CHEST)
     assert (low.min(), high.max()) == (0, 1)
     assert (low <= high).all()
 
@@ -168,7 +171,7 @@ def test_intervals_stay_within_the_limits_and_need_no_truth(fitted):
 def test_thinned_scores_give_a_lambda_that_is_barely_larger(fitted, monkeypatch):
     monkeypatch.setattr(fitting, "_SCORES_IN_MEMORY", 100 * 256 // 8)
     thinned = calibrate(*cohort(100), domain=CHEST, **LEVELS, procedures=["scaled"])
-    (exact,), (rounded,) = (chosen_fit(fit, "scaled")["lambdas"] for fit in (fitted, thinned))
+    (exact,), (rounded,) = (chosen_fit(fit, "scaled").lambdas for fit in (fitted, thinned))
     assert exact < rounded < 1.2 * exact
 
 

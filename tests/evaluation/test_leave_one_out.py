@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from ctuq.evaluation.coverage.intervals import assess, calibrate
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.domains.disc.disc import DISC
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.leave_one_out import assess_left_out
-from tests.evaluation.simulation import BONE, gaussian_record
+from ctuq.evaluation.coverage.tally import assess, assess_left_out
+from ctuq.models.calibration.fitting import RiskControl
+from tests.evaluation.simulation import BONE, calibrate, gaussian_record
 from tests.evaluation.test_intervals import IMAGE, cohort
 
 LEVELS = {"epsilon": 0.1, "delta": 0.05, "bound": "crc", "blocks": 2, "groups": 2}
@@ -17,11 +17,11 @@ RECORDS, NAMES = cohort(14)[0], [f"p{number % 12}" for number in range(14)]
 
 @pytest.fixture(scope="module")
 def tables():
-    return assess_left_out(RECORDS, NAMES, CHEST, seed=3, procedure="scaled", **LEVELS)
+    return assess_left_out(RECORDS, NAMES, RiskControl(procedure="scaled", **LEVELS), CHEST, seed=3)
 
 
 def test_the_additive_losses_are_those_of_trying_every_lambda(tables):
-    scores = [np.maximum(one["lower"] - one["truth"], one["truth"] - one["upper"]) for one in RECORDS]
+    scores = [np.maximum(one.lower - one.truth, one.truth - one.upper) for one in RECORDS]
     own = [np.concatenate(scores[number::12], axis=None) for number in range(12)]
     lams = np.sort(np.concatenate(own))
     losses = np.array([(unit > lams[:, None]).mean(axis=1) for unit in own])
@@ -34,6 +34,7 @@ def test_the_additive_losses_are_those_of_trying_every_lambda(tables):
     )
 
 
+@pytest.mark.slow
 def test_every_table_is_the_mean_of_the_turns_with_a_test_sets_columns(tables):
     turns = []
     for name in dict.fromkeys(NAMES):
@@ -64,7 +65,7 @@ def test_the_curves_are_of_all_patients_and_have_no_test_risk(tables):
 
 def test_a_fit_that_is_infeasible_in_one_turn_is_infeasible():
     records = cohort(9)[0] + cohort(2, np.where(IMAGE == BONE, 0.26, IMAGE))[0]
-    found = assess_left_out(records, list("abcdefghijk"), CHEST, procedures=["tissue"], **LEVELS)
+    found = assess_left_out(records, list("abcdefghijk"), RiskControl(procedures=["tissue"], **LEVELS), CHEST)
     row = found["rcps"].query("chosen").iloc[0]
     assert row.status == "infeasible: needs at least 9 calibration patients with bone, has 8"
     assert np.isnan(row.test_risk)
@@ -77,11 +78,13 @@ def test_the_mean_loss_of_those_left_out_is_at_most_epsilon_in_every_draw(seed):
     random, mean = np.random.default_rng(seed), np.full((8, 8), 0.5)
     errors = 0.01 * random.lognormal(0, 0.5, (14, 1, 1)) * random.standard_normal((14, 8, 8))
     records = [gaussian_record(mean, 0.002, mean + error) for error in errors]
-    found = assess_left_out(records, list(map(str, range(14))), DISC, procedures=["scaled"], **LEVELS)["rcps"]
+    found = assess_left_out(
+        records, list(map(str, range(14))), RiskControl(procedures=["scaled"], **LEVELS), DISC
+    )["rcps"]
     assert 0.02 < found.query("chosen")["test_risk"].item() <= 0.1
     assert found["status"][0] == "infeasible: needs at least 150 calibration discs, has 13"
 
 
 def test_one_patient_cannot_be_left_out():
     with pytest.raises(InputError, match="at least two"):
-        assess_left_out(RECORDS[:2], ["a", "a"], CHEST, **LEVELS)
+        assess_left_out(RECORDS[:2], ["a", "a"], RiskControl(**LEVELS), CHEST)

@@ -1,18 +1,23 @@
 """What is measured in regions, and the guarantees inside lesions, against closed forms and simulations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from ctuq.evaluation.coverage.intervals import apply_fit, calibrate, chosen_fit, lesion_risks
 from scipy.stats import binom
 
 from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.coverage.tally import lesion_risks
 from ctuq.evaluation.nodules.draws import count_invented, observe
 from ctuq.evaluation.nodules.tables import nodule_table
-from ctuq.models.calibration.guarantee import promise
-from ctuq.models.calibration.procedures import RAW_QUANTILES
+from ctuq.models.calibration.calibration import Calibration
+from ctuq.models.calibration.fitting import RiskControl
+from ctuq.models.calibration.procedures import IntervalFit
 from ctuq.models.calibration.quantities import calibrate_quantities, holds
+from ctuq.models.prediction import Prediction
 from ctuq.models.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, measure_organ, measure_regions
-from tests.evaluation.simulation import LUNG, anatomy, gaussian_record, reduced
+from ctuq.uq.rcps import units_in_order
+from tests.evaluation.simulation import LUNG, anatomy, calibrate, chosen_fit, gaussian_record, reduced
 
 SIZE, CENTRE = 64, (23.3, 30.6)
 LEVELS = {"epsilon": 0.1, "delta": 0.05, "bound": "wsr"}
@@ -36,7 +41,7 @@ def test_a_discs_diameter_is_read_from_the_image_and_not_from_the_mask(diameter,
 def test_a_regions_interval_is_that_of_its_means_and_not_the_mean_of_its_intervals():
     labels = (disc(6) >= 0.5).astype(np.uint16)
     samples = 0.3 + 0.01 * np.random.default_rng(0).standard_normal((2, 500, SIZE, SIZE), "f4")
-    record = {"samples": samples, "mean": samples.mean((0, 1)), "labels": labels}
+    record = Prediction.from_record({"samples": samples, "mean": samples.mean((0, 1)), "labels": labels})
     (estimate, lower, upper, spread, truth), absent = measure_regions(record, [1, 2], 0.1)["measured_mean"]
     error = 0.01 / labels.sum() ** 0.5
     assert (estimate, lower, upper) == pytest.approx(
@@ -49,7 +54,9 @@ def test_a_regions_interval_is_that_of_its_means_and_not_the_mean_of_its_interva
 def test_the_dark_share_is_taken_from_the_draws_since_the_mean_is_too_smooth():
     truth = np.where(anatomy(SIZE) == LUNG, CHEST.to_scale(-900), anatomy(SIZE))
     samples = truth + 50 / 4000 * np.random.default_rng(0).standard_normal((1, 200, SIZE, SIZE))
-    found = measure_organ({"samples": samples, "mean": truth, "truth": truth}, CHEST, 0.1)
+    found = measure_organ(
+        Prediction.from_record({"samples": samples, "mean": truth, "truth": truth}), CHEST, 0.1
+    )
     assert found["organ_pixels"] == pytest.approx((anatomy(SIZE) == LUNG).sum(), rel=0.1)
     estimate, *_, true_share = found["measured_dark_share"][0]
     assert (estimate, true_share) == pytest.approx((0.1587, 0), abs=0.01)  # Φ(−1)
@@ -67,9 +74,11 @@ def test_the_table_gives_the_contrast_that_a_method_keeps():
     nodule = disc(6) >= 0.5
     truth, faint = (anatomy(SIZE) + contrast * nodule for contrast in (0.1, 0.07))
     samples = (faint + 0.001 * np.random.default_rng(0).standard_normal((1, 40, SIZE, SIZE))).astype("f4")
-    record = reduced(samples) | {"truth": truth, "samples": samples, "labels": 2 * nodule, "pixel_mm": 1.0}
-    record |= {"kinds": np.array(["solid", "ground_glass"]), "diameters_mm": np.array([4.0, 6.0])}
-    table = nodule_table([record | observe(record, CHEST, 0.1)], RAW_QUANTILES, {}, CHEST)
+    extras = {"truth": truth, "labels": 2 * nodule, "pixel_mm": 1.0}
+    extras |= {"kinds": np.array(["solid", "ground_glass"]), "diameters_mm": np.array([4.0, 6.0])}
+    prediction = replace(reduced(samples), samples=samples, extras=extras)
+    unstretched = Calibration(0.1, 0.05, "wsr", "image", 1, (0, 1), [IntervalFit(chosen=True)])
+    table = nodule_table([prediction.with_extras(observe(prediction, CHEST, 0.1))], unstretched, CHEST)
     (row,) = table.itertuples()
     assert (row.kind, row.diameter_mm, row.n, row.miss_rate, row.mean_hu_coverage) == (
         "ground_glass",
@@ -90,7 +99,7 @@ def slices(random, count, hidden):
         labels[10:13, left : left + 3] = 1
         truth = mean + 0.004 * random.standard_normal(mean.shape) + random.uniform(0, hidden) * labels
         measures = {f"measured_{name}": np.empty((0, 5)) for name in (MEAN, DIAMETER, DARK_SHARE)}
-        records.append(gaussian_record(mean, 0.004, truth) | {"labels": labels} | measures)
+        records.append(gaussian_record(mean, 0.004, truth).with_extras({"labels": labels} | measures))
     return records
 
 
@@ -100,38 +109,42 @@ def test_lesion_holds_inside_unmarked_lesions_where_additive_does_not():
     fitted = calibrate(
         clean, patients, domain=CHEST, procedures=["additive", "lesion"], with_nodules=inserted, **LEVELS
     )
-    risks = zip(fitted["rules"], lesion_risks(fitted, test, patients, CHEST), strict=True)
-    inside = {fit["procedure"]: risk for fit, risk in risks if fit["chosen"]}
+    risks = zip(fitted.fits, lesion_risks(fitted, test, patients, CHEST), strict=True)
+    inside = {fit.procedure: risk for fit, risk in risks if fit.chosen}
     assert inside["additive"] > 0.6
     assert 0.03 < inside["lesion"] <= 0.1
-    unmarked = {name: values for name, values in test[0].items() if name not in ("labels", "truth")}
-    width = np.ptp(apply_fit(chosen_fit(fitted, "lesion"), unmarked, CHEST), axis=0)
+    unmarked = replace(test[0], extras={})
+    width = np.ptp(chosen_fit(fitted, "lesion").interval(unmarked, CHEST), axis=0)
     assert width[anatomy(32) == LUNG].min() > 1.3 * width[22, 6]
 
 
-def test_with_too_few_nodules_only_their_part_of_the_promise_falls_back():
+@pytest.mark.slow
+def test_with_too_few_nodules_only_their_part_of_the_guarantee_falls_back():
     random, patients = np.random.default_rng(0), [*map(str, range(60))]
     clean, inserted = slices(random, 60, 0), slices(random, 60, 0.03)
     for record in inserted[20:]:
-        record["labels"][:] = 0
+        record.extras["labels"][:] = 0
+
+    def calibrated(with_nodules, **more):
+        levels = LEVELS | {"procedure": "lesion", "procedures": ["lesion"]} | more
+        return calibrate(clean, patients, with_nodules=with_nodules, **levels)
 
     def fitted(with_nodules, **more):
-        levels = LEVELS | {"procedures": ["lesion"], "with_nodules": with_nodules} | more
-        return chosen_fit(calibrate(clean, patients, domain=CHEST, **levels), "lesion")
+        return calibrated(with_nodules, **more).usable_fit
 
     assert fitted(inserted) is None
     fit = fitted(inserted, fallback_bound="crc")
-    assert (fit["bound"], fit["lesion_bound"]) == ("wsr", "crc")
-    assert fit["lambdas"] == fitted(inserted, bound="crc")["lambdas"]
-    said = promise(LEVELS | fit | {"within": "image"}, CHEST, (32, 32))
+    assert (fit.bound, fit.lesion_bound) == ("wsr", "crc")
+    assert fit.lambdas == fitted(inserted, bound="crc").lambdas
+    said = calibrated(inserted, fallback_bound="crc").guarantee.describe(CHEST, (32, 32))
     assert said.startswith(
         "With 95% confidence, the intervals miss at most 10% of all pixels, air included, on average"
     )
     assert "Inside lung nodules like the inserted ones, the same limit holds in expectation" in said
     # Where the image asks for more than the nodules do, it keeps its own bound's λ.
-    easy = [one | {"truth": one["mean"]} for one in inserted]
-    assert fitted(easy, fallback_bound="crc")["lambdas"] > fitted(easy, bound="crc")["lambdas"]
-    assert fitted(slices(random, 60, 0.03), fallback_bound="crc")["lesion_bound"] == "wsr"
+    easy = [one.with_extras({"truth": one.mean}) for one in inserted]
+    assert fitted(easy, fallback_bound="crc").lambdas > fitted(easy, bound="crc").lambdas
+    assert fitted(slices(random, 60, 0.03), fallback_bound="crc").lesion_bound == "wsr"
 
 
 def measures(random, patients):
@@ -140,17 +153,22 @@ def measures(random, patients):
     return np.stack(np.broadcast_arrays(0.5, 0.49, 0.51, 0.006, truth), axis=-1)
 
 
+def mean_fit(found, seed=0, **more):
+    """Calibrate the interval of the mean on these measures, of one slice for each patient."""
+    none = {f"measured_{name}": np.empty((0, 5)) for name in (DIAMETER, DARK_SHARE)}
+    predictions = [Prediction.of_image(one).with_extras(none | {f"measured_{MEAN}": one}) for one in found]
+    units = units_in_order([*map(str, range(len(found)))], seed)
+    return calibrate_quantities(predictions, predictions, units, RiskControl(**LEVELS, **more))[MEAN]
+
+
+@pytest.mark.slow
 def test_a_quantitys_guarantee_holds_over_repeated_calibrations():
     random, risks = np.random.default_rng(1), []
     new = measures(random, 20_000)
     for seed in range(100):
-        records = [
-            {f"measured_{name}": one for name in (MEAN, DIAMETER, DARK_SHARE)}
-            for one in measures(random, 100)
-        ]
-        fit = calibrate_quantities(records, records, range(100), LEVELS, seed)[MEAN]
-        assert fit["n_units"] == 100
-        risks.append(1 - holds(MEAN, new, fit["lambda"]).mean())
+        fit = mean_fit(measures(random, 100), seed)
+        assert fit.n_units == 100
+        risks.append(1 - holds(MEAN, new, fit.lam).mean())
     assert 1 - holds(MEAN, new, None).mean() > 0.5
     # The bound is tight here: it fails in 48 of 1,000 calibrations.
     assert np.sum(np.array(risks) > 0.1) <= binom.ppf(0.99, len(risks), 0.05)
@@ -160,10 +178,9 @@ def test_a_quantitys_guarantee_holds_over_repeated_calibrations():
 def test_patients_without_a_nodule_do_not_count():
     found = measures(np.random.default_rng(0), 40)
     found[20:] = np.nan
-    records = [{f"measured_{name}": one for name in (MEAN, DIAMETER, DARK_SHARE)} for one in found]
-    fit = calibrate_quantities(records, records, range(40), LEVELS, 0)[MEAN]
-    assert (fit["n_units"], fit["lambda"]) == (20, None)
-    assert "infeasible" in fit["status"]
-    fit = calibrate_quantities(records, records, range(40), LEVELS, 0, "crc")[MEAN]
-    assert fit["bound"] == "crc"
-    assert 1 - holds(MEAN, found[:20], fit["lambda"]).mean() == pytest.approx(0.1 - 0.9 / 20, abs=1 / 120)
+    fit = mean_fit(found)
+    assert (fit.n_units, fit.lam) == (20, None)
+    assert "infeasible" in fit.status
+    fit = mean_fit(found, fallback_bound="crc")
+    assert fit.bound == "crc"
+    assert 1 - holds(MEAN, found[:20], fit.lam).mean() == pytest.approx(0.1 - 0.9 / 20, abs=1 / 120)

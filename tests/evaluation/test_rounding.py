@@ -34,7 +34,7 @@ def scored(members):
     """The table `slices` of a sampler. `members` maps a slice's samples to those of the ensemble."""
     random = np.random.default_rng(0)
     records = [reduced(members(samples), truth) for samples, truth in (draw_slice(random) for _ in PATIENTS)]
-    names = list(map(str, range(len(records[0]["member_mean"]))))
+    names = list(map(str, range(len(records[0].extras["member_mean"]))))
     return score(records, PATIENTS, names, domain=CHEST, eps=EPS)["slices"]
 
 
@@ -127,7 +127,9 @@ def test_members_that_differ_only_by_rounding_detect_nothing():
     def records(gain):
         for samples, truth in (draw_slice(random) for _ in PATIENTS):
             first = gain * samples[0]
-            yield reduced(np.stack([first, np.nextafter(first, 9)]), truth) | {"region": truth > 0.4}
+            yield reduced(np.stack([first, np.nextafter(first, 9)]), truth).with_extras(
+                {"region": truth > 0.4}
+            )
 
     clean, metal = list(records(1)), list(records(2))
     tables, _ = assess_shifts(

@@ -4,6 +4,7 @@ import pytest
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.quality.scores import score
+from ctuq.models.prediction import Prediction
 from ctuq.uq.calibration import calibration_metrics
 from tests.evaluation.simulation import AIR, EPS, anatomy, draw_slice, reduced
 from tests.uq.peers import skimage_ssim
@@ -80,7 +81,8 @@ def test_scaling_runs_from_the_members_to_the_ensemble(drawn):
 
 
 def test_a_method_with_one_answer_has_one_row_and_no_calibration():
-    records = [{"mean": np.full((16, 16), 0.02), "truth": np.zeros((16, 16)), "residual": np.float32(3)}]
+    extras = {"truth": np.zeros((16, 16)), "residual": np.float32(3)}
+    records = [Prediction.of_image(np.full((16, 16), 0.02)).with_extras(extras)]
     result = score(records, ["a"], [], domain=CHEST, eps=EPS)
     (row,) = result["ssim"].to_dict("records")
     assert (row["member"], row["collapsed"], row["residual"]) == ("", False, 3)

@@ -7,6 +7,8 @@ from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from ctuq.domains.disc.disc import DISC
 from ctuq.evaluation.quality.segmentation import ideal_object, matthews, segment, segmentation_scores
+from ctuq.models.prediction import Prediction
+from tests.evaluation.simulation import gaussian_record
 from tests.physics.scenes import radii
 
 OUTLINE = radii(96) < 40
@@ -19,7 +21,7 @@ def test_the_scores_are_those_of_the_peers():
     mean = 0.66 * MASK + spread * random.normal(size=MASK.shape)
     found = segment(mean, 96)
     assert np.mean(found != (mean.clip(0) > threshold_otsu(mean.clip(0)))) < 0.002
-    scores = segmentation_scores({"mean": mean, "aleatoric": spread**2, "epistemic": 0 * spread}, MASK, DISC)
+    scores = segmentation_scores(gaussian_record(mean, spread, None), MASK, DISC)
     wrong = (found != MASK)[OUTLINE]
     peers = [
         matthews_corrcoef(MASK.ravel(), found.ravel()),
@@ -37,7 +39,7 @@ def test_a_coarse_image_is_enlarged_over_the_same_field():
 
 
 def test_an_empty_image_scores_0_and_one_answer_has_no_auroc():
-    scores = segmentation_scores({"mean": np.zeros((24, 24))}, MASK, DISC)
+    scores = segmentation_scores(Prediction.of_image(np.zeros((24, 24))), MASK, DISC)
     assert scores["mcc"] == 0
     assert np.isnan(scores["auroc"])
 

@@ -1,4 +1,4 @@
-import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,13 +6,15 @@ from scipy.stats import mannwhitneyu
 
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from ctuq.evaluation.coverage.shifts import assess_shifts, auroc, review_threshold, shift_peak
+from ctuq.evaluation.coverage.shifts import assess_shifts, auroc
+from ctuq.models.calibration.procedures import IntervalFit
+from ctuq.models.review import ReviewFlag, shift_peak
 from tests.evaluation.simulation import AIR, anatomy, gaussian_record
 
 IMAGE = anatomy(64)
 ROWS, COLUMNS = np.indices(IMAGE.shape)
 DISTANCE = np.hypot(ROWS - 40, COLUMNS - 30)
-RULE = {"procedure": "additive", "status": "ok", "lambdas": [0.01], "limits": None}
+RULE = IntervalFit(lambdas=[0.01], limits=None)
 
 
 def clean(spread=0.01):
@@ -36,8 +38,12 @@ def assessed(shifted, rule=RULE, false_alarm=0.1):
 
 def with_metal(factor, error):
     """The epistemic spread is `factor` times higher up to 8 pixels from one changed pixel."""
-    record = clean() | {"region": DISTANCE == 0, "truth": IMAGE + error * (DISTANCE == 0)}
-    return record | {"epistemic": record["epistemic"] * np.where(DISTANCE <= 8, factor**2, 1)}
+    changed = clean().with_extras({"region": DISTANCE == 0, "truth": IMAGE + error * (DISTANCE == 0)})
+    return with_epistemic(changed, changed.variances["epistemic"] * np.where(DISTANCE <= 8, factor**2, 1))
+
+
+def with_epistemic(prediction, variance):
+    return replace(prediction, variances={**prediction.variances, "epistemic": variance})
 
 
 def test_a_local_shift_is_measured_near_the_change():
@@ -49,7 +55,7 @@ def test_a_local_shift_is_measured_near_the_change():
     # One pixel is missed in half of patient a's slices and in all of patient b's.
     assert (row.miss_rate, row.miss_rate_near) == pytest.approx((0.75 / 64**2, 0.75 / (DISTANCE <= 8).sum()))
     assert (row.flagged, row.flagged_clean) == pytest.approx((2 / 3, 0))
-    assert json.loads(json.dumps(review))["threshold"] == pytest.approx(0.019 / 2)
+    assert review.threshold == pytest.approx(0.019 / 2)
     assert tables["shift_scores"]["set"].value_counts().to_dict() == {
         "calibration": 57,
         "test": 9,
@@ -58,21 +64,21 @@ def test_a_local_shift_is_measured_near_the_change():
 
 
 def test_a_global_shift_is_measured_over_the_body():
-    record = clean(np.where(IMAGE == AIR, 0.5, 0.02)) | {"region": np.ones(IMAGE.shape, bool)}
+    record = clean(np.where(IMAGE == AIR, 0.5, 0.02)).with_extras({"region": np.ones(IMAGE.shape, bool)})
     assert assessed({"noise": [record] * 3})[0]["shift"]["ratio"].tolist() == pytest.approx([2, 2, 2])
 
 
 def test_what_cannot_be_measured_is_left_empty():
-    unchanged = clean() | {"region": np.zeros(IMAGE.shape, bool)}
+    unchanged = clean().with_extras({"region": np.zeros(IMAGE.shape, bool)})
     tables, review = assessed({"lesion": [unchanged] * 3}, rule=None, false_alarm=0.01)
     assert tables["shift"][["ratio", "miss_rate", "miss_rate_near", "flagged"]].isna().all(axis=None)
-    assert (review["threshold"], review["reason"]) == (None, "needs at least 99 calibration patients, has 19")
+    assert (review.threshold, review.reason) == (None, "needs at least 99 calibration patients, has 19")
 
 
 def test_without_shifts_there_is_still_a_threshold():
     tables, review = assessed({})
     assert tables["shift"].empty
-    assert review["threshold"] > 0
+    assert review.threshold > 0
 
 
 def test_shifted_slices_must_match_the_test_slices():
@@ -81,7 +87,7 @@ def test_shifted_slices_must_match_the_test_slices():
 
 
 def test_a_blob_outscores_a_brighter_single_pixel():
-    blob, speck = {"epistemic": 1.0 * (DISTANCE <= 4)}, {"epistemic": 9.0 * (DISTANCE == 0)}
+    blob, speck = (with_epistemic(clean(), one) for one in (1.0 * (DISTANCE <= 4), 9.0 * (DISTANCE == 0)))
     assert shift_peak(blob, None).score == pytest.approx(1, abs=0.01)
     assert shift_peak(speck, None).score < 0.5
 
@@ -94,7 +100,7 @@ def test_auroc_is_the_mann_whitney_statistic():
 @pytest.mark.parametrize("copies", [1, 3, 7])
 def test_copies_of_a_patients_slice_do_not_move_the_conformal_threshold(copies):
     scores = np.repeat(np.arange(1.0, 100), copies)
-    assert review_threshold(scores, scores.astype(str), 0.29)["threshold"] == 71
+    assert ReviewFlag.fit(scores, scores.astype(str), 0.29).threshold == 71
 
 
 def test_new_slices_are_flagged_at_nearly_and_at_most_the_stated_rate():
@@ -103,13 +109,13 @@ def test_new_slices_are_flagged_at_nearly_and_at_most_the_stated_rate():
     def scores(count):
         return (random.normal(size=(count, 1)) + random.normal(0, 0.5, (count, 4))).ravel()
 
-    thresholds = [review_threshold(scores(20), patients, 0.1)["threshold"] for _ in range(500)]
+    thresholds = [ReviewFlag.fit(scores(20), patients, 0.1).threshold for _ in range(500)]
     assert 0.05 < (scores(2000)[:, None] > thresholds).mean() <= 0.1
 
 
 def test_the_peak_is_sought_in_the_body():
     epistemic = np.zeros((32, 32))
     epistemic[0:2, 0:5], epistemic[20:23, 9:12] = 1, 0.01
-    record = {"epistemic": epistemic, "mean": anatomy()}
+    record = with_epistemic(gaussian_record(anatomy(), 0.01, None), epistemic)
     assert shift_peak(record, None).row == 0
     assert shift_peak(record, CHEST)[1:] == (21, 10)

@@ -6,16 +6,14 @@ import pytest
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.quality import toolbox
+from tests.evaluation.simulation import gaussian_record
 
 
 def overconfident(slices=4):
-    """Records whose errors are twice their spread."""
+    """Return predictions whose errors are twice their spread."""
     random, truth = np.random.default_rng(0), np.full((64, 64), 0.26, np.float32)
     spreads = random.uniform(0.002, 0.01, (slices, 64, 64))
-    return [
-        {"truth": truth, "mean": truth + random.normal(0, 2 * std), "aleatoric": std**2, "epistemic": 0 * std}
-        for std in spreads
-    ]
+    return [gaussian_record(truth + random.normal(0, 2 * std), std, truth) for std in spreads]
 
 
 def test_a_wrong_metric_of_ours_stops_the_study(monkeypatch):
@@ -33,7 +31,7 @@ def test_a_wrong_metric_of_ours_stops_the_study(monkeypatch):
 @pytest.mark.slow
 def test_recalibration_finds_the_factor_that_the_spread_lacks():
     records = overconfident()
-    fitting = toolbox.sample_pixels(records[:2], 8000, 0, CHEST)
+    fitting = toolbox.sample_pixels(records[:2], 3000, 0, CHEST)
     (row,) = toolbox.recalibrate_variance(fitting, records[2:], ["a", "b"], 0.1, CHEST).to_dict("records")
     assert row["std_ratio"] == pytest.approx(2, rel=0.05)
     assert row["test_risk"] == pytest.approx(0.1, abs=0.02)

@@ -80,4 +80,6 @@ def test_a_method_without_rows_leaves_the_others_numbers_numeric():
     assert table.to_dict("list") == {"method": ["dps"], "x": [0.5]}
     assert table["x"].dtype == float
     assert len(select(table, method="dps")) == 1
+    assert len(select(table, method=["fbp", "dps"])) == 1
+    assert select(table, method=[]).empty
     assert select(stack({}), region="body").empty

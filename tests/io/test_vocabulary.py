@@ -1,16 +1,11 @@
-"""Tables and sentences in the words of another domain."""
+"""Tables in the unit and with the labels of another domain."""
 
 import pandas as pd
 
 from ctuq.io.tables import read_stored, read_table, write_table
 from ctuq.io.vocabulary import Vocabulary
 
-LOGS = Vocabulary("_per_mm", {"patient": "log", "body": "trunk"}, ("metal",))
-
-
-def test_prose_changes_but_settings_paths_and_tags_do_not():
-    kept = " data.patients.test patients/a.dcm patient.dcm --slices-per-patient <body> patient_from bodyguard"
-    assert LOGS.prose("Patients: a patient's body (patients)." + kept) == "Logs: a log's trunk (logs)." + kept
+LOGS = Vocabulary("_per_mm", {"body": "trunk", "body_width_hu": "trunk_width_hu"}, hidden=("metal_",))
 
 
 def test_a_table_is_stored_in_the_domains_unit_and_read_in_the_codes_names(tmp_path):
@@ -26,3 +21,13 @@ def test_a_table_is_stored_in_the_domains_unit_and_read_in_the_codes_names(tmp_p
     ]
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv"), frame)
     assert "body_width_per_mm" in read_stored(tmp_path / "t.csv")
+
+
+def test_a_users_names_are_never_changed(tmp_path):
+    names = {"method": ["body"], "file": ["body_hu"], "status": ["the body of a patient"], "data.body": [1]}
+    write_table(pd.DataFrame(names), tmp_path / "t", LOGS)
+    assert read_stored(tmp_path / "t.csv").to_dict("list") == names
+    assert (tmp_path / "t.md").read_text().splitlines()[::2] == [
+        "| method | file | status | data.body |",
+        "| body | body_hu | the body of a patient | 1 |",
+    ]

@@ -119,7 +119,12 @@ def _record(image: np.ndarray, method: str, members: int, name: str, number: int
     for member in range(members):
         own = 0.4 * _SPREAD * (1 + 9 * _BONE * shifted) * random.normal(size=truth.shape)
         reducer.add(member, mean + own + (not collapsed) * _SPREAD * random.normal(size=(DRAWS, SIDE, SIDE)))
-    return reducer.result() | {"truth": truth, "region": _BONE, "residual": 1.5, "sample_residual": 2.0}
+    return reducer.result().to_record() | {
+        "truth": truth,
+        "region": _BONE,
+        "residual": 1.5,
+        "sample_residual": 2.0,
+    }
 
 
 def _write_model(method: str, seed: int, stale: bool = False) -> None:

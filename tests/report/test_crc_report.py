@@ -1,4 +1,4 @@
-"""Wherever the report shows conformal risk control, it says that the promise is weaker."""
+"""Wherever the report shows conformal risk control, it says that the guarantee is weaker."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,9 @@ from ctuq.report.results import Results
 from tests.report.synthetic import make_study
 from tests.report.test_page import STORED, small_copy, words
 
-WEAKER = "This promise of conformal risk control is weaker"
+pytestmark = pytest.mark.slow
+
+WEAKER = "This guarantee of conformal risk control is weaker"
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,7 @@ def legend(results):
     return set(draw("risk", results).axes[0].get_legend_handles_labels()[1])
 
 
-def test_a_study_under_crc_states_its_promise_and_no_confidence(nine):
+def test_a_study_under_crc_states_its_guarantee_and_no_confidence(nine):
     findings, _, rest = words(render(nine)).partition("The main numbers")
     for text in (findings, rest, " ".join(headline(nine.folder).split())):
         assert WEAKER in text
@@ -37,7 +39,6 @@ def test_a_study_under_crc_states_its_promise_and_no_confidence(nine):
     assert claim.measured == "infeasible: needs at least 29 calibration patients, has 9"
 
 
-@pytest.mark.slow
 def test_under_another_bound_only_the_rows_and_curves_of_crc_are_called_weaker(studies, tmp_path):
     results = small_copy(studies["whole"], tmp_path)
     assert words(render(results)).count(WEAKER) == 1

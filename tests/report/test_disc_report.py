@@ -6,9 +6,11 @@ import pytest
 from matplotlib.text import Text
 
 from ctuq.io.tables import read_stored
+from ctuq.methods.registry import MethodSpec
 from ctuq.report.figures.drawing import draw
 from ctuq.report.overview import headline
 from ctuq.report.page import render
+from ctuq.report.results import Results
 from tests.report.synthetic import make_study
 from tests.report.test_page import small_copy, words
 
@@ -42,6 +44,17 @@ def discs(study, tmp_path_factory):
     return small_copy(study, tmp_path_factory.mktemp("copy"))
 
 
+@pytest.fixture(scope="module")
+def page(discs):
+    return render(discs)
+
+
+def test_a_users_words_stay_as_they_are(discs):
+    results = Results(discs.folder)
+    results.specs["mine"] = MethodSpec("Patient body", "a sampler of tissue")
+    assert "Patient body : a sampler of tissue" in words(render(results))
+
+
 def test_the_scan_finds_the_words_of_a_chest_study(studies):
     text = headline(studies["whole"])
     assert {"HU", "patient", "Body"} <= set(FOREIGN.findall(text))
@@ -49,24 +62,23 @@ def test_the_scan_finds_the_words_of_a_chest_study(studies):
     assert len(ZERO.findall("+0.0 (-0.00 to 0.001) RMSE 0 /mm 10.0")) == 3
 
 
-def test_the_page_speaks_of_discs_and_judges_no_source(discs):
-    text = words(render(discs))
+def test_the_page_speaks_of_discs_and_judges_no_source(page):
+    text = words(page)
     assert not FOREIGN.findall(text)
     assert not OF_THE_SOURCES.findall(text)
     assert "neither reproduces nor refutes them" in text
-    assert "By region makes that promise for each of acrylic, holes and edges" in text
+    assert "By region gives that guarantee for each of acrylic, holes and edges" in text
 
 
-def test_the_page_has_every_figure_and_no_dead_link(discs):
-    page = render(discs)
+def test_the_page_has_every_figure_and_no_dead_link(discs, page):
     assert sorted(re.findall(r'id="figure-([^"]*)"', page)) == sorted(discs.figures)
     assert all(f'id="{link}"' in page for link in re.findall(r'href="#([^"]*)"', page))
     assert "<body>" in page
     assert "body {" in page
 
 
-def test_values_per_mm_keep_three_figures_wherever_they_are_quoted(discs):
-    text, printed = words(render(discs)), headline(discs.folder)
+def test_values_per_mm_keep_three_figures_wherever_they_are_quoted(discs, page):
+    text, printed = words(page), headline(discs.folder)
     assert not FOREIGN.findall(printed) + OF_THE_SOURCES.findall(printed) + ZERO.findall(printed)
     assert not ZERO.findall(text.split("Risk control The raw intervals")[0])
     ssim, rcps, gaps = (
@@ -101,6 +113,7 @@ def test_tables_for_people_have_the_discs_words_and_digits(study):
     assert read_stored(study / "tables/claims.csv").empty
 
 
+@pytest.mark.slow
 def test_figures_have_the_discs_words_and_legible_ticks(discs):
     labels = {}
     for name in discs.figures:

@@ -7,9 +7,9 @@ from PIL import Image
 from ctuq.io.tables import select
 from ctuq.methods.registry import MethodSpec
 from ctuq.report.figures.catalogue import KINDS, figure_names, split_name
-from ctuq.report.figures.drawing import draw
+from ctuq.report.figures.drawing import draw, save
 from ctuq.report.figures.graph import arrange, direct_needs
-from ctuq.report.figures.style import PAGE_WIDTH, save
+from ctuq.report.figures.style import PAGE_WIDTH
 from ctuq.report.results import Results
 from tests.report.synthetic import HOSTILE
 
@@ -31,6 +31,7 @@ def test_the_set_of_figures_follows_the_settings(studies):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["sparse", "no_sampler"])
 def test_every_figure_is_drawn_for_an_unusual_study(studies, variant):
     results = Results(studies[variant])
@@ -52,6 +53,7 @@ def test_a_huge_spread_at_the_metal_leaves_the_clean_maps_visible(whole):
     assert clean.norm(clean.get_array().max()) >= 0.5
 
 
+@pytest.mark.slow
 def test_every_figure_fits_a_page_and_cuts_off_no_label(studies, whole):
     names = Results(studies["sparse"])
     figures = {name: draw(name, whole) for name in whole.figures if name != "metal-crps"}
@@ -103,6 +105,7 @@ def test_scores_and_their_threshold_share_a_unit(whole):
     assert threshold.get_xdata()[0] in dots[0].get_xdata()
 
 
+@pytest.mark.slow
 def test_files_are_the_same_each_time_and_a_name_is_never_a_formula(whole, tmp_path):
     results = Results(whole.folder)
     results.specs["dps"] = MethodSpec(HOSTILE, "")

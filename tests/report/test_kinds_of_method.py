@@ -11,6 +11,8 @@ from ctuq.report.results import Results
 from tests.report.synthetic import make_study
 from tests.report.test_page import small_copy, words
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["fbpconvnet", "dps", "crps"]
 
 
@@ -22,7 +24,6 @@ def namesakes(tmp_path_factory):
     return small_copy(study, tmp_path_factory.mktemp("copy"))
 
 
-@pytest.mark.slow
 def test_a_plugin_with_a_built_in_name_is_not_judged_as_the_papers_method(studies, namesakes):
     assert set(Results(studies["whole"]).table("claims", method="dps")["note"]) == {"the test data differ"}
     claims = namesakes.table("claims", method="dps").set_index("name")

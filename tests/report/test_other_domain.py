@@ -16,6 +16,8 @@ from ctuq.report.results import Results
 from tests.report.synthetic import make_study
 from tests.report.test_page import small_copy, words
 
+pytestmark = pytest.mark.slow
+
 CHEST_WORDS = re.compile(r"\bHU\b|(?i:lung|bone|soft.tissue|chest)")
 CASTING = replace(
     choice.CHEST,
@@ -23,6 +25,7 @@ CASTING = replace(
     unit="1/m",
     low=0.0,
     high=50.0,
+    water=13.0,
     foreground=lambda image: image > 0.15,
     regions={"resin": "Resin", "insert": "Insert"},
     region_labels=lambda image: np.select([image > 0.33, image > 0.15], [1, 0], 2),

@@ -43,7 +43,6 @@ def words(page: str) -> str:
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["whole", "sparse", "no_sampler"])
 def test_the_page_holds_every_figure_and_needs_nothing_else(studies, pages, variant):
     page = pages[variant]
@@ -85,6 +84,7 @@ def test_a_sparse_study_says_what_went_wrong_and_what_it_lacks(studies, pages):
     assert "my_sampler member 7" in printed
 
 
+@pytest.mark.slow
 def test_samples_that_leave_the_range_of_the_images_are_reported(studies, pages, tmp_path):
     assert "leave the range" not in pages["whole"] + headline(studies["whole"])
     scores = small_copy(studies["whole"], tmp_path).summary("shift_scores")
@@ -105,6 +105,7 @@ def test_the_findings_quote_the_tables(studies, pages):
     assert not re.search(r"[a-z\d]\.[A-Z][a-z]", text), "two sentences have run together"
 
 
+@pytest.mark.slow
 def test_the_lead_is_turned_round_when_the_earlier_method_wins(studies, tmp_path):
     results = small_copy(studies["whole"], tmp_path)
     ssim, gaps = results.table("ssim"), results.table("differences")
@@ -127,6 +128,7 @@ def test_the_headline_prints_the_claims_that_fail(studies, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_there_is_no_notice_on_the_papers_own_study(studies, tmp_path):
     small_copy(studies["no_sampler"], tmp_path)
     study = read_json(tmp_path / "study.json") | {"departures": []}
@@ -156,6 +158,7 @@ def test_the_step_stores_the_headline_and_removes_only_its_own_stale_figures(stu
     ]
 
 
+@pytest.mark.slow
 def test_the_intervals_of_an_older_study_are_called_what_they_are(pages, tmp_path):
     old, new = words(render(small_copy(STORED / "format-1" / "study", tmp_path))), words(pages["whole"])
     assert "The ranges in brackets are too narrow" in old

@@ -21,6 +21,7 @@ def test_every_figure_is_on_disk_and_in_the_page(smoke_study):
     assert sorted(re.findall(r'id="figure-([^"]*)"', page)) == sorted(names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("by_patient", "by_nodule", "verdict"), [(0.06, 0.12, "Yes"), (0.12, 0.06, "No")])
 def test_the_guarantee_in_nodules_is_judged_by_patient(smoke_study, tmp_path, by_patient, by_nodule, verdict):
     results = small_copy(smoke_study, tmp_path)

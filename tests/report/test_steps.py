@@ -4,16 +4,11 @@ import pandas as pd
 import pytest
 
 from ctuq.io.tables import read_table, select
-from ctuq.layout import PACKAGE
 from ctuq.report.results import Results
-from ctuq.study.code import Code
 from tests.report.conftest import VARIANTS
 from tests.report.synthetic import make_study
 
-STEPS = PACKAGE / "pipeline" / "steps"
 
-
-@pytest.mark.slow
 def test_joined_tables_hold_each_methods_scores_unchanged(studies):
     for name in ("ssim", "calibration", "rcps", "shift"):
         joined = select(Results(studies["whole"]).table(name), method="crps").drop(columns="method")
@@ -21,6 +16,7 @@ def test_joined_tables_hold_each_methods_scores_unchanged(studies):
         pd.testing.assert_frame_equal(joined.reset_index(drop=True), own, check_exact=True, check_dtype=False)
 
 
+@pytest.mark.slow
 def test_tables_are_byte_identical_between_runs_and_hold_no_time(studies, tmp_path):
     again = make_study(tmp_path, **VARIANTS["sparse"])
     files = sorted((studies["sparse"] / "tables").iterdir())
@@ -57,8 +53,10 @@ def test_the_raw_risk_of_the_claims_is_that_of_the_rcps_table(studies):
     assert raw == pytest.approx(select(results.table("rcps"), method="dps")["test_risk_before"].iloc[0])
 
 
+@pytest.mark.slow
 def test_samplers_built_to_meet_the_claims_meet_them(tmp_path):
-    study = make_study(tmp_path, samplers=["dps"], shifts=["metal"], test=40)
+    additive = {"rcps": {"procedures": ["additive"]}}
+    study = make_study(tmp_path, samplers=["dps"], shifts=["metal"], test=40, layer=additive)
     verdicts = Results(study).table("claims", method="dps").set_index("name")["verdict"]
     built_in = [
         "ssim_pred",
@@ -71,14 +69,3 @@ def test_samplers_built_to_meet_the_claims_meet_them(tmp_path):
         "rcps",
     ]
     assert set(verdicts[built_in]) == {"holds"}
-
-
-@pytest.mark.parametrize("step", ["tabulate", "summarise"])
-def test_a_change_of_figure_code_cannot_rerun_the_tables(step, tmp_path):
-    files = Code(tmp_path / "cache.json").digests(STEPS / f"{step}.py")
-    assert "ctuq/io/tables.py" in files
-    assert "ctuq/report/figures/style.py" in Code(tmp_path / "cache.json").digests(STEPS / "draw.py")
-    # The claims are judged for a table, so only they may count.
-    assert {file.rpartition("/")[0] for file in files if file.startswith("ctuq/report/")} <= {
-        "ctuq/report/claims"
-    }

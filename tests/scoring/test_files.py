@@ -76,6 +76,7 @@ def test_a_torch_file_gives_the_same_tables(tmp_path, plain_tables):
     assert contents(score(tmp_path, tmp_path / "samples.pth") / "tables") == plain_tables
 
 
+@pytest.mark.slow
 def test_a_folder_of_torch_files_gives_the_same_tables_and_npz_maps(tmp_path, plain_tables):
     (folder := tmp_path / "scans").mkdir()
     for image in range(8):
@@ -85,6 +86,7 @@ def test_a_folder_of_torch_files_gives_the_same_tables_and_npz_maps(tmp_path, pl
     assert sorted(contents(out / "maps")) == [f"scan {image}.npz" for image in range(8)]
 
 
+@pytest.mark.slow
 def test_other_files_among_the_samples_are_left_out_and_named(tmp_path, plain_tables, smoke_study, capsys):
     folder = save_folder(tmp_path / "scans", gaussian_set() | LABELS)
     shutil.copy(score(tmp_path, folder) / "maps/scan 0.npz", folder / "moved.npz")
@@ -98,6 +100,7 @@ def test_other_files_among_the_samples_are_left_out_and_named(tmp_path, plain_ta
             score(tmp_path, tmp_path / "out" / own, out="again")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [10 * 16 * 16, 16 * 16], ids=["a member", "a draw"])
 def test_samples_that_are_read_in_smaller_blocks_give_the_same_tables(tmp_path, monkeypatch, values):
     whole = score(tmp_path, gaussian_set() | LABELS, out="whole")
@@ -129,6 +132,7 @@ def test_memory_holds_a_small_part_of_the_samples(tmp_path, as_folder):
     assert peak < arrays["samples"].nbytes / 3
 
 
+@pytest.mark.slow
 def test_without_a_split_the_seed_divides_whole_patients_and_the_user_is_told(tmp_path, capsys):
     arrays, divisions = gaussian_set(24) | {"patient": np.arange(24) % 12}, []
     for seed in ("0", "0", "1"):
@@ -139,6 +143,7 @@ def test_without_a_split_the_seed_divides_whole_patients_and_the_user_is_told(tm
     assert divisions[0] == divisions[1] != divisions[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "note"),
     [
@@ -164,6 +169,7 @@ def test_good_labelled_samples_get_only_the_note_on_their_unit(tmp_path):
     assert "-1000 to 3000 HU" in note
 
 
+@pytest.mark.slow
 def test_a_second_run_replaces_the_first_and_keeps_the_users_files(tmp_path):
     out = score(tmp_path, gaussian_set())
     (out / "tables/mine.txt").write_text("mine")
@@ -174,10 +180,16 @@ def test_a_second_run_replaces_the_first_and_keeps_the_users_files(tmp_path):
 
 
 @pytest.mark.slow
-def test_figures_are_drawn_for_one_member_of_oblong_images_too_few_to_calibrate(tmp_path):
+def test_figures_are_drawn_for_one_member_of_oblong_images_too_few_to_calibrate(tmp_path, monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(
+        "ctuq.report.figures.drawing.save", lambda figure, stem: drawn.update({stem.name: figure})
+    )
     arrays = {name: values[..., :12] for name, values in gaussian_set(3, members=1).items()}
     out = score(tmp_path, arrays, "--method", "=my $net$-v2/b", figures=True)
-    assert {"calibration.png", "uncertainty.pdf", "risk.png"} <= set(contents(out / "figures"))
+    assert {"calibration", "uncertainty", "risk"} <= set(drawn)
+    for figure in drawn.values():
+        figure.draw_without_rendering()
     assert row(out, "ssim", member="ensemble")["method"] == "=my $net$-v2/b"
 
 
@@ -188,6 +200,7 @@ def test_the_options_offer_every_bound_and_procedure(capsys):
     assert all("{" + ",".join(names) + "}" in shown for names in (BOUNDS, PROCEDURES))
 
 
+@pytest.mark.slow
 def test_help_loads_no_numpy_and_scoring_loads_no_torch(tmp_path):
     np.savez(tmp_path / "samples.npz", **gaussian_set())
     script = (

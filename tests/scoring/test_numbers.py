@@ -22,6 +22,7 @@ def test_exact_posterior_samples_are_calibrated(tmp_path):
     assert row(out, "ssim", member="ensemble")["spread_skill"] == pytest.approx(1, abs=0.03)
 
 
+@pytest.mark.slow
 def test_samples_half_as_wide_are_miscalibrated_and_rcps_repairs_their_coverage(tmp_path):
     arrays = gaussian_set(100, 2, 32, width=0.5) | {"split": np.repeat(["calibration", "test"], [70, 30])}
     out = score(tmp_path, arrays)
@@ -79,6 +80,7 @@ def test_maps_and_tables_equal_the_direct_formulas_in_the_users_unit(tmp_path, l
     assert parts["aleatoric_hu"] == pytest.approx(np.sqrt(aleatoric[40:].mean()) * hu, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("low", "high"), [(-1, 1), (-1000, 3000)])
 def test_the_tables_do_not_depend_on_the_unit(tmp_path, low, high):
     arrays = gaussian_set(48)
@@ -100,10 +102,11 @@ def test_nine_patients_are_enough_for_crc_which_is_said_to_be_weaker(tmp_path, c
     assert "is weaker" in (out / "score.json").read_text()
 
 
+@pytest.mark.slow
 def test_without_patients_all_that_is_printed_and_written_speaks_of_images(tmp_path, capsys, monkeypatch):
     drawn = []
     monkeypatch.setattr(
-        "ctuq.report.figures.style.save", lambda figure, _: drawn.extend(figure.findobj(Text))
+        "ctuq.report.figures.drawing.save", lambda figure, _: drawn.extend(figure.findobj(Text))
     )
     out = score(tmp_path, gaussian_set(20), "--bound=crc", figures=True)
     labels, printed = [text.get_text() for text in drawn], capsys.readouterr().out
@@ -125,6 +128,7 @@ def test_patients_and_not_images_are_the_units_of_the_guarantee(tmp_path, capsys
     assert "lower" not in np.load(out / "maps" / "000047.npz")
 
 
+@pytest.mark.slow
 def test_test_images_have_no_say_in_lambda(tmp_path):
     arrays = gaussian_set(48) | {"split": SPLIT}
     first = row(score(tmp_path, arrays), "rcps", procedure="additive", bound="wsr")
@@ -134,6 +138,7 @@ def test_test_images_have_no_say_in_lambda(tmp_path):
     assert second["test_risk"] > 0.9
 
 
+@pytest.mark.slow
 def test_rounding_never_takes_a_covered_truth_out_of_its_delivered_interval(tmp_path):
     """With whole HU, many ends lie exactly on their truth."""
     arrays = {name: np.round(values * 200).astype(np.int16) for name, values in gaussian_set(48).items()}

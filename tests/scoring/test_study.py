@@ -4,20 +4,24 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from ctuq.evaluation.coverage.intervals import assess, calibrate
 
 from ctuq.data.index.table import read_index
 from ctuq.domains.chest.chest import CHEST
+from ctuq.evaluation.coverage.tally import assess
 from ctuq.io.records import Records
 from ctuq.io.tables import read_table, select, stack, write_csv
 from ctuq.layout import model_folder
 from ctuq.methods.building import load_trained
 from ctuq.methods.sampler import Latents
 from ctuq.methods.training.batches import collate
+from ctuq.models.prediction import read_predictions
 from ctuq.physics.scanner_file import load_scanner
 from ctuq.seeds import derive_seed
 from ctuq.study.stored import StoredStudy
+from tests.evaluation.simulation import calibrate
 from tests.scoring.posterior import score
+
+pytestmark = pytest.mark.slow
 
 METHOD = "dps"
 
@@ -48,10 +52,12 @@ def scored(smoke_study, tmp_path_factory):
 @pytest.mark.parametrize("name", ["ssim", "calibration", "rcps"])
 def test_the_tables_agree_in_every_row_and_column(smoke_study, scored, name, tmp_path):
     theirs = select(read_table(smoke_study / "tables" / f"{name}.csv"), method=METHOD)
-    if name == "rcps":  # of the study's own records, since `ctuq score` holds the risk over the image only
+    if (
+        name == "rcps"
+    ):  # of the study's own predictions, since `ctuq score` holds the risk over the image only
         calibration, test = (
             (
-                Records([smoke_study / f"predictions/{METHOD}/{split}-0.npy"]),
+                read_predictions([smoke_study / f"predictions/{METHOD}/{split}-0.npy"]),
                 read_index(smoke_study / f"data/splits/{split}.csv")["patient"].tolist(),
             )
             for split in ("calibration", "test")
