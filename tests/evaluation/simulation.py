@@ -1,4 +1,4 @@
-"""Small slices whose truth is drawn from a known Gaussian posterior, and the predictions of samplers of it."""
+"""Small slices whose truth is drawn from a known Gaussian posterior, and samplers' predictions of them."""
 
 from dataclasses import replace
 

@@ -46,6 +46,7 @@ def test_it_is_held_only_if_asked_for(procedure):
     assert body_risk("image", 0, procedure) > 1.5 * EPSILON
 
 
+@pytest.mark.slow
 def test_the_table_gives_it():
     calibration = fitted("body", 0)
     table = assess(replace(calibration, fits=[calibration.chosen], curves={}), *patients(100, 1000), CHEST)[

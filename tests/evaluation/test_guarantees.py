@@ -10,8 +10,6 @@ from scipy.stats import binom
 from ctuq.domains.chest.chest import CHEST
 from ctuq.models.calibration.procedures import PROCEDURES
 from tests.evaluation.simulation import (
-
-pytestmark = pytest.mark.slow
     BONE,
     LUNG,
     SOFT_TISSUE,
@@ -20,6 +18,8 @@ pytestmark = pytest.mark.slow
     chosen_fit,
     gaussian_record,
 )
+
+pytestmark = pytest.mark.slow
 
 EPSILON, DELTA, DRAWS = 0.3, 0.2, 30
 IMAGE = anatomy(8)

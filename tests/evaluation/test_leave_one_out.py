@@ -72,6 +72,7 @@ def test_a_fit_that_is_infeasible_in_one_turn_is_infeasible():
     assert found["losses"].empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_mean_loss_of_those_left_out_is_at_most_epsilon_in_every_draw(seed):
     """No turn's λ is below the one at which the mean loss of all is ε, so every draw must pass."""

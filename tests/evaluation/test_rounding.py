@@ -55,6 +55,7 @@ def test_an_end_that_touches_the_level_is_on_it(level, error):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 3e-16, 6e-8])
 @pytest.mark.parametrize("seed", range(4))
 def test_evidence_that_sits_on_each_threshold_is_a_tie(seed, size):
