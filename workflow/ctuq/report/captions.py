@@ -8,7 +8,9 @@ from ctuq.report.figures.catalogue import split_name
 from ctuq.report.overview import over_inserted
 from ctuq.report.results import Results
 
-_WEAKER = "CRC, conformal risk control, has a weaker guarantee: it holds in expectation, with no δ."
+_WEAKER = (
+    "Conformal risk control (CRC) has a weaker guarantee: in expectation over the calibration set, with no δ."
+)
 _OF_THE_CHOSEN_BOUND = ("losses", "widths", "profile", "tissues", "blocks")
 
 
