@@ -181,16 +181,17 @@ def test_dicom_keeps_small_spreads_and_refuses_what_would_wrap_around(tmp_path):
     hu = np.linspace(-5000, 7000, 64).reshape(8, 8)
     with dicom_writer(tmp_path, "upper") as writer:
         writer.add(plain(0), hu)
-        with pytest.raises(ValueError, match="16 bits"):
-            writer.add(plain(1), 2 * hu)
+    with pytest.raises(ValueError, match="16 bits"), dicom_writer(tmp_path, "upper") as failing:
+        failing.add(plain(1), 2 * hu)
+    assert list(tmp_path.iterdir()) == writer.files
     np.testing.assert_allclose(sitk.GetArrayFromImage(read_back(writer.files))[0], hu, atol=0.125)
 
 
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_failed_export_leaves_the_last_one_and_a_finished_one_replaces_it(tmp_path, kind):
     before = export(WRITERS[kind](tmp_path), [plain(z) for z in (0, 1, 5)])
-    with pytest.raises(ValueError, match="one series"):
-        export(WRITERS[kind](tmp_path), [plain(0), replace(plain(1), series="other")])
+    with pytest.raises(ValueError, match="finite"):
+        export(WRITERS[kind](tmp_path), [plain(0), plain(np.nan)])
     assert sorted(tmp_path.iterdir()) == before
     after = export(WRITERS[kind](tmp_path), [plain(0), plain(1)])
     assert sorted(tmp_path.iterdir()) == after != before

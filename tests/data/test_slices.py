@@ -1,12 +1,18 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from skimage.transform import resize
 
+from ctuq.data.index.folders import list_files
+from ctuq.data.index.indexing import index_files
 from ctuq.data.index.locate import index_paths
+from ctuq.data.scans import reading
+from ctuq.data.scans.dicom import reader
 from ctuq.data.scans.slices import read_slices
 from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
-from tests.data.scan_files import body, dataset, load, save
+from tests.data.scan_files import body, dataset, load, save, save_volume, volume
 
 
 @pytest.mark.parametrize("size", [16, 24, 64, 100])
@@ -48,3 +54,34 @@ def test_a_file_that_changed_after_indexing_is_an_error(tmp_path):
     save(tmp_path / "a.dcm", dataset(body(seed=1)))
     with pytest.raises(InputError, match=r"a\.dcm is not as it was"):
         list(read_slices(root, index, 32, CHEST))
+
+
+def read_through_cache(folder):
+    cache = reading.ScanCache()
+    index = index_files(folder, list_files(folder), CHEST, cache)
+    return [piece.image for piece in read_slices(folder, index, 32, CHEST, opener=cache)]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "decodings"),
+    [("_CACHED_FILES", 3, 3), ("_CACHED_FILES", 2, 4), ("_CACHED_PIXELS", 32 * 32, 5)],
+)
+def test_a_slice_is_decoded_once_as_long_as_the_cache_has_room(
+    tmp_path, monkeypatch, limit, value, decodings
+):
+    for z in range(3):
+        save(tmp_path / str(z), dataset(body(seed=z), z))
+    expected = [piece.image for piece in load(tmp_path)]
+    monkeypatch.setattr(reading, limit, value)
+    with mock.patch.object(reader, "pixel_array", wraps=reader.pixel_array) as decode:
+        np.testing.assert_array_equal(read_through_cache(tmp_path), expected)
+    assert decode.call_count == decodings
+
+
+@pytest.mark.parametrize(("room", "openings"), [(3, 1), (2, 2)])
+def test_a_volume_is_kept_only_if_all_its_slices_fit(tmp_path, monkeypatch, room, openings):
+    expected = [piece.image for piece in load(save_volume(tmp_path, volume(slices=3), ".nii.gz"))]
+    monkeypatch.setattr(reading, "_CACHED_PIXELS", room * 32 * 32)
+    with mock.patch.object(reading, "open_volume", wraps=reading.open_volume) as unpack:
+        np.testing.assert_array_equal(read_through_cache(tmp_path), expected)
+    assert unpack.call_count == openings

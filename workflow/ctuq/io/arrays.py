@@ -18,7 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ctuq.io.array_like import without_torch
-from ctuq.io.unusable import Unusable
+from ctuq.io.unusable import Unusable, as_unusable
 
 TORCH_SUFFIXES = (".pt", ".pth")
 SUFFIXES = (".npy", ".npz", *TORCH_SUFFIXES)
@@ -42,6 +42,8 @@ _OWN_KINDS = {
     "a study's single answers": {"mean", "residual", "truth"},
     "a study's checkpoint": {"model", "optimizers", "progress"},
 }
+
+as_damaged = partial(as_unusable, "not a whole .npy, .npz or torch file ({}); save or copy it again")
 
 
 @dataclass(frozen=True)
@@ -117,22 +119,6 @@ def own_kind(names: Collection[str]) -> str | None:
     return next((kind for kind, marks in _OWN_KINDS.items() if marks <= set(names)), None)
 
 
-@contextmanager
-def as_damaged() -> Iterator[None]:
-    """Turn the errors of every type that numpy, zipfile and torch raise on a damaged file into Unusable."""
-    try:
-        yield
-    except (Unusable, MemoryError, ImportError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename:  # about access, not about the content
-            raise
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise Unusable(
-            f"truncated or damaged: not a whole .npy, .npz or torch file ({cause}); save or copy it again"
-        ) from error
-
-
 def _is_zip(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == b"PK"
@@ -154,7 +140,10 @@ def _reopened(path: Path, member: zipfile.ZipInfo | None) -> Iterator[IO[bytes]]
 
 
 def _numpy_stack(header: IO[bytes], path: Path, member: zipfile.ZipInfo | None) -> Stack:
-    """Describe a .npy, or a `member` of a .npz, from its header. np.load would read a member whole."""
+    """Describe a .npy, or a `member` of a .npz, from its header.
+
+    np.load would read a member whole. Mapping one would skip its checksum, and fails if it is compressed.
+    """
     name = member.filename.removesuffix(".npy") if member else ""
     size = member.file_size if member else path.stat().st_size
     with header:

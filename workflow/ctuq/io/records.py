@@ -62,7 +62,7 @@ class Records(Sequence[Record]):
 
 
 def records_digest(paths: Iterable[Path]) -> str:
-    """Of the records of these files in their order, however they are divided among the files."""
+    """Hash the records of these files in their order, however they are divided among the files."""
     digest = hashlib.sha1()
     for path in paths:
         with path.open("rb") as file:
@@ -74,5 +74,5 @@ def records_digest(paths: Iterable[Path]) -> str:
 
 
 def share(count: int, part: int, parts: int) -> range:
-    """The `part`-th of `parts` consecutive and nearly equal runs of range(count)."""
+    """Return the `part`-th of `parts` consecutive and nearly equal runs of range(count)."""
     return range(count * part // parts, count * (part + 1) // parts)

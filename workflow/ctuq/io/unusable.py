@@ -9,24 +9,17 @@ _HOST_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.EN
 
 
 class Unusable(Exception):
-    """A file or slice that is skipped. The message is the reason."""
+    """A file or slice that is skipped. The message is the reason. A DICOM header may still name its owner."""
 
     patient = series = ""
 
 
 @contextmanager
-def attributed_to(patient: str, series: str) -> Iterator[None]:
-    """Attach this patient and series to any Unusable that the block raises."""
-    try:
-        yield
-    except Unusable as reason:
-        reason.patient, reason.series = patient, series
-        raise
+def as_unusable(wording: str = "{}") -> Iterator[None]:
+    """Turn the errors of every type that decoders raise into Unusable, so that one bad file ends no run.
 
-
-@contextmanager
-def as_unusable() -> Iterator[None]:
-    """Turn the errors of every type that decoders raise into Unusable, so that one bad file ends no run."""
+    The reason for a damaged file is `wording`, with the decoder's own words in place of {}.
+    """
     try:
         yield
     except (Unusable, MemoryError, ImportError):
@@ -34,9 +27,10 @@ def as_unusable() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _HOST_FAULTS:
             raise
-        if isinstance(error, OSError) and error.strerror:
+        # A damaged zip gives EINVAL, by a seek to before its start.
+        if isinstance(error, OSError) and error.strerror and error.errno != errno.EINVAL:
             raise Unusable(f"cannot be read: {error.strerror}") from error
-        raise Unusable(f"truncated or damaged: {_cause(error)}") from error
+        raise Unusable(f"truncated or damaged: {wording.format(_cause(error))}") from error
 
 
 def _cause(error: Exception) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from ctuq.data.index.table import CLUES, NUMBERS, OK, PART_COLUMNS, SAME_POSITION_MM, TYPES
 from ctuq.data.patients import of_scans
 from ctuq.data.scans.frames import Frame, Scan
-from ctuq.data.scans.reading import open_scan, standard_frame
+from ctuq.data.scans.reading import Opener, open_scan, standard_frame
 from ctuq.data.scans.volumes.files import VOLUME_SUFFIX, data_file
 from ctuq.data.scans.zips import list_members
 from ctuq.domains.domain import Domain
@@ -26,40 +26,39 @@ _NOTICES_SHOWN = 5
 Row = dict[str, Any]
 
 
-def index_files(root: Path, files: Iterable[str], domain: Domain) -> pd.DataFrame:
+def index_files(root: Path, files: Iterable[str], domain: Domain, opener: Opener = open_scan) -> pd.DataFrame:
     """Decode every slice of `files`. Pass the result through `merge_indexes`, even if it is the only one.
 
     `z` is the position along the slice normal in mm, rising toward the head. `rows`, `cols`, `mean_hu` and
     `digest` describe the slice once it is clipped and upright. `data_file` holds the pixels of a header.
     """
-    rows = [_EMPTY_ROW | row for file in files for row in _index_path(root, file, domain)]
+    rows = []
+    for file in files:
+        index = _index_zip if file.lower().endswith(".zip") else _index_file
+        rows += [_EMPTY_ROW | row for row in index(root, file, domain, opener)]
     return _in_order(pd.DataFrame(rows, columns=PART_COLUMNS).astype(TYPES))
 
 
-def _index_path(root: Path, file: str, domain: Domain) -> list[Row]:
-    if not file.lower().endswith(".zip"):
-        return _index_file(root, file, domain)
+def _index_zip(root: Path, file: str, domain: Domain, opener: Opener) -> list[Row]:
     try:
         with as_unusable():
             members = list_members(root / file) if (root / file).is_file() else []
+        rows = [row for member in members for row in _index_file(root, f"{file}/{member}", domain, opener)]
+        if all(row["status"].startswith("skipped: not a scan: neither") for row in rows):
+            raise Unusable("not a scan: a zip without DICOM, MetaImage, NIfTI or NRRD")
     except Unusable as reason:
         return [{"file": file, "status": f"skipped: {reason}"}]
-    rows = [row for member in members for row in _index_file(root, f"{file}/{member}", domain)]
-    if all(row["status"].startswith("skipped: not a scan: neither") for row in rows):
-        return [
-            {"file": file, "status": "skipped: not a scan: a zip without DICOM, MetaImage, NIfTI or NRRD"}
-        ]
     return rows
 
 
-def _index_file(root: Path, file: str, domain: Domain) -> list[Row]:
+def _index_file(root: Path, file: str, domain: Domain, opener: Opener) -> list[Row]:
     source = {"file": file}
-    with suppress(Unusable), as_unusable():  # if this fails, so does open_scan, which gives the reason
+    with suppress(Unusable), as_unusable():  # if this fails, so does the opener, which gives the reason
         source["data_file"] = data_file(root, file)
     if VOLUME_SUFFIX.search(file):  # these outweigh the empty ids of its header
         source["patient"], source["series"], _ = of_scans.identify_volume(file)
     try:
-        scan = open_scan(root, file, domain)
+        scan = opener(root, file, domain)
     except Unusable as reason:
         return [{"patient": reason.patient, "series": reason.series, "status": f"skipped: {reason}"} | source]
     source = {"patient": scan.patient, "series": scan.series, "notice": scan.notice} | source

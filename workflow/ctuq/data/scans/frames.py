@@ -6,7 +6,7 @@ Positions are in DICOM's patient coordinates (LPS, mm): x to the patient's left,
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Scan:
-    """An open file. `read(i)` gives frame i as it is stored, for i below `frames`.
+    """An open file. `read(i)` gives frame i as it is stored, for i below `frames`. Each has `frame_pixels`.
 
     `patient` and `series` are empty if the header has no id. `notice` is what the user should know about a
     file that is used all the same. For DICOM, `clues(i)` tells whose frame i is, and when it was taken.
@@ -77,6 +77,7 @@ class Scan:
     patient: str
     series: str
     frames: int
+    frame_pixels: int
     read: Callable[[int], Frame]
     study_uid: str = ""
     frame_of_reference_uid: str = ""
@@ -105,6 +106,26 @@ class Slice:
     fine: np.ndarray | None = None
     thickness_mm: float | None = None
     source: SourceImage | None = None
+
+
+class Plane(NamedTuple):
+    """One slice of a map that waits to be written. Its float32 pixels lie in `spool`, from `offset` on."""
+
+    place: Slice
+    shape: tuple[int, ...]
+    comment: str
+    spool: IO[bytes]
+    offset: int
+
+    @property
+    def axes(self) -> np.ndarray:
+        """Return the nearest orthonormal axes as rows, which rounded headers miss a little."""
+        left, _, right = np.linalg.svd(np.vstack([self.place.direction, np.cross(*self.place.direction)]))
+        return left @ right
+
+    def read(self) -> np.ndarray:
+        self.spool.seek(self.offset)
+        return np.ndarray(self.shape, np.float32, self.spool.read(4 * self.shape[0] * self.shape[1]))
 
 
 def check_size(rows: int, cols: int, frames: int, bytes_per_pixel: int) -> None:

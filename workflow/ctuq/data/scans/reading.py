@@ -1,6 +1,8 @@
 """Open any scan with the reader that suits it, and check its values against the domain's."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,11 @@ from ctuq.domains.domain import Domain
 from ctuq.io.unusable import Unusable, as_unusable
 
 _SAMPLED_SLICES = 5
+# A ScanCache holds up to 16 slices of 512 x 512, about 45 MB. Each of its scans may keep a file open.
+_CACHED_PIXELS, _CACHED_FILES = 2**22, 16
+
+# `open_scan`, or what takes its place: a ScanCache, or a function that returns images from memory.
+Opener = Callable[[Path, str, Domain], Scan]
 
 
 def open_scan(root: Path, file: str, domain: Domain) -> Scan:
@@ -30,6 +37,22 @@ def open_scan(root: Path, file: str, domain: Domain) -> Scan:
         if file.lower().endswith(".zip") and find_member(root, file)[0]:
             raise Unusable("not a scan: a zip inside a zip. Unpack the outer one")
         return open_dicom(root, file, domain.unit)
+
+
+class ScanCache:
+    """An Opener that keeps the first few slices decoded, so that a small input is decoded only once."""
+
+    def __init__(self) -> None:
+        self._scans: dict[Path, Scan] = {}
+
+    def __call__(self, root: Path, file: str, domain: Domain) -> Scan:
+        if kept := self._scans.get(root / file):
+            return kept
+        scan = open_scan(root, file, domain)
+        pixels = sum(one.frames * one.frame_pixels for one in (scan, *self._scans.values()))
+        if pixels <= _CACHED_PIXELS and len(self._scans) < _CACHED_FILES:
+            scan = self._scans[root / file] = replace(scan, read=cache(scan.read))
+        return scan
 
 
 def _check_intercept(scan: Scan, domain: Domain) -> None:

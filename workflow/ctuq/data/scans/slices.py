@@ -11,23 +11,22 @@ import pandas as pd
 from scipy import ndimage
 
 from ctuq.data.scans.frames import Frame, Scan, Slice
-from ctuq.data.scans.reading import open_scan, standard_frame
+from ctuq.data.scans.reading import Opener, open_scan, standard_frame
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.io.unusable import Unusable, as_unusable
 
 
 def read_slices(
-    root: Path, rows: pd.DataFrame, size: int, domain: Domain, oversample: int = 1, opened: Scan | None = None
+    root: Path, rows: pd.DataFrame, size: int, domain: Domain, oversample: int = 1, opener: Opener = open_scan
 ) -> Iterator[Slice]:
     """Yield the slices of the index `rows`, in order. Consecutive rows of a volume share one read.
 
     With `oversample` above 1, each has a `fine` image too, with that many times the pixels a side.
-    `opened` stands for the file of all rows, as for images in memory.
     """
     for file, group in groupby(rows.itertuples(index=False), key=lambda row: row.file):
         try:
-            yield from _read_file(opened or open_scan(root, file, domain), group, size, domain, oversample)
+            yield from _read_file(opener(root, file, domain), group, size, domain, oversample)
         except Unusable as reason:
             raise InputError(
                 f"{root / file} is not as it was when it was indexed ({reason}). "

@@ -11,20 +11,22 @@ its final name unless the block ends without an error.
 
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from ctuq.data.scans.dicom.derived import DerivedSeries
-from ctuq.data.scans.frames import Slice
-from ctuq.data.scans.volumes.nifti_writer import Plane, even_stacks, write_stack
+from ctuq.data.scans.dicom.derived import derived_series
+from ctuq.data.scans.frames import Plane, Slice
+from ctuq.data.scans.volumes.nifti_writer import even_stacks, write_stack
 
 # For HU. Sixteen bits then reach ±8,191, which leaves room for the ends of wide intervals.
 STEP = 0.25
+_NO_IMAGE = np.empty((0, 0), np.float32)
 
 
 @dataclass
@@ -34,10 +36,10 @@ class Writer:
     DICOM keeps a description of up to 64 bytes, and NIfTI 79 letters, of which a lone slice uses up 30.
     """
 
-    store: Callable[[Slice, np.ndarray, str], None]
+    spool: IO[bytes]
     description: str
+    planes: list[Plane] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
-    series: tuple[str, str] | None = None
 
     def add(self, place: Slice, values: np.ndarray, comment: str = "") -> None:
         """Add `values` (size, size) on the grid of `place`. Only DICOM has room for a `comment`."""
@@ -45,10 +47,9 @@ class Writer:
             raise ValueError(
                 f"A map must be a 2-D array of finite values; this one has shape {values.shape}."
             )
-        self.series = self.series or (place.patient, place.series)
-        if self.series != (place.patient, place.series):
-            raise ValueError("A writer takes the slices of one series.")
-        self.store(place, values, comment)
+        place = replace(place, image=_NO_IMAGE, fine=None)  # so that memory stays flat
+        self.planes.append(Plane(place, values.shape, comment, self.spool, self.spool.tell()))
+        self.spool.write(values.astype(np.float32).tobytes())
 
 
 @contextmanager
@@ -58,28 +59,15 @@ def nifti_writer(path: Path, description: str = "") -> Iterator[Writer]:
     NIfTI holds only an even, square stack. Any other series becomes NAME-part001.nii.gz and so on, a file for
     each even run, so that no slice is moved or interpolated.
     """
-    if not (named := re.fullmatch(r"(.+)(\.nii(?:\.gz)?)", path.name)):
-        raise ValueError(f"{path} must end in .nii or .nii.gz.")
-    stem, suffix = named.groups()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    planes: list[Plane] = []
-    # Beside the result, since the system's temporary folder may be in memory.
-    with tempfile.TemporaryFile(dir=path.parent, prefix=".partial-") as spool:
-
-        def store(place: Slice, values: np.ndarray, _: str) -> None:
-            # Not copied, so that the writers of a slice's maps share them.
-            origin, direction = np.asarray(place.origin), np.asarray(place.direction)
-            planes.append(Plane(origin, direction, place.pixel_mm, values.shape, spool.tell()))
-            spool.write(values.astype("=f4").tobytes())
-
-        writer = Writer(store, description)
+    stem, nii, compression = path.name.rpartition(".nii")
+    suffix = nii + compression
+    with _spooling(path.parent, description, rf"{re.escape(stem)}(-part\d+)?{re.escape(suffix)}") as writer:
         yield writer
-        stacks = even_stacks(planes)
+        stacks = even_stacks(writer.planes)
         for number, stack in enumerate(stacks, start=1):
             target = path if len(stacks) == 1 else path.with_name(f"{stem}-part{number:03d}{suffix}")
-            write_stack(target, stack, spool, writer.description)
+            write_stack(target, stack, writer.description)
             writer.files.append(target)
-    _remove_earlier(path.parent, rf"{re.escape(stem)}(-part\d+)?{re.escape(suffix)}", writer.files)
 
 
 @contextmanager
@@ -99,24 +87,25 @@ def dicom_writer(
     one source study and one run, which `started` names, share a new study, in which this has the `number`.
     `window` is the (centre, width) that a viewer starts with.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    series = DerivedSeries(number, started, window, step, unit)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as staging:
-
-        def store(place: Slice, values: np.ndarray, comment: str) -> None:
-            image = series.add(place, values, comment)
-            image.save_as(Path(staging) / f"{image.InstanceNumber:05d}.dcm", enforce_file_format=True)
-
-        writer = Writer(store, description)
+    with _spooling(folder, description, r"\d{5}\.dcm") as writer:
         yield writer
-        staged = sorted(Path(staging).iterdir())
-        series.finish(staged, writer.description)
-        writer.files = [file.replace(folder / file.name) for file in staged]
-    _remove_earlier(folder, r"\d{5}\.dcm", writer.files)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as staging:
+            for image in derived_series(writer.planes, writer.description, started, step, unit):
+                image.SeriesNumber = number
+                if window:
+                    image.WindowCenter, image.WindowWidth = (f"{value:g}" for value in window)
+                image.save_as(Path(staging, f"{image.InstanceNumber:05d}.dcm"), enforce_file_format=True)
+            writer.files = [file.replace(folder / file.name) for file in sorted(Path(staging).iterdir())]
 
 
-def _remove_earlier(folder: Path, pattern: str, kept: list[Path]) -> None:
-    """Remove the files of an earlier, longer export, which would pass for part of this one."""
-    for file in set(folder.iterdir()) - set(kept):
-        if re.fullmatch(pattern, file.name):
+@contextmanager
+def _spooling(folder: Path, description: str, names: str) -> Iterator[Writer]:
+    """Yield a Writer whose slices wait in a temporary file. `names` is the pattern of the map's files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # Beside the result, since the system's temporary folder may be in memory.
+    with tempfile.TemporaryFile(dir=folder, prefix=".partial-") as spool:
+        yield (writer := Writer(spool, description))
+    # The files of an earlier, longer export would pass for part of this one.
+    for file in set(folder.iterdir()) - set(writer.files):
+        if re.fullmatch(names, file.name):
             file.unlink()

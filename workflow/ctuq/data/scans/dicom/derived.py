@@ -1,82 +1,58 @@
 """A map as a derived DICOM series: in a study of its own, and tied to the images that it was made from."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 
 from ctuq.data.scans.dicom.ct_image import MAP_NOTE, ct_image, decimals, derive_uid
-from ctuq.data.scans.frames import Slice
+from ctuq.data.scans.frames import Plane, Slice
 
 # Numbers without leading zeros, under the root 1 or 2. 2.999 is kept for examples.
 _UID = re.compile(r"(?!2\.999)[12](\.(0|[1-9][0-9]*))+")
 _LONG_STRING_BYTES, _LONG_TEXT_BYTES = 64, 10_240
 
 
-@dataclass
-class DerivedSeries:
-    """The headers of one series. The arguments are those of `dicom_writer`."""
-
-    number: int
-    started: datetime | None
-    window: tuple[float, float] | None
-    step: float
-    unit: str
-    _uid: str = field(default_factory=lambda: uid.generate_uid(prefix=None))
-    _first: Slice | None = None
-    _positions_mm: list[float] = field(default_factory=list)
-
-    def add(self, place: Slice, values: np.ndarray, comment: str) -> Dataset:
-        """Return the next image of the series."""
-        first = self._first = self._first or place
-        # A volume has no UIDs. All its maps must get the same ones, and another file of the same name others.
-        volume = (first.patient, first.series, repr([*map(float, first.origin), float(first.pixel_mm)]))
-        source_study = (first.patient, first.study_uid) if first.study_uid else volume
-        reference = first.frame_of_reference_uid
-        if not _is_valid(reference):
-            reference = derive_uid("frame of reference", *([reference] if reference else volume))
-        # The nearest perpendicular unit vectors, which rounded headers miss a little.
-        left, _, right = np.linalg.svd(place.direction, full_matrices=False)
+def derived_series(
+    planes: Sequence[Plane], description: str, started: datetime | None, step: float, unit: str
+) -> Iterator[Dataset]:
+    """Yield the images of a new series. A slice of unknown thickness gets the series' spacing."""
+    first, series_uid = planes[0].place, uid.generate_uid(prefix=None)
+    # A volume has no UIDs. All its maps must get the same ones, and another file of the same name others.
+    volume = (first.patient, first.series, repr([*map(float, first.origin), float(first.pixel_mm)]))
+    source_study = (first.patient, first.study_uid) if first.study_uid else volume
+    reference = first.frame_of_reference_uid
+    if not _is_valid(reference):
+        reference = derive_uid("frame of reference", *([reference] if reference else volume))
+    steps_mm = np.diff(np.unique([plane.place.origin @ np.cross(*first.direction) for plane in planes]))
+    spacing_mm = float(np.median(steps_mm)) if len(steps_mm) else None
+    for number, plane in enumerate(planes, start=1):
+        place = plane.place
         image = ct_image(
-            values,
+            plane.read(),
             origin=place.origin,
-            direction=left @ right,
+            direction=plane.axes[:2],
             pixel_mm=place.pixel_mm,
             patient=_fitted(place.patient, _LONG_STRING_BYTES),
-            study_uid=derive_uid("maps", str(self.started), *source_study),
+            study_uid=derive_uid("maps", str(started), *source_study),
             frame_of_reference_uid=reference,
-            series_uid=self._uid,
-            number=len(self._positions_mm) + 1,
-            step=self.step,
-            unit=self.unit,
+            series_uid=series_uid,
+            number=number,
+            step=step,
+            unit=unit,
         )
-        self._positions_mm.append(float(place.origin @ np.cross(*first.direction)))
-        image.StudyID, image.StudyDescription, image.SeriesNumber = "ctuq", "ctuq maps", self.number
-        image.DerivationDescription = MAP_NOTE
-        if self.started:
-            image.StudyDate, image.StudyTime = f"{self.started:%Y%m%d}", f"{self.started:%H%M%S}"
-        if self.window:
-            image.WindowCenter, image.WindowWidth = (f"{value:g}" for value in self.window)
-        if place.thickness_mm:
-            image.SliceThickness = decimals([place.thickness_mm])
-        if comment:
-            image.ImageComments = _fitted(comment, _LONG_TEXT_BYTES)
+        image.StudyID, image.StudyDescription, image.DerivationDescription = "ctuq", "ctuq maps", MAP_NOTE
+        image.SeriesDescription = _fitted(description, _LONG_STRING_BYTES)
+        if started:
+            image.StudyDate, image.StudyTime = f"{started:%Y%m%d}", f"{started:%H%M%S}"
+        if thickness_mm := place.thickness_mm or spacing_mm:
+            image.SliceThickness = decimals([thickness_mm])
+        if plane.comment:
+            image.ImageComments = _fitted(plane.comment, _LONG_TEXT_BYTES)
         _refer_to_source(image, place)
-        return image
-
-    def finish(self, files: Sequence[Path], description: str) -> None:
-        """Add what only the whole series tells. A slice of unknown thickness gets the series' spacing."""
-        steps_mm = np.diff(np.unique(self._positions_mm))
-        for file in files:
-            image = dcmread(file)
-            image.SeriesDescription = _fitted(description, _LONG_STRING_BYTES)
-            if not image.SliceThickness and len(steps_mm):
-                image.SliceThickness = decimals([float(np.median(steps_mm))])
-            image.save_as(file)
+        yield image
 
 
 def _refer_to_source(image: Dataset, place: Slice) -> None:

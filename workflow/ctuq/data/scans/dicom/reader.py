@@ -17,9 +17,9 @@ from ctuq.data.scans.dicom.ct_image import is_own_map
 from ctuq.data.scans.dicom.values import check_image_type, check_mapped_units, declared_padding, rescale, text
 from ctuq.data.scans.frames import MAX_BYTES, Frame, Scan, SourceImage, check_size
 from ctuq.data.scans.zips import open_file, unpacked_limit
-from ctuq.io.unusable import Unusable, attributed_to
+from ctuq.io.unusable import Unusable
 
-CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
+_CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
 # What differs between two passes in one series: keywords, each with its group in enhanced CT.
 _ACQUISITION = {
     "TemporalPositionIdentifier": "",
@@ -41,7 +41,7 @@ _CLUES = (
     "SeriesDescription",
 )
 # By (implicit VR, little endian), for files that have lost their meta information with their preamble.
-PLAIN_SYNTAXES = {
+_PLAIN_SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
@@ -59,14 +59,17 @@ def open_dicom(root: Path, file: str, unit: str) -> Scan:
         patient = text(dataset, "PatientID") or study or series
         if is_own_map(dataset):
             raise Unusable("not a scan: a map that ctuq wrote")
-        with attributed_to(patient, series):
+        try:
             _check_kind(dataset, unit)
-            frames = _count_frames(dataset)
+            frames, pixels = _count_frames(dataset), dataset.Rows * dataset.Columns
+        except Unusable as reason:
+            reason.patient, reason.series = patient, series
+            raise
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little = dataset.original_encoding
-        dataset.file_meta.TransferSyntaxUID = PLAIN_SYNTAXES[bool(implicit), bool(little)]
+        dataset.file_meta.TransferSyntaxUID = _PLAIN_SYNTAXES[bool(implicit), bool(little)]
     read, clues = partial(_read_frame, dataset, unit), partial(_clues, dataset)
-    return Scan(patient, series or patient, frames, read, study, reference, clues=clues)
+    return Scan(patient, series or patient, frames, pixels, read, study, reference, clues=clues)
 
 
 def _read_content(root: Path, file: str) -> bytes:
@@ -117,7 +120,7 @@ def _check_kind(dataset: Dataset, unit: str) -> None:
         raise Unusable("not a CT image: a DICOMDIR")
     if modality and modality != "CT":
         raise Unusable(f"not a CT image: the modality is {modality}")
-    if kind and kind not in CT_CLASSES:
+    if kind and kind not in _CT_CLASSES:
         raise Unusable(f"not a CT image: {uid.UID(kind).name}")
     if not (kind or modality):
         raise Unusable("truncated or damaged: the header does not say what the file holds")

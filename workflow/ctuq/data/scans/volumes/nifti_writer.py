@@ -4,10 +4,11 @@ import gzip
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ctuq.data.scans.frames import Plane
 from ctuq.io.storage import atomic
 
 # Scanners round positions. A slice may be placed this share of a voxel away from its header's position.
@@ -20,26 +21,10 @@ _INTENT_NAME = "ctuq map"
 _DESCRIPTION = re.compile(r"(?=(one slice, thickness unknown; )?ctuq )(.*, HU|.{79})")
 
 
-class Plane(NamedTuple):
-    """Where a slice lies, as in Slice, and where its float32 pixels start in a file."""
-
-    origin: np.ndarray
-    direction: np.ndarray
-    pixel_mm: float
-    shape: tuple[int, ...]
-    offset: int
-
-    @property
-    def axes(self) -> np.ndarray:
-        """Return the nearest orthonormal axes as rows. NIfTI needs them, and headers are rounded."""
-        left, _, right = np.linalg.svd(np.vstack([self.direction, np.cross(*self.direction)]))
-        return left @ right
-
-
 def even_stacks(planes: Sequence[Plane]) -> list[list[Plane]]:
     """Sort the planes from foot to head, and cut them into runs that a regular grid holds."""
-    ordered = sorted(planes, key=lambda plane: plane.origin @ plane.axes[2])
-    origins = np.array([plane.origin for plane in ordered], float)
+    ordered = sorted(planes, key=lambda plane: plane.place.origin @ plane.axes[2])
+    origins = np.array([plane.place.origin for plane in ordered], float)
     stacks: list[list[Plane]] = []
     for end, plane in enumerate(ordered, start=1):
         run = stacks[-1] if stacks else []
@@ -51,8 +36,9 @@ def even_stacks(planes: Sequence[Plane]) -> list[list[Plane]]:
 
 
 def _same_grid(first: Plane, other: Plane) -> bool:
-    drift_mm = np.abs(first.pixel_mm * first.direction - other.pixel_mm * other.direction).max()
-    return first.shape == other.shape and drift_mm * max(first.shape) <= TOLERANCE * first.pixel_mm
+    one, two = first.place, other.place
+    drift_mm = np.abs(one.pixel_mm * one.direction - two.pixel_mm * two.direction).max()
+    return first.shape == other.shape and drift_mm * max(first.shape) <= TOLERANCE * one.pixel_mm
 
 
 def _is_even(first: Plane, origins: np.ndarray) -> bool:
@@ -60,11 +46,11 @@ def _is_even(first: Plane, origins: np.ndarray) -> bool:
     moved = (origins - origins[0]) @ first.axes.T
     step_mm = moved[-1, 2] / (len(origins) - 1)
     moved[:, 2] -= step_mm * np.arange(len(origins))
-    return bool(step_mm > 0 and np.abs(moved).max() <= TOLERANCE * min(first.pixel_mm, step_mm))
+    return bool(step_mm > 0 and np.abs(moved).max() <= TOLERANCE * min(first.place.pixel_mm, step_mm))
 
 
-def write_stack(path: Path, stack: Sequence[Plane], pixels: IO[bytes], description: str) -> None:
-    """Write one run of `even_stacks` to `path`, copying its slices from `pixels`."""
+def write_stack(path: Path, stack: Sequence[Plane], description: str) -> None:
+    """Write one run of `even_stacks` to `path`."""
     with (
         atomic(path) as partial,
         partial.open("wb") as file,
@@ -72,8 +58,7 @@ def write_stack(path: Path, stack: Sequence[Plane], pixels: IO[bytes], descripti
     ):
         _header(stack, description).write_to(stream)
         for plane in stack:
-            pixels.seek(plane.offset)
-            stream.write(pixels.read(4 * plane.shape[0] * plane.shape[1]))
+            stream.write(plane.read().tobytes())
 
 
 def is_own_label(text: str) -> bool:
@@ -84,16 +69,17 @@ def is_own_label(text: str) -> bool:
 def _header(stack: Sequence[Plane], description: str) -> Any:
     from nibabel import Nifti1Header  # slow to load
 
-    first, last = stack[0], stack[-1]
+    first, last = stack[0].place, stack[-1].place
+    axes, (rows, cols) = stack[0].axes, stack[0].shape
     if len(stack) > 1:
-        step_mm = float((last.origin - first.origin) @ first.axes[2]) / (len(stack) - 1)
+        step_mm = float((last.origin - first.origin) @ axes[2]) / (len(stack) - 1)
     else:
         step_mm, description = SINGLE_SLICE_MM, f"one slice, thickness unknown; {description}"
     affine = np.eye(4)
-    affine[:3, :3], affine[:3, 3] = first.axes.T * [first.pixel_mm, first.pixel_mm, step_mm], first.origin
+    affine[:3, :3], affine[:3, 3] = axes.T * [first.pixel_mm, first.pixel_mm, step_mm], first.origin
     header: Any = Nifti1Header()
     header.set_data_dtype(np.float32)
-    header.set_data_shape((first.shape[1], first.shape[0], len(stack)))
+    header.set_data_shape((cols, rows, len(stack)))
     header.set_xyzt_units("mm")
     header.set_qform(RAS_TO_LPS @ affine, "scanner")
     header.set_sform(RAS_TO_LPS @ affine, "scanner")

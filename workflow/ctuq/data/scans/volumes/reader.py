@@ -23,7 +23,8 @@ def open_volume(root: Path, file: str) -> Scan:
     volume = read_header(root, file)
     axes = _checked_axes(volume)
     read = partial(_read_frame, volume, _slice_reader(volume.voxels(), axes[2]), volume.steps[axes])
-    return Scan("", "", volume.shape[axes[2]], read, notice=volume.notice)
+    cols, rows, frames = (volume.shape[axis] for axis in axes)
+    return Scan("", "", frames, rows * cols, read, notice=volume.notice)
 
 
 def _checked_axes(volume: Volume) -> list[int]:

@@ -1,7 +1,7 @@
 """Map the voxels of a NIfTI, NRRD or MetaImage file into memory, and check that they are whole.
 
-pynrrd and SimpleITK would hold a whole volume in memory. Like nibabel, they also pass over some damage to
-compressed data.
+The libraries only read the headers. From damaged compressed data, SimpleITK (MetaImage) and nibabel's proxy
+return wrong voxels without an error. Neither SimpleITK nor pynrrd can read less than the whole of a NRRD.
 """
 
 import bz2
