@@ -6,9 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(workflow.basedir, "workflow")))
 
-from ctuq.pipeline.plan import STEP
 from ctuq.pipeline.snakefile import begin, start
-from ctuq.layout import SPLITS
 
 plan = start(config)
 
@@ -26,6 +24,10 @@ wildcard_constraints:
     part=r"\d+",
 
 
+include: "workflow/rules/jobs.smk"
+include: "workflow/rules/report.smk"
+
+
 # A redraw has only the rules that draw, so it cannot start a download or a training.
 if not plan.redraw:
 
@@ -33,24 +35,18 @@ if not plan.redraw:
     include: "workflow/rules/train.smk"
     include: "workflow/rules/infer.smk"
     include: "workflow/rules/evaluate.smk"
+    include: "workflow/rules/tables.smk"
 
+    if plan.settings.measured:
 
-include: "workflow/rules/report.smk"
-include: "workflow/rules/compare.smk"
+        include: "workflow/rules/discs.smk"
 
+    if plan.settings.has_nodules:
 
-if plan.settings.measured and not plan.redraw:
-
-    include: "workflow/rules/discs.smk"
-
-
-if plan.settings.has_nodules and not plan.redraw:
-
-    include: "workflow/rules/nodules.smk"
+        include: "workflow/rules/nodules.smk"
 
 
 rule all:
     default_target: True
     input:
         plan.target(FINISHED),
-    localrule: True

@@ -1,11 +1,14 @@
 # From the scans to their measurements.
 
-from ctuq.layout import SCANNER
+from ctuq.layout import SCANNER, SPLITS
 
 # A user may edit this table and give it back as the splits file. Then it is theirs.
 SLICES = {"slices": "data/slices.csv"}
 if plan.settings.data.splits == str(plan.request.study / SLICES["slices"]):
     SLICES = {}
+SCANNERS = {"scanner": SCANNER}
+if "views" in plan.shifts:
+    SCANNERS["half"] = "measurements/scanner-half.npz"
 
 
 rule data:
@@ -13,18 +16,15 @@ rule data:
         plan.target(
             *map(plan.measurements, dict.fromkeys([*SPLITS, *plan.sets(intervals=True)])), SLICES.values()
         ),
-    localrule: True
 
 
-rule download_archive:
+use rule job as download_archive with:
     input:
         plan.inputs("download"),
     output:
         note="data/archives/{archive}.json",
-    log:
-        "logs/download/{archive}.log",
-    benchmark:
-        "benchmarks/download/{archive}.tsv"
+    pathvars:
+        **log_files("download/{archive}"),
     localrule: True
     resources:
         **plan.resources("download"),
@@ -35,38 +35,26 @@ rule download_archive:
             extra=lambda w: plan.scans.where() | {"archive": plan.scans.archives[w.archive]._asdict()},
             content=lambda w: plan.scans.archives[w.archive].md5,
         ),
-    shell:
-        STEP
 
 
-rule generate_phantoms:
+use rule data_job as generate_phantoms with:
     input:
         plan.inputs("generate"),
     output:
         scans=directory("data/phantoms"),
-    log:
-        "logs/generate.log",
-    benchmark:
-        "benchmarks/generate/generate.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("generate"),
     params:
         job=plan.job("generate", "seed", "data.phantoms"),
-    shell:
-        STEP
 
 
-rule index_scans:
+use rule data_job as index_scans with:
     input:
         plan.inputs("index", scans=lambda w: plan.scans.made_by_jobs(w.part)),
     output:
         index_file="data/index/{part}.csv",
-    log:
-        "logs/index/{part}.log",
-    benchmark:
-        "benchmarks/index/{part}.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("index/{part}"),
     params:
         job=plan.job(
             "index",
@@ -74,11 +62,9 @@ rule index_scans:
             extra=lambda _: plan.scans.where(),
             content=lambda w: plan.scans.digest(w.part),
         ),
-    shell:
-        STEP
 
 
-rule split_patients:
+use rule small_job as split_patients with:
     input:
         plan.inputs("split", indexes=expand("data/index/{part}.csv", part=plan.data_parts)),
     output:
@@ -86,13 +72,9 @@ rule split_patients:
         index_file="data/index.csv",
         splits=expand("data/splits/{split}.csv", split=SPLITS),
         left_out="data/left_out.json",
-    log:
-        "logs/split.log",
-    benchmark:
-        "benchmarks/split/split.tsv"
+    pathvars:
+        **log_files("split"),
     localrule: True
-    resources:
-        **plan.resources("small"),
     params:
         job=plan.job(
             "split",
@@ -103,21 +85,15 @@ rule split_patients:
             runtime_settings=["data.splits", "rcps"],
             content=lambda _: plan.scans.splits_digest(),
         ),
-    shell:
-        STEP
 
 
-rule extract_slices:
+use rule data_job as extract_slices with:
     input:
         plan.inputs("extract", splits=rules.split_patients.output.splits, scans=plan.scans.made_by_jobs()),
     output:
         images=expand("data/images/{split}-{{part}}.npy", split=SPLITS),
-    log:
-        "logs/extract/{part}.log",
-    benchmark:
-        "benchmarks/extract/{part}.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("extract/{part}"),
     params:
         job=plan.job(
             "extract",
@@ -126,63 +102,38 @@ rule extract_slices:
             "compute.data_jobs",
             extra=lambda _: plan.scans.where(),
         ),
-    shell:
-        STEP
 
 
-rule export_projector:
+use rule data_job as export_projector with:
     input:
         plan.inputs("export"),
     output:
         scanner="measurements/scanner-{views,all|half}.npz",
-    log:
-        "logs/export/{views}.log",
-    benchmark:
-        "benchmarks/export/{views}.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("export/{views}"),
     params:
         job=plan.job("export", "data.size", "scan"),
-    shell:
-        STEP
 
 
-SCANNERS = {"scanner": SCANNER}
-if "views" in plan.shifts:
-    SCANNERS["half"] = "measurements/scanner-half.npz"
-
-
-rule simulate_scans:
+use rule data_job as simulate_scans with:
     input:
-        plan.inputs("simulate", images=rules.extract_slices.output.images, scanner=SCANNERS["scanner"]),
+        plan.inputs("simulate", images=rules.extract_slices.output.images, scanner=SCANNER),
     output:
         measurements=expand("measurements/{split}-{{part}}.npy", split=SPLITS),
-    log:
-        "logs/simulate/{part}.log",
-    benchmark:
-        "benchmarks/simulate/{part}.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("simulate/{part}"),
     params:
         job=plan.job("simulate", "seed"),
-    shell:
-        STEP
 
 
 if plan.shifts:
 
-    rule simulate_shifts:
+    use rule data_job as simulate_shifts with:
         input:
             plan.inputs("shift", **SCANNERS, images="data/images/test-{part}.npy"),
         output:
             **{kind: "measurements/" + kind + "-{part}.npy" for kind in plan.shifts},
-        log:
-            "logs/shift/{part}.log",
-        benchmark:
-            "benchmarks/shift/{part}.tsv"
-        resources:
-            **plan.resources("data"),
+        pathvars:
+            **log_files("shift/{part}"),
         params:
             job=plan.job("shift", "seed", "shift.noise_factor", "shift.metal", "shift.lesion"),
-        shell:
-            STEP

@@ -3,21 +3,17 @@
 from ctuq.study.result_files import ARCS, DISC_TABLES
 
 
-rule load_discs:
+use rule data_job as load_discs with:
     input:
         plan.inputs("load"),
     output:
         measurements="measurements/measured.npy",
         masks="data/masks.npy",
         slices="data/splits/measured.csv",
-    log:
-        "logs/load.log",
-    benchmark:
-        "benchmarks/load/load.tsv"
+    pathvars:
+        **log_files("load"),
     # Before any training, so that a bad file costs seconds.
     priority: 3
-    resources:
-        **plan.resources("data"),
     params:
         job=plan.job(
             "load",
@@ -26,30 +22,22 @@ rule load_discs:
             extra=lambda _: {"discs.root": plan.settings.data.path, "discs.files": plan.scans.discs},
             content=lambda _: plan.scans.discs_digest(),
         ),
-    shell:
-        STEP
 
 
-rule segment_discs:
+use rule evaluate_job as segment_discs with:
     input:
         plan.inputs(
             "segment",
-            **{name: predictions_of(plan.samplers, name) for name in ("calibration", "test")},
+            **{name: plan.predictions(plan.samplers, name) for name in ("calibration", "test")},
             **{name + "_slices": "data/splits/" + name + ".csv" for name in plan.sets(intervals=True)},
-            measured=predictions_of(plan.methods, "measured"),
+            measured=plan.predictions(plan.methods, "measured"),
             masks=rules.load_discs.output.masks,
-            rcps=expand("scores/{method}/rcps.csv", method=plan.samplers),
+            rcps=plan.scores(plan.samplers, "rcps.csv"),
         ),
     output:
         tables=table_files(DISC_TABLES),
         arcs=ARCS,
-    log:
-        "logs/segment.log",
-    benchmark:
-        "benchmarks/segment/segment.tsv"
-    resources:
-        **plan.resources("evaluate"),
+    pathvars:
+        **log_files("segment"),
     params:
         job=plan.job("segment", *CALIBRATION_SETTINGS),
-    shell:
-        STEP

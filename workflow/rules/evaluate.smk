@@ -3,69 +3,55 @@
 from ctuq.layout import NODULE_SETS
 
 HELD_OUT = {role + "_slices": "data/splits/" + name + ".csv" for role, name in plan.held_out.items()}
-CALIBRATION_SETTINGS = [
-    "seed",
-    *(
-        "rcps." + key
-        for key in ("epsilon", "delta", "bound", "fallback_bound", "procedures", "within", "groups", "blocks")
-    ),
-]
+# All procedures are calibrated, so the choice among them changes no λ.
+CALIBRATION_SETTINGS = ["seed", *plan.section("rcps", without=["procedure"])]
 # A λ from measured sinograms is stored with their rays.
 RAYS = {"rays": plan.measurements("measured")} if plan.settings.measured else {}
 WITH_NODULES = NODULE_SETS.values() if plan.settings.has_nodules else []
+# A method's own rows of the tables, which the rule `tabulate` joins.
+METHOD_SCORES = ["ssim.csv", "calibration.csv", "slices.csv", "curves.csv", "scaling.csv"]
+INTERVAL_SCORES = ["rcps.csv", "losses.csv", "risk_curves.csv", "blocks.csv"]
+SHIFT_SCORES = ["shift.csv", "shift_scores.csv"]
 
 
-def scores(*names):
-    return {name: "scores/{method}/" + name + ".csv" for name in names}
+def scores(files):
+    return {Path(file).stem: "scores/{method}/" + file for file in files}
 
 
 def predicted(*sets):
-    return {name: plan.predictions("{method}", plan.held_out.get(name, name)) for name in sets}
+    return {name: plan.predictions(["{method}"], plan.held_out.get(name, name)) for name in sets}
 
 
 rule scores:
     input:
-        plan.target("study.json"),
-    localrule: True
+        plan.target(["study.json"]),
 
 
-rule score_method:
+use rule evaluate_job as score_method with:
     input:
         plan.inputs("score", predictions=predicted("test")["test"], test_slices=HELD_OUT["test_slices"]),
     output:
-        **scores("ssim", "calibration", "slices", "curves", "scaling"),
-    log:
-        "logs/score/{method}.log",
-    benchmark:
-        "benchmarks/score/{method}.tsv"
-    resources:
-        **plan.resources("evaluate"),
+        **scores(METHOD_SCORES),
+    pathvars:
+        **log_files("score/{method}"),
     params:
         # The seeds only name the rows: other seeds come with other predictions.
         job=plan.job("score", "ensemble.eps", runtime_settings=["ensemble.seeds", "methods.{method}"]),
-    shell:
-        STEP
 
 
-rule calibrate_intervals:
+use rule evaluate_job as calibrate_intervals with:
     input:
         plan.inputs("calibrate", **HELD_OUT, **predicted("calibration", "test", *WITH_NODULES), **RAYS),
     output:
-        **scores("rcps", "losses", "risk_curves", "blocks"),
+        **scores(INTERVAL_SCORES),
         rules="scores/{method}/rules.json",
-    log:
-        "logs/calibrate/{method}.log",
-    benchmark:
-        "benchmarks/calibrate/{method}.tsv"
-    resources:
-        **plan.resources("evaluate"),
+    pathvars:
+        **log_files("calibrate/{method}"),
     params:
         job=plan.job("calibrate", *CALIBRATION_SETTINGS, "scan", "data.size"),
-    shell:
-        STEP
 
 
-rule detect_shifts:
+use rule evaluate_job as detect_shifts with:
     input:
         plan.inputs(
             "detect",
@@ -75,58 +61,41 @@ rule detect_shifts:
             probe="predictions/{method}/probe-0.npy",
         ),
     output:
-        **scores("shift", "shift_scores"),
+        **scores(SHIFT_SCORES),
         review="scores/{method}/review.json",
         probe="scores/{method}/probe.npz",
-    log:
-        "logs/detect/{method}.log",
-    benchmark:
-        "benchmarks/detect/{method}.tsv"
-    resources:
-        **plan.resources("evaluate"),
+    pathvars:
+        **log_files("detect/{method}"),
     params:
         job=plan.job("detect", "shift.kinds", "shift.false_alarm", "rcps.procedure"),
-    shell:
-        STEP
 
 
-rule describe_study:
+use rule small_job as describe_study with:
     input:
         plan.inputs(
             "describe",
-            scores=expand("scores/{method}/ssim.csv", method=plan.methods),
-            reviews=expand("scores/{method}/review.json", method=plan.settings.with_intervals),
+            scores=plan.scores(plan.methods, "ssim.csv"),
+            reviews=plan.scores(plan.settings.with_intervals, "review.json"),
             models=plan.model_files("model.json"),
         ),
     output:
         study="study.json",
-    log:
-        "logs/describe.log",
-    benchmark:
-        "benchmarks/describe/describe.tsv"
+    pathvars:
+        **log_files("describe"),
     priority: 2
     localrule: True
-    resources:
-        **plan.resources("small"),
     params:
         job=plan.job(
             "describe",
             "preset",
             "seed",
-            *(
-                f"data.{key}"
-                for key in type(plan.settings.data).model_fields
-                if key not in ("path", "splits")
-            ),
+            *plan.section("data", without=["path", "splits"]),
             "scan",
             "ensemble",
             "rcps",
             "shift",
             "comparison",
-            "nodules.enabled",
-            "nodules.diameters_mm",
+            *plan.section("nodules", without=["annotations"]),
             runtime_settings=["data", "download", "nodules", "methods", "compute", "cluster"],
             extra=lambda _: {"preset_settings": plan.request.preset_settings},
         ),
-    shell:
-        STEP

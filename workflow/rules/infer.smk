@@ -12,7 +12,7 @@ def measurements(sets):
     return {name: plan.measurements(name) for name in sets}
 
 
-rule draw_samples:
+use rule job as draw_samples with:
     input:
         plan.inputs(
             "infer",
@@ -22,10 +22,8 @@ rule draw_samples:
         ),
     output:
         **predictions([*plan.sets(intervals=True), "probe"]),
-    log:
-        "logs/infer/{method}-{part}.log",
-    benchmark:
-        "benchmarks/infer/{method}-{part}.tsv"
+    pathvars:
+        **log_files("infer/{method}-{part}"),
     wildcard_constraints:
         method=plan.method_pattern(lambda spec: spec.has_intervals),
     priority: 1  # before the short jobs, so that no long one ends alone
@@ -42,36 +40,24 @@ rule draw_samples:
             runtime_settings=INFERENCE_RUNTIME_SETTINGS,
             gpu=True,
         ),
-    shell:
-        STEP
 
 
-rule apply_fbpconvnet:
+use rule draw_samples as apply_fbpconvnet with:
     input:
         plan.inputs(
             "infer",
             **measurements(plan.sets(intervals=False)),
-            scanner=SCANNERS["scanner"],
+            scanner=SCANNER,
             weights=lambda w: plan.model_files("weights.pt", [w.method]),
         ),
     output:
         **predictions(plan.sets(intervals=False)),
-    log:
-        "logs/infer/{method}-{part}.log",
-    benchmark:
-        "benchmarks/infer/{method}-{part}.tsv"
     wildcard_constraints:
         method=plan.method_pattern(lambda spec: not spec.has_intervals and spec.trains),
-    priority: 1
-    threads: plan.settings.compute.threads
-    resources:
-        **plan.resources("infer", gpu=True),
     params:
         job=plan.job(
             "infer", *INFERENCE_RESULT_SETTINGS, runtime_settings=INFERENCE_RUNTIME_SETTINGS, gpu=True
         ),
-    shell:
-        STEP
 
 
 use rule apply_fbpconvnet as apply_fbp with:

@@ -4,7 +4,7 @@ from ctuq.layout import ANNOTATED, NODULE_SETS
 from ctuq.study.result_files import CLOSE_UPS, NODULE_TABLES
 
 
-rule insert_nodules:
+use rule data_job as insert_nodules with:
     input:
         plan.inputs(
             "insert",
@@ -14,19 +14,13 @@ rule insert_nodules:
         ),
     output:
         sets=expand("measurements/{name}-{{part}}.npy", name=NODULE_SETS.values()),
-    log:
-        "logs/insert/{part}.log",
-    benchmark:
-        "benchmarks/insert/{part}.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("insert/{part}"),
     params:
         job=plan.job("insert", "seed", "nodules.diameters_mm"),
-    shell:
-        STEP
 
 
-rule measure_annotated_nodules:
+use rule data_job as measure_annotated_nodules with:
     input:
         plan.inputs(
             "annotate",
@@ -37,12 +31,8 @@ rule measure_annotated_nodules:
         ),
     output:
         measurements=plan.measurements(ANNOTATED),
-    log:
-        "logs/annotate.log",
-    benchmark:
-        "benchmarks/annotate/annotate.tsv"
-    resources:
-        **plan.resources("data"),
+    pathvars:
+        **log_files("annotate"),
     params:
         job=plan.job(
             "annotate",
@@ -50,30 +40,22 @@ rule measure_annotated_nodules:
             extra=lambda _: plan.scans.where() | {"annotations": str(plan.scans.annotations)},
             content=lambda _: plan.scans.annotations_digest(),
         ),
-    shell:
-        STEP
 
 
-rule score_nodules:
+use rule evaluate_job as score_nodules with:
     input:
         plan.inputs(
             "nodules",
-            clean=predictions_of(plan.samplers, "test"),
-            inserted=predictions_of(plan.methods, NODULE_SETS["test"]),
-            annotated=predictions_of(plan.methods, ANNOTATED) if plan.scans.annotations else [],
+            clean=plan.predictions(plan.samplers, "test"),
+            inserted=plan.predictions(plan.methods, NODULE_SETS["test"]),
+            annotated=plan.predictions(plan.methods, ANNOTATED) if plan.scans.annotations else [],
             test_slices="data/splits/test.csv",
-            rules=expand("scores/{method}/rules.json", method=plan.settings.calibrated),
+            rules=plan.scores(plan.settings.calibrated, "rules.json"),
         ),
     output:
         tables=table_files(NODULE_TABLES),
         close_ups=CLOSE_UPS,
-    log:
-        "logs/nodules.log",
-    benchmark:
-        "benchmarks/nodules/nodules.tsv"
-    resources:
-        **plan.resources("evaluate"),
+    pathvars:
+        **log_files("nodules"),
     params:
         job=plan.job("nodules", "rcps.procedure"),
-    shell:
-        STEP

@@ -6,25 +6,22 @@ DEVICE_SETTINGS = ["compute.compile", "compute.require_gpu", "cluster.gpus"]
 rule train:
     input:
         plan.target(plan.model_files("weights.pt")),
-    localrule: True
 
 
-rule train_model:
+use rule job as train_model with:
     input:
         plan.inputs(
             "train",
             train=plan.measurements("train"),
             validation=plan.measurements("validation"),
-            scanner=SCANNERS["scanner"],
+            scanner=SCANNER,
         ),
     output:
         weights="models/{method}/seed-{seed}/weights.pt",
         history="models/{method}/seed-{seed}/history.csv",
         facts="models/{method}/seed-{seed}/model.json",
-    log:
-        "logs/train/{method}-{seed}.log",
-    benchmark:
-        "benchmarks/train/{method}-{seed}.tsv"
+    pathvars:
+        **log_files("train/{method}-{seed}"),
     wildcard_constraints:
         method=plan.method_pattern(lambda spec: not spec.tuned),
     priority: 1
@@ -40,8 +37,6 @@ rule train_model:
             runtime_settings=[*DEVICE_SETTINGS, "compute.validations", "compute.checkpoint_minutes"],
             gpu=True,
         ),
-    shell:
-        STEP
 
 
 # In place of a training, this chooses a setting on the validation patients, such as the weight of tv.

@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache
@@ -54,8 +54,8 @@ class Plan:
         self._tracked = cache(lambda method: tracked_digest(method, self.settings.options(method)))
         self._flat = flatten({"preset": request.preset, **self.settings.model_dump(mode="json")})
         # The run that wrote the file may have ended before a job on a cluster starts.
-        exists = request.due_file is not None and request.due_file.exists()
-        self._due = set(read_json(request.due_file)["jobs"] if request.due_file and exists else ())
+        due_file = request.due_file
+        self._due = set(read_json(due_file)["jobs"] if due_file and due_file.exists() else ())
 
     @property
     def workdir(self) -> Path:
@@ -67,7 +67,7 @@ class Plan:
         if intervals:
             sets = [*self.held_out, *self.held_out.values(), *self.shifts]
         else:
-            sets = [self.held_out["test"], *{"metal"} & {*self.shifts}]
+            sets = [self.held_out["test"], *(kind for kind in self.shifts if kind == "metal")]
         if self.settings.has_nodules:
             sets.append(NODULE_SETS["test"])
         if self.scans.annotations:
@@ -87,8 +87,11 @@ class Plan:
             return [f"measurements/{name}.npy"]
         return [f"measurements/{name}-{part}.npy" for part in self.data_parts]
 
-    def predictions(self, method: str, name: str) -> list[str]:
-        return [f"predictions/{method}/{name}-{part}.npy" for part in self.inference_parts]
+    def predictions(self, methods: Iterable[str], name: str) -> list[str]:
+        return [f"predictions/{one}/{name}-{part}.npy" for one in methods for part in self.inference_parts]
+
+    def scores(self, methods: Iterable[str], *files: str) -> list[str]:
+        return [f"scores/{method}/{file}" for method in methods for file in files]
 
     def model_files(self, name: str, methods: Iterable[str] | None = None) -> list[str]:
         """Return the file `name` of each trained model of `methods`, or of all methods."""
@@ -99,11 +102,15 @@ class Plan:
             for seed in self.settings.seeds(method)
         ]
 
-    def target(self, *files: str | Iterable[str]) -> Callable[[Any], list[str]]:
+    def section(self, name: str, without: Collection[str]) -> list[str]:
+        """Return the dotted keys of a section of the settings, except those named in `without`."""
+        return [f"{name}.{key}" for key, _ in getattr(self.settings, name) if key not in without]
+
+    def target(self, *groups: Iterable[str]) -> Callable[[Any], list[str]]:
         """Return the input of a rule that only names a target."""
 
         def wanted(_: Any) -> list[str]:
-            paths = [str(path) for group in files for path in ([group] if isinstance(group, str) else group)]
+            paths = [str(path) for group in groups for path in group]
             self._list({"wanted": paths})
             return paths
 
@@ -139,7 +146,7 @@ class Plan:
         content: Callable[[Any], str | None] = lambda _: None,
         gpu: bool = False,
     ) -> Callable[..., str]:
-        """Return a rule's `params.job`: its `JobSpec`. Its log is logs/STEP.log or logs/STEP/WILDCARDS.log.
+        """Return a rule's `params.job`: its `JobSpec`. The job's name is STEP or STEP/WILDCARDS.
 
         Args:
             step: The module that the job runs.

@@ -82,13 +82,18 @@ class JobSpec:
     @property
     def side_files(self) -> list[str]:
         """The files that the job writes besides its outputs."""
-        files = [f"logs/{self.name}.log", benchmark_path(self.name), f"receipts/{self.name}.json"]
+        files = [*log_files(self.name).values(), f"receipts/{self.name}.json"]
         return files + ([self.checkpoint, f"receipts/{BEGUN}{self.name}.json"] if self.checkpoint else [])
 
 
 def differing(new: Mapping[str, object], old: Mapping[str, object]) -> list[str]:
     """Return the keys whose values differ. A key that is absent differs from one that is None."""
     return [key for key in {**new, **old} if new.get(key, ...) != old.get(key, ...)]
+
+
+def log_files(name: str) -> dict[str, str]:
+    """Return the paths of the `log` and the `benchmark` of the job `name`, which may hold wildcards."""
+    return {"log": f"logs/{name}.log", "benchmark": benchmark_path(name)}
 
 
 def benchmark_path(name: str) -> str:

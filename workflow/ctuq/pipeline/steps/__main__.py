@@ -19,7 +19,7 @@ from ctuq.io.gpus import lease_gpu
 from ctuq.io.storage import file_digest
 from ctuq.pipeline.orphans import stop_with_parent
 from ctuq.pipeline.steps.job import Job
-from ctuq.study.receipts import JobSpec, Receipt, receipt_path, write_receipt
+from ctuq.study.receipts import JobSpec, Receipt, log_files, receipt_path, write_receipt
 from ctuq.study.settings.layers import nest
 
 
@@ -68,7 +68,7 @@ def _run(spec: JobSpec) -> None:
 
 
 def main(spec: JobSpec) -> int:
-    log_path = Path("logs", f"{spec.name}.log")
+    log_path = Path(log_files(spec.name)["log"])
     with ExitStack() as stack:
         # A job that outlived a killed run may still be at work.
         stack.enter_context(FileLock(Path(".snakemake", "jobs", f"{spec.name}.lock")))
