@@ -118,6 +118,10 @@ def test_accepted_slices_are_read_afresh_once_some_must_be_made_again(finished, 
     assert not finished.due("train")
     due = finished.due("train", "--set", "data.patients.test=2")
     assert (due["index/0"], due["split"]) == ("code", "settings")
+    # So too where they are made again only because another job is, or because a file is gone.
+    assert finished.due("train", "--set", "scan.views=12")["index/0"] == "code"
+    (finished.study / "measurements/train-0.npy").unlink()
+    assert finished.due("data")["index/0"] == "code"
 
 
 def test_an_unfinished_training_is_named_before_it_starts_again_and_can_be_accepted(finished, new_version):

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from tests.api.scenes import edit_json
 from tests.workflow.bench import CHECKOUT, TINY, contents
 
 
@@ -87,3 +88,9 @@ def test_a_setting_that_was_taken_out_or_edited_in_study_json_is_noticed(part):
     path = part.study / "study.json"
     path.write_text(path.read_text().replace('"epsilon": 0.1', '"epsilon": 0.01'))
     assert "study.json was cut short or edited" in part.refusal("figures")
+
+
+def test_the_files_of_a_plugin_that_is_switched_off_do_not_stop_a_redraw(finished):
+    off = {"sampler": "lab.nets:Mine", "enabled": False}
+    edit_json(finished.study / "study.json", lambda study: study["settings"]["methods"].update(mine=off))
+    assert "draw/risk" in finished.due("figures", f"--set=methods.mine={off}")

@@ -19,7 +19,7 @@ from ctuq.errors import PREFIX, InputError
 from ctuq.io.gpus import is_leased, no_usable_gpu, visible_gpus
 from ctuq.layout import ROOT
 from ctuq.pipeline.request import Request
-from ctuq.pipeline.staleness import Review, has_checkpoint, is_trained
+from ctuq.pipeline.staleness import Review, first_few, has_checkpoint, is_trained
 from ctuq.study.receipts import JobSpec
 from ctuq.study.settings.schema import Settings
 
@@ -32,17 +32,17 @@ def explain(request: Request, due: Sequence[JobSpec], found: Review) -> list[str
     causes, reasons = defaultdict(list), {name: reason for name, reason in found.due.items() if reason}
     for name, reason in reasons.items():
         causes[reason.text].append(name)
-    lines = [f"Redoing {_listing(names)} and what follows: {text}." for text, names in causes.items()]
+    lines = [f"Redoing {first_few(names)} and what follows: {text}." for text, names in causes.items()]
     finished = [job.name for job in due if is_trained(job, request.study)]
     if trained := [name for name in finished if name in found.stale]:
-        lines.append(f"These finished trainings run again: {_listing(trained, most=12)}.")
+        lines.append(f"These finished trainings run again: {first_few(trained, most=12)}.")
     if waiting := [name for name in finished if name not in found.stale]:
         lines.append(
-            f"These finished trainings are kept unless their slices change: {_listing(waiting, most=12)}."
+            f"These finished trainings are kept unless their slices change: {first_few(waiting, most=12)}."
         )
     begun = [job.name for job in due if job.name in reasons and has_checkpoint(job, request.study)]
     if unfinished := [name for name in begun if name not in finished]:
-        lines.append(f"These unfinished trainings start again: {_listing(unfinished, most=12)}.")
+        lines.append(f"These unfinished trainings start again: {first_few(unfinished, most=12)}.")
     if begun:
         lines.append("Their checkpoints are set aside, and come back with the earlier settings and code.")
     if any(reasons[name].cause == "code" for name in reasons.keys() & {*trained, *unfinished}):
@@ -186,10 +186,6 @@ def _check_paths_for_cluster(study: Path) -> None:
 
 def _size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
-
-
-def _listing(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def _where(request: Request, local: bool) -> str:

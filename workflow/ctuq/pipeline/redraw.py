@@ -66,6 +66,8 @@ def _same_content(stored: StoredStudy, asked: Settings, key: str) -> bool | None
         return False
     if key.startswith("methods."):
         method = key.split(".")[1]
+        if method not in stored.methods:  # it was switched off, so no table depends on its files
+            return True
         options = asked.options(method)
         trainings = [receipts[f"train/{method}-{seed}"] for seed in stored.settings.seeds(method)]
         trainings = trainings or [receipts[f"infer/{method}-0"]]

@@ -1,7 +1,7 @@
 """Decide which jobs are due, and why, by comparing each job with its receipt."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -46,37 +46,40 @@ def review(
     finished = {name: receipt for name in jobs if (receipt := read_receipt(study, name))}
     made = {path: digest for receipt in finished.values() for path, digest in receipt.outputs.items()}
     stale: dict[str, Reason | None] = dict.fromkeys([*forced, *jobs.keys() - finished.keys()])
+    due = partial(_with_consequences, listing, study, stale, absent_archives)
     receipts = dict(finished)
     for name in jobs.keys() - finished.keys():
         if is_trained(jobs[name], study):
             stale[name] = Reason("no receipt", "receipts/ has no record of it")
         if has_checkpoint(jobs[name], study) and (begun := read_receipt(study, BEGUN + name)):
             receipts[name] = replace(begun, outputs={})
-    for name, receipt in receipts.items():
-        if reason := _changed_terms(jobs[name], receipt) or _changed_files(jobs[name], receipt, made, study):
-            stale[name] = reason
 
-    # --accept-models keeps trainings and their data in spite of new versions. But once some slices must be
-    # made again, all of them are, so that no study mixes two versions.
+    # --accept-models keeps trainings and their data in spite of new versions.
     acceptable = {"train", *DATA_STEPS} if any(study.glob("models/*/*/*.pt")) else {"train"}
-    remade = _SLICE_STEPS if any(jobs[name].step in _SLICE_STEPS for name in stale) else set()
+    outdated = {name: differing(jobs[name].code, receipt.code) for name, receipt in receipts.items()}
     for name, receipt in receipts.items():
-        job = jobs[name]
-        changed = differing(job.code, receipt.code) or (receipt.accepted if job.step in remade else [])
-        # Where the option cannot help, a new version is the plainest of several reasons.
-        if not changed or (stale.get(name) and job.step in acceptable):
-            continue
-        if not (job.accept_models and job.step in acceptable - remade):
-            stale[name] = Reason("code", f"the code in {_first_three(changed, ', ')} changed")
-        elif name in finished:
-            receipt.accept(job.code)
+        job, new_code = jobs[name], _changed_code(outdated[name])
+        other = _changed_terms(job, receipt) or _changed_files(job, receipt, made, study) or stale.get(name)
+        if job.step not in acceptable:
+            reason = new_code or other
+        else:  # the option is suggested only where it would help
+            reason = other if job.accept_models else other or new_code
+        if reason:
+            stale[name] = reason
+    # But once some slices must be made again, all of them are, so that no study mixes two versions.
+    if any(jobs[name].step in _SLICE_STEPS for name in due()):
+        for name, receipt in receipts.items():
+            if jobs[name].step in _SLICE_STEPS and (kept := outdated[name] or receipt.accepted):
+                stale[name] = stale.get(name) or _changed_code(kept)
+    for name, receipt in finished.items():
+        if outdated[name] and not stale.get(name):
+            receipt.accept(jobs[name].code)
             amended[name] = receipt
     if amended and "describe" in jobs:  # study.json must come to list them
         stale.setdefault("describe", None)
 
     # A training whose input files have changed is kept if they hold the same slices, however these are cut.
-    due = _with_consequences(listing, study, stale, absent_archives)
-    pending = {path for name in due for path in jobs[name].output_files}
+    pending = {path for name in due() for path in jobs[name].output_files}
     slices_digest = cache(partial(_slices_digest, study))
     for name, receipt in receipts.items():
         job = jobs[name]
@@ -88,8 +91,7 @@ def review(
             stale[name] = stale.get(name) or reason
         elif name in finished:
             amended[name] = replace(receipt, inputs={path: made[path] for path in job.input_files})
-    due = _with_consequences(listing, study, stale, absent_archives)
-    return Review({name: stale.get(name) for name in sorted(due)}, set(stale), amended)
+    return Review({name: stale.get(name) for name in sorted(due())}, set(stale), amended)
 
 
 def is_trained(job: JobSpec, study: Path) -> bool:
@@ -125,8 +127,13 @@ def _with_consequences(
     return due
 
 
-def _first_three(items: list[str], separator: str) -> str:
-    return separator.join(items[:3]) + (f" and {len(items) - 3} more" if items[3:] else "")
+def first_few(items: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    """Join the first `most` of `items`, and count the rest."""
+    return separator.join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
+def _changed_code(parts: Sequence[str]) -> Reason | None:
+    return Reason("code", f"the code in {first_few(parts)} changed") if parts else None
 
 
 def _changed_terms(job: JobSpec, receipt: Receipt) -> Reason | None:
@@ -137,7 +144,7 @@ def _changed_terms(job: JobSpec, receipt: Receipt) -> Reason | None:
     if changes := [
         f"{key} changed from {shown(old, key)} to {shown(new, key)}" for key in differing(new, old)
     ]:
-        return Reason("settings", _first_three(changes, "; "))
+        return Reason("settings", first_few(changes, separator="; "))
     if job.content == receipt.content:
         return None
     if job.step == "annotate":
