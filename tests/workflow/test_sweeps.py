@@ -5,6 +5,8 @@ import pytest
 
 from ctuq.cli import run
 from ctuq.io.tables import read_table, select
+from ctuq.pipeline.request import Request
+from ctuq.pipeline.sweeps import conditions
 from ctuq.pipeline.sweeps import sweep as sweeps
 from ctuq.pipeline.sweeps.grid import folder_name, read_grid
 from ctuq.study.settings.resolve import resolve
@@ -62,6 +64,15 @@ def test_a_killed_sweep_stops_its_studies_with_a_checkpoint(finished):
     assert "stopped at step 2 of" in log.read_text()
 
 
+def test_a_condition_that_is_only_redrawn_is_not_asked_for_its_data(tmp_path, monkeypatch):
+    rounds = []
+    monkeypatch.setattr(conditions, "_run_round", lambda own, targets, *_: rounds.append((*targets, *own)))
+    new = Request(preset="smoke", study=tmp_path, settings=resolve("smoke"), slurm=True)
+    both = {"new": new, "finished": new.model_copy(update={"redraw": True})}
+    conditions.run_conditions(both, ["report"], [], tmp_path)
+    assert rounds == [("data", "new"), ("report", "new", "finished")]
+
+
 def test_a_repeated_option_makes_a_grid_whose_folders_keep_their_names():
     grid = read_grid(["scan.views=[18, 36]", "scan.snr_db=[40, 50.5]"])
     assert [tuple(one.values()) for one in grid] == [(18, 40), (18, 50.5), (36, 40), (36, 50.5)]
@@ -94,9 +105,9 @@ def test_the_ablation_changes_one_part_of_the_studys_first_member_at_a_time(tmp_
     """The studies themselves run as a sweep's do."""
     planned = []
     monkeypatch.setattr(run, "launch", lambda *_: False)
-    monkeypatch.setattr(sweeps, "announce", lambda conditions, _: planned.extend(conditions))
+    monkeypatch.setattr(sweeps, "announce", lambda conditions, _: planned.extend(conditions.values()))
     ctuq_command("run", "compare", "--dry-run", "--set=data.source=phantoms", f"--out={tmp_path / 'out'}")
-    whole, *others = (one.request.settings for one in planned)
+    whole, *others = (one.settings for one in planned)
     assert (list(whole.specs), whole.ensemble.seeds) == (["fbp", "crps"], [0])
     assert whole.options("crps") == resolve("compare").options("crps") | {"temperature": 1}
     changed = [

@@ -46,7 +46,7 @@ def main(words: Sequence[str] | None = None) -> None:
         vars(arguments).update({key: _expanded(value) for key, value in vars(arguments).items()})
         command = getattr(import_module(f"ctuq.cli.{name}"), name)
         if name == "run":
-            command(arguments, arguments.flags)
+            command(arguments)
         else:
             command(**vars(arguments))
         sys.stdout.flush()

@@ -1,6 +1,5 @@
 """`ctuq run`."""
 
-import os
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 from ctuq.errors import InputError
 from ctuq.layout import PRESETS, TARGETS
 from ctuq.pipeline.launcher import launch
-from ctuq.pipeline.orphans import PARENT, stop_with_parent
 from ctuq.pipeline.request import Request, make_request
 from ctuq.pipeline.sweeps.grid import read_grid
 from ctuq.pipeline.sweeps.sweep import Command, ablate, sweep
@@ -19,9 +17,7 @@ from ctuq.study.settings.resolve import resolve
 _DEFAULT = "demo"
 
 
-def run(arguments: Namespace, flags: Sequence[str]) -> None:
-    if PARENT in os.environ:  # a condition of a sweep. A user's own run may outlive their shell
-        stop_with_parent()
+def run(arguments: Namespace) -> None:
     preset, targets = _preset_and_targets(arguments.words)
     paths = {"data.path": arguments.data, "data.splits": arguments.splits}
     paths = {key: path for key, path in paths.items() if path is not None}
@@ -40,9 +36,8 @@ def run(arguments: Namespace, flags: Sequence[str]) -> None:
 
     command = Command(
         (arguments.out or Path("results", preset or _DEFAULT)).resolve(),
-        [*filter(None, [preset]), *_options(arguments)],
         targets or ["all"],
-        flags,
+        arguments.flags,
         arguments.dry_run,
         request_for,
         lambda changes: resolve(preset or _DEFAULT, [*layers, from_mapping(changes, Path())]),
@@ -55,10 +50,11 @@ def run(arguments: Namespace, flags: Sequence[str]) -> None:
             )
         return sweep(command, grid)
     request = request_for({}, arguments.out)
-    ran, headline = launch(request, command.targets, arguments.dry_run, flags), request.study / "headline.txt"
+    ran = launch(request, command.targets, command.dry_run, command.flags)
+    headline = request.study / "headline.txt"
     if ran and headline.exists() and (request.redraw or {"all", "report"} & {*command.targets}):
         print(f"\n{headline.read_text(encoding='utf-8').rstrip()}\n\nReport: {request.study / 'report.html'}")
-    if request.settings.comparison.ablation and "all" in command.targets and not flags:
+    if request.settings.comparison.ablation and "all" in command.targets and not command.flags:
         ablate(command, request.settings)
 
 
@@ -73,16 +69,3 @@ def _preset_and_targets(typed: Sequence[str]) -> tuple[str | None, list[str]]:
                 f"{word!r} is neither a preset ({', '.join(PRESETS)}) nor a target ({', '.join(TARGETS)})."
             )
     return preset, words
-
-
-def _options(arguments: Namespace) -> list[str]:
-    """Return the options that every condition of a sweep is run with."""
-    values = {
-        "data": [arguments.data],
-        "splits": [arguments.splits],
-        "configfile": arguments.configfile,
-        "set": arguments.set,
-    }
-    words = [f"--{name}={value}" for name, own in values.items() for value in own if value is not None]
-    switches = {"--slurm": arguments.slurm, "--accept-models": arguments.accept_models}
-    return words + [switch for switch, given in switches.items() if given]

@@ -1,6 +1,7 @@
 """`ctuq run`: decide what is due, start Snakemake for it, and turn its ending into one message."""
 
 import io
+import json
 import os
 import re
 import shutil
@@ -19,8 +20,8 @@ from ctuq.errors import PREFIX, InputError
 from ctuq.io.full_disk import reported_in
 from ctuq.layout import ROOT
 from ctuq.pipeline.listing import SNAKEMAKE
-from ctuq.pipeline.orphans import as_parent, interrupt
-from ctuq.pipeline.request import Request
+from ctuq.pipeline.orphans import as_parent, interrupt, stop_with_parent
+from ctuq.pipeline.request import VARIABLE, Request
 from ctuq.pipeline.schedule import Run
 
 _PROGRESS = re.compile(r"\d+ of \d+ steps \(.*\) done")
@@ -32,12 +33,11 @@ def launch(request: Request, targets: Sequence[str], dry_run: bool, flags: Seque
 
     `flags` go to Snakemake. With any of them, or a dry run, or a cluster, all of its output is shown.
     """
-    arguments = _parse(flags) if flags else None
-    dry_run = dry_run or getattr(arguments, "dryrun", False)
+    options = _parse(flags) if flags else {}
+    dry_run = dry_run or options.get("dryrun", False)
     if request.slurm and not dry_run and shutil.which("sbatch") is None:
         raise InputError("--slurm needs the command sbatch. Run this on a cluster's login node.")
-    all_targets = [*targets, *sorted(getattr(arguments, "targets", None) or ())]
-    with Run(request, all_targets, dry_run, arguments) as run:
+    with Run(request, [*targets, *sorted(options.get("targets") or ())], dry_run, options) as run:
         if not (dry_run or flags or request.locked):
             raise run.folder.in_use()
         found = run.review()
@@ -56,12 +56,12 @@ def launch(request: Request, targets: Sequence[str], dry_run: bool, flags: Seque
     return not dry_run
 
 
-def _parse(flags: Sequence[str]) -> Any:
+def _parse(flags: Sequence[str]) -> dict[str, Any]:
     from snakemake.cli import parse_args  # slow to import
 
     with redirect_stderr(io.StringIO()) as said:
         try:
-            return parse_args(["--workflow-profile", "none", *flags])[1]
+            return vars(parse_args(["--workflow-profile", "none", *flags])[1])
         except SystemExit as stop:
             if not stop.code:  # --help
                 raise
@@ -126,10 +126,21 @@ def _snakemake(run: Run, targets: Sequence[str], flags: Sequence[str]) -> None:
                 print("A job has failed. The run ends, and says why, once no other is at work.", flush=True)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if errors and process.returncode and not stops:
-        raise InputError(errors[0])
-    if full and process.returncode and not stops:  # Snakemake's own files, or a job's log
-        raise full
-    if process.returncode or stops:
-        print(*() if verbose or stops else tail, sep="", end="", file=sys.stderr)
+    if stops:
         raise InputError(_CARRY_ON)
+    if process.returncode:
+        if errors:
+            raise InputError(errors[0])
+        if full:  # Snakemake's own files, or a job's log
+            raise full
+        if not verbose:
+            print("".join(tail), end="", file=sys.stderr)
+        raise InputError(_CARRY_ON)
+
+
+if __name__ == "__main__":  # one study of a sweep
+    stop_with_parent()
+    try:
+        launch(Request.model_validate_json(os.environ[VARIABLE]), dry_run=False, **json.loads(sys.argv[1]))
+    except (InputError, OSError) as error:
+        sys.exit(PREFIX + str(error))

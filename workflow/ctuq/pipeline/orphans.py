@@ -11,12 +11,12 @@ from contextlib import suppress
 import psutil
 
 # A child that asked the system would get the wrong answer if its parent had died while it started.
-PARENT = "CTUQ_PARENT"
+_PARENT = "CTUQ_PARENT"
 
 
 def as_parent() -> dict[str, str]:
     """Return the environment variable for a child that calls `stop_with_parent`."""
-    return {PARENT: str(os.getpid())}
+    return {_PARENT: str(os.getpid())}
 
 
 def terminate(pid: int) -> None:
@@ -37,7 +37,7 @@ def interrupt(snakemake: int) -> None:
 
 def stop_with_parent(stop: Callable[[int], None] = terminate) -> None:
     """Call `stop` with the id of this process as soon as its parent has ended."""
-    parent = int(os.environ.pop(PARENT, os.getppid()))
+    parent = int(os.environ.pop(_PARENT, os.getppid()))
 
     def watch() -> None:
         while os.getppid() == parent:

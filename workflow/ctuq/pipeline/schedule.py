@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from typing import Any
@@ -25,27 +25,25 @@ class Run(ExitStack):
         request: What was asked for. It is told whether the folder is held, and where the due jobs are named.
         targets: Names of rules, or files in the study.
         dry_run: Whether no job is going to run.
-        arguments: Snakemake's parsed arguments, if the user gave any.
+        options: The user's flags for Snakemake, by the names that its parser gives them.
     """
 
     def __init__(
-        self, request: Request, targets: Sequence[str], dry_run: bool, arguments: Any = None
+        self, request: Request, targets: Sequence[str], dry_run: bool, options: Mapping[str, Any] = {}
     ) -> None:
         super().__init__()
         self.request, self.dry_run = request, dry_run
         self.lock: int | None = None
-        if getattr(arguments, "directory", None):
+        if options.get("directory"):
             raise InputError("Name the study folder with --out or --config out=DIR, not --directory.")
-        self.local = not request.slurm and getattr(arguments, "executor", None) in (None, "local", "dryrun")
+        self.local = not request.slurm and options.get("executor") in (None, "local", "dryrun")
         self.folder = StudyFolder(request.study, request.user_files())
-        until, omit_from, forced = (
-            set(getattr(arguments, flag, None) or ()) for flag in ("until", "omit_from", "forcerun")
-        )
+        until, omit_from, forced = (set(options.get(key) or ()) for key in ("until", "omit_from", "forcerun"))
         self.listing = list_jobs(request, targets, until, omit_from, self.folder.check_jobs)
-        if getattr(arguments, "force", None):
+        if options.get("force"):
             forced.update(self.listing.wanted)
         self._forced = self.listing.reach(forced, self.listing.children)
-        if request.redraw or getattr(arguments, "forceall", None):
+        if request.redraw or options.get("forceall"):
             self._forced = set(self.listing.jobs)
         if not dry_run:
             # If the folder is in use, the refusal waits until a job would start: --dag or --report need none.

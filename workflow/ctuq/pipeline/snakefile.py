@@ -37,7 +37,7 @@ def _decide(config: dict[str, Any]) -> Request:
     accept = str(config.pop("accept_models", False)).lower() in ("true", "yes", "1")
     targets, layers = sorted(arguments.targets or ["all"]), [from_mapping(config, Path())]
     request = make_request(preset, "paper", Path(out) if out else None, layers, targets, accept)
-    run = Run(request, targets, arguments.dryrun, arguments)
+    run = Run(request, targets, arguments.dryrun, vars(arguments))
     atexit.register(run.close)
     run.hand_over(found := run.review())
     if arguments.dryrun:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -28,9 +28,14 @@ def job_keys(listing: Listing) -> dict[str, str]:
     return keys
 
 
-def take_over(run: Run, others: Sequence[Path]) -> set[str]:
-    """Give the study the results of each due job that one of `others` has. Return the jobs still due."""
+def take_over(run: Run, main: Path) -> set[str]:
+    """Copy each due job's results from `main` or another condition, if one has them. Return the rest."""
+    if not run.request.locked:
+        raise run.folder.in_use()
     study, due, taken = run.request.study, set(run.review().due), {}
+    if run.request.redraw:
+        return due
+    others = [main, *(path for path in sorted(study.parent.iterdir()) if path != study)]
     made: dict[str, str] = {}
     intact = cache(lambda path, digest: path.exists() and (path.is_dir() or is_unchanged(path, digest)))
     for job, parents in _in_order(run.listing):

@@ -8,7 +8,7 @@ from typing import Any
 from ctuq.errors import InputError
 from ctuq.io.output_folder import OutputFolder
 from ctuq.pipeline.request import Request
-from ctuq.pipeline.sweeps.conditions import Condition, announce, run_conditions
+from ctuq.pipeline.sweeps.conditions import announce, run_conditions
 from ctuq.pipeline.sweeps.grid import as_typed, folder_name
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.schema import Settings
@@ -19,13 +19,9 @@ _WITH_TABLES = {"all", "tables", "figures", "report"}
 
 @dataclass(frozen=True)
 class Command:
-    """What the user typed. `words` repeat it for one study, without the targets and --out.
-
-    `request(changes, folder)` and `settings(changes)` are that study's, with further settings.
-    """
+    """What the user typed. `request(changes, folder)` and `settings(changes)` add further settings to it."""
 
     out: Path
-    words: Sequence[str]
     targets: Sequence[str]
     flags: Sequence[str]
     dry_run: bool
@@ -35,8 +31,7 @@ class Command:
 
 def sweep(command: Command, grid: Sequence[Mapping[str, Any]]) -> None:
     """Check the settings of every condition in `grid`, and then run them all."""
-    conditions: dict[str, Condition] = {}
-    values = []
+    conditions, values = {}, []
     for typed in grid:
         changes = {"comparison.ablation": False, **typed}
         try:
@@ -44,12 +39,10 @@ def sweep(command: Command, grid: Sequence[Mapping[str, Any]]) -> None:
         except InputError as error:
             raise InputError(f"With {_title(typed)}: {error}") from error
         values.append(own := {key: flat.get(key, value) for key, value in typed.items()})
-        if (name := folder_name(own)) in conditions:
-            raise InputError(f"--over gives {_title(own)} twice. Remove one.")
-        conditions[name] = Condition(
-            _title(own), changes, command.request(changes, command.out / "conditions" / name)
-        )
-    _run("sweep", command, [*conditions.values()], command.targets, values)
+        if (title := _title(own)) in conditions:
+            raise InputError(f"--over gives {title} twice. Remove one.")
+        conditions[title] = command.request(changes, command.out / "conditions" / folder_name(own))
+    _run("sweep", command, conditions, command.targets, values)
 
 
 def ablate(command: Command, settings: Settings) -> None:
@@ -68,21 +61,21 @@ def ablate(command: Command, settings: Settings) -> None:
         f"methods.{name}.enabled": False for name in settings.methods.enabled() if name != "crps"
     }
     alone |= {"ensemble.seeds": ensemble.seeds[:1], "ensemble.samples": _enough_samples(settings)}
-    alone |= {"methods.crps.temperature": 1, "shift.kinds": [*{"metal"} & {*settings.shifts}]}
+    alone |= {"methods.crps.temperature": 1, "shift.kinds": ["metal"] if "metal" in settings.shifts else []}
     alone |= {"rcps.procedures": [*dict.fromkeys(["additive", settings.rcps.procedure])]}
     alone |= {"comparison.leaderboard": True, "comparison.toolbox_pixels": 0, "comparison.ablation": False}
-    conditions = []
+    conditions = {}
     for part, options in parts.items():
         changes = alone | {f"methods.crps.{name}": value for name, value in options.items()}
         folder = command.out / "ablation" / part.replace(" ", "-")
-        conditions.append(Condition(f"Ablation, {part}", changes, command.request(changes, folder)))
+        conditions[f"Ablation, {part}"] = command.request(changes, folder)
     _run("ablation", command, conditions, ["tables"], [{"variant": part} for part in parts])
 
 
 def _run(
     name: str,
     command: Command,
-    conditions: list[Condition],
+    conditions: Mapping[str, Request],
     targets: Sequence[str],
     values: Sequence[Mapping[str, Any]],
 ) -> None:
@@ -93,11 +86,11 @@ def _run(
 
     folder = OutputFolder(command.out, name)
     folder.check(FILES[name])
-    run_conditions(conditions, command.words, targets, command.flags, command.out)
+    run_conditions(conditions, targets, command.flags, command.out)
     if _WITH_TABLES.isdisjoint(targets):
         return
     with folder.staging(resumable=False):
-        studies = [one.request.study for one in conditions]
+        studies = [request.study for request in conditions.values()]
         shown = write_results(
             name, [{key: _cell(value) for key, value in own.items()} for own in values], studies, folder.stage
         )
