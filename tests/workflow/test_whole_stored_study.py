@@ -19,6 +19,7 @@ from tests.workflow.bench import CHECKOUT, Bench, contents
 from tests.workflow.store_study import COMMAND, STORED
 
 ARCHIVES = sorted(STORED.glob("*.tar.xz"))
+ONE_IMAGE = ("fbp", "tv", "fbpconvnet")
 # Running on in the present format is what all other tests of the workflow do.
 earlier_formats = pytest.mark.parametrize(
     "stored",
@@ -39,7 +40,11 @@ def stored(request, tmp_path, monkeypatch):
 
 
 def tables(folder):
-    return {path.name: pd.read_csv(path) for path in (folder / "tables").glob("*.csv")}
+    """Of a status, only the first word and the numbers are kept, since a release may reword it."""
+    found = {path.name: pd.read_csv(path) for path in (folder / "tables").glob("*.csv")}
+    if (rcps := found.get("rcps.csv")) is not None:
+        rcps["status"] = rcps["status"].str.findall(r"^\w+|\d+").str.join(" ")
+    return found
 
 
 def rows_of_the_release(table, stored):
@@ -59,7 +64,9 @@ def check_maps(stored, folder, expected, left_out=()):
         done = study.reconstruct(sinogram, method=method)
         assert not any("void" in note for note in done.notes)
         scan = study.reconstruct(with_most_lung(stored.folder / "site"), method=method)
-        assert scan.summary["guaranteed"].item() == (method not in ("fbp", "tv", "fbpconvnet"))
+        # A method that gives one image has a λ only from a leaderboard or from `ctuq calibrate`.
+        rules = stored.folder / (expected if folder == "pack" else folder) / "scores" / method / "rules.json"
+        assert scan.summary["guaranteed"].item() == (method not in ONE_IMAGE or rules.exists())
         with np.load(stored.folder / "maps" / f"{expected}-{method}.npz") as maps:
             assert done.maps.keys() >= maps.keys()
             for name, values in maps.items():
