@@ -1,6 +1,7 @@
 """The package's layers, as docs/contributing.md describes them."""
 
 import ast
+from graphlib import TopologicalSorter
 
 from ctuq.layout import PACKAGE, ROOT
 
@@ -34,6 +35,17 @@ def test_imports_go_down_the_layers():
         if name.startswith("ctuq.") and depth(name.split(".")[1]) < depth(path.relative_to(PACKAGE).parts[0])
     ]
     assert upward == []
+
+
+def test_no_modules_import_one_another_in_a_circle():
+    """Imports inside functions count too."""
+    files = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in MODULES}
+    needs = {
+        module: {one for name in imports(path) for one in (name, name.rpartition(".")[0]) if one in files}
+        for module, path in files.items()
+    }
+    assert len(list(TopologicalSorter(needs).static_order())) == len(files)
+    assert "ctuq.physics.geometry" in needs["ctuq.physics.projector"]
 
 
 def test_snakemake_is_used_through_three_public_functions():

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ctuq.report.viewer import viewer
-from ctuq.report.viewer.outlines import find_outlines
+from ctuq.report.viewer.viewer import find_outlines
 from tests.api.scenes import measured
 from tests.report.synthetic import HOSTILE
 

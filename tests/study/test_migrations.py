@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from ctuq.study.migrations import migrate_description
+from ctuq.study.migrations.files import migrate_description
 from ctuq.study.settings.layers import flatten
 from ctuq.study.settings.resolve import resolve, validate
 from ctuq.study.stored import StoredStudy
@@ -20,7 +20,7 @@ def test_no_setting_of_a_stored_study_is_left_to_a_default(archive):
         stated, typed = flatten(settings), validate(settings).model_dump(mode="json")
         # A method that is newer than the study is off, whatever its options.
         typed["methods"] = {name: typed["methods"][name] for name in settings["methods"]}
-        assert flatten(typed).keys() <= stated.keys(), "Add the new setting to study/migrations.py."
+        assert flatten(typed).keys() <= stated.keys(), "Add the new setting to study/migrations/files.py."
 
 
 def test_a_stored_study_keeps_the_earlier_behaviour_where_the_preset_has_moved_on():

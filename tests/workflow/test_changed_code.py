@@ -8,7 +8,7 @@ import pytest
 
 from ctuq.methods.registry import METHODS
 from ctuq.pipeline.versions import STEP_VERSIONS
-from ctuq.study.migrations import EARLIER_OPTIONS
+from ctuq.study.migrations.files import EARLIER_OPTIONS
 from tests.api.scenes import edit_json
 from tests.docs.pages import blocks
 from tests.workflow.bench import DPS, TRAININGS, contents, copy_sources

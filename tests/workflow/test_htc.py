@@ -104,7 +104,8 @@ def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(ben
     assert "Binary this run " + " ".join(f"{mcc:.3f}" for mcc in means[::-1]) in page
     assert not re.search("calibration discs? (so|to)|for calibration|not real scans", page)
     lambdas = [
-        one.tables["rcps"].query("chosen")["lambda"].item() for one in (study, ctuq.load_study(site[-1]))
+        one.tables["rcps"].query("chosen and method == 'binary'")["lambda"].item()
+        for one in (study, ctuq.load_study(site[-1]))
     ]
     assert lambdas[1] == pytest.approx(lambdas[0], rel=0.5)
 

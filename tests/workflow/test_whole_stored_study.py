@@ -11,7 +11,7 @@ import pytest
 
 import ctuq
 from ctuq.methods.registry import METHODS
-from ctuq.study.migrations import FORMAT
+from ctuq.study.migrations.files import FORMAT
 from ctuq.study.settings.layers import merge
 from ctuq.study.settings.resolve import preset_layer
 from tests.api.scenes import ctuq_command, with_most_lung

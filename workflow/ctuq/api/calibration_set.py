@@ -30,7 +30,9 @@ def choose_slices(given: Inputs, settings: Settings, seen: frozenset[str]) -> tu
     leaked = leaked_patients(rows, seen, subject)
     rows = rows[~rows["patient"].isin(leaked)]
     patients = sorted(set(rows["patient"]))
-    told_apart = describe_sinogram_patients(rows) if found.sinograms else describe_patients(rows)
+    told_apart = (
+        describe_sinogram_patients(rows, subject) if found.sinograms else describe_patients(rows, subject)
+    )
     option = "" if given.in_memory else "--"
     if need := explain_too_few(len(patients), settings.rcps.model_dump(), option, subject):
         others = f", besides {len(leaked)} that the networks have seen or that are copies" if leaked else ""

@@ -14,7 +14,7 @@ from ctuq.layout import SCANNER
 from ctuq.methods.registry import FBP
 from ctuq.physics.scanner_file import without_matrices
 from ctuq.study.loading import load_model
-from ctuq.study.migrations import FORMAT
+from ctuq.study.migrations.files import FORMAT
 from ctuq.study.packed import is_pack, write_pack
 from ctuq.study.recalibrated import write_model
 from ctuq.study.seen import read_seen, write_seen

@@ -141,7 +141,7 @@ class Run:
                 "metal."
             )
         if not inputs.has_spacing:
-            kind = "Images" if inputs.opened else "Sinograms"
+            kind = "Images" if inputs.in_memory and len(inputs.scans) else "Sinograms"
             yield f"{kind} that state no pixel size are given a nominal spacing."
         yield from map(as_text, describe_notices(inputs.scans))
         yield from inputs.notes()

@@ -98,7 +98,7 @@ def _calibrate(parser: ArgumentParser) -> None:
         help="your patients' scans, or sinograms with references",
     )
     add("--out", type=Path, metavar="NEW", required=True, help="the folder for the new study")
-    add("--method", action="append", default=[], metavar="NAME", help="a sampler to keep (default all)")
+    add("--method", action="append", default=[], metavar="NAME", help="a method to calibrate (default all)")
     _centre(parser)
     group = parser.add_argument_group("in place of the study's settings")
     change = partial(group.add_argument, default=SUPPRESS)

@@ -165,8 +165,8 @@ def _of_images(images: np.ndarray, target: Target, facts: ArrayFacts) -> Inputs:
         rows.append({"patient": patient, "frame": frame, "z": float(frame), "digest": digest})
     shared = {"series": ARRAY, "file": ARRAY, "rows": images.shape[1], "cols": images.shape[2]}
     index = _index(rows).assign(**shared, pixel_mm=pixel_mm or np.nan, status=OK, notice="")
-    scan = Scan("", ARRAY, len(images), read)
-    return Inputs(target, Path(), index, opened=scan, grouped=facts.groups is not None)
+    scan = Scan("", ARRAY, len(images), images[0].size, read)
+    return Inputs(target, Path(), index, opener=lambda *_: scan, grouped=facts.groups is not None)
 
 
 def _index(rows: list[dict[str, Any]]) -> pd.DataFrame:

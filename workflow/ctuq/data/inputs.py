@@ -18,7 +18,8 @@ from ctuq.data.index.locate import counted, find_files
 from ctuq.data.index.table import OK
 from ctuq.data.patients.of_sinograms import Patient, tell_patients
 from ctuq.data.phantoms import is_phantom
-from ctuq.data.scans.frames import Scan, Slice
+from ctuq.data.scans.frames import Slice
+from ctuq.data.scans.reading import Opener, ScanCache, open_scan
 from ctuq.data.scans.slices import read_slices
 from ctuq.data.sinograms.checked import Sinograms, open_sinograms, wrong_shape
 from ctuq.data.sinograms.formats.opening import SUFFIXES
@@ -52,7 +53,7 @@ class MeasuredSlice(NamedTuple):
 
 @dataclass
 class Inputs:
-    """`scans` are the usable rows of an index, whose files are relative to `root`, or are all `opened`.
+    """`scans` are the usable rows of an index, whose files `opener` opens under `root`.
 
     `name` is what a message calls them. They are `grouped` unless they are an array without patients.
     `skipped` has the file, the frame and the reason of all that was left out. `references` are the files that
@@ -66,7 +67,7 @@ class Inputs:
     skipped: list[tuple[str, int, str]] = field(default_factory=list)
     references: set[str] = field(default_factory=set)
     patients: dict[str, dict[int, Patient]] = field(default_factory=dict)
-    opened: Scan | None = None
+    opener: Opener = open_scan
     name: str = "the array"
     in_memory: bool = True
     grouped: bool = True
@@ -124,7 +125,7 @@ class Inputs:
         return not self.scans["pixel_mm"].isna().any()
 
     def _read(self, rows: pd.DataFrame, oversample: int = 1) -> Iterator[Slice]:
-        return read_slices(self.root, rows, self.target.size, self.target.domain, oversample, self.opened)
+        return read_slices(self.root, rows, self.target.size, self.target.domain, oversample, self.opener)
 
     def _measured_slices(self) -> Iterator[MeasuredSlice]:
         for file, sinograms in self.sinograms.items():
@@ -230,10 +231,13 @@ def from_paths(
         )
     arrays, domain = {file for file in files if file.lower().endswith(SUFFIXES)}, target.domain
     scans = counted([file for file in files if file not in arrays])
-    index = merge_indexes([index_files(root, scans, domain)], domain)
+    cache = ScanCache()
+    index = merge_indexes([index_files(root, scans, domain, cache)], domain)
     unusable = index[index["status"] != OK]
     reasons = unusable["status"].str.removeprefix("skipped: ")
-    inputs = Inputs(target, root, index[index["status"] == OK], name=str(paths[0]), in_memory=False)
+    inputs = Inputs(
+        target, root, index[index["status"] == OK], opener=cache, name=str(paths[0]), in_memory=False
+    )
     inputs.skipped += zip(unusable["file"], unusable["frame"], reasons, strict=True)
     paired = references(sorted(arrays))
     # A reference is never an input, whatever becomes of the file that it belongs to.

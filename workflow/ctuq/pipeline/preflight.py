@@ -69,7 +69,7 @@ def _too_few_patients(request: Request, due: Sequence[JobSpec]) -> list[str]:
     else:
         patients = data.patients.calibration
     settings = request.settings.model_dump()
-    return [*map(domain_of(settings).vocabulary.prose, shortage(patients, settings["rcps"]))]
+    return shortage(patients, settings["rcps"], domain_of(settings).subject)
 
 
 def try_gpus(request: Request) -> None:

@@ -14,7 +14,7 @@ from ctuq.pipeline.listing import list_jobs
 from ctuq.pipeline.ownership import StudyFolder
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import DATA_STEPS, Review, is_trained, review
-from ctuq.study.migrations import record_training_slices
+from ctuq.study.migrations.files import record_training_slices
 from ctuq.study.receipts import JobSpec, benchmark_path, receipt_path, write_receipt
 
 

@@ -16,7 +16,7 @@ from ctuq.methods.registry import FBP, MethodSpec
 from ctuq.models.calibration.guarantee import Guarantee
 from ctuq.report.figures.catalogue import figure_names
 from ctuq.report.glossary import PROCEDURES, nouns
-from ctuq.study.migrations import migrate_table
+from ctuq.study.migrations.files import migrate_table
 from ctuq.study.result_files import FACTS, SUMMARY, summary_file, table_file
 from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy

@@ -26,8 +26,8 @@ from ctuq.models.probe import agrees, probe_maps
 from ctuq.models.review import ReviewFlag
 from ctuq.physics.scanner_file import load_scanner
 from ctuq.study.code import plugin_code, tracked_digest
-from ctuq.study.earlier_scope import migrate_review, migrate_rules
 from ctuq.study.integrity import verify
+from ctuq.study.migrations.calibrations import migrate_review, migrate_rules
 from ctuq.study.receipts import differing
 from ctuq.study.stored import StoredStudy
 

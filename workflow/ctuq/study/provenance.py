@@ -11,7 +11,7 @@ from typing import Any
 from ctuq import __version__
 from ctuq.domains.choice import domain_of
 from ctuq.layout import ROOT
-from ctuq.study.migrations import FORMAT
+from ctuq.study.migrations.files import FORMAT
 from ctuq.study.settings.departures import departures
 
 _PACKAGES = (

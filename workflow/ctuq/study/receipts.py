@@ -7,7 +7,7 @@ from typing import Any
 
 from ctuq.io.storage import read_json, write_json
 from ctuq.layout import CHECKPOINT
-from ctuq.study.migrations import migrate_receipt
+from ctuq.study.migrations.files import migrate_receipt
 
 # The folders in receipts/ that describe each training's current checkpoint, and those that were set aside.
 BEGUN, SET_ASIDE = "begun/", "set-aside/"

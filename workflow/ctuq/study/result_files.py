@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctuq.errors import InputError
 from ctuq.io.storage import is_unchanged, read_json
-from ctuq.study.migrations import migrate_facts
+from ctuq.study.migrations.files import migrate_facts
 from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 

@@ -9,7 +9,7 @@ from ctuq.errors import InputError
 from ctuq.io.storage import read_json
 from ctuq.layout import SCANNER, model_folder
 from ctuq.methods.registry import FBP, PREFERRED
-from ctuq.study.migrations import FORMAT, migrate_description
+from ctuq.study.migrations.files import FORMAT, migrate_description
 from ctuq.study.packed import located, shipped, unpacked
 from ctuq.study.settings.resolve import validate
 from ctuq.study.settings.schema import Settings

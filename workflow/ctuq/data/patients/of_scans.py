@@ -35,13 +35,14 @@ _COMMON_LETTERS = re.compile(
 )
 _SOURCES = {
     STACK: "slices that stack into one volume, although their ids or file names differ. "
-    "Each such volume counts as one person",
+    "Each such volume counts as one {person}",
     HEADER: "studies that share a FrameOfReferenceUID, or a name and birth date, since PatientID is empty",
-    FOLDER: "the folders, since the files name no patient. Each such folder counts as one person. If one "
-    "holds several, give each a folder at the top, a PatientID, or volumes whose names start with sub-ID_",
-    UID: "the study or series UID, since PatientID is empty. A person's other study would count again",
-    FILE_NAME: "the names of volume files. A person's other volume would count again, unless both lie in "
-    "that person's own folder or their names start with the same sub-ID_",
+    FOLDER: "the folders, since the files name no {subject}. Each such folder counts as one {person}. If "
+    "one holds several, give each a folder at the top, a PatientID, or volumes whose names start with "
+    "sub-ID_",
+    UID: "the study or series UID, since PatientID is empty. A {person}'s other study would count again",
+    FILE_NAME: "the names of volume files. A {person}'s other volume would count again, unless both lie in "
+    "that {person}'s own folder or their names start with the same sub-ID_",
     SUBJECT: "the sub-ID_ or LUNA16 UID in the names of volume files",
 }
 
@@ -130,11 +131,13 @@ def infer_patients(scans: pd.DataFrame, alike_within: float) -> pd.DataFrame:
     return scans.assign(patient=patient, series=series, patient_from=patient.map(origins))
 
 
-def describe_patients(scans: pd.DataFrame) -> list[str]:
+def describe_patients(scans: pd.DataFrame, subject: str = "patient") -> list[str]:
     """Return a sentence for each way in which the patients of these usable rows were inferred."""
     counts = scans.groupby("patient_from")["patient"].nunique()
+    nouns = {"subject": subject, "person": "person" if subject == "patient" else subject}
     notes = [
-        f"{counts[source]:,} patient{' is' if counts[source] == 1 else 's are'} inferred from {words}."
+        f"{counts[source]:,} {subject}{' is' if counts[source] == 1 else 's are'} inferred from "
+        f"{words.format_map(nouns)}."
         for source, words in _SOURCES.items()
         if source in counts
     ]
@@ -143,7 +146,7 @@ def describe_patients(scans: pd.DataFrame) -> list[str]:
         if count > 1 and is_placeholder(str(patient)):
             notes.append(
                 f"The PatientID {patient} looks like a placeholder, and its {count:,} series count as one "
-                "patient. If they are of several people, give each their own PatientID."
+                f"{subject}. If they are of several, give each their own PatientID."
             )
     return notes
 

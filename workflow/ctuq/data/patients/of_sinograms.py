@@ -19,7 +19,7 @@ _SOURCES = {
     _ARRAY: "the array `patient` in their files",
     _SUBJECT: "the sub-ID in their files' paths",
     _FOLDER: "their folders. If a folder holds several, name them in its files (docs/sinograms.md)",
-    _FILE: "their files. If two files are of one patient, name that one in both (docs/sinograms.md)",
+    _FILE: "their files. If two files are of one {subject}, name that one in both (docs/sinograms.md)",
 }
 
 
@@ -59,11 +59,12 @@ def tell_patients(
     }
 
 
-def describe_sinogram_patients(rows: pd.DataFrame) -> list[str]:
+def describe_sinogram_patients(rows: pd.DataFrame, subject: str = "patient") -> list[str]:
     """Return a sentence for each way in which the `patient` of these rows is `known_by`."""
     counts = rows.groupby("known_by")["patient"].nunique()
     return [
-        f"{counts[source]:,} patient{' is' if counts[source] == 1 else 's are'} told apart by {words}."
+        f"{counts[source]:,} {subject}{' is' if counts[source] == 1 else 's are'} told apart by "
+        f"{words.format(subject=subject)}."
         for source, words in _SOURCES.items()
         if source in counts
     ]

@@ -66,7 +66,9 @@ def assess_shifts(
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
     reviews = {
-        kind: ReviewFlag.fit(sets["calibration", kind]["score"], calibration_patients, false_alarm)
+        kind: ReviewFlag.fit(
+            sets["calibration", kind]["score"], calibration_patients, false_alarm, domain.subject
+        )
         for kind in kinds
     }
     summary = [

@@ -18,7 +18,6 @@ from ctuq.domains.domain import Domain
 from ctuq.io.records import Records
 from ctuq.physics.geometry import Geometry
 from ctuq.physics.scan_settings import Scan
-from ctuq.physics.scanner_file import make_scanner
 
 # One new patient in twenty lies outside the range of forty others, so each range has a margin.
 _NOISE_MARGIN_DB, _PIXEL_MARGIN, _PITCH_MARGIN = 2.5, 1.1, 1.12
@@ -97,6 +96,8 @@ class Scope:
         cls, rows: pd.DataFrame, shows_organ: Sequence[bool], scan: Scan, size: int, domain: Domain
     ) -> "Scope":
         """Describe the `rows` of an index, as a study measures them. `shows_organ` has an entry for each."""
+        from ctuq.physics.scanner_file import make_scanner  # here, since it loads torch
+
         generated = map(is_phantom, rows["patient"], rows["series"])
         slices = [
             Conditions(False, None, *scan.stated_noise, size, pixel_mm, organ, phantom)

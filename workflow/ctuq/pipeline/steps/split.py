@@ -19,7 +19,7 @@ def run(job: Job) -> None:
     listed = data["splits"] and Path(data["splits"])
     index = merge_indexes(map(read_index, job.inputs["indexes"]), domain)
     usable = index[index["status"] == OK]
-    for note in [*describe_patients(usable), *describe_notices(usable)]:
+    for note in [*describe_patients(usable, domain.subject), *describe_notices(usable)]:
         job.say(note)
     chosen = choose_slices(
         index[COLUMNS],
