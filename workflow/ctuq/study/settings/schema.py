@@ -1,6 +1,6 @@
 """The type of every setting. config.yaml has their values and meanings.
 
-A setting that is added after a release also goes into study/migrations/files.py, with the value that keeps the
+A setting that is added after a release also goes into study/migrations/, with the value that keeps the
 behaviour from before it. That is how a stored study still opens and keeps its models.
 """
 
