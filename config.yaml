@@ -97,7 +97,7 @@ methods:
     latents: 4  # noise channels at each scale of the head
     heads: 1
     stage_steps: [20000, 10000, 10000, 10000, 30000]  # a number for each stage
-    iterations: 16  # of each move toward the sinogram
+    iterations: 16  # of each data-consistency step
     batch_size: 15
     crop: 128
     learning_rate: 1.0e-3
@@ -108,7 +108,7 @@ methods:
     lesions: 24  # at most, added to the lungs of a training slice
     gradient_input: true  # a stage also sees the last move over its variance, which shows what it erased
     robust: true  # trust no ray that an image within the range cannot explain, as behind metal
-    last_move: 1.15  # scales a last move toward the sinogram in the lungs, which restores faint lesions
+    last_move: 1.15  # scales a last data-consistency step in the lungs, which restores faint lesions
     temperature: 1  # scales the latents when sampling; below 1, an ensemble is less over-dispersed
     pool_slices: 1024  # training slices held with their state,
     pool_steps: 1000  # and the steps after which the next ones take their place
@@ -121,7 +121,7 @@ methods:
     widths: [32, 48, 64]
     patch: 2
     material: 0.66  # its value on the [0, 1] scale
-    rounds: 8  # of the network, each after a move toward the sinogram
+    rounds: 8  # of the network, each after a data-consistency step
     iterations: 8  # of each move
     systematic_errors: 1  # scales the scatter, hardening, gain and offset that a real scanner is allowed; 0 for none
     steps: 1000
@@ -155,15 +155,15 @@ methods:
     most_noise: 0.2  # standard deviations on the [0, 1] scale
     least_noise: 0.002
     sampling_steps: 20
-    iterations: 8  # of each step's move toward the sinogram; 0 for no move
+    iterations: 8  # of each step's data-consistency step; 0 for none
     draws: 128  # in place of ensemble.samples
 
 rcps:
   epsilon: 0.1
   delta: 0.05
-  bound: hoeffding  # of the delivered intervals: hoeffding, hb, wsr, or crc, which is weaker: in expectation, with no delta
+  bound: hoeffding  # of the chosen intervals: hoeffding, hb, wsr, or crc, which is weaker: in expectation, with no delta
   fallback_bound: null  # takes its place inside nodules and for what is measured in regions, if too few patients have lungs for it
-  procedure: additive  # of the delivered intervals
+  procedure: additive  # of the chosen intervals
   procedures: [additive, scaled, krcps, tissue, entrywise, lesion]  # lesion is left out where there are no nodules
   within: image  # the risk is held over the whole image, air included; body holds it within the body as well
   groups: 8  # the K of krcps, which is a variant of K-RCPS

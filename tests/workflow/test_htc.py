@@ -61,7 +61,7 @@ def test_each_disc_is_judged_by_the_others_lambda_and_by_the_simulations(bench, 
         risks["lambda"]["simulated", "measured"] == risks["lambda"]["simulated", "simulated"] != own["lambda"]
     )
     result = study.reconstruct(bench.folder / "discs")
-    # The delivered λ is set on all five: (5 × loss + 1) / 6 ≤ 0.3, over the image and within the disc.
+    # The chosen λ is set on all five: (5 × loss + 1) / 6 ≤ 0.3, over the image and within the disc.
     assert result.summary[["miss_rate", "body_miss_rate"]].mean().max() == pytest.approx(0.16, abs=0.002)
     assert result.summary["guaranteed"].tolist() == [True] * 5
 
@@ -90,7 +90,7 @@ def test_the_report_and_every_message_are_in_attenuation_and_name_no_patient(ben
     for stated in (
         "trained on 8 generated discs and validated on 1 more",
         "5 measured discs of the Helsinki Tomography Challenge 2022",
-        "a λ set on the other 4 (leave-one-out), and the delivered λ is set on all 5",
+        "a λ set on the other 4 (leave-one-out), and the chosen λ is set on all 5",
         "doi:10.5281/zenodo.8041800, under the licence CC BY 4.0",
         "The organisers' FBP published 0.65 0.61 0.28",
         "By design Calibrated on the other measured discs",

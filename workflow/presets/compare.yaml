@@ -21,4 +21,4 @@ methods:
     iterations: 4
     draws: 20
 comparison: {ablation: true}
-compute: {batch_draws: 20}  # the diffusion sampler moves its draws toward the sinogram together
+compute: {batch_draws: 20}  # the diffusion sampler takes its data-consistency steps for all draws together

@@ -132,7 +132,7 @@ def _slice_count(text: str) -> int | None:
 
 def _score(parser: ArgumentParser) -> None:
     add, choose = parser.add_argument, partial(parser.add_argument, type=str.lower)
-    ends, delivered = partial(add, nargs=2, type=float, metavar=("LOW", "HIGH")), "of the delivered intervals"
+    ends, chosen = partial(add, nargs=2, type=float, metavar=("LOW", "HIGH")), "of the chosen intervals"
     add("samples", type=Path, metavar="SAMPLES", help="an .npz or .pt file, or a folder of them")
     add("--out", type=Path, metavar="DIR", required=True, help="the folder for the results")
     add("--method", metavar="NAME", help="the name in tables and figures (default %(default)s)")
@@ -144,8 +144,8 @@ def _score(parser: ArgumentParser) -> None:
     ends("--hu", help="the HU of those ends (default -1000 3000, or the range if it starts at -100 or less)")
     add("--epsilon", type=float, help="the share of pixels that intervals may miss (default %(default)s)")
     add("--delta", type=float, help="the chance that this guarantee fails (default %(default)s)")
-    choose("--bound", choices=_BOUNDS, help=f"the bound {delivered} (default %(default)s); {_CRC}")
-    choose("--procedure", choices=_PROCEDURES, help=f"{delivered}, such as {KRCPS} (default %(default)s)")
+    choose("--bound", choices=_BOUNDS, help=f"the bound {chosen} (default %(default)s); {_CRC}")
+    choose("--procedure", choices=_PROCEDURES, help=f"{chosen}, such as {KRCPS} (default %(default)s)")
     add("--alpha", type=float, help=f"raw intervals are the 1 - alpha sample quantiles (default {ALPHA})")
     add("--eps", type=float, help="least standard deviation, as a share of the range (default %(default)s)")
     add("--seed", type=int, help="for the split, if there is none, and the bounds (default %(default)s)")

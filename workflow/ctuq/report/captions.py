@@ -44,7 +44,7 @@ def measured(name: str, results: Results) -> str:
 
 def _quoted(results: Results) -> dict[str, tuple[str, pd.DataFrame, *tuple[str, ...]]]:
     """Return for each kind of figure the start of its sentence, the rows to quote, and their columns."""
-    unit, body, fits = results.domain.in_unit, results.domain.body, results.delivered
+    unit, body, fits = results.domain.in_unit, results.domain.body, results.chosen
     region, title = [*results.domain.regions.items()][-1]
     under = f"with the procedure “{results.procedure_titles[results.procedure]}”"
     in_body, cost = results.table("calibration", member=ENSEMBLE, region="body"), results.summary("cost")

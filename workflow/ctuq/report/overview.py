@@ -128,10 +128,10 @@ def _notes(results: Results) -> Iterator[str]:
     )
     if settings.has_leaderboard:
         yield "A method with one image gets intervals of constant width."
-    for status in results.delivered["status"].unique():
+    for status in results.chosen["status"].unique():
         yield results.guarantee() if status == "ok" else f"These intervals are {status}."
     if settings.measured:
-        yield "Each disc's intervals use a lambda set on the others. The delivered one is set on all."
+        yield "Each disc's intervals use a lambda set on the others. The chosen one is set on all."
         simulated = results.table("htc_risk", procedure=results.procedure, calibrated_on="simulated")
         for method, rows in simulated.groupby("method", sort=False):
             risks = {row["tested_on"]: cell(results, row, "test_risk") for row in rows.to_dict("records")}

@@ -101,8 +101,8 @@ class Results:
         return rounded(value, self.domain.vocabulary.column(column))
 
     def guarantee(self, **changes: Any) -> str:
-        """State the guarantee of the delivered intervals, with these `changes` to its `Guarantee`."""
-        rcps, in_nodules = self.settings.rcps, next(iter(self.delivered.get("lesion_bound", [])), None)
+        """State the guarantee of the chosen intervals, with these `changes` to its `Guarantee`."""
+        rcps, in_nodules = self.settings.rcps, next(iter(self.chosen.get("lesion_bound", [])), None)
         guarantee = Guarantee(rcps.epsilon, rcps.delta, rcps.bound, rcps.procedure, rcps.within, in_nodules)
         return replace(guarantee, **changes).describe(self.domain, [self.settings.data.size] * 2)
 
@@ -120,7 +120,7 @@ class Results:
         return rows[rows["procedure"] == own]
 
     @property
-    def delivered(self) -> pd.DataFrame:
+    def chosen(self) -> pd.DataFrame:
         """The rows of `guaranteed` for the samplers."""
         return select(self.guaranteed, method=self.samplers)
 

@@ -37,7 +37,8 @@ def checked_truth(truth: Stack, count: int, target: Target, finer: bool) -> Trut
     size, domain = target.size, target.domain
     side = truth.shape[-1] if finer and truth.shape and size < truth.shape[-1] <= MAX_SIDE else size
     if (
-        truth.shape not in [(count, side, side), *[(side, side)] * (count == 1)]
+        (truth.count, truth.shape[-2:]) != (count, (side, side))
+        or len(truth.shape) > 3
         or truth.dtype.kind not in "uif"
     ):
         other = ", or a finer square grid over the same field" if finer else ""

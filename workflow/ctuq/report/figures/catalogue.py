@@ -30,7 +30,7 @@ KINDS = {
         "Nodules, close up",
         "One of each kind and size, chosen by its place in the test set and not by its looks, in the "
         "{overview} window ({overview_range}). From the mean down, the rows are the sampler's. The ends are "
-        "those of the delivered intervals, or the raw ones where those are infeasible. A cross marks a pixel "
+        "those of the chosen intervals, or the raw ones where those are infeasible. A cross marks a pixel "
         "of the nodule whose truth lies beyond that end.",
     ),
     "scaling": (

@@ -145,7 +145,7 @@ def width_maps(results: Results) -> Figure:
 
 def block_misses(results: Results) -> Figure:
     """Show the miss rate in each block of the image. A cross marks a block above ε."""
-    epsilon, bound = results.delivered[["epsilon", "bound"]].iloc[0]
+    epsilon, bound = results.chosen[["epsilon", "bound"]].iloc[0]
     (mosaic, cells), image = _by_procedure(results), None
     for cell, (method, name) in cells.items():
         own, raw = results.summary("blocks", method=method), name == "raw"

@@ -25,7 +25,7 @@ def risk_curves(results: Results) -> Figure:
 
     An older study has no curve of `crc`, and one that leaves out a unit in turn has none of the test risk.
     """
-    curves, epsilon = results.summary("risk_curves"), results.delivered["epsilon"].iloc[0]
+    curves, epsilon = results.summary("risk_curves"), results.chosen["epsilon"].iloc[0]
     procedures = curves["procedure"].unique()
     sheet = Sheet(len(procedures), len(results.samplers), gap=(0.55, 0.75), least_width=6.6, fold=3)
     for row, procedure in enumerate(procedures):
@@ -51,8 +51,8 @@ def risk_curves(results: Results) -> Figure:
 
 
 def loss_distributions(results: Results) -> Figure:
-    """Plot the test patients' losses with the raw quantiles, and with the delivered intervals."""
-    fits = results.delivered
+    """Plot the test patients' losses with the raw quantiles, and with the chosen intervals."""
+    fits = results.chosen
     epsilon, procedure, bound = fits[["epsilon", "procedure", "bound"]].iloc[0]
     before = results.summary("maps").groupby(["method", "patient"])["raw_loss"].mean()
     after = results.summary("losses", method=results.samplers, procedure=procedure, bound=bound)
