@@ -155,7 +155,7 @@ methods:
     most_noise: 0.2  # standard deviations on the [0, 1] scale
     least_noise: 0.002
     sampling_steps: 20
-    iterations: 8  # of each step's data-consistency step; 0 for none
+    iterations: 8  # of the data-consistency step after each denoising step; 0 for none
     draws: 128  # in place of ensemble.samples
 
 rcps:

@@ -73,10 +73,10 @@ def test_tv_runs_with_the_weight_that_validated_best(study):
     assert tries["weight"].min() < tries["weight"].iloc[-1] < tries["weight"].max()
 
 
-@pytest.mark.parametrize(("method", "maps"), [("tv", set()), ("range", {"lower", "upper"})])
-def test_each_kind_reconstructs_a_scan(study, method, maps):
+@pytest.mark.parametrize("method", ["tv", "range"])
+def test_each_kind_reconstructs_a_scan_with_intervals(study, method):
     found = ctuq.load_study(study).reconstruct(study / "data/phantoms/phantom-0000", method=method).maps
-    assert found.keys() & {"mean", "lower", "upper", "epistemic"} == {"mean", *maps}
+    assert found.keys() & {"mean", "lower", "upper", "epistemic"} == {"mean", "lower", "upper"}
 
 
 @pytest.mark.parametrize(("method", "can_flag"), [("deep_ensemble", False), ("range", True)])

@@ -113,7 +113,7 @@ class Results:
 
     @cached_property
     def guaranteed(self) -> pd.DataFrame:
-        """The rows of tables/rcps for the intervals that the study delivers."""
+        """The rows of tables/rcps for the intervals that the study gives its users."""
         if (rows := self.table("rcps", chosen=True)).empty:
             return rows
         own = [self.specs[method].procedure(self.procedure) for method in rows["method"]]

@@ -134,8 +134,8 @@ def _difference(then: Identity, now: Identity) -> str | None:
     if now.tracked != then.tracked:
         return "its tracked files have changed"
     if then.probe_maps is None or now.probe_maps is None:
-        edited = [file for file in differing(now.code, then.code) if file in now.code]
-        return f"its code has changed ({', '.join(edited)})" if edited else None
+        edited = any(file in now.code for file in differing(now.code, then.code))
+        return "its code has changed" if edited else None  # no file is named, since the viewer shows this
     if not agrees(then.probe_maps, now.probe_maps):
         return "its code, or a file that it reads, now gives other results on a stored test image"
     return None
