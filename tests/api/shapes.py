@@ -1,7 +1,9 @@
 """Chests made of ellipses, whose sinograms and images follow from closed forms."""
 
+import nibabel
 import numpy as np
 
+from ctuq.physics.geometry import Geometry
 from tests.physics.ellipses import scan
 
 WATER_PER_MM = 0.0192
@@ -30,3 +32,9 @@ def pairs(geometry, seeds, noise=0.004):
     """Return the line integrals of some chests, and their images in HU."""
     y = [scan(chest(seed), geometry, noise, seed) for seed in seeds]
     return np.stack(y), np.stack([image_hu(chest(seed), geometry) for seed in seeds])
+
+
+def write_chest(path):
+    """Write one slice as NIfTI, with the 512 pixels a side that the guarantee of `chest` needs."""
+    hu = image_hu(chest(0), Geometry(512, 0.7, [0]), fine=1)
+    nibabel.Nifti1Image(hu.T[..., None].astype(np.int16), np.diag([-0.7, -0.7, 1, 1])).to_filename(path)

@@ -95,6 +95,21 @@ def test_images_with_another_geometry_are_measured_with_its_rays_in_their_order(
     assert 1 < np.std(result.maps["mean"] - noiseless) < 20
 
 
+def test_finer_images_span_the_geometrys_field(study):
+    own, finer = (
+        study.reconstruct(pairs(FAN.with_size(side), [0])[1], geometry=FAN, method="fbp")
+        for side in (50, 150)
+    )
+    assert np.std(own.maps["mean"] - finer.maps["mean"]) < 40
+    areas = [
+        study.measure(
+            pairs(FAN.with_size(side), [0])[1], own.maps["mean"] > 300, "fbp", geometry=FAN
+        ).set_index("quantity")["estimate"]["area_mm2"]
+        for side in (50, 150)
+    ]
+    assert areas[1] == pytest.approx(areas[0], rel=0.2)
+
+
 def test_draws_and_seed_choose_the_samples(study):
     y, _ = pairs(FAN, [0])
     own = study.sample(y, "dps", geometry=FAN)
@@ -151,6 +166,14 @@ def test_bad_arrays_are_refused_with_the_cause(study, case):
     source, options = change(*pairs(FAN, range(3)))
     with pytest.raises(InputError, match=cause):
         study.reconstruct(source, method="dps", **{"geometry": FAN} | options)
+
+
+def test_a_truth_or_a_geometry_without_its_name_is_refused(study):
+    y, hu = pairs(FAN, [0])
+    with pytest.raises(InputError, match="truth="):
+        study.reconstruct(y, hu, geometry=FAN)
+    with pytest.raises(InputError, match="no method <Geometry"):
+        study.sample(y, FAN)
 
 
 def test_networks_load_once_and_again_only_when_the_files_change(copied, monkeypatch):

@@ -11,10 +11,13 @@ import yaml
 import ctuq
 from ctuq.errors import InputError
 from ctuq.study.settings.layers import flatten
-from tests.api.scenes import python
+from tests.api.scenes import codes, python
+from tests.api.shapes import pairs, write_chest
 from tests.docs.pages import DOCS
 
 REFERENCE = DOCS.parent / "results" / "reference"
+# The rays and the grid of `chest`.
+OWN = ctuq.Geometry(256, 1.4, range(0, 360, 5))
 
 
 @pytest.fixture(scope="module")
@@ -23,18 +26,28 @@ def chest():
 
 
 @pytest.mark.slow
-def test_it_works_in_any_folder_without_astra_or_snakemake(smoke_study, tmp_path, monkeypatch):
+def test_it_works_in_any_folder_without_astra_or_snakemake(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    write_chest("scan.nii")
     code = (
         "import sys; sys.modules.update(astra=None, snakemake=None); from ctuq.cli.main import main; main()"
     )
-    run = python(code, "reconstruct", "chest", smoke_study / "data/phantoms/phantom-0000", "--out", "maps")
+    run = python(code, "reconstruct", "chest", "scan.nii", "--out", "maps")
     assert run.returncode == 0, run.stderr
     assert "With 95% confidence" in run.stdout
     assert "The calibration is that of the study chest, on 42 patients: chest CT" in run.stdout
     assert "`ctuq calibrate STUDY" in run.stdout
     assert "measurement was simulated" in run.stdout
     assert "3000 HU stands for that or more" in run.stdout
+
+
+@pytest.mark.slow
+def test_a_scan_coarser_than_its_simulation_has_no_guarantee_until_such_scans_calibrate(chest):
+    fine, coarse = pairs(OWN.with_size(512), [0])[1], pairs(OWN, range(4))[1]
+    assert codes(chest.reconstruct(fine, geometry=OWN)) == [""]
+    assert codes(chest.reconstruct(coarse[0], geometry=OWN)) == ["coarse"]
+    mine = chest.calibrate(coarse[1:], geometry=OWN, method="fbp", bound="crc", epsilon=0.3)
+    assert codes(mine.reconstruct(coarse[0], geometry=OWN)) == [""]
 
 
 def test_a_folder_of_its_name_takes_precedence(chest, smoke_study, tmp_path, monkeypatch):

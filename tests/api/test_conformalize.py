@@ -250,6 +250,7 @@ def test_krcps_names_all_the_groups_that_set_it():
         ({"within": "lung"}, "within"),
         ({"epsilon": 10}, "epsilon"),
         ({"delta": 0}, "delta"),
+        ({"delta": None, "bound": "crc"}, "delta"),
         ({"domain": "chest"}, "in HU"),
         ({"domain": "head"}, "domain"),
         ({"batch_size": 0}, "batch_size"),

@@ -239,6 +239,17 @@ def test_a_study_of_several_arcs_has_a_lambda_for_those_arcs_only():
         assert scope.has_geometry(geometry.with_views(views)) == known
 
 
+@pytest.mark.parametrize(
+    ("side", "oversample", "enlarged"), [(32, 1, False), (16, 1, False), (32, 2, True), (60, 2, False)]
+)
+def test_a_study_records_whether_its_own_scans_were_enlarged(side, oversample, enlarged):
+    scan = resolve("smoke").scan.model_copy(update={"oversample": oversample, "views": 4})
+    slices = pd.DataFrame(
+        {"patient": ["a", "b"], "series": "a", "rows": [side, 64], "cols": 8, "pixel_mm": 2.0}
+    )
+    assert Scope.of_simulation(slices, [False] * 2, scan, 32, DISC).enlarged is enlarged
+
+
 def test_calibration_refuses_a_short_reference_and_a_mix_of_scans_and_pairs(study, scans_of, tmp_path):
     saved(tmp_path / "pairs/a.npz", arrays())
     saved(tmp_path / "pairs/a_full.npz", arrays(0, FULL[:60]))

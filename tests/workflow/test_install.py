@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from tests.api.shapes import write_chest
 from tests.workflow.bench import CHECKOUT, contents, copy_sources
 
 
@@ -54,9 +55,10 @@ def check_ranges(wheel):
     ]
 
 
-def check_chest(bench, program, scan):
+def check_chest(bench, program):
     """The trained study comes along, and works in a folder that holds nothing."""
     (folder := bench.folder / "anywhere").mkdir()
+    write_chest(scan := bench.folder / "scan.nii")
     printed = call(program, "reconstruct", "chest", scan, "--out", "maps", cwd=folder, env=bench.environment)
     assert "With 95% confidence" in printed
     assert (folder / "maps" / "series-001" / "upper.nii.gz").is_file()
@@ -77,7 +79,7 @@ def test_a_wheel_gives_the_tables_of_the_checkout_from_nothing(empty, checkout, 
     empty.run()
     assert contents(empty.study / "tables") == contents(original.study / "tables")
     assert (empty.study / "report.html").is_file()
-    check_chest(empty, program, empty.study / "data" / "phantoms" / "phantom-0000")
+    check_chest(empty, program)
 
 
 def test_an_install_from_git_carries_on_a_study_and_records_its_commit(finished, checkout):

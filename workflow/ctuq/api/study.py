@@ -108,7 +108,8 @@ class Study:
             out: A folder for what `ctuq reconstruct` writes. Without it, the maps are kept and returned.
             method: One of `methods`. The default is that of `ctuq reconstruct`.
             geometry: The rays and the grid of an array. Its sinograms are then line integrals of attenuation.
-                Without it they are in the study's own geometry and scale.
+                Without it they are in the study's own geometry and scale. Images span its field, on its grid
+                or a finer one.
             pixel_mm: The pixel size of an array that has no `geometry`.
             truth: The true images of an array of sinograms, in the study's unit, for the errors. They are
                 cut to the study's range, as the intervals are.
@@ -135,6 +136,10 @@ class Study:
         kinds = sorted({formats} if isinstance(formats, str) else set(formats))
         if not kinds or not set(kinds) <= set(FORMATS):
             raise InputError(f"formats must be one or both of {' and '.join(FORMATS)}, not {formats!r}.")
+        if not (out is None or isinstance(out, str | os.PathLike)):
+            raise InputError(
+                f"out must be a folder, not a {type(out).__name__}. Give truth= and geometry= by their names."
+            )
         if save_samples and out is None:
             raise InputError("save_samples needs the folder `out`. For an array, call study.sample.")
         files = [path for path in _as_paths(source) or () if path.is_file()] + (_as_paths(mask) or [])

@@ -23,6 +23,7 @@ class Conditions:
         shows_organ: Whether any slice of its series shows the domain's organ: for a chest, lung.
         generated: Whether it is one of ctuq's phantoms.
         overhangs: Whether the object is wider than the detector.
+        enlarged: Whether its rays were simulated through an enlarged, and so blurred, copy of a coarse scan.
     """
 
     measured: bool
@@ -35,6 +36,7 @@ class Conditions:
     generated: bool = False
     overhangs: bool = False
     air_snr_db: float | None = None
+    enlarged: bool = False
 
     @classmethod
     def of_sinogram(
@@ -52,6 +54,11 @@ class Conditions:
         snr_db, air_snr_db = noise.snr_db(noise.in_object), noise.snr_db(noise.floor)
         geometry = measured_geometry(geometry, sinogram)
         return cls(True, geometry, snr_db, photons, size, pixel_mm, shows_organ, air_snr_db=air_snr_db)
+
+
+def is_enlarged(scan_side: int, size: int, oversample: int) -> bool:
+    """Say whether a scan has clearly fewer pixels a side than the finer grid that a study simulates on."""
+    return oversample > 1 and bool(1.1 * scan_side < size * oversample)
 
 
 def measured_geometry(geometry: Geometry | None, sinogram: np.ndarray) -> Geometry | None:

@@ -118,7 +118,7 @@ def _are_images(array: np.ndarray, domain: Domain, geometry: Geometry | None) ->
     if array.ndim not in (2, 3, 4) or array.dtype.kind not in "uif" or not array.size:
         return False
     if geometry:
-        return array.shape[-2:] == (geometry.size, geometry.size)
+        return array.shape[-2] == array.shape[-1] >= geometry.size
     middle = np.nan_to_num(array[tuple(length // 2 for length in array.shape[:-2])].astype(np.float64))
     # Sums of HU along rays can pass for air and padding, but most lie far beyond any pixel's value.
     if (
@@ -149,7 +149,8 @@ def _of_images(images: np.ndarray, target: Target, facts: ArrayFacts) -> Inputs:
         raise InputError("The input holds images, which are their own truth. Give truth only with sinograms.")
     pixel_mm = facts.pixel_mm
     if facts.geometry:
-        target, pixel_mm = target.with_geometry(facts.geometry), facts.geometry.pixel_mm
+        target = target.with_geometry(facts.geometry)
+        pixel_mm = facts.geometry.with_size(images.shape[-1]).pixel_mm
     steps = np.eye(3) * (pixel_mm or target.scan.field_mm / max(images.shape[1:]))
 
     def read(frame: int) -> Frame:

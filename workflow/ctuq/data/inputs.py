@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctuq.data.conditions import Conditions, measured_geometry
+from ctuq.data.conditions import Conditions, is_enlarged, measured_geometry
 from ctuq.data.index.indexing import index_files, merge_indexes
 from ctuq.data.index.locate import counted, find_files
 from ctuq.data.index.table import OK
@@ -106,7 +106,8 @@ class Inputs:
         scanner, rows = self.target.scanner, self.scans.to_dict("records")
         for row, one in zip(rows, self._read(self.scans, scanner.oversample), strict=True):
             measured = simulate(scanner, one.image, slice_identity(row["digest"]), self.target.seed, one.fine)
-            conditions = partial(self._simulated_conditions, one, measured["sinogram"])
+            enlarged = is_enlarged(max(row["rows"], row["cols"]), scanner.size, scanner.oversample)
+            conditions = partial(self._simulated_conditions, one, measured["sinogram"], enlarged)
             yield MeasuredSlice(row["file"], row["frame"], row["z"], one, measured, scanner, conditions)
         yield from self._measured_slices()
 
@@ -134,7 +135,7 @@ class Inputs:
                 conditions = partial(self._measured_conditions, frame, place, measured["sinogram"], scanner)
                 yield MeasuredSlice(file, frame, float(place.origin[2]), place, measured, scanner, conditions)
 
-    def _simulated_conditions(self, place: Slice, sinogram: np.ndarray) -> Conditions:
+    def _simulated_conditions(self, place: Slice, sinogram: np.ndarray, enlarged: bool) -> Conditions:
         return Conditions(
             False,
             measured_geometry(self.target.geometry, sinogram),
@@ -143,6 +144,7 @@ class Inputs:
             pixel_mm=self.pixel_mm(place),
             shows_organ=self._series_shows_organ(place),
             generated=is_phantom(place.patient, place.series),
+            enlarged=enlarged,
         )
 
     def _measured_conditions(

@@ -145,7 +145,7 @@ class Projector(Operator):
 
     def __init__(self, geometry: Geometry) -> None:
         if not isinstance(geometry, Geometry):
-            raise InputError(f"A Projector is made from a ctuq.Geometry, not a {type(geometry).__name__}.")
+            raise InputError(f"geometry must be a ctuq.Geometry, not a {type(geometry).__name__}.")
         repeats = geometry.views // geometry.distinct_views
         super().__init__(geometry.size, geometry.shape, partial(joseph_matrix, geometry), repeats)
         self.geometry, self._unit = geometry, geometry.pixel_mm

@@ -90,7 +90,7 @@ class StoredStudy:
         """Return the study's own spelling of `method`, or its default."""
         if method is None:
             return self.default_method([name for name in self.methods if self.calibration_files(name)])
-        for spelling in (method, method.strip().lower()):
+        for spelling in (method, str(method).strip().lower()):
             if spelling in self.methods:
                 return spelling
         raise InputError(f"{self.path} has no method {method!r}. Choose one of {', '.join(self.methods)}.")

@@ -132,6 +132,8 @@ def check_bound(bound: str) -> None:
 
 
 def check_level(name: str, level: float) -> None:
+    if level is None or isinstance(level, str):
+        raise InputError(f"{name} must be a number, not {level!r}.")
     if not 0 < level < 1:
         raise InputError(f"{name} must lie between 0 and 1, not {level}.")
 

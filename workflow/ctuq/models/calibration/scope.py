@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctuq.data.conditions import Conditions
+from ctuq.data.conditions import Conditions, is_enlarged
 from ctuq.data.phantoms import is_phantom
 from ctuq.data.sinograms.records import is_recorded, read_measured, record_geometries, recorded_geometries
 from ctuq.domains.domain import Domain
@@ -41,7 +41,7 @@ class Scope:
 
     `rays` is from `record_geometries`. `snr_db` and `photons` are both None if the noise was not recorded.
     `grouped` is False if each image counted as independent, since nobody named their patients. `patients`
-    is their number, where it was recorded.
+    is their number, where it was recorded. `enlarged` is True if any slice was.
     """
 
     measured: bool
@@ -56,6 +56,7 @@ class Scope:
     assumed_field: bool = False
     grouped: bool = True
     patients: int | None = None
+    enlarged: bool = False
 
     @classmethod
     def of(
@@ -80,6 +81,7 @@ class Scope:
             pixel_mm=_range(one.pixel_mm for one in slices),
             shows_organ=bool(showing.mean() >= WITH_ORGAN),
             generated=all(one.generated for one in slices),
+            enlarged=any(one.enlarged for one in slices),
         )
 
     @classmethod
@@ -99,8 +101,9 @@ class Scope:
         from ctuq.physics.scanner_file import make_scanner  # here, since it loads torch
 
         generated = map(is_phantom, rows["patient"], rows["series"])
+        enlarged = is_enlarged(rows[["rows", "cols"]].max(axis=1).min(), size, scan.oversample)
         slices = [
-            Conditions(False, None, *scan.stated_noise, size, pixel_mm, organ, phantom)
+            Conditions(False, None, *scan.stated_noise, size, pixel_mm, organ, phantom, enlarged=enlarged)
             for pixel_mm, organ, phantom in zip(
                 pixel_sizes_mm(rows, size), shows_organ, generated, strict=True
             )
@@ -132,6 +135,10 @@ class Scope:
             )
         if reason := self._other_field(one) or self._other_pitch(one) or self._other_noise(one):
             return reason
+        if one.enlarged and not self.enlarged:
+            return Reason(
+                "coarse", "its scan has too few pixels for the simulation, and lambda was set on finer ones"
+            )
         if self.generated and not one.generated:
             return Reason("anatomy", "lambda was set on generated phantoms, and this is none of them")
         if domain.lesions and one.shows_organ != self.shows_organ:
