@@ -82,8 +82,8 @@ def blurred(patch):
 
 
 def softer_filter(patch):
-    ramp = projector.ram_lak_filter
-    patch.setattr(projector, "ram_lak_filter", lambda rays: F.avg_pool1d(ramp(rays), 3, stride=1, padding=1))
+    ramp = projector.ramp_filter
+    patch.setattr(projector, "ramp_filter", lambda rays: F.avg_pool1d(ramp(rays), 3, stride=1, padding=1))
 
 
 def narrower_rule(patch):

@@ -10,7 +10,7 @@ import torch
 
 from ctuq.io.records import record_writer
 from ctuq.methods.building import build
-from ctuq.physics.scanner_file import scanner_arrays, scanner_from
+from ctuq.physics.scanner_file import make_scanner, write_spec
 from ctuq.pipeline.steps import train
 from ctuq.pipeline.steps.job import Job
 
@@ -22,9 +22,8 @@ COMPUTE |= {"validations": 2, "checkpoint_minutes": 60}
 def write_inputs(folder: Path) -> dict[str, list[Path]]:
     """Grainy discs of different sizes and values, measured in 12 views."""
     spec = {"size": SIDE, "views": 12, "arc_degrees": 360.0, "snr_db": 40.0, "kind": "ct"}
-    arrays, random = scanner_arrays(spec), np.random.default_rng(0)
-    np.savez(folder / "scanner.npz", **arrays)
-    ct, (rows, columns) = scanner_from(arrays), np.indices((SIDE, SIDE))
+    write_spec(spec, folder / "scanner.npz")
+    ct, (rows, columns), random = make_scanner(spec), np.indices((SIDE, SIDE)), np.random.default_rng(0)
     with record_writer(folder / "slices.npy", SLICES) as append:
         for k in range(SLICES):
             disc = np.hypot(rows - 14 - k % 3, columns - 17) < 7.5 + k

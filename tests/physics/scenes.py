@@ -9,7 +9,7 @@ from ctuq.domains.chest.hounsfield import from_hu
 from ctuq.domains.chest.phantom_anatomy import Chest, draw_chest, draw_slice
 from ctuq.physics.scan_settings import Scan
 from ctuq.physics.scanner import Scanner
-from ctuq.physics.scanner_file import scanner_arrays, scanner_from
+from ctuq.physics.scanner_file import make_scanner
 from ctuq.study.settings.resolve import resolve
 
 _PAPER_SCAN = resolve("paper").scan.model_dump()
@@ -22,7 +22,7 @@ def scanner(size=64, views=72, arc_degrees=360, snr_db=50, kind="ct") -> Scanner
 
 def study_scanner(size=64, **scan) -> Scanner:
     """As a chest study stores it, with these settings under `scan`."""
-    return scanner_from(scanner_arrays(Scan(**_PAPER_SCAN | scan).spec(size, CHEST.attenuation())))
+    return make_scanner(Scan(**_PAPER_SCAN | scan).spec(size, CHEST.attenuation()))
 
 
 def radii(size: int) -> np.ndarray:

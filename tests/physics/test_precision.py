@@ -40,8 +40,7 @@ def random(*shape):
 
 
 def new_scanner():
-    for stored in (filters._ram_lak_matrix, filters._whitening_matrix):
-        stored.cache_clear()
+    filters._whitening_matrix.cache_clear()
     return study_scanner(32, views=18)
 
 

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from ctuq import Geometry, Projector
-from ctuq.physics import fbp
 from tests.physics import ellipses
 from tests.physics.test_geometries import blobs, distance
 
@@ -81,7 +80,6 @@ def test_gradients_equal_finite_differences_and_allow_changes_in_place(geometry)
     "context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu", torch.bfloat16)]
 )
 def test_a_first_use_in_any_mode_gives_the_same_and_leaves_gradients_working(geometry, context):
-    fbp._ram_lak_matrix.cache_clear()
     A, x = Projector(geometry), torch.tensor(random(2, 8, 8), dtype=torch.float32)
     with context():
         first = A.fbp(A(x))
@@ -95,7 +93,6 @@ def test_a_first_use_in_any_mode_gives_the_same_and_leaves_gradients_working(geo
 def test_a_callers_default_type_and_a_cast_of_the_module_change_nothing(geometry, dtype):
     x = random(8, 8).astype(np.float32)
     expected = Projector(geometry).fbp(Projector(geometry)(x))
-    fbp._ram_lak_matrix.cache_clear()
     torch.set_default_dtype(dtype)
     try:
         A = Projector(geometry).to(dtype)
@@ -205,7 +202,9 @@ def test_a_bad_argument_is_named(change):
         (lambda: Projector(EVEN).fbp(torch.ones(13, 6)), r"\(\.\.\., 6, 13\)"),
         (lambda: Projector(EVEN)(np.ones((8, 8), complex)), "complex"),
         (lambda: Projector(EVEN)(torch.ones(8, 8) * 1j), "complex"),
-        (lambda: Projector(Geometry(4096, 1.0, range(180)))(torch.ones(1).expand(4096, 4096)), "268,435,456"),
+        (lambda: Projector(Geometry(8193, 1.0, range(180))), "8,192 pixels"),
+        (lambda: Projector(Geometry(8, 1.0, range(180), bin_mm=1e6)), "67,108,864 rays"),
+        (lambda: Projector(EVEN).project_distinct(torch.ones(2, 8, 7)), r"\(8, 8\)"),
     ],
 )
 def test_a_bad_call_says_what_is_expected(call, named):

@@ -1,4 +1,3 @@
-import astra
 import numpy as np
 import psutil
 import pytest
@@ -6,7 +5,7 @@ import torch
 from scipy import ndimage
 
 from ctuq.domains.chest.chest import CHEST
-from ctuq.physics.scanner_file import load_scanner, scanner_arrays, scanner_from, without_matrices
+from ctuq.physics.scanner_file import load_scanner, write_spec
 from ctuq.study.settings.resolve import resolve
 from tests.physics.peers import astra_fbp, astra_project, astra_projector
 from tests.physics.scenes import phantom, radii, scanner, study_scanner
@@ -24,8 +23,9 @@ def batch(image):
     return torch.tensor(image, dtype=torch.float32)[None]
 
 
-def stored(size, **changes):
-    return scanner_arrays(PAPER.model_copy(update=changes).spec(size, CHEST.attenuation()))
+def store(path, size, **changes):
+    write_spec(PAPER.model_copy(update=changes).spec(size, CHEST.attenuation()), path)
+    return path
 
 
 def test_the_papers_detector_has_363_bins():
@@ -93,16 +93,6 @@ def test_memory_stays_flat_over_a_thousand_projections():
     assert process.memory_info().rss - before < 5e6
 
 
-def test_exporting_the_matrix_leaves_nothing_in_astra(monkeypatch):
-    made = []
-    export = astra.projector.matrix
-    monkeypatch.setattr(astra.projector, "matrix", lambda i: made.extend([i, export(i)]) or made[1])
-    stored(16, views=8)
-    for lookup, handle in zip([astra.projector.volume_geometry, astra.matrix.get_size], made, strict=True):
-        with pytest.raises(Exception, match=r"(?i)not found|not initialized"):
-            lookup(handle)
-
-
 @pytest.mark.parametrize("settings", [(64, 72, 360), (65, 73, 360), (64, 72, 180), (128, 72, 360)])
 def test_projection_and_fbp_equal_astras_own(settings):
     ct, (image, _, _) = scanner(*settings), phantom(0, settings[0])
@@ -152,25 +142,19 @@ def test_mixed_precision_leaves_the_scanner_in_float32():
     ],
     ids=str,
 )
-def test_a_stored_scanner_is_the_same_scanner_even_without_its_matrices(scan, tmp_path):
-    ct, images, arrays = study_scanner(16, **scan), random(2, 16, 16), stored(16, **scan)
-    np.savez(tmp_path / "scanner.npz", **arrays)
-    expected = ct.fbp(ct.project(images))
-    loaded, rebuilt = load_scanner(tmp_path / "scanner.npz"), scanner_from(without_matrices(arrays))
-    for one in (loaded, rebuilt):
-        assert (one.geometry, one.noise) == (ct.geometry, ct.noise)
-        assert one.oversample == scan.get("oversample", 1)
-        assert list(one.arcs_degrees) == scan.get("arcs_degrees", [])
-    assert torch.equal(loaded.fbp(loaded.project(images)), expected)
-    torch.testing.assert_close(rebuilt.fbp(rebuilt.project(images)), expected, atol=1e-4, rtol=0)
+def test_a_stored_scanner_is_the_same_scanner(scan, tmp_path):
+    ct, images = study_scanner(16, **scan), random(2, 16, 16)
+    loaded = load_scanner(store(tmp_path / "scanner.npz", 16, **scan))
+    assert (loaded.geometry, loaded.noise) == (ct.geometry, ct.noise)
+    assert loaded.oversample == scan.get("oversample", 1)
+    assert list(loaded.arcs_degrees) == scan.get("arcs_degrees", [])
+    assert torch.equal(loaded.fbp(loaded.project(images)), ct.fbp(ct.project(images)))
 
 
-def test_a_scanner_is_stored_with_the_released_arrays():
-    arrays = stored(16, views=8)
+def test_a_scanner_is_stored_with_the_released_values(tmp_path):
     expected = {"size": "<i8", "views": "<i8", "arc_degrees": "<f8", "snr_db": "<f8", "kind": "<U2"}
-    for matrix in ("forward", "transpose"):
-        expected |= {f"{matrix}_rows": "<i4", f"{matrix}_columns": "<i4", f"{matrix}_weights": "<f4"}
-    assert [(name, array.dtype.str) for name, array in arrays.items()] == list(expected.items())
+    with np.load(store(tmp_path / "scanner.npz", 16, views=8)) as arrays:
+        assert [(name, array.dtype.str) for name, array in arrays.items()] == list(expected.items())
 
 
 @pytest.mark.parametrize(("kind", "shape"), [("ct", (8, 23)), ("denoising", (16, 16))])

@@ -1,15 +1,8 @@
-"""The settings under `scan`: what is refused, what the report says of them, and the memory that they take."""
+"""The settings under `scan`: what is refused, and what the report says of them."""
 
-import tracemalloc
-from types import SimpleNamespace
-
-import psutil
 import pytest
 
 from ctuq.errors import InputError
-from ctuq.physics.joseph import joseph_matrix
-from ctuq.physics.scanner_file import scanner_arrays
-from ctuq.pipeline.preflight import check_projector_memory
 from ctuq.study.settings.layers import from_pair
 from ctuq.study.settings.resolve import resolve
 
@@ -38,8 +31,7 @@ def scan_of(pairs):
         ("bins=100 centre_bin=100", "scan.centre_bin .* 0 to 99"),
         ("arcs_degrees=[90,2]", "scan.arcs_degrees lists 2"),
         ("arc_degrees=90 arcs_degrees=[120]", "scan.arcs_degrees .* 90 degrees"),
-        ("views=720 oversample=4", "scan.oversample .* 268,435,456"),
-        ("views=720 bin_mm=0.1", "bins .* 268,435,456"),
+        ("beam=fan views=2048 bins=8000 oversample=8", "131,072,000 rays.* 67,108,864.*scan.oversample"),
     ],
 )
 def test_a_scan_that_cannot_be_made_is_refused_with_its_cure(pairs, message):
@@ -73,33 +65,3 @@ def test_half_of_listed_angles_is_every_other_one_around_the_circle():
 def test_the_words_for_a_scan_hold_its_settings(pairs, phrases):
     text = scan_of(pairs).describe(256)
     assert [phrase for phrase in phrases if phrase not in text] == []
-
-
-@pytest.mark.parametrize("pairs", ["beam=fan", "beam=fan bin_mm=3", "bin_mm=12", "beam=fan oversample=3"])
-def test_the_estimate_of_the_projectors_memory_is_near_what_building_it_takes(pairs):
-    scan = scan_of(pairs)
-    tracemalloc.start()
-    try:
-        held = scanner_arrays(scan.spec(64, 0.1))
-        joseph_matrix(scan.geometry(64).with_size(64 * scan.oversample))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert held
-    assert scan.projector_bytes(64) == pytest.approx(peak, rel=0.3)
-
-
-def test_a_projector_that_cannot_fit_in_memory_is_refused_before_the_run(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=8e9))
-
-    def check(*pairs, local):
-        check_projector_memory(
-            resolve("paper", map(from_pair, ["data.size=512", "scan.beam=fan", *pairs])), local
-        )
-
-    with pytest.raises(InputError, match=r"12.8 GB .* 8.0 GB.*scan.views"):
-        check("scan.views=720", local=True)
-    with pytest.raises(InputError, match=r"compute.resources.data.mem_mb is 2000"):
-        check("scan.views=720", local=False)
-    check("scan.views=720", "compute.resources.data.mem_mb=16000", local=False)
-    check(local=True)

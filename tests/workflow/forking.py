@@ -29,7 +29,7 @@ from snakemake.cli import parse_args
 import ctuq
 
 # Besides ctuq's modules: those that Snakemake or a job would import only as it goes.
-_LIBRARIES = ["astra", "xraydb", "uncertainty_toolbox", "tabulate", "yte", "smart_open"]
+_LIBRARIES = ["xraydb", "uncertainty_toolbox", "tabulate", "yte", "smart_open"]
 _LIBRARIES += ["pandas.io.formats.csvs", "snakemake.profiles", "snakemake.storage"]
 
 

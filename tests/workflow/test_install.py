@@ -38,7 +38,7 @@ def install(what, bench):
 
 
 def check_ranges(wheel):
-    """The wheel asks for ranges that admit the pins, and for ASTRA only where that has a build."""
+    """The wheel asks for ranges that admit the pins."""
     with zipfile.ZipFile(wheel) as archive:
         (name,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
         lines = [line for line in archive.read(name).decode().splitlines() if "extra ==" not in line]
@@ -49,10 +49,6 @@ def check_ranges(wheel):
     for asked in ranges:
         assert pinned[asked.name] in asked.specifier
         assert {one.operator for one in asked.specifier} == {">=", "<"}
-    on_a_mac = {"sys_platform": "darwin", "platform_machine": "arm64"}
-    assert [one.name for one in ranges if one.marker and not one.marker.evaluate(on_a_mac)] == [
-        "astra-toolbox"
-    ]
 
 
 def check_chest(bench, program):

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ctuq.api.study import Study
 from ctuq.errors import InputError
 from ctuq.io.storage import atomic, temporary_folder, write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import SCANNER
 from ctuq.methods.registry import FBP
-from ctuq.physics.scanner_file import without_matrices
+from ctuq.physics.scanner_file import read_spec, write_spec
 from ctuq.study.loading import load_model
 from ctuq.study.migrations.files import FORMAT
 from ctuq.study.packed import is_pack, write_pack
@@ -54,8 +52,7 @@ def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str 
         description = _description(study, names, calibrated_on)
         write_json(folder / "study.json", description)
         write_seen(read_seen(study), folder)
-        with np.load(study.folder / SCANNER) as arrays, atomic(folder / SCANNER) as scanner:
-            np.savez(scanner, allow_pickle=False, **without_matrices(arrays))
+        write_spec(read_spec(study.folder / SCANNER), folder / SCANNER)
         for one in loaded:
             write_model(one, description["settings"], folder, in_pack=True)
         for title, table in Study(study.path).tables.items():

@@ -51,7 +51,7 @@ class Target:
 
     @cached_property
     def scanner_for(self) -> Callable[[Geometry], Scanner]:
-        """Return the scanner of another geometry. Only the last is kept, since its matrices are large."""
+        """Return the scanner of another geometry. Only the last is kept."""
         return lru_cache(maxsize=1)(self.scanner.with_geometry)
 
     def with_size(self, size: int) -> "Target":

@@ -84,7 +84,7 @@ def _solve(measurement: Measurement, weight: float, o: TVOptions) -> Tensor:
             descent = _divergence(tv_dual).sub_(A.backproject_distinct(data_dual @ basis.T))
             updated = torch.addcmul(image, step, descent).clamp_(0, o.highest)
             extrapolated = image.lerp(updated, 2.0)
-            residual = A.project_distinct(extrapolated).contiguous() @ basis - target
+            residual = A.project_distinct(extrapolated) @ basis - target
             data_dual.lerp_(data_dual.addcmul(data_step, residual).mul_(shrink), _RELAXATION)
             ascent = _add_gradient(tv_dual.clone(), extrapolated.mul_(tv_step))
             length = ascent[0].square().addcmul_(ascent[1], ascent[1]).sqrt_()
@@ -116,7 +116,7 @@ def _squared_norm(A: Operator, gains: Tensor, basis: Tensor) -> Tensor:
     start = torch.rand(side, side, generator=torch.Generator().manual_seed(0)) - 0.4
     image = start.to(A.device).expand(len(gains), -1, -1)
     for _ in range(_POWER_ITERATIONS):
-        rays = A.project_distinct(image / _rms(image).clamp_min(1e-30)).contiguous()
+        rays = A.project_distinct(image / _rms(image).clamp_min(1e-30))
         image = A.backproject_distinct((rays @ basis * gains) @ basis.T)
     return 1.1 * _rms(image).clamp_min(1e-30)
 

@@ -177,9 +177,7 @@ class Predictor:
             for name in ("sinogram", "fbp")
         )
         with precision(scanner.device, self.mixed_precision):
-            conditions = condition_members(
-                self.models, Measurement(sinogram, fbp[:, None], scanner.batch_invariant)
-            )
+            conditions = condition_members(self.models, Measurement(sinogram, fbp[:, None], scanner))
         for index, (record, measured) in enumerate(zip(batch, sinogram, strict=True)):
             with precision(scanner.device, self.mixed_precision):
                 if self.samples is None:

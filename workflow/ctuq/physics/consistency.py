@@ -49,10 +49,8 @@ def data_consistency_step(
         seen, share = share > 0, share.clamp_min(1 / A.repeats)
         noise = A.distinct((scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0))
         noise = noise / (A.repeats * share.square()) + 1e-12
-        residual = A.distinct(sinogram) / share - A.project_distinct(mean).contiguous()
-        # The sparse product has the batch as its fastest axis: the same layout saves two copies a step.
-        variance = variance.permute(1, 2, 0).contiguous().permute(2, 0, 1)
-        scale = (A.project_distinct(variance).contiguous() + noise).rsqrt() * seen
+        residual = A.distinct(sinogram) / share - A.project_distinct(mean)
+        scale = (A.project_distinct(variance) + noise).rsqrt() * seen
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
         previous, floor = noise.new_ones(()), noise.new_full((), tiny)
         for _ in range(iterations):
@@ -62,7 +60,7 @@ def data_consistency_step(
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
             image_step = A.backproject_distinct(direction).mul_(variance)
-            response = torch.addcmul(A.project_distinct(image_step).contiguous(), noise, direction)
+            response = torch.addcmul(A.project_distinct(image_step), noise, direction)
             if correlated:
                 response += correlated(direction)
             length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)

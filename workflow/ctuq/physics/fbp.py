@@ -1,7 +1,7 @@
 """Filtered backprojection (Kak and Slaney, section 3.4.2), of sinograms (n, views, bins)."""
 
 import math
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from itertools import compress
 
 import numpy as np
@@ -10,13 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ctuq.physics.geometry import Geometry
+from ctuq.physics.kernel.curves import CURVES_AT_ONCE, ROWS, Traces, by_tiles
+from ctuq.physics.kernel.sums import CurveSums, Linear
 from ctuq.physics.noise import measured_views
-from ctuq.physics.precision import at_least_float32, full_float32
+from ctuq.physics.precision import at_least_float32
 from ctuq.physics.redundancy import ray_weights
-from ctuq.physics.sparse import Product
-
-# Views × pixels that are interpolated at once, by device. Slices do not count, so each rounds as if alone.
-_CHUNK = {"cpu": 2**18, "cuda": 2**21}
 
 
 def filtered_backprojection(geometry: Geometry, sinograms: Tensor) -> Tensor:
@@ -26,25 +24,27 @@ def filtered_backprojection(geometry: Geometry, sinograms: Tensor) -> Tensor:
     masks = [
         tuple(mask) if any(mask) else (True,) * geometry.views for mask in measured_views(sinograms).tolist()
     ]
-    used = [view for view in range(geometry.views) if any(mask[view] for mask in masks)]
+    # Views are left out by whole strips, so that a slice's views add up in the same order in any batch.
+    strips = {view // ROWS for mask in set(masks) for view in compress(range(geometry.views), mask)}
+    used = [view for view in range(geometry.views) if view // ROWS in strips]
     # The filter's response reaches past the detector's ends, and pixels there need it.
     before, after = (
         min(max(math.ceil(geometry.shadow_bins - side) + 1, 0), 2 * geometry.bins)
         for side in (geometry.centre_bin, geometry.bins - 1 - geometry.centre_bin)
     )
-    with full_float32(sinograms.device):
-        weights = torch.from_numpy(np.stack([_weights(geometry, mask) for mask in masks])).to(sinograms)
-        filtered = _ramp_filter(
-            F.pad((sinograms * weights)[:, used], (before, after)), geometry.axis_bin_pixels
-        )
-        angles = [geometry.angles_degrees[view] for view in used]
-        return _backproject(geometry, filtered, angles, geometry.centre_bin + before)
+    weights = torch.from_numpy(np.stack([_weights(geometry, mask)[used] for mask in masks])).to(sinograms)
+    filtered = ramp_filter(F.pad(sinograms[:, used] * weights, (before, after)), geometry.axis_bin_pixels)
+    backproject = _backprojection(geometry, tuple(used), before, filtered.shape[-1])
+    return backproject(filtered).unflatten(1, (geometry.size, geometry.size))
 
 
-def ram_lak_filter(sinograms: Tensor) -> Tensor:
-    """Apply the ramp for bins a pixel wide: 1/4 at lag 0, −1/(πk)² at odd lags k, and 0 at even ones."""
-    ramp = _ram_lak_matrix(sinograms.shape[-1], sinograms.device, at_least_float32(sinograms).dtype)
-    return Product.apply(sinograms, ramp.T, ramp)
+def ramp_filter(rays: Tensor, bin_pixels: float = 1.0) -> Tensor:
+    """Apply Ram-Lak, up to the highest frequency that both the bins and the pixels can hold.
+
+    For bins a pixel wide, that is 1/4 at lag 0, −1/(πk)² at odd lags k, and 0 at even ones.
+    """
+    convolve = partial(_convolve, *_ramp(rays.shape[-1], bin_pixels))
+    return Linear.apply(at_least_float32(rays), convolve, convolve)
 
 
 def whitening_filter(rays: Tensor, views: int, side_bins: float, arc_degrees: float) -> Tensor:
@@ -65,52 +65,43 @@ def _weights(geometry: Geometry, measured: tuple[bool, ...]) -> np.ndarray:
     return weights
 
 
-def _ramp_filter(rays: Tensor, bin_pixels: float) -> Tensor:
-    """Apply Ram-Lak, up to the highest frequency that both the bins and the pixels can hold."""
-    bins, cutoff = rays.shape[-1], min(bin_pixels, 1) / 2
-    length = 2 ** math.ceil(math.log2(2 * bins))
-    lags = np.fft.fftfreq(length, 1 / length)
+@lru_cache(maxsize=8)
+def _ramp(bins: int, bin_pixels: float) -> tuple[int, np.ndarray]:
+    """Return a length at which the convolution does not wrap around, and the filter's response for it."""
+    length = min(odd * 2 ** max(math.ceil(math.log2(2 * bins / odd)), 1) for odd in (1, 3, 5))
+    lags, cutoff = np.fft.fftfreq(length, 1 / length), min(bin_pixels, 1) / 2
     kernel = cutoff**2 * (2 * np.sinc(2 * cutoff * lags) - np.sinc(cutoff * lags) ** 2) / bin_pixels
-    response = torch.from_numpy(np.fft.rfft(kernel).real.copy()).to(rays)
-    return torch.fft.irfft(torch.fft.rfft(rays, length) * response, length)[..., :bins]
+    return length, np.fft.rfft(kernel).real.copy()
 
 
-def _backproject(
-    geometry: Geometry, filtered: Tensor, angles_degrees: list[float], centre_bin: float
-) -> Tensor:
-    """Let each pixel read each view where its ray lands, with a fan's weight of 1 / distance²."""
-    (slices, views, bins), size, source = filtered.shape, geometry.size, geometry.source_mm
-    radians = torch.tensor(angles_degrees, dtype=torch.float64).deg2rad()[:, None, None]
-    cos, sin = (part.to(filtered) for part in (radians.cos(), radians.sin()))
-    axis = torch.arange(size).to(filtered) - (size - 1) / 2
-    x, y = geometry.offset_mm[0] + axis, geometry.offset_mm[1] - axis[:, None]
-    # grid_sample has −1 and 1 at the detector's ends.
-    unit, centre = 2 / bins / geometry.axis_bin_pixels, (2 * centre_bin + 1) / bins - 1
-    images = filtered.new_zeros(slices, size, size)
-    count = max(1, _CHUNK.get(filtered.device.type, _CHUNK["cuda"]) // size**2)
-    for at in range(0, views, count):
-        c, s = cos[at : at + count], sin[at : at + count]
-        across, nearness = unit * x * c + unit * y * s, None
-        if source is not None:
-            nearness = ((1 + y * c / source) - x * s / source).reciprocal_()
-            across *= nearness
-        # As complex numbers, the pairs (across, 0) are written in one pass.
-        grid = torch.view_as_real(across.add_(centre).to(filtered.dtype.to_complex()))
-        rows = filtered[:, at : at + count].transpose(0, 1)[:, :, None]
-        values = F.grid_sample(rows, grid, align_corners=False)
-        images += (values if nearness is None else values * nearness.square_()[:, None]).sum(0)
-    return images
+def _convolve(length: int, response: np.ndarray, rays: Tensor) -> Tensor:
+    bins = rays.shape[-1]
+    if not rays.is_cpu:
+        spectra = torch.fft.rfft(rays, length) * torch.from_numpy(response).to(rays)
+        return torch.fft.irfft(spectra, length)[..., :bins].clone()
+    # By numpy, whose transform of a view does not depend on the other views or on the threads.
+    spectra = np.fft.rfft(rays.numpy(force=True), length)
+    spectra *= response.astype(spectra.real.dtype)
+    return torch.from_numpy(np.fft.irfft(spectra, length)[..., :bins].copy())
 
 
-def _lags(bins: int) -> Tensor:
-    places = torch.arange(bins, device="cpu")
-    return (places[:, None] - places).abs()
+@lru_cache(maxsize=2)
+def _backprojection(geometry: Geometry, views: tuple[int, ...], before: int, bins: int) -> CurveSums:
+    """Let each pixel read `views` where its ray lands, with a fan's weight of 1 / distance².
 
-
-@cache
-def _ram_lak_matrix(bins: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    lag = _lags(bins).to(dtype)
-    return torch.where(lag % 2 == 1, -1 / (math.pi * lag) ** 2, (lag == 0).to(dtype) / 4).to(device)
+    They have `bins` bins, of which `before` lie before the detector's first.
+    """
+    size, radians = geometry.size, np.radians(geometry.angles_degrees)[list(views)]
+    # As factors of a pixel's x, y and 1: its place along the detector, and its distance from the source.
+    to_axis = np.array([[1, 0, 0], [0, 1, 0], [*geometry.offset_mm, 1]])
+    cos, sin, zeros = np.cos(radians), np.sin(radians), np.zeros_like(radians)
+    along = to_axis @ [cos, sin, zeros] / geometry.axis_bin_pixels
+    distance = to_axis @ [-sin, cos, zeros] / (geometry.source_mm or math.inf) + [[0], [0], [1]]
+    factors = np.vstack([along + (geometry.centre_bin + before) * distance, distance])
+    pixels, middle = by_tiles(size, size), np.float32(size - 1) / 2
+    table = np.stack([pixels % size, size - 1 - pixels // size], axis=1, dtype=np.float32) - middle
+    traces = Traces(table, pixels, np.ones(size**2, np.float32), False, factors)
+    return CurveSums(traces.split(math.ceil(size**2 / CURVES_AT_ONCE)), (len(views), bins), size**2)
 
 
 @lru_cache(maxsize=8)
@@ -121,4 +112,5 @@ def _whitening_matrix(
     lowest = 0.25 / bins * (180 / arc_degrees)
     frequency = torch.fft.rfftfreq(2 * bins, dtype=torch.float32).clamp_min(lowest)
     overlap = views / (math.radians(arc_degrees) * side_bins / 2)
-    return torch.fft.irfft(frequency / (frequency + overlap))[_lags(bins)].to(device)
+    places = torch.arange(bins, device="cpu")
+    return torch.fft.irfft(frequency / (frequency + overlap))[(places[:, None] - places).abs()].to(device)

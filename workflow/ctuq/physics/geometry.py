@@ -11,8 +11,10 @@ from ctuq.errors import InputError
 from ctuq.physics.angles import are_radians, view_cells
 from ctuq.physics.interop import astra_arguments, deepinv_arguments
 
-# The projector stores about two weights for each pixel and distinct view, and their transposes.
-MOST_PIXEL_VIEWS = 2**28
+# The limits of a projector. Its tables take 24 bytes for each distinct ray, and an FBP's 16 for each pixel.
+MOST_RAYS, MOST_SIZE = 2**26, 2**13
+# A bin gets one more ray only when it is this much wider than a whole number of pixels.
+_SLACK_PIXELS = 0.1
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -163,6 +165,15 @@ class Geometry:
     @property
     def distinct_views(self) -> int:
         return self.views // 2 if self.mirrored else self.views
+
+    @property
+    def rays_a_bin(self) -> int:
+        """A bin that is wider than a pixel is the mean of this many rays."""
+        return max(1, math.ceil(self.axis_bin_pixels - _SLACK_PIXELS))
+
+    @property
+    def distinct_rays(self) -> int:
+        return self.distinct_views * self.bins * self.rays_a_bin
 
     def with_views(self, views: Iterable[int]) -> "Geometry":
         """Return the geometry with only the views at these indices."""

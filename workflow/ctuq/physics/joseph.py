@@ -1,85 +1,54 @@
-"""The projection matrix by Joseph's method (IEEE Transactions on Medical Imaging, 1982).
+"""Projection by Joseph's method (IEEE Transactions on Medical Imaging, 1982).
 
 A ray steps through the rows, or through the columns if it is nearer to the horizontal, and interpolates
 linearly between the two pixels that it passes. A bin that is wider than a pixel is the mean of several rays.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from ctuq.errors import InputError
-from ctuq.physics.geometry import MOST_PIXEL_VIEWS, Geometry
-from ctuq.physics.sparse import Rows
-
-# A bin gets one more ray only when it is this much wider than a whole number of pixels.
-_SLACK_PIXELS = 0.1
-# Steps of rays that are worked on at once, so that they stay in the processor's cache.
-_STEPS = 2**16
+from ctuq.physics.geometry import Geometry
+from ctuq.physics.kernel.curves import CURVES_AT_ONCE, STEEPEST, Lines, by_tiles
+from ctuq.physics.kernel.sums import CurveSums
 
 
-def joseph_matrix(geometry: Geometry) -> Rows:
-    """Return the (rays of the distinct views, pixels) weights in float32, with lengths in pixels."""
+def ray_sums(geometry: Geometry) -> CurveSums:
+    """Map images to each ray's share of its bin, as flat (distinct views, bins, rays), in pixels."""
     geometry = geometry.in_pixels()
-    if (
-        work := round(geometry.size**2 * geometry.distinct_views / min(geometry.axis_bin_pixels, 1))
-    ) > MOST_PIXEL_VIEWS:
-        raise InputError(
-            f"The projector is too large: size² × the views × the bins to a pixel is {work:,}, and the limit "
-            f"is {MOST_PIXEL_VIEWS:,}. Use fewer pixels or views."
-        )
-    hits, directions, distances = _lines(geometry)
-    count = max(1, _STEPS // (geometry.size * distances.shape[1]))
-    chunks = [
-        _weights(directions[at : at + count], distances[at : at + count], geometry.size)
-        for at in range(0, len(distances), count)
-    ]
-    counts, pixels, weights = map(np.concatenate, zip(*chunks, strict=True))
-    of_all_bins = np.zeros((geometry.distinct_views, geometry.bins), counts.dtype)
-    of_all_bins[:, hits] = counts.reshape(geometry.distinct_views, -1)
-    return Rows.of(of_all_bins.ravel(), pixels, weights)
+    return CurveSums(_lines(geometry), (geometry.size, geometry.size), geometry.distinct_rays)
 
 
-def _lines(geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Find the bins that see the image, and their lines x cos θ + y sin θ = t about the image's centre.
-
-    θ and t are (those bins of all views, rays of a bin).
-    """
-    rays = max(1, math.ceil(geometry.axis_bin_pixels - _SLACK_PIXELS))
-    across = np.arange(geometry.bins)[:, None] - geometry.centre_bin + (np.arange(rays) + 0.5) / rays - 0.5
+def _lines(geometry: Geometry) -> Iterator[Lines]:
+    rays, middle, (right, up) = geometry.rays_a_bin, (geometry.size - 1) / 2, geometry.offset_mm
+    across = (np.arange(geometry.bins * rays) + 0.5) / rays - 0.5 - geometry.centre_bin
     distances, fan = across * geometry.axis_bin_pixels, np.zeros_like(across)
     if geometry.source_mm is not None:
         fan = np.arctan(distances / geometry.source_mm)
         distances = distances * np.cos(fan)
-    nearest = np.abs(distances).min(1)
-    hits = nearest <= max(geometry.radius_mm + 1, nearest.min())
-    directions = np.radians(geometry.angles_degrees[: geometry.distinct_views])[:, None, None] - fan[hits]
-    right, up = geometry.offset_mm
-    distances = distances[hits] - right * np.cos(directions) - up * np.sin(directions)
-    return hits, directions.reshape(-1, rays), distances.reshape(-1, rays)
+    angles = np.radians(geometry.angles_degrees[: geometry.distinct_views])
+    count = math.ceil(CURVES_AT_ONCE / len(across))
+    for first in range(0, len(angles), count):
+        views = angles[first : first + count]
+        order = by_tiles(len(views), len(across))
+        # Each ray is the line x cos θ + y sin θ = t, about the image's centre.
+        turns = np.exp(1j * views)[:, None] * np.exp(-1j * fan)
+        steep, turns = _through_rows(turns.reshape(-1, rays)).ravel()[order], turns.ravel()[order]
+        cos, sin = turns.real, turns.imag
+        t = distances[order % len(across)] - right * cos - up * sin
+        hits = np.abs(t) < (middle + 1) * (np.abs(cos) + np.abs(sin))
+        # Rows count downward, so the line is (column − middle) cos θ − (row − middle) sin θ = t.
+        for transposed, major, minor in ((False, cos, -sin), (True, -sin, cos)):
+            own = np.flatnonzero(hits & (steep != transposed))
+            steps = 1 / major[own]
+            slopes = -minor[own] * steps
+            starts, targets = middle + t[own] * steps - middle * slopes, first * len(across) + order[own]
+            yield Lines.of(starts, slopes, targets, np.abs(steps) / rays, transposed)
 
 
-def _weights(directions: np.ndarray, distances: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
-    """Return each bin's number of weights, and then all their pixels and values."""
-    cos, sin, middle = np.cos(directions), np.sin(directions), (size - 1) / 2
-    steep = np.abs(cos).sum(1, keepdims=True) >= np.abs(sin).sum(1, keepdims=True)
-    # Rows count downward, so the line is (column − middle) cos θ − (row − middle) sin θ = t.
-    major, minor = np.where(steep, cos, -sin), np.where(steep, -sin, cos)
-    start, slope, length = (
-        part.T[..., None].astype(np.float32)
-        for part in (middle + distances / major, -minor / major, 1 / np.abs(major) / major.shape[1])
-    )
-    steps = np.arange(size, dtype=np.int32)
-    places = start + slope * (steps - middle).astype(np.float32)
-    lowest = np.floor(places.min(0))
-    places -= lowest
-    weights = np.empty((*lowest.shape, int(places.max()) + 2), np.float32)
-    pixels = np.empty(weights.shape, np.int32)
-    step_stride, stride = (np.where(steep, *two).astype(np.int32) for two in ((size, 1), (1, size)))
-    for k in range(weights.shape[-1]):
-        across = lowest.astype(np.int32) + k
-        inside = (across >= 0) & (across < size)
-        weights[..., k] = (np.maximum(1 - np.abs(places - k), 0) * length).sum(0) * inside
-        pixels[..., k] = steps * step_stride + across * stride
-    used = weights > 0
-    return np.count_nonzero(used.reshape(len(used), -1), axis=1), pixels[used], weights[used]
+def _through_rows(turns: np.ndarray) -> np.ndarray:
+    """Say of (bins, rays) values of exp(iθ) which step through the rows. A bin's rays agree, if they can."""
+    cos, sin = np.abs(turns.real), np.abs(turns.imag)
+    most = (cos - sin).sum(1, keepdims=True) >= 0
+    return (most & (sin <= STEEPEST * cos)) | (cos > STEEPEST * sin)

@@ -14,7 +14,6 @@ Measurement = dict[str, np.ndarray]
 
 def measure(scanner: Scanner, truths: np.ndarray, seeds: Sequence[int]) -> list[Measurement]:
     """Call `measure_slice` for each of the (n, H, W) slices, on their own grid."""
-    # A slice at a time: a batched product would round differently with each batch size.
     return [measure_slice(scanner, truth, seed) for truth, seed in zip(truths, seeds, strict=True)]
 
 

@@ -1,31 +1,30 @@
 """Linear forward operators: the CT projector, and the identity of a study that denoises images."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import Any, Self, TypeVar
+from functools import cached_property, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ctuq.errors import InputError
-from ctuq.physics.fbp import filtered_backprojection, ram_lak_filter, whitening_filter
-from ctuq.physics.geometry import Geometry, even_angles
-from ctuq.physics.joseph import joseph_matrix
+from ctuq.physics.fbp import filtered_backprojection, ramp_filter, whitening_filter
+from ctuq.physics.geometry import MOST_RAYS, MOST_SIZE, Geometry, even_angles
+from ctuq.physics.joseph import ray_sums
+from ctuq.physics.kernel.sums import CurveSums
 from ctuq.physics.noise import measured_views
 from ctuq.physics.precision import at_least_float32
-from ctuq.physics.sparse import Product, Rows, SparseMatrix
 
 Array = TypeVar("Array", np.ndarray, Tensor)
-# Beyond this size² × views, an FBP builds no matrix.
+# Beyond this size² × views, an FBP interpolates, which ripples less than the adjoint.
 _MOST_FOR_FBP = 2**25
 
 
 class Operator(nn.Module, ABC):
-    """A linear map A from (size, size) images to measurements of `shape`, held as a sparse matrix.
+    """A linear map A from (size, size) images to measurements of `shape`.
 
     Its solvers work on *distinct* rays: where opposite views measure the same lines, each line counts once.
     """
@@ -33,12 +32,9 @@ class Operator(nn.Module, ABC):
     geometry: Geometry | None = None
     _place: Tensor
 
-    def __init__(
-        self, size: int, shape: tuple[int, int], build: Callable[[], Rows], repeats: int = 1
-    ) -> None:
+    def __init__(self, size: int, shape: tuple[int, int], repeats: int = 1) -> None:
         super().__init__()
-        self.size, self.shape, self.repeats = size, shape, repeats
-        self.matrix, self._unit, self._pads_lone_slice = SparseMatrix(build, size**2), 1.0, False
+        self.size, self.shape, self.repeats, self._unit = size, shape, repeats, 1.0
         self.register_buffer("_place", torch.empty(0, device="cpu"), persistent=False)
 
     @property
@@ -62,26 +58,20 @@ class Operator(nn.Module, ABC):
         """
         return self._batched(self._backproject, y, self.shape, "sinograms", self._unit)
 
-    def batch_invariant(self) -> Self:
-        """Return an operator that rounds a lone slice as it does one of a batch, and is a little slower."""
-        twin = copy.copy(self)
-        twin._pads_lone_slice = True
-        return twin
-
-    def project_distinct(self, images: Tensor) -> Tensor:
-        """Return Ax for (n, size, size) `images`, with each distinct ray once and lengths in pixels."""
-        return self._product(images, adjoint=False).unflatten(1, (-1, self.shape[1]))
-
-    def backproject_distinct(self, rays: Tensor) -> Tensor:
-        """Apply the adjoint of `project_distinct`."""
-        return self._product(rays, adjoint=True).unflatten(1, (self.size, self.size))
-
     def distinct(self, sinograms: Tensor) -> Tensor:
         """Average the repeated measurements of each distinct ray."""
         if self.repeats == 1:
             return sinograms
         near, far = at_least_float32(sinograms).chunk(2, dim=1)
         return (near + far.flip(-1)) / 2
+
+    @abstractmethod
+    def project_distinct(self, images: Tensor) -> Tensor:
+        """Return Ax for (n, size, size) `images` as a new tensor: each distinct ray once, in pixels."""
+
+    @abstractmethod
+    def backproject_distinct(self, rays: Tensor) -> Tensor:
+        """Apply the adjoint of `project_distinct`."""
 
     @abstractmethod
     def measured_views(self, sinograms: Tensor) -> Tensor:
@@ -97,17 +87,10 @@ class Operator(nn.Module, ABC):
 
     def _project(self, images: Tensor) -> Tensor:
         rays = self.project_distinct(images)
-        return rays.contiguous() if self.repeats == 1 else torch.cat([rays, rays.flip(-1)], dim=1)
+        return rays if self.repeats == 1 else torch.cat([rays, rays.flip(-1)], dim=1)
 
     def _backproject(self, sinograms: Tensor) -> Tensor:
-        return self.backproject_distinct(self.repeats * self.distinct(sinograms)).contiguous()
-
-    def _product(self, batch: Tensor, adjoint: bool) -> Tensor:
-        matrices = self.matrix.tensors(batch.device, torch.promote_types(batch.dtype, torch.float32))
-        rows, matrices = batch.flatten(1), matrices[::-1] if adjoint else matrices
-        if self._pads_lone_slice and len(rows) == 1:
-            return Product.apply(rows.expand(2, -1), *matrices)[:1]
-        return Product.apply(rows, *matrices)
+        return self.backproject_distinct(self.repeats * self.distinct(sinograms))
 
     def _batched(
         self, apply: Callable[[Tensor], Tensor], values: Any, shape: tuple[int, int], name: str, factor: float
@@ -121,8 +104,7 @@ class Operator(nn.Module, ABC):
             wanted, given = f"(..., {shape[0]}, {shape[1]})", tuple(tensor.shape)
             raise InputError(f"The {name} must have the shape {wanted}, not {given}.{hint}")
         result = apply(at_least_float32(tensor).reshape(-1, *shape))
-        # The product is also a copy, which a caller may change in place while it has gradients.
-        result = result.reshape(*tensor.shape[:-2], *result.shape[1:]) * factor
+        result = (result if factor == 1 else result * factor).reshape(*tensor.shape[:-2], *result.shape[1:])
         return result if isinstance(values, Tensor) else result.cpu().numpy()
 
 
@@ -146,14 +128,25 @@ class Projector(Operator):
     def __init__(self, geometry: Geometry) -> None:
         if not isinstance(geometry, Geometry):
             raise InputError(f"geometry must be a ctuq.Geometry, not a {type(geometry).__name__}.")
-        repeats = geometry.views // geometry.distinct_views
-        super().__init__(geometry.size, geometry.shape, partial(joseph_matrix, geometry), repeats)
+        if geometry.size > MOST_SIZE or geometry.distinct_rays > MOST_RAYS:
+            raise InputError(
+                f"A projector takes at most {MOST_SIZE:,} pixels a side and {MOST_RAYS:,} rays, and this one "
+                f"has {geometry.size:,} and {geometry.distinct_rays:,}. Use fewer pixels, views or bins."
+            )
+        super().__init__(geometry.size, geometry.shape, geometry.views // geometry.distinct_views)
         self.geometry, self._unit = geometry, geometry.pixel_mm
         # Where this is set, the FBP backprojects by the adjoint. It is then ASTRA's, as in the paper.
         self.even_arc_degrees = _even_arc_degrees(geometry)
 
     def extra_repr(self) -> str:
         return repr(self.geometry)
+
+    def project_distinct(self, images: Tensor) -> Tensor:
+        shares = self._ray_sums(images).view(len(images), -1, self.shape[1], self.geometry.rays_a_bin)
+        return reduce(torch.add, [shares[..., ray] for ray in range(shares.shape[-1])])
+
+    def backproject_distinct(self, rays: Tensor) -> Tensor:
+        return self._ray_sums.adjoint(rays[..., None].expand(-1, -1, -1, self.geometry.rays_a_bin).flatten(1))
 
     def measured_views(self, sinograms: Tensor) -> Tensor:
         return measured_views(sinograms)
@@ -180,7 +173,11 @@ class Projector(Operator):
         if not self.even_arc_degrees:
             return filtered_backprojection(self.geometry, sinograms)
         weight = math.radians(min(self.even_arc_degrees, 180)) / self.geometry.views
-        return self._backproject(ram_lak_filter(sinograms)) * weight
+        return self.backproject_distinct(ramp_filter(self.distinct(sinograms) * (self.repeats * weight)))
+
+    @cached_property
+    def _ray_sums(self) -> CurveSums:
+        return ray_sums(self.geometry)
 
     def _fbp_of_measured_views(self, sinograms: Tensor) -> Tensor:
         """Weight a scan with blank views anew. `invert` does not, since methods apply it to residuals."""
@@ -194,7 +191,13 @@ class Identity(Operator):
     """The image itself is measured, so its FBP is the noisy image."""
 
     def __init__(self, size: int) -> None:
-        super().__init__(size, (size, size), partial(_identity_matrix, size**2))
+        super().__init__(size, (size, size))
+
+    def project_distinct(self, images: Tensor) -> Tensor:
+        return at_least_float32(images).clone()
+
+    def backproject_distinct(self, rays: Tensor) -> Tensor:
+        return at_least_float32(rays).clone()
 
     def measured_views(self, sinograms: Tensor) -> Tensor:
         return sinograms.new_ones(sinograms.shape[:2], dtype=torch.bool)
@@ -223,14 +226,11 @@ def _even_arc_degrees(geometry: Geometry) -> float | None:
     return None
 
 
-def _identity_matrix(pixels: int) -> Rows:
-    return Rows.of(np.ones(pixels, int), np.arange(pixels, dtype=np.int32), np.ones(pixels, np.float32))
-
-
 def _as_tensor(values: Any, name: str) -> Tensor:
     array = np.asarray(values)
     if array.dtype.kind not in "buif":
         raise InputError(f"The {name} must hold real numbers, but their type is {array.dtype}.")
     double = array.dtype.kind == "f" and array.dtype.itemsize > 4
-    # A copy, since torch refuses read-only, flipped and byte-swapped arrays.
-    return torch.from_numpy(np.array(array, np.float64 if double else np.float32, order="C"))
+    # torch refuses read-only, flipped and byte-swapped arrays, so those are copied.
+    copy = True if min(array.strides, default=0) < 0 or not array.flags.writeable else None
+    return torch.from_numpy(np.array(array, np.float64 if double else np.float32, order="C", copy=copy))

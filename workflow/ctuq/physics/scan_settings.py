@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from ctuq.physics.angles import middle_views
-from ctuq.physics.geometry import MOST_PIXEL_VIEWS, Geometry, even_angles, magnification, to_stored
+from ctuq.physics.geometry import MOST_RAYS, Geometry, even_angles, magnification, to_stored
 from ctuq.sections import AnyCase, Section
 
 Length = Annotated[float, Field(ge=1e-6, le=1e6)]
@@ -14,9 +14,7 @@ Angle = Annotated[float, Field(ge=-1e5, le=1e5)]
 
 # For each ray, unless scan.photons is set.
 _PHOTONS = 1e5
-_FEWEST_BINS, MOST_BINS = 8, 8192
-# For each weight: measured while a matrix is built and transposed, and once it is held twice.
-_BUILDING_BYTES, _HELD_BYTES = 34, 16
+_FEWEST_BINS, _MOST_BINS = 8, 8192
 # Any of these makes the scan another than the paper's even parallel views on the default detector.
 _OWN_RAYS = ("beam", "angles_degrees", "bins", "bin_mm", "centre_bin", "arcs_degrees")
 # Settings that have an effect only while another has a certain value.
@@ -44,11 +42,6 @@ class Scan(Section):
     oversample: Annotated[int, Field(ge=1, le=8)] = 1
     arcs_degrees: Annotated[list[PositiveFloat], Field(min_length=1, max_length=100)] | None = None
     linearisation: Annotated[list[float], Field(min_length=2, max_length=8)] | None = None
-
-    @property
-    def uses_astra(self) -> bool:
-        """Whether it has the paper's kind of rays, whose projector comes from ASTRA."""
-        return self.kind == "ct" and not any(map(self._is_set, _OWN_RAYS))
 
     @property
     def stated_noise(self) -> tuple[float | None, float | None]:
@@ -82,7 +75,7 @@ class Scan(Section):
         """
         spec: dict[str, Any] = {"size": size, "views": self.views, "arc_degrees": self.arc_degrees}
         spec["snr_db"] = self.snr_db
-        if not self.uses_astra and (geometry := self.geometry(size)):
+        if any(map(self._is_set, _OWN_RAYS)) and (geometry := self.geometry(size)):
             spec |= {"views": geometry.views, "arc_degrees": geometry.arc_degrees, **to_stored(geometry)}
         spec["kind"] = self.kind
         if photons := self.stated_noise[1]:
@@ -95,16 +88,6 @@ class Scan(Section):
         """Keep the arc. Of listed angles, keep every other one in rising order."""
         angles = self.angles_degrees and sorted(self.angles_degrees)[::2]
         return self.model_copy(update={"views": self.views // 2, "angles_degrees": angles})
-
-    def projector_bytes(self, size: int) -> float:
-        """Estimate the most memory that a job needs for the matrices, while it builds or uses them."""
-        views, bins_a_pixel = self._sampling(size)
-        # In each row of pixels, a bin has a weight for those that it covers and one more, and two at least.
-        own, fine = (
-            size**2 * views * times * (bins_a_pixel + max(times, bins_a_pixel))
-            for times in (1, self.oversample)
-        )
-        return max(_BUILDING_BYTES * own, _HELD_BYTES * (own + fine))
 
     def describe(self, size: int) -> str:
         """Say in sentences how each slice was measured, and on which grid."""
@@ -155,10 +138,10 @@ class Scan(Section):
         return self._detector_conflict(centred) if centred else None
 
     def _detector_conflict(self, geometry: Geometry) -> str | None:
-        if not _FEWEST_BINS <= geometry.bins <= MOST_BINS:
+        if not _FEWEST_BINS <= geometry.bins <= _MOST_BINS:
             return (
                 f"the detector would have {geometry.bins:,} bins, and can have {_FEWEST_BINS} to "
-                f"{MOST_BINS:,}. Set scan.bins, or check scan.bin_mm against scan.field_mm, which is "
+                f"{_MOST_BINS:,}. Set scan.bins, or check scan.bin_mm against scan.field_mm, which is "
                 f"{self.field_mm:g}"
             )
         if geometry.axis_bin_pixels > geometry.size / 4:
@@ -171,20 +154,12 @@ class Scan(Section):
                     f"scan.arcs_degrees lists {arc:g}. An arc must hold two views or more, and be at most "
                     f"the {geometry.arc_degrees:g} degrees that all views span"
                 )
-        views, bins_a_pixel = self._sampling(geometry.size)
-        work = round(geometry.size**2 * views * self.oversample * max(bins_a_pixel, self.oversample))
-        if work > MOST_PIXEL_VIEWS:
+        if (rays := geometry.with_size(geometry.size * self.oversample).distinct_rays) > MOST_RAYS:
             return (
-                "the projector's size, data.size² × the distinct ones of scan.views × scan.oversample × the "
-                f"larger of that and the bins to a pixel, is {work:,}, and the limit is "
-                f"{MOST_PIXEL_VIEWS:,}. Lower one of them"
+                f"the simulation would follow {rays:,} rays, and the limit is {MOST_RAYS:,}. Lower "
+                "scan.views, scan.bins or scan.oversample"
             )
         return None
-
-    def _sampling(self, size: int) -> tuple[int, float]:
-        """Return the distinct views, and the bins to a pixel."""
-        geometry = self.geometry(size)
-        return (geometry.distinct_views, 1 / geometry.axis_bin_pixels) if geometry else (1, 1)
 
     def _is_set(self, key: str) -> bool:
         return getattr(self, key) != Scan.model_fields[key].default

@@ -1,6 +1,6 @@
 """A study's measurement y = Ax + noise, with images on the [0, 1] scale and lengths in pixels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,7 @@ from torch import Tensor
 
 from ctuq.physics.angles import middle_views
 from ctuq.physics.geometry import Geometry
-from ctuq.physics.joseph import joseph_matrix
 from ctuq.physics.noise import NoiseModel, PoissonNoise
-from ctuq.physics.precision import full_float32
 from ctuq.physics.projector import Operator, Projector
 
 
@@ -53,11 +51,6 @@ class Scanner:
             noise = PoissonNoise(noise.photons, noise.attenuation_per_pixel * (self.size / geometry.size))
         return Scanner(Projector(geometry.in_pixels()).to(self.device), noise)
 
-    @cached_property
-    def batch_invariant(self) -> "Scanner":
-        """The same scanner, with a slice's results independent of its batch."""
-        return replace(self, operator=self.operator.batch_invariant())
-
     def project(self, images: Tensor) -> Tensor:
         """Return Ax, with gradients."""
         return self.operator(images.float().reshape(len(images), self.size, self.size))
@@ -88,13 +81,9 @@ class Scanner:
     @torch.no_grad()
     def project_fine(self, images: Tensor) -> Tensor:
         """Return what `project` does, for images with `oversample` times the pixels a side."""
-        with full_float32(self.device):
-            rays = torch.stack([self._fine_matrix @ image for image in images.flatten(1).float()])
-        rays = rays.unflatten(1, (-1, self.shape[1])) / self.oversample
-        return torch.cat([rays, rays.flip(-1)], dim=1) if rays.shape[1] < self.shape[0] else rays
+        return self._fine_projector(images.float())
 
     @cached_property
-    def _fine_matrix(self) -> Tensor:
+    def _fine_projector(self) -> Projector:
         assert self.geometry, "only rays can pass through a finer grid"
-        fine = self.geometry.with_size(self.size * self.oversample)
-        return joseph_matrix(fine).to_torch(fine.size**2, self.device)
+        return Projector(self.geometry.with_size(self.size * self.oversample))

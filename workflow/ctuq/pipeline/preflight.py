@@ -9,11 +9,8 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from ctuq.errors import PREFIX, InputError
 from ctuq.io.gpus import is_leased, no_usable_gpu, visible_gpus
@@ -21,7 +18,6 @@ from ctuq.layout import ROOT
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.staleness import Review, first_few, has_checkpoint, is_trained
 from ctuq.study.receipts import JobSpec
-from ctuq.study.settings.schema import Settings
 
 # A cluster's job is tried this often, each time with as much memory again.
 _ATTEMPTS = 3
@@ -108,14 +104,6 @@ def announce(request: Request, due: Sequence[JobSpec], local: bool) -> list[str]
 def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
     """Raise an InputError if the `due` jobs cannot succeed here."""
     compute = request.settings.compute
-    needs_astra = request.settings.scan.uses_astra
-    if needs_astra and any(job.step == "export" for job in due) and find_spec("astra") is None:
-        raise InputError(
-            "A study needs the ASTRA Toolbox for its projector, and it is not installed. It has builds for "
-            "x86-64 Linux: pip install astra-toolbox. Every other command works without it."
-        )
-    if any(job.step in ("export", "simulate", "shift", "insert") for job in due):
-        check_projector_memory(request.settings, local)
     if not local:
         _check_paths_for_cluster(request.study)
     lacks_gpu = compute.require_gpu and local and not request.gpus
@@ -143,21 +131,6 @@ def check(request: Request, due: Sequence[JobSpec], local: bool) -> None:
         print(f"Trying {method} for one step.", flush=True)
         if fault := _fault_of("ctuq.pipeline.trial", method, request.settings.model_dump_json()):
             raise InputError(fault)
-
-
-def check_projector_memory(settings: Settings, local: bool) -> None:
-    need = settings.scan.projector_bytes(settings.data.size)
-    cure = "lower data.size, scan.views or scan.oversample, or widen scan.bin_mm"
-    if local and need > (memory := psutil.virtual_memory().total):
-        raise InputError(
-            f"This scan's projector needs about {_size(need)} of memory, and this machine has "
-            f"{_size(memory)}. Use a larger machine, or {cure}."
-        )
-    if not local and need > _ATTEMPTS * (asked := settings.compute.resources.data.mem_mb) * 1e6:
-        raise InputError(
-            f"This scan's projector needs about {_size(need)} of memory, and compute.resources.data.mem_mb "
-            f"is {asked}. Raise that and the mem_mb of train and infer, or {cure}."
-        )
 
 
 def _gpu_fault(device: str) -> str:

@@ -15,7 +15,7 @@ from ctuq.study.migrations.files import FORMAT
 from ctuq.study.settings.departures import departures
 
 _PACKAGES = (
-    "astra-toolbox",
+    "llvmlite",
     "nibabel",
     "numpy",
     "pandas",

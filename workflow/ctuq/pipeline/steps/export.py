@@ -1,17 +1,13 @@
-"""Store the scanner: its matrices, so that no later job needs ASTRA, and its noise."""
-
-import numpy as np
+"""Store the scanner: its rays and its noise."""
 
 from ctuq.domains.choice import domain_of
-from ctuq.io.storage import atomic
 from ctuq.physics.scan_settings import Scan
-from ctuq.physics.scanner_file import scanner_arrays
+from ctuq.physics.scanner_file import write_spec
 from ctuq.pipeline.steps.job import Job
 
 
 def run(job: Job) -> None:
     scan = Scan(**job.settings["scan"])
     scan = scan if job.wildcards["views"] == "all" else scan.with_half_the_views()
-    arrays = scanner_arrays(scan.spec(job.settings["data"]["size"], domain_of(job.settings).attenuation()))
-    with atomic(job.output("scanner")) as partial:
-        np.savez(partial, allow_pickle=False, **arrays)
+    spec = scan.spec(job.settings["data"]["size"], domain_of(job.settings).attenuation())
+    write_spec(spec, job.output("scanner"))

@@ -11,7 +11,7 @@ from ctuq.seeds import noise_seed
 
 def run(job: Job) -> None:
     images, domain = Records(job.inputs["images"]), domain_of(job.settings)
-    load = lru_cache(maxsize=1)(load_scanner)  # a scanner builds its finer matrix once
+    load = lru_cache(maxsize=1)(load_scanner)  # a scanner finds its finer rays once
     for kind, (target,) in job.outputs.items():
         scanner = load(job.input("half" if kind == "views" else "scanner"))
         with record_writer(target, len(images)) as append:

@@ -1,0 +1,124 @@
+"""Run the compiled loops on a batch, on as many threads as torch has.
+
+Every sum is added up by one thread, in an order that the curves alone decide. So a slice's result is the
+same to the last bit in any batch, and with any number of threads.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctuq.physics.kernel import loops
+from ctuq.physics.kernel.compiler import call
+from ctuq.physics.kernel.curves import MARGIN, ROWS, Curves
+
+# A cell of this many float32 values is one line of the cache.
+_LANES = 16
+# Fewer crossings take less time than starting a thread.
+_CROSSINGS_A_THREAD = 2**18
+
+
+def gather(parts: Sequence[Curves], arrays: Tensor, length: int) -> Tensor:
+    """Return the (n, length) sums of (n, rows, columns) `arrays`."""
+    count, groups = len(arrays), list(_groups(len(arrays)))
+    padded = _padded(arrays, (groups[-1].stop, *map(_whole_strips, arrays.shape[1:])))
+    sums, threads = _aligned((len(padded), length), padded.dtype, np.zeros), _threads(parts, padded, groups)
+
+    def work(group: slice, part: Curves) -> None:
+        _call(loops.gather, part, padded[group], sums[group], padded.shape[1 + part.transposed])
+
+    share = len(groups) * sum(map(len, parts)) / threads
+    pieces = [piece for part in parts for piece in part.split(max(round(len(part) / share), 1))]
+    _run([partial(work, group, piece) for group in groups for piece in pieces], threads)
+    return torch.from_numpy(sums[:count])
+
+
+def scatter(parts: Sequence[Curves], sums: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Apply the adjoint of `gather`, which gives (n, *shape)."""
+    count, groups = len(sums), list(_groups(len(sums)))
+    padded = _padded(sums, (groups[-1].stop, sums.shape[1]))
+    arrays = _aligned(
+        (len(padded), *map(_whole_strips, shape)), padded.dtype, np.empty if parts else np.zeros
+    )
+    threads = _threads(parts, arrays, groups)
+
+    def work(group: slice, own: list[Curves], start: int, stop: int) -> None:
+        for part in own:
+            _call(loops.scatter, part, arrays[group], padded[group], start, stop, part is not parts[0])
+
+    # Threads share out the rows, and then the columns.
+    for transposed in dict.fromkeys(part.transposed for part in parts):
+        own = [part for part in parts if part.transposed == transposed]
+        strips = arrays.shape[1 + transposed] // ROWS
+        bands = min(threads // math.gcd(threads, len(groups)), strips)
+        edges = [ROWS * (strips * band // bands) for band in range(bands + 1)]
+        _run([partial(work, group, own, *band) for group in groups for band in pairwise(edges)], threads)
+    return torch.from_numpy(arrays[:count, : shape[0], : shape[1]]).contiguous()
+
+
+def _groups(count: int) -> Iterator[slice]:
+    """Share out a batch among vectors of 16, 8 or 1 lanes. The last may reach beyond it."""
+    for start in range(0, count, _LANES):
+        rest = count - start
+        yield slice(start, start + (1 if rest == 1 else ROWS if rest <= ROWS else _LANES))
+
+
+def _whole_strips(side: int) -> int:
+    return side + -side % ROWS
+
+
+def _padded(values: Tensor, shape: tuple[int, ...]) -> np.ndarray:
+    array = values.numpy(force=True)
+    if array.shape == shape:
+        return np.ascontiguousarray(array)
+    padded = np.zeros(shape, array.dtype)
+    padded[*map(slice, array.shape)] = array
+    return padded
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype, make: Callable[..., np.ndarray]) -> np.ndarray:
+    """Make an array that starts on a line of the cache, as torch's do."""
+    size = math.prod(shape)
+    memory = make(size + _LANES, dtype)
+    return memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size].reshape(shape)
+
+
+def _call(loop: Callable[..., None], part: Curves, arrays: np.ndarray, sums: np.ndarray, *first: int) -> None:
+    (lanes, height, width), dtype = arrays.shape, arrays.dtype
+    cells = _aligned((ROWS, max(height, width) + 2 * MARGIN + 1, lanes), dtype, np.zeros)
+    running = _aligned((len(part), lanes), dtype, np.zeros)
+    work: list[np.ndarray | int] = [arrays, height, width, sums, sums.shape[1], cells, running]
+    work += [len(part), part.transposed, part.targets, part.scales.astype(dtype, copy=False)]
+    call(loop, (type(part), lanes), *first, *work, *part.tables(dtype))
+
+
+def _threads(parts: Sequence[Curves], arrays: np.ndarray, groups: list[slice]) -> int:
+    crossings = len(groups) * sum(map(len, parts)) * arrays.shape[1]
+    return max(min(torch.get_num_threads(), crossings // _CROSSINGS_A_THREAD), 1)
+
+
+def _run(tasks: list[Callable[[], None]], threads: int) -> None:
+    """Do the tasks in this thread and in new ones.
+
+    Unlike a lasting pool, these work after a fork, and flush subnormal numbers just if their parent does.
+    """
+    waiting = iter(tasks)
+
+    def work() -> None:
+        for task in waiting:
+            task()
+
+    with ThreadPoolExecutor(threads) as pool:
+        helpers = [pool.submit(work) for _ in range(threads - 1)]
+        try:
+            work()
+        finally:
+            tasks.clear()  # so that an interrupt stops the helpers too
+        for helper in helpers:
+            helper.result()
