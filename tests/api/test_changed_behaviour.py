@@ -203,7 +203,7 @@ def test_without_a_probe_any_change_of_a_plugins_code_voids_the_guarantee(plugin
         with_most_lung(plugin.folder / "site"), method="diffusion"
     )
     assert codes(result) == [code]
-    assert ("diffusion.py" in result.notes[0]) == bool(code)
+    assert ("its code has changed" in result.notes[0]) == bool(code)
 
 
 SHRINKING = """
