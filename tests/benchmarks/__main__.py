@@ -12,7 +12,7 @@ from ctuq.io.storage import write_text
 from ctuq.methods.devices import choose_device
 from tests.benchmarks.comparison import markdown
 
-PARTS = ["statistics", "projection", "total_variation", "sampling", "release", "memory", "startup"]
+PARTS = ["projection", "release", "total_variation", "memory", "startup"]
 
 
 def main() -> None:

@@ -1,10 +1,19 @@
 """One piece of work, timed beside the tool that people use for it now."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
+from ctuq.layout import ROOT
+
+RELEASE = "324ecc8"
 Result = TypeVar("Result")
 
 
@@ -59,3 +68,21 @@ def timed(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
         result = work()
         best = min(best, time.perf_counter() - start)
     return best, result
+
+
+@contextmanager
+def last_release() -> Iterator[Path]:
+    """A checkout of it, from this repository's history."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        yield Path(folder)
+
+
+def run_python(checkout: Path, *words: str | Path) -> None:
+    """With the ctuq of `checkout`."""
+    path = os.pathsep.join(filter(None, [str(checkout / "workflow"), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path}
+    run = subprocess.run([sys.executable, "-P", *words], env=environment, capture_output=True, text=True)
+    if run.returncode:
+        sys.exit(run.stdout + run.stderr)

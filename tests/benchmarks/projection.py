@@ -1,113 +1,82 @@
-"""Projection and FBP of a batch at the paper's geometry, beside ASTRA, scikit-image and deepinv.
+"""The projector beside the last release's stored matrix, ASTRA, and whichever other libraries are installed.
 
-Building an operator is timed on neither side. Each peer measures all 72 views, as its users would ask.
+Parallel views span 180°, so none repeats another's rays. Each side has a process of its own, and all cores.
 """
 
+import json
 import sys
-import warnings
-from collections.abc import Callable
+import tempfile
 from importlib.util import find_spec
+from pathlib import Path
 
-import astra
 import numpy as np
-import torch
 from scipy import ndimage
-from skimage.transform import iradon, radon
 
-from ctuq.physics.geometry import Geometry
-from tests.benchmarks.comparison import Comparison, timed
-from tests.physics.peers import astra_fbp, astra_project, astra_projector
-from tests.physics.scenes import phantom, scanner, study_scanner
+from ctuq.layout import ROOT
+from ctuq.physics.geometry import Geometry, even_angles
+from tests.benchmarks import projectors
+from tests.benchmarks.comparison import Comparison, last_release, run_python
+from tests.physics.scenes import phantom
 
-SIZE, VIEWS, ARC_DEGREES = 256, 72, 360
-DEGREES = np.arange(VIEWS) * ARC_DEGREES / VIEWS
-TARGET = 3
-# scikit-image and deepinv interpolate along other rays than ASTRA, so their streaks differ pixel by pixel.
-# With them the FBPs are compared after a blur of this many pixels, which still shows a flip or a wrong scale.
-BLUR = 4
-BLURRED_TOLERANCE = 0.002
+LIBRARIES = ("mbirjax", "svmbir", "LEAP")
+# Other models of a pixel ripple otherwise, so backprojections are compared after a blur of this many pixels.
+BLUR = 2
+# Of the relative difference: from Joseph's method, and from another.
+SAME_MODEL, OTHER_MODEL = 1e-3, 1e-2
 
 
-def comparisons(count: int = 16) -> list[Comparison]:
-    images = np.stack([phantom(seed, SIZE)[0] for seed in range(count)])
-    ct = scanner(SIZE, VIEWS, ARC_DEGREES)
+class Task:
+    """Projects `count` generated chests, and backprojects or reconstructs them."""
 
-    def ours() -> tuple[np.ndarray, np.ndarray]:
-        sinograms = ct.project(torch.from_numpy(images))
-        return sinograms.numpy(), ct.fbp(sinograms).numpy()
+    def __init__(self, folder: Path, count: int, size: int, views: int, repeats=0, fbp=False, fan=False):
+        distances = {"source_mm": 1.5 * size, "detector_mm": 0.0} if fan else {}
+        degrees = even_angles(views, 360 if fan else 180)
+        task = {"size": size, "degrees": degrees, "bins": Geometry(size, 1.0, degrees, **distances).bins}
+        task |= {"fan": distances, "fbp": fbp, "repeats": repeats, "folder": str(folder)}
+        np.save(folder / "images.npy", np.stack([phantom(seed, size)[0] for seed in range(count)]))
+        (folder / "task.json").write_text(json.dumps(task))
+        self._folder = folder
+        self.ours = self.run("ours")
 
-    seconds, (sinograms, fbps) = timed(ours, 10)
-    work = f"projection and FBP of {count} images of {SIZE}×{SIZE}, {VIEWS} views"
+    def run(self, name: str, checkout: Path = ROOT) -> dict[str, np.ndarray]:
+        run_python(checkout, projectors.__file__, name, self._folder / "task.json")
+        return dict(np.load(self._folder / f"{name}.npz"))
 
-    peer_seconds, gap = _astra(ct.geometry, images, sinograms, fbps)
-    rows = [Comparison(work, "a loop over ASTRA's CPU calls", seconds, peer_seconds, gap, TARGET, 1e-4)]
+    def beside(self, work: str, peer: str, theirs: dict, target: float, tolerance: float) -> Comparison:
+        ours = self.ours
+        blurred = ndimage.gaussian_filter(ours["back"] - theirs["back"], BLUR, axes=(1, 2))
+        gaps = {"sinograms": ours["sinograms"] - theirs["sinograms"], "back": blurred}
+        gap = max(np.linalg.norm(gaps[name]) / np.linalg.norm(theirs[name]) for name in gaps)
+        return Comparison(
+            work, peer, float(ours["seconds"]), float(theirs["seconds"]), gap, target, tolerance
+        )
 
-    peers = {"scikit-image": _scikit_image}
-    if find_spec("deepinv"):
-        peers["deepinv's Tomography"] = _deepinv()
-    else:
-        print("deepinv is not installed, so its row is left out. See docs/performance.md.", file=sys.stderr)
-    for name, peer in peers.items():
-        peer_seconds, theirs = timed(lambda peer=peer: peer(images), 2)
-        gap = float(np.abs(ndimage.gaussian_filter(theirs - fbps, BLUR, axes=(1, 2))).max())
-        rows.append(Comparison(work, name, seconds, peer_seconds, gap, TARGET, BLURRED_TOLERANCE))
-    return [*rows, fan_beam(images)]
-
-
-def fan_beam(images: np.ndarray) -> Comparison:
-    """ASTRA weighs a pixel by the ray's length in it, and we interpolate, so the two agree only to 1%."""
-    ct = study_scanner(SIZE, beam="fan")
-    beam = ct.geometry
-
-    def ours() -> tuple[np.ndarray, np.ndarray]:
-        sinograms = ct.project(torch.from_numpy(images))
-        return sinograms.numpy(), ct.backproject(sinograms).numpy()
-
-    def loop() -> tuple[np.ndarray, np.ndarray]:
-        sinograms, backprojections = [astra_project(projector, image) for image in images], []
-        for sinogram in sinograms:
-            stored, image = astra.create_backprojection(sinogram, projector)
-            astra.data2d.delete(stored)
-            backprojections.append(image)
-        return np.stack(sinograms), np.stack(backprojections)
-
-    detector = beam.bin_mm, beam.bins, np.radians(beam.angles_degrees)
-    rays = astra.create_proj_geom("fanflat", *detector, beam.source_mm, beam.detector_mm)
-    projector = astra.create_projector("line_fanflat", rays, astra.create_vol_geom(SIZE, SIZE))
-    (seconds, found), (peer_seconds, theirs) = timed(ours, 10), timed(loop)
-    astra.projector.delete(projector)
-    # The ripple of either's backprojection differs from pixel to pixel.
-    gaps = [found[0] - theirs[0], ndimage.gaussian_filter(found[1] - theirs[1], BLUR, axes=(1, 2))]
-    gap = max(np.linalg.norm(one) / np.linalg.norm(size) for one, size in zip(gaps, theirs, strict=True))
-    work = f"fan-beam projection and backprojection of {len(images)} images, {beam.views} views"
-    return Comparison(work, "a loop over ASTRA's CPU calls", seconds, peer_seconds, gap, 10, 0.01)
+    def memory(self, limit: float) -> Comparison:
+        megabytes = float(self.ours["megabytes"])
+        return Comparison("the memory of that process", "a limit", megabytes, limit, None, 1, unit="MB")
 
 
-def _astra(
-    geometry: Geometry, images: np.ndarray, sinograms: np.ndarray, fbps: np.ndarray
-) -> tuple[float, float]:
-    """Seconds, and the larger difference from ours: of the FBPs, or of the sinograms over their peak."""
-    with astra_projector(geometry) as projector:
+def comparisons() -> list[Comparison]:
+    installed = [name for name in LIBRARIES if find_spec(projectors.PROJECTORS[name].library)]
+    for name in sorted({*LIBRARIES} - {*installed}):
+        print(f"{name} is not installed, so it is left out. See docs/performance.md.", file=sys.stderr)
+    rows = []
+    with tempfile.TemporaryDirectory() as name, last_release() as release:
+        folder = Path(name)
+        for size, views in [(256, 72), (512, 90)]:
+            task = Task(folder, 16, size, views, repeats=10)
+            work = f"projection and adjoint of 16 images of {size} px, {views} views"
+            rows.append(
+                task.beside(work, "the stored matrix of 0.2.0", task.run("release", release), 2, SAME_MODEL)
+            )
+            rows += [task.beside("the same", peer, task.run(peer), 5, OTHER_MODEL) for peer in installed]
 
-        def loop() -> tuple[list[np.ndarray], list[np.ndarray]]:
-            projected = [astra_project(projector, image) for image in images]
-            return projected, [astra_fbp(projector, sinogram) for sinogram in projected]
+        for fan, tolerance in [(False, SAME_MODEL), (True, OTHER_MODEL)]:
+            task = Task(folder, 16, 512, 360, fan=fan)
+            work = "building a projector of 512 px and 360 views, with projection and adjoint of 16 images"
+            work = "the same for a fan" if fan else work
+            rows += [task.beside(work, "ASTRA", task.run("ASTRA"), 50, tolerance), task.memory(1000)]
 
-        seconds, (their_sinograms, their_fbps) = timed(loop)
-    gaps = np.abs(sinograms - their_sinograms).max() / sinograms.max(), np.abs(fbps - their_fbps).max()
-    return seconds, float(max(gaps))
-
-
-def _scikit_image(images: np.ndarray) -> np.ndarray:
-    sinograms = [radon(image, DEGREES, circle=False) for image in images]
-    return np.stack([iradon(sinogram, DEGREES, SIZE, circle=False) for sinogram in sinograms])
-
-
-def _deepinv() -> Callable[[np.ndarray], np.ndarray]:
-    with warnings.catch_warnings(action="ignore"):  # torchvision's, about image codecs that nothing here uses
-        from deepinv.physics import Tomography
-
-    # On a CPU it is faster with these two options off.
-    options = {"adjoint_via_backprop": False, "parallel_computation": False}
-    physics = Tomography(torch.tensor(DEGREES).float(), SIZE, normalize=False, **options)
-    return lambda images: physics.fbp(physics.A(torch.from_numpy(images)[:, None]))[:, 0].numpy()
+        task = Task(folder, 1, 2048, 1500, fbp=True)
+        work = "building, projection and FBP of one image of 2,048 px, 1,500 views"
+        return [*rows, task.beside(work, "ASTRA", task.run("ASTRA"), 5, SAME_MODEL), task.memory(2000)]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ctuq.layout import ROOT
-from tests.benchmarks import memory, sampling, scale
+from tests.benchmarks import memory, projection, scale
 from tests.benchmarks.comparison import Comparison, markdown
 
 
@@ -21,10 +21,14 @@ def test_a_target_is_met_only_by_an_answer_that_is_both_fast_and_right():
     assert not Comparison("work", "peer", 1, 4, float("nan"), 3).agrees
 
 
-def test_reducing_samples_as_they_come_equals_a_whole_pass_for_each(monkeypatch):
-    monkeypatch.setattr(sampling, "SIZE", 64)
-    (row,) = sampling.comparisons(members=2, draws=10)
-    assert row.difference < 1e-5
+@pytest.mark.parametrize("options", [{}, {"fbp": True}, {"fan": True}], ids=str)
+def test_both_sides_of_a_projectors_row_do_the_same_work(tmp_path, options):
+    task = projection.Task(tmp_path, 2, 128, 30, **options)
+    theirs = task.run("ASTRA")
+    assert task.beside("work", "ASTRA", theirs, 1, projection.OTHER_MODEL).agrees
+    assert not task.beside(
+        "work", "ASTRA", theirs | {"back": theirs["back"][:, ::-1]}, 1, projection.OTHER_MODEL
+    ).agrees
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
@@ -47,7 +51,7 @@ def test_the_scale_benchmark_sums_each_stages_jobs():
 
 
 def test_the_benchmarks_do_not_need_pytest():
-    script = "from tests.benchmarks import statistics, projection, total_variation, sampling, release, memory"
+    script = "from tests.benchmarks import projection, total_variation, release, memory"
     run = subprocess.run(
         [sys.executable, "-c", f"import sys; sys.modules['pytest'] = None; {script}"],
         cwd=ROOT,

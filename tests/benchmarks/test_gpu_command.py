@@ -17,9 +17,7 @@ from tests.benchmarks.gpu import checks, parts, timings
 from tests.benchmarks.gpu.cases import FULL_SIZE
 from tests.methods.small import CPU, method_settings
 
-ABSENT = (
-    "llvmlite platformdirs snakemake scipy pandas yaml pydantic pydicom SimpleITK matplotlib psutil"
-)
+ABSENT = "llvmlite platformdirs snakemake scipy pandas yaml pydantic pydicom SimpleITK matplotlib psutil"
 # Run at the start of every Python. A library cannot be imported once it is None in sys.modules.
 BARE = f"import sys\nsys.modules |= dict.fromkeys({ABSENT.split()})\n"
 

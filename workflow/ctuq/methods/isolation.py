@@ -6,7 +6,6 @@ generator, is bypassed by a function mode, which is thread-local too.
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
@@ -16,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from ctuq.physics.precision import exact_products
+from ctuq.physics.precision import denormals, exact_products
 
 # Without a dtype, these give the default one: always, or if they are given Python floats.
 _FLOAT_FACTORIES = {torch.empty, torch.zeros, torch.ones, torch.eye, torch.rand, torch.randn, torch.linspace}
@@ -129,15 +128,11 @@ class PrivateGenerator(TorchFunctionMode):
 
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
-    """Flush subnormal numbers to 0 in this thread. The flag is the processor's, and torch cannot read it."""
-    was_on = sys.float_info.min / 2 == 0
+    """Flush subnormal numbers to 0 in this thread."""
     # A new thread keeps the flag of its parent, so a parallel operation starts OpenMP's threads beforehand.
     torch.ones(2**16, dtype=torch.uint8, device="cpu")
-    torch.set_flush_denormal(True)
-    try:
+    with denormals(flushed=True):
         yield
-    finally:
-        torch.set_flush_denormal(was_on)
 
 
 @contextmanager

@@ -90,7 +90,7 @@ class Operator(nn.Module, ABC):
         return rays if self.repeats == 1 else torch.cat([rays, rays.flip(-1)], dim=1)
 
     def _backproject(self, sinograms: Tensor) -> Tensor:
-        return self.backproject_distinct(self.repeats * self.distinct(sinograms))
+        return self.backproject_distinct(sinograms if self.repeats == 1 else 2 * self.distinct(sinograms))
 
     def _batched(
         self, apply: Callable[[Tensor], Tensor], values: Any, shape: tuple[int, int], name: str, factor: float

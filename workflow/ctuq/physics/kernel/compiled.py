@@ -4,9 +4,9 @@ Every sum is added up by one thread, in an order that the curves alone decide. S
 same to the last bit in any batch, and with any number of threads.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 
@@ -17,11 +17,14 @@ from torch import Tensor
 from ctuq.physics.kernel import loops
 from ctuq.physics.kernel.compiler import call
 from ctuq.physics.kernel.curves import MARGIN, ROWS, Curves
+from ctuq.physics.precision import denormals, flushes_denormals
 
 # A cell of this many float32 values is one line of the cache.
 _LANES = 16
-# Fewer crossings take less time than starting a thread.
-_CROSSINGS_A_THREAD = 2**18
+# Fewer crossings take less time than waking a thread.
+_CROSSINGS_A_THREAD = 2**17
+# Runs a function on torch's own OpenMP threads. They spin between its operations, so others would lack cores.
+_in_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
 def gather(parts: Sequence[Curves], arrays: Tensor, length: int) -> Tensor:
@@ -100,25 +103,26 @@ def _call(loop: Callable[..., None], part: Curves, arrays: np.ndarray, sums: np.
 
 def _threads(parts: Sequence[Curves], arrays: np.ndarray, groups: list[slice]) -> int:
     crossings = len(groups) * sum(map(len, parts)) * arrays.shape[1]
-    return max(min(torch.get_num_threads(), crossings // _CROSSINGS_A_THREAD), 1)
+    return max(min(torch.get_num_threads(), crossings // _CROSSINGS_A_THREAD), 1) if _in_parallel else 1
 
 
 def _run(tasks: list[Callable[[], None]], threads: int) -> None:
-    """Do the tasks in this thread and in new ones.
+    """Let each thread take tasks until none is left, or until one has failed or was interrupted."""
+    waiting, errors, flushed = iter(tasks), list[BaseException](), flushes_denormals()
 
-    Unlike a lasting pool, these work after a fork, and flush subnormal numbers just if their parent does.
-    """
-    waiting = iter(tasks)
-
-    def work() -> None:
-        for task in waiting:
-            task()
-
-    with ThreadPoolExecutor(threads) as pool:
-        helpers = [pool.submit(work) for _ in range(threads - 1)]
+    def work(_: object = None) -> None:
         try:
-            work()
-        finally:
-            tasks.clear()  # so that an interrupt stops the helpers too
-        for helper in helpers:
-            helper.result()
+            with denormals(flushed):
+                for task in waiting:
+                    task()
+        except BaseException as error:
+            errors.append(error)
+            tasks.clear()
+
+    if threads > 1 and _in_parallel:
+        # All of torch's, since OpenMP ends the threads that a smaller team leaves over.
+        _in_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work), None, torch.get_num_threads(), 0)
+    else:
+        work()
+    if errors:
+        raise errors[0]

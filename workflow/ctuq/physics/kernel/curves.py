@@ -37,10 +37,16 @@ class Strip(NamedTuple):
 
 
 class Crossings(NamedTuple):
-    """In compiled code: the cell to a curve's left in each row of a strip, its weight, and the next's."""
+    """In compiled code: how a curve crosses each row of a strip.
+
+    Attributes:
+        cells: The nearest to its left.
+        weights: A vector of what that cell and the next one weigh together.
+        rights: A vector of what the next one weighs.
+    """
 
     cells: list["Value"]
-    lefts: "Value"
+    weights: "Value"
     rights: "Value"
 
 
@@ -119,7 +125,7 @@ class Lines(Curves):
             fractions = first.to("int32") + slope.to("int32") * code.constant(range(ROWS), "int32")
             rights = ((fractions >> (_BITS - bits)) & (2**bits - 1)).to(strip.dtype) * 2.0**-bits
             cells = [(first + step * row) >> _BITS for row in range(ROWS)]
-            yield Crossings(cells, code.constant([1] * ROWS, strip.dtype) - rights, rights)
+            yield Crossings(cells, code.constant([1] * ROWS, strip.dtype), rights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +165,7 @@ class Traces(Curves):
         columns, weights = places.to("int32"), nearness * nearness
         rights = (places - columns.to(strip.dtype)) * weights
         cells = [columns[row].to("int64") + (strip.pitch * row - 1) for row in range(ROWS)]
-        yield Crossings(cells, weights - rights, rights)
+        yield Crossings(cells, weights, rights)
 
 
 def by_tiles(rows: int, columns: int) -> np.ndarray:

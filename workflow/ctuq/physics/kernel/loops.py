@@ -64,12 +64,12 @@ class _Work:
         strip = Strip(top, self._columns, self._pitch, self._arrays.dtype)
         with (
             self._code.loop(0, self._count) as curve,
-            self._kind.crossings(self._code, self._tables, curve, strip) as (cells, lefts, rights),
+            self._kind.crossings(self._code, self._tables, curve, strip) as (cells, weights, rights),
         ):
             met = []
             for row, cell in enumerate(cells):
-                left = self._cells + cell * self._lanes
-                met += [(left, lefts[row]), (left + self._lanes, rights[row])]
+                left, right = self._cells + cell * self._lanes, rights[row].spread(self._lanes)
+                met += [(left, weights[row] - right), (left + self._lanes, right)]
             yield self._running + curve * self._lanes, met
 
     @contextmanager
