@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from ctuq.layout import PACKAGE, ROOT
 
 LAYERS = ["cli", "pipeline", "api", "report", "study", "evaluation", "models", "methods", "data", "domains"]
-LAYERS += ["physics", "uq", "io"]
+LAYERS += ["physics", "uq", "native", "io"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.name.startswith("__")]
 
 

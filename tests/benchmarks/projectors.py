@@ -14,7 +14,7 @@ import numpy as np
 
 
 class Ours:
-    library = "ctuq"
+    library = "ctuq.physics.kernel.compiled"
 
     def __init__(self, task, count):
         from ctuq import Geometry, Projector
@@ -33,6 +33,8 @@ class Ours:
 
 class StoredMatrix(Ours):
     """Of the last release, which must be first on the path."""
+
+    library = "ctuq.physics.scanner"
 
     def __init__(self, task, count):
         from ctuq.physics.beam import Beam
@@ -131,7 +133,7 @@ PROJECTORS = {
 def main(name: str, task: dict) -> None:
     """With `repeats`, the time is their least, after a first use. Without, it is of building and that use."""
     images, kind = np.load(Path(task["folder"], "images.npy")), PROJECTORS[name]
-    __import__("torch" if kind.library == "ctuq" else kind.library)
+    __import__(kind.library)
     start = time.perf_counter()
     projector = kind(task, len(images))
     images, seconds = projector.arrange(images), []

@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from ctuq.physics.precision import denormals, exact_products
+from ctuq.native.threads import denormals
+from ctuq.physics.precision import exact_products
 
 # Without a dtype, these give the default one: always, or if they are given Python floats.
 _FLOAT_FACTORIES = {torch.empty, torch.zeros, torch.ones, torch.eye, torch.rand, torch.randn, torch.linspace}

@@ -1,11 +1,14 @@
 """The halves of a residual U-Net, from which the samplers and the critic are built."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from ctuq import native
 
 # Networks see (image − CENTRE) × GAIN, which is of order one. Trained weights depend on both.
 GAIN = 8.0
@@ -15,6 +18,39 @@ ERROR = 0.01
 
 # Takes (channels, rows, columns), and returns a batch of standard normal fields of that shape.
 Noise = Callable[[int, int, int], Tensor]
+# Winograd's convolution wins on images of at least so many pixels. More channels would crowd its stack.
+_WINOGRAD_PIXELS, _WINOGRAD_CHANNELS = 32**2, 96
+
+
+class FastConv(nn.Conv2d):
+    """A 3 × 3 convolution that keeps the size, with a leaky ReLU of `slope` before it and a term to add.
+
+    In float32 on a CPU, and without gradients, it is about twice as fast as torch's.
+    """
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True, slope: float = 1.0) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=bias)
+        self.slope = slope
+
+    def forward(self, input: Tensor, add: Tensor | None = None) -> Tensor:
+        if self._suits_winograd(input):
+            from ctuq.methods.winograd import convolve
+
+            return convolve(input, self.weight, self.bias, self.slope, add)
+        output = super().forward(input if self.slope == 1 else F.leaky_relu(input, self.slope))
+        return output if add is None else add + output
+
+    def _suits_winograd(self, input: Tensor) -> bool:
+        if torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+            return False
+        channels, rows, columns = input.shape[-3:]
+        return (
+            native.HAS_COMPILER
+            and all(one.is_cpu and one.dtype == torch.float32 for one in (input, self.weight))
+            and (input.ndim, channels, rows % 4, columns % 4) == (4, self.in_channels, 0, 0)
+            and rows * columns >= _WINOGRAD_PIXELS
+            and max(channels, self.out_channels) <= _WINOGRAD_CHANNELS
+        )
 
 
 class FastPixelUnshuffle(nn.PixelUnshuffle):
@@ -49,11 +85,13 @@ class Residual(nn.Module):
         for _ in range(2):
             if batch_norm:
                 layers.append(nn.BatchNorm2d(width))
-            layers += [nn.LeakyReLU(0.2), nn.Conv2d(width, width, 3, padding=1)]
+            # Stored weights are named by their layer's place, which counts the activation.
+            layers += [nn.Identity(), FastConv(width, width, slope=0.2)]
         self.branch = nn.Sequential(*layers)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.branch(features)
+        *first, last = self.branch
+        return last(reduce(lambda hidden, layer: layer(hidden), first, features), add=features)
 
 
 class Encoder(nn.Module):
@@ -61,9 +99,7 @@ class Encoder(nn.Module):
 
     def __init__(self, channels: int, widths: Sequence[int], patch: int, batch_norm: bool = False) -> None:
         super().__init__()
-        entries = [
-            nn.Sequential(FastPixelUnshuffle(patch), nn.Conv2d(channels * patch**2, widths[0], 3, 1, 1))
-        ]
+        entries = [nn.Sequential(FastPixelUnshuffle(patch), FastConv(channels * patch**2, widths[0]))]
         entries += [nn.Sequential(nn.Conv2d(fine, coarse, 2, stride=2)) for fine, coarse in pairwise(widths)]
         self.levels = nn.ModuleList(
             entry.append(Residual(width, batch_norm)) for entry, width in zip(entries, widths, strict=True)

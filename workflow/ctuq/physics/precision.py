@@ -1,6 +1,5 @@
 """Keeps the physics in float32 while the networks around it may compute in less."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -71,22 +70,6 @@ class _InFloat64(TorchFunctionMode):
 
 def _double(value: Any) -> Any:
     return value.double() if isinstance(value, Tensor) else value
-
-
-def flushes_denormals() -> bool:
-    """Say whether this thread takes subnormal numbers for 0. torch cannot read that flag of the processor."""
-    return sys.float_info.min / 2 == 0
-
-
-@contextmanager
-def denormals(flushed: bool) -> Iterator[None]:
-    """Set that flag in this thread."""
-    before = flushes_denormals()
-    torch.set_flush_denormal(flushed)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(before)
 
 
 def at_least_float32(values: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from ctuq.methods.unet import (
     GAIN,
     Decoder,
     Encoder,
+    FastConv,
     FastPixelShuffle,
     Noise,
     Residual,
@@ -44,9 +45,9 @@ class Stage(nn.Module):
         self.gradient_input = gradient_input
         self.encoder = Encoder(STATE + 1 if gradient_input else STATE, widths, patch)
         self.decoder = Decoder(widths)
-        last = nn.Conv2d(widths[0], 2 * patch**2, 3, padding=1)
+        last = FastConv(widths[0], 2 * patch**2, slope=0.2)
         nn.init.zeros_(last.weight)
-        self.output = nn.Sequential(nn.LeakyReLU(0.2), last, FastPixelShuffle(patch))
+        self.output = nn.Sequential(nn.Identity(), last, FastPixelShuffle(patch))
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return a better estimate, log(its expected absolute error / ERROR), and the last features."""
@@ -72,10 +73,8 @@ class Head(nn.Module):
         self.sizes = [channels, channels, patch**2]
         self.read = nn.Sequential(Residual(width) if own_block else nn.Identity(), nn.LeakyReLU(0.2))
         self.read.append(nn.Conv2d(width, sum(self.sizes), 1))
-        self.mix = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
-        self.output = nn.Sequential(
-            nn.LeakyReLU(0.5), nn.Conv2d(channels, patch**2, 3, padding=1, bias=False)
-        )
+        self.mix = FastConv(channels, channels, bias=False)
+        self.output = nn.Sequential(nn.Identity(), FastConv(channels, patch**2, bias=False, slope=0.5))
         self.shuffle = FastPixelShuffle(patch)
 
     def prepare(self, estimate: Tensor, log_error: Tensor, features: Tensor) -> list[Tensor]:
@@ -94,5 +93,5 @@ class Head(nn.Module):
 
     def draw(self, prepared: Sequence[Tensor], latent: Tensor) -> Tensor:
         centre, scale, gate, context = prepared
-        hidden = self.mix(latent * gate).add_(context)
+        hidden = self.mix(latent * gate, add=context)
         return torch.addcmul(centre, scale, self.shuffle(self.output(hidden)).float(), value=4).clamp(0, 1)

@@ -129,7 +129,7 @@ class CRPS(BatchedEnsemble):
 
     @classmethod
     def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
-        """Condition all members at once, so that a data-consistency step reads the matrix only once."""
+        """Condition all members at once, so that they fill the lanes of the projector's vectors."""
         count = max(_SAMPLING_CHUNK // len(models), 1)
         batches = zip(measurement.sinogram.split(count), measurement.fbp.split(count), strict=True)
         each = [_prepare(models, Measurement(*batch, measurement.scanner)) for batch in batches]

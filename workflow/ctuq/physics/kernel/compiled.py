@@ -4,7 +4,6 @@ Every sum is added up by one thread, in an order that the curves alone decide. S
 same to the last bit in any batch, and with any number of threads.
 """
 
-import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,31 +13,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ctuq.native.compiler import aligned, call
+from ctuq.native.threads import run_all, threads_for
 from ctuq.physics.kernel import loops
-from ctuq.physics.kernel.compiler import call
 from ctuq.physics.kernel.curves import MARGIN, ROWS, Curves
-from ctuq.physics.precision import denormals, flushes_denormals
 
 # A cell of this many float32 values is one line of the cache.
 _LANES = 16
-# Fewer crossings take less time than waking a thread.
-_CROSSINGS_A_THREAD = 2**17
-# Runs a function on torch's own OpenMP threads. They spin between its operations, so others would lack cores.
-_in_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
 def gather(parts: Sequence[Curves], arrays: Tensor, length: int) -> Tensor:
     """Return the (n, length) sums of (n, rows, columns) `arrays`."""
     count, groups = len(arrays), list(_groups(len(arrays)))
     padded = _padded(arrays, (groups[-1].stop, *map(_whole_strips, arrays.shape[1:])))
-    sums, threads = _aligned((len(padded), length), padded.dtype, np.zeros), _threads(parts, padded, groups)
+    sums, threads = aligned((len(padded), length), padded.dtype), _threads(parts, padded, groups)
 
     def work(group: slice, part: Curves) -> None:
         _call(loops.gather, part, padded[group], sums[group], padded.shape[1 + part.transposed])
 
     share = len(groups) * sum(map(len, parts)) / threads
     pieces = [piece for part in parts for piece in part.split(max(round(len(part) / share), 1))]
-    _run([partial(work, group, piece) for group in groups for piece in pieces], threads)
+    run_all([partial(work, group, piece) for group in groups for piece in pieces], threads)
     return torch.from_numpy(sums[:count])
 
 
@@ -46,9 +41,7 @@ def scatter(parts: Sequence[Curves], sums: Tensor, shape: tuple[int, int]) -> Te
     """Apply the adjoint of `gather`, which gives (n, *shape)."""
     count, groups = len(sums), list(_groups(len(sums)))
     padded = _padded(sums, (groups[-1].stop, sums.shape[1]))
-    arrays = _aligned(
-        (len(padded), *map(_whole_strips, shape)), padded.dtype, np.empty if parts else np.zeros
-    )
+    arrays = aligned((len(padded), *map(_whole_strips, shape)), padded.dtype, np.empty if parts else np.zeros)
     threads = _threads(parts, arrays, groups)
 
     def work(group: slice, own: list[Curves], start: int, stop: int) -> None:
@@ -61,7 +54,7 @@ def scatter(parts: Sequence[Curves], sums: Tensor, shape: tuple[int, int]) -> Te
         strips = arrays.shape[1 + transposed] // ROWS
         bands = min(threads // math.gcd(threads, len(groups)), strips)
         edges = [ROWS * (strips * band // bands) for band in range(bands + 1)]
-        _run([partial(work, group, own, *band) for group in groups for band in pairwise(edges)], threads)
+        run_all([partial(work, group, own, *band) for group in groups for band in pairwise(edges)], threads)
     return torch.from_numpy(arrays[:count, : shape[0], : shape[1]]).contiguous()
 
 
@@ -85,44 +78,14 @@ def _padded(values: Tensor, shape: tuple[int, ...]) -> np.ndarray:
     return padded
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype, make: Callable[..., np.ndarray]) -> np.ndarray:
-    """Make an array that starts on a line of the cache, as torch's do."""
-    size = math.prod(shape)
-    memory = make(size + _LANES, dtype)
-    return memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size].reshape(shape)
-
-
 def _call(loop: Callable[..., None], part: Curves, arrays: np.ndarray, sums: np.ndarray, *first: int) -> None:
     (lanes, height, width), dtype = arrays.shape, arrays.dtype
-    cells = _aligned((ROWS, max(height, width) + 2 * MARGIN + 1, lanes), dtype, np.zeros)
-    running = _aligned((len(part), lanes), dtype, np.zeros)
+    cells = aligned((ROWS, max(height, width) + 2 * MARGIN + 1, lanes), dtype)
+    running = aligned((len(part), lanes), dtype)
     work: list[np.ndarray | int] = [arrays, height, width, sums, sums.shape[1], cells, running]
     work += [len(part), part.transposed, part.targets, part.scales.astype(dtype, copy=False)]
     call(loop, (type(part), lanes), *first, *work, *part.tables(dtype))
 
 
 def _threads(parts: Sequence[Curves], arrays: np.ndarray, groups: list[slice]) -> int:
-    crossings = len(groups) * sum(map(len, parts)) * arrays.shape[1]
-    return max(min(torch.get_num_threads(), crossings // _CROSSINGS_A_THREAD), 1) if _in_parallel else 1
-
-
-def _run(tasks: list[Callable[[], None]], threads: int) -> None:
-    """Let each thread take tasks until none is left, or until one has failed or was interrupted."""
-    waiting, errors, flushed = iter(tasks), list[BaseException](), flushes_denormals()
-
-    def work(_: object = None) -> None:
-        try:
-            with denormals(flushed):
-                for task in waiting:
-                    task()
-        except BaseException as error:
-            errors.append(error)
-            tasks.clear()
-
-    if threads > 1 and _in_parallel:
-        # All of torch's, since OpenMP ends the threads that a smaller team leaves over.
-        _in_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work), None, torch.get_num_threads(), 0)
-    else:
-        work()
-    if errors:
-        raise errors[0]
+    return threads_for(2 * len(groups) * sum(map(len, parts)) * arrays.shape[1])

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
-    from ctuq.physics.kernel.compiler import Array, Code, Value
+    from ctuq.native.compiler import Array, Code, Value
 
 # The compiled loop takes a strip of this many rows at a time, with MARGIN columns of zeros on either side.
 ROWS = 8

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ctuq.physics.kernel.compiler import Array, Code, Value
+from ctuq.native.compiler import Array, Code, Value
 from ctuq.physics.kernel.curves import MARGIN, ROWS, Curves, Strip
 
 

@@ -1,12 +1,12 @@
 """Sums along curves as a linear map of torch, with its adjoint and its gradients, on any device."""
 
 from collections.abc import Callable, Iterable
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ctuq import native
 from ctuq.errors import InputError
 from ctuq.physics.kernel import portable
 from ctuq.physics.kernel.curves import Curves
@@ -14,8 +14,6 @@ from ctuq.physics.precision import at_least_float32
 
 # Up to this many crossings, the portable path keeps its matrices. They then take at most 1 GB in float32.
 _KEPT_CROSSINGS = 2**25
-# A GPU host may have nothing but torch and numpy.
-HAS_COMPILER = find_spec("llvmlite") is not None
 
 Map = Callable[[Tensor], Tensor]
 
@@ -56,14 +54,14 @@ class CurveSums:
         return Linear.apply(_checked(sums, (self._length,)), self._scatter, self._gather)
 
     def _gather(self, arrays: Tensor) -> Tensor:
-        if arrays.is_cpu and HAS_COMPILER:
+        if arrays.is_cpu and native.HAS_COMPILER:
             from ctuq.physics.kernel import compiled
 
             return compiled.gather(self._parts, arrays, self._length)
         return portable.gather(self._blocks(arrays, adjoint=False), arrays, self._length)
 
     def _scatter(self, sums: Tensor) -> Tensor:
-        if sums.is_cpu and HAS_COMPILER:
+        if sums.is_cpu and native.HAS_COMPILER:
             from ctuq.physics.kernel import compiled
 
             return compiled.scatter(self._parts, sums, self._shape)

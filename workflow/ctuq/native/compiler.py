@@ -6,6 +6,7 @@ nothing, but appends instructions. So Python's own loops are unrolled, and `Code
 
 import ctypes
 import hashlib
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -15,6 +16,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 from llvmlite import binding, ir
+from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
 from ctuq.io.storage import atomic
@@ -26,6 +28,7 @@ _TYPES = {
     "float64": ir.DoubleType(),
 }
 _INDEX, _LANE = _TYPES["int64"], _TYPES["int32"]
+_CACHE_LINE = 64
 _COMPILING = threading.Lock()
 
 
@@ -58,7 +61,7 @@ class Value:
     def __getitem__(self, lane: int) -> "Value":
         return Value(self.builder, self.builder.extract_element(self.raw, _LANE(lane)))
 
-    def times_plus(self, factor: "Value", term: "Value") -> "Value":
+    def times_plus(self, factor: "Value | float", term: "Value") -> "Value":
         """Return self × factor + term. No other two operations are ever fused or reordered."""
         operands = self.matched(factor, term)
         kind = operands[0].type
@@ -140,6 +143,13 @@ class Code:
     def constant(self, values: Sequence[float], dtype: str) -> Value:
         return Value(self._builder, ir.Constant(ir.VectorType(_TYPES[dtype], len(values)), list(values)))
 
+    def array(self, length: int, dtype: str) -> Array:
+        """Reserve memory on the stack, or in registers if all its indices are Python's."""
+        with self._builder.goto_entry_block():
+            pointer = self._builder.alloca(ir.ArrayType(_TYPES[dtype], length))
+        pointer.align, pointer.type = _CACHE_LINE, ir.PointerType()
+        return Array(self._builder, pointer, dtype)
+
     def when(self, condition: Value) -> AbstractContextManager[Any]:
         return self._builder.if_then(condition.raw)
 
@@ -160,12 +170,21 @@ class Code:
         builder.position_at_end(after)
 
 
+def aligned(
+    shape: tuple[int, ...], dtype: DTypeLike, make: Callable[..., np.ndarray] = np.zeros
+) -> np.ndarray:
+    """Make an array that starts on a line of the cache, as torch's do."""
+    size = math.prod(shape)
+    memory = make(size + _CACHE_LINE, dtype)
+    return memory[-memory.ctypes.data % _CACHE_LINE // memory.itemsize :][:size].reshape(shape)
+
+
 def call(writer: Callable[..., None], constants: tuple[Any, ...], *arguments: np.ndarray | int) -> None:
     """Run the code of `writer(code, *constants, *arguments)`, while other threads go on.
 
     The `constants` are compiled in. Arrays must be contiguous, and none that is written may overlap another.
     """
-    dtypes = tuple(one.dtype.name if isinstance(one, np.ndarray) else None for one in arguments)
+    dtypes = tuple(one.dtype.char if isinstance(one, np.ndarray) else None for one in arguments)
     with _COMPILING:
         function, _ = _compiled(writer, constants, dtypes)
     function(*(one.ctypes.data if isinstance(one, np.ndarray) else one for one in arguments))
@@ -183,7 +202,9 @@ def _compiled(
     for argument, dtype in zip(function.args, dtypes, strict=True):
         if dtype:
             argument.add_attribute("noalias")
-        arguments.append(Array(builder, argument, dtype) if dtype else Value(builder, argument))
+        arguments.append(
+            Array(builder, argument, np.dtype(dtype).name) if dtype else Value(builder, argument)
+        )
     writer(Code(builder), *constants, *arguments)
     builder.ret_void()
 
