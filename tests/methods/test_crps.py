@@ -92,7 +92,7 @@ def test_the_last_data_consistency_step_restores_a_lesion_that_the_estimate_is_s
     sinogram = ct.project(truth[:, 0])
     consistency = DataConsistency(Measurement(sinogram, ct.fbp(sinogram)[:, None], ct), robust=False)
     variance = torch.full_like(estimate, 0.002**2)
-    plain = consistency.step(estimate, variance, 0.0, 8) - estimate
+    plain = consistency.step(consistency.prior(estimate, variance), 0.0, 8) - estimate
     correction = lesion_correction(consistency, estimate, variance, 8)
     assert plain[..., 22:25, 30:33].mean() < 0.8 * 0.05
     assert correction[..., 22:25, 30:33].mean() == pytest.approx(0.05, rel=0.1)

@@ -22,11 +22,9 @@ def errors(fault):
         torch.ones_like(truth, dtype=bool),
     )
     away[:, 26:38, 26:38] = False
-    variance, both = (
-        torch.full_like(estimate, 0.005**2),
-        (DataConsistency(measurement, robust) for robust in (False, True)),
-    )
-    updated = (one.step(estimate, variance, one.find_outliers(estimate, variance)[0], 8) for one in both)
+    both = [DataConsistency(measurement, robust) for robust in (False, True)]
+    prior = both[0].prior(estimate, torch.full_like(estimate, 0.005**2))
+    updated = (one.step(prior, one.find_outliers(prior)[0], 8) for one in both)
     return [float((image[:, 0] - truth)[away].square().mean().sqrt()) for image in updated]
 
 

@@ -4,6 +4,7 @@ Each 6 × 6 tile of the input and each filter are transformed to 36 numbers. The
 input's channels, transform back to 4 × 4 outputs. That takes 36 multiplications where the direct sum has 144.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, product
@@ -56,8 +57,8 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, slope: float, 
         )
 
     threads = threads_for(result.numel() * inputs // _TILE)
-    bands = threads // np.gcd(threads, count)
-    edges = [_TILE * (height // _TILE * band // int(bands)) for band in range(bands + 1)]
+    bands = threads // math.gcd(threads, count)
+    edges = [_TILE * (height // _TILE * band // bands) for band in range(bands + 1)]
     run_all([partial(work, image, *band) for image in range(count) for band in pairwise(edges)], threads)
     return result.permute(0, 3, 1, 2)
 
@@ -103,7 +104,7 @@ def _write(
             weights[at + k * inputs * wide_out] = value
 
     with code.loop(start, stop, _TILE) as top:
-        # The activated rows, between columns of zeros. Those beyond the image are multiplied by 0.
+        # The activated rows, between columns of zeros. Those beyond the image are zeros too.
         with code.loop(0, _SIDE) as k:
             row = top + k - 1
             inside = (row > -1) & (row < height)
@@ -111,8 +112,7 @@ def _write(
             with code.loop(0, width) as column:
                 for first, lanes in _runs(inputs):
                     value = source.vector(column * inputs + first, lanes)
-                    leaked = value * constants[0]
-                    target[column * wide_in + first] = inside.where((value > leaked).where(value, leaked), 0)
+                    target[column * wide_in + first] = inside.where(value.maximum(value * constants[0]), 0)
 
         with code.loop(0, width, _TILE * _BLOCK) as left:
             with code.loop(0, _BLOCK) as tile, code.loop(0, wide_in, _LANES) as channel:
@@ -136,10 +136,10 @@ def _write(
 
             lanes, remaining = min(outputs, _LANES), (width - left) >> 2
             with (
-                code.loop(0, (remaining < _BLOCK).where(remaining, _BLOCK)) as tile,
+                code.loop(0, remaining.minimum(_BLOCK)) as tile,
                 code.loop(0, outputs, lanes) as run,
             ):
-                channel = (run < outputs - lanes).where(run, outputs - lanes)
+                channel = run.minimum(outputs - lanes)
                 square = [
                     sums.vector((tile + k * _BLOCK) * wide_out + channel, lanes) for k in range(_SIDE**2)
                 ]

@@ -26,10 +26,10 @@ from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
 _MEASUREMENT = ("sinogram", "fbp", "identity")
-# Each worker holds a batch, which takes about 400 MB for the preset cpu.
+# Each worker holds a batch, which takes about 150 MB for the preset cpu.
 _MOST_WORKERS = 8
-# The limits of a worker's batch: its slices, their pixels, and the values of any samples that are kept.
-_MOST_SLICES, _MOST_PIXELS, _MOST_SAMPLES = 8, 2**19, 2**26
+# The limits of a worker's batch: its models' images, its pixels, and the values of samples that are kept.
+_MOST_IMAGES, _MOST_PIXELS, _MOST_SAMPLES = 16, 2**19, 2**26
 _PROBE_DRAWS = 20
 # The discs of the probe's image: centre across and down, radius, and value, with the image's side as 1.
 _PROBE_DISCS = (
@@ -105,10 +105,10 @@ class Predictor:
     def batch_size(self, size: int, keep_samples: bool) -> int:
         if not self.batched:
             return 1
-        held = (
-            _MOST_SAMPLES // (self.members * (self.samples or 1) * size**2) if keep_samples else _MOST_SLICES
-        )
-        return max(min(held, _MOST_PIXELS // size**2, _MOST_SLICES, self.batch_slices), 1)
+        limits = [self.batch_slices, _MOST_IMAGES // max(len(self.models), 1), _MOST_PIXELS // size**2]
+        if keep_samples:
+            limits.append(_MOST_SAMPLES // (self.members * (self.samples or 1) * size**2))
+        return max(min(limits), 1)
 
     @contextmanager
     def isolated(self) -> Iterator[None]:

@@ -75,6 +75,13 @@ class Value:
         chosen = chosen if isinstance(chosen, Value) else Value(self.builder, _INDEX(chosen))
         return Value(self.builder, self.builder.select(self.raw, *chosen.matched(otherwise)))
 
+    def minimum(self, other: "Value | float") -> "Value":
+        """Return the smaller, which for a NaN is `other`."""
+        return (self < other).where(self, other)
+
+    def maximum(self, other: "Value | float") -> "Value":
+        return (self > other).where(self, other)
+
     def to(self, dtype: str) -> "Value":
         """Convert as numpy's `astype` does, to or from an integer type."""
         element = _TYPES[dtype]

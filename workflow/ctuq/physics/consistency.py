@@ -26,6 +26,7 @@ def data_consistency_step(
     iterations: int,
     correlated: Callable[[Tensor], Tensor] | None = None,
     outlier_variance: Tensor | float = 0.0,
+    projections: tuple[Tensor, Tensor] | None = None,
 ) -> Tensor:
     """Return E[x | y] = mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean), for independent pixels x ~ N(mean, Σ).
 
@@ -39,6 +40,7 @@ def data_consistency_step(
         iterations: The number of conjugate-gradient steps.
         correlated: Multiplies distinct rays by the covariance of further errors, which is added to N.
         outlier_variance: A further variance of each ray, in the sinogram's shape, which is added to N.
+        projections: The distinct rays of `mean` and of `variance`, if they are at hand.
     """
     A, tiny = scanner.operator, torch.finfo(torch.float32).tiny
     variance = at_least_float32(variance)
@@ -49,22 +51,27 @@ def data_consistency_step(
         seen, share = share > 0, share.clamp_min(1 / A.repeats)
         noise = A.distinct((scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0))
         noise = noise / (A.repeats * share.square()) + 1e-12
-        residual = A.distinct(sinogram) / share - A.project_distinct(mean)
-        scale = (A.project_distinct(variance) + noise).rsqrt() * seen
+        of_mean, of_variance = projections or (A.project_distinct(mean), A.project_distinct(variance))
+        residual = A.distinct(sinogram) / share - of_mean
+        scale = (of_variance + noise).rsqrt() * seen
         change, direction = torch.zeros_like(variance), torch.zeros_like(residual)
         previous, floor = noise.new_ones(()), noise.new_full((), tiny)
-        for _ in range(iterations):
+        for remaining in reversed(range(iterations)):
             whitened = scale * A.precondition(scale * residual)
             energy = _dot(residual, whitened)
             # A slice that has converged stops moving: further steps would underflow, and then diverge.
             floor = torch.maximum(floor, _CONVERGED * energy)
             direction = whitened + energy / previous * direction
-            image_step = A.backproject_distinct(direction).mul_(variance)
-            response = torch.addcmul(A.project_distinct(image_step), noise, direction)
+            back = A.backproject_distinct(direction)
+            image_step, response = back * variance, noise * direction
             if correlated:
                 response += correlated(direction)
-            length = torch.where(energy > floor, energy / _dot(direction, response).clamp_min(tiny), 0)
+            if remaining:
+                curvature = _dot(direction, response.add_(A.project_distinct(image_step)))
+            else:  # no residual is needed any more, which saves a projection
+                curvature = _dot(direction, response) + _dot(back, image_step)
+            length = torch.where(energy > floor, energy / curvature.clamp_min(tiny), 0)
             change.addcmul_(image_step, length)
-            residual = residual - length * response
+            residual.addcmul_(response, length, value=-1)
             previous = energy.clamp_min(tiny)
-    return (mean + change).contiguous()
+    return change.add_(mean).contiguous()

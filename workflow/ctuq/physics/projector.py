@@ -65,6 +65,10 @@ class Operator(nn.Module, ABC):
         near, far = at_least_float32(sinograms).chunk(2, dim=1)
         return (near + far.flip(-1)) / 2
 
+    def repeated(self, rays: Tensor) -> Tensor:
+        """Return the sinograms that hold these distinct rays."""
+        return rays if self.repeats == 1 else torch.cat([rays, rays.flip(-1)], dim=1)
+
     @abstractmethod
     def project_distinct(self, images: Tensor) -> Tensor:
         """Return Ax for (n, size, size) `images` as a new tensor: each distinct ray once, in pixels."""
@@ -86,8 +90,7 @@ class Operator(nn.Module, ABC):
         """Return the (n, size, size) images that methods get as `fbp`, with lengths in pixels."""
 
     def _project(self, images: Tensor) -> Tensor:
-        rays = self.project_distinct(images)
-        return rays if self.repeats == 1 else torch.cat([rays, rays.flip(-1)], dim=1)
+        return self.repeated(self.project_distinct(images))
 
     def _backproject(self, sinograms: Tensor) -> Tensor:
         return self.backproject_distinct(sinograms if self.repeats == 1 else 2 * self.distinct(sinograms))

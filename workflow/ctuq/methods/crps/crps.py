@@ -24,8 +24,8 @@ from ctuq.methods.sampler import Batch, Latents, Measurement, Step, draw_once, o
 from ctuq.methods.training.batches import random_crops
 from ctuq.methods.unet import ERROR, fresh_noise, scaled_error
 
-# The images in one data-consistency step: in training, and at most in sampling.
-_CHUNK, _SAMPLING_CHUNK = 16, 40
+# The images in one data-consistency step. They fill the projector's vectors, and stay in a CPU's cache.
+_CHUNK, _SAMPLING_CHUNK_ON_A_GPU = 16, 40
 # With lesions: the share of the crops that are sure to hold one, and the weight of their means' score.
 _LESION_CROPS, _SPOT_WEIGHT = 0.25, 2.0
 
@@ -130,7 +130,7 @@ class CRPS(BatchedEnsemble):
     @classmethod
     def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
         """Condition all members at once, so that they fill the lanes of the projector's vectors."""
-        count = max(_SAMPLING_CHUNK // len(models), 1)
+        count = max((_CHUNK if measurement.fbp.is_cpu else _SAMPLING_CHUNK_ON_A_GPU) // len(models), 1)
         batches = zip(measurement.sinogram.split(count), measurement.fbp.split(count), strict=True)
         each = [_prepare(models, Measurement(*batch, measurement.scanner)) for batch in batches]
         return [
@@ -177,9 +177,9 @@ def _advance(
     estimate, log_error = (torch.cat(output) for output in zip(*outputs, strict=True))
     # Outside the range of the training images, as near metal, each stage would amplify the last.
     estimate = estimate.clamp(0, 1)
-    variance = _variance(log_error)
-    outlier_variance, rejected_residual = consistency.find_outliers(estimate, variance)
-    updated = consistency.step(estimate, variance, outlier_variance, iterations)
+    prior = consistency.prior(estimate, _variance(log_error))
+    outlier_variance, rejected_residual = consistency.find_outliers(prior)
+    updated = consistency.step(prior, outlier_variance, iterations)
     fbp = consistency.fbp_without(rejected_residual)
     return torch.cat([state[:, :1], fbp, updated, updated - estimate, log_error], dim=1)
 

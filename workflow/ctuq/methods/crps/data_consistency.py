@@ -5,7 +5,9 @@ variance instead, which grows with the square of its residual, as under a Studen
 """
 
 import copy
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -28,6 +30,15 @@ _OUTLIER_THRESHOLD = 6.0
 _NORMAL_MEDIAN = 0.6745
 
 
+class Prior(NamedTuple):
+    """An (n, 1, H, W) estimate and the variance of its error, with the distinct rays of both."""
+
+    estimate: Tensor
+    variance: Tensor
+    rays: Tensor
+    ray_variance: Tensor
+
+
 class DataConsistency:
     """Holds a batch's `measurement` as the stages use it. Images are (n, 1, H, W).
 
@@ -43,6 +54,7 @@ class DataConsistency:
             rays = scanner.project(excess) * self._measured
             shown = fbp + (_EXCESS_SHOWN * excess - scanner.fbp(rays))[:, None]
             self.measurement = Measurement(sinogram - rays, shown, scanner)
+            self._noise_variance = scanner.noise.variance(self.measurement.sinogram) + 1e-12
             self._excess_variance = (_EXCESS_ERROR * F.max_pool1d(rays, 3, stride=1, padding=1)).square()
 
     def repeated(self, count: int) -> "DataConsistency":
@@ -53,19 +65,27 @@ class DataConsistency:
         )
         if self._excess_variance is not None:
             twin._measured = self._measured.repeat(count, 1, 1)
+            twin._noise_variance = self._noise_variance.repeat(count, 1, 1)
             twin._excess_variance = self._excess_variance.repeat(count, 1, 1)
         return twin
 
-    def find_outliers(self, estimate: Tensor, variance: Tensor) -> tuple[Tensor | float, Tensor | None]:
+    def prior(self, estimate: Tensor, variance: Tensor, rays: Tensor | None = None) -> Prior:
+        """Project both, unless the estimate's `rays` are known."""
+        project = self.measurement.scanner.operator.project_distinct
+        return Prior(
+            estimate, variance, project(estimate[:, 0]) if rays is None else rays, project(variance[:, 0])
+        )
+
+    def find_outliers(self, prior: Prior) -> tuple[Tensor | float, Tensor | None]:
         """Return each ray's outlier variance, and its rejected residual, which is None without outliers.
 
         The rejected residual is the share of y − Ax that the outlier variance accounts for.
         """
-        scanner, sinogram = self.measurement.scanner, self.measurement.sinogram
+        A, sinogram = self.measurement.scanner.operator, self.measurement.sinogram
         if (of_excess := self._excess_variance) is None:
             return 0.0, None
-        residual = (sinogram - scanner.project(estimate[:, 0])) * self._measured
-        expected = scanner.project(variance[:, 0]) + scanner.noise.variance(sinogram) + 1e-12
+        residual = (sinogram - A.repeated(prior.rays)) * self._measured
+        expected = A.repeated(prior.ray_variance) + self._noise_variance
         outlier_variance = of_excess + _student_t_variance(residual, expected + of_excess)
         if not outlier_variance.any():
             return outlier_variance, None
@@ -76,15 +96,18 @@ class DataConsistency:
         fbp, scanner = self.measurement.fbp, self.measurement.scanner
         return fbp if rejected_residual is None else fbp - scanner.fbp(rejected_residual)[:, None]
 
-    def step(
-        self, estimate: Tensor, variance: Tensor, outlier_variance: Tensor | float, iterations: int
-    ) -> Tensor:
-        """Return `estimate` after a data-consistency step, clipped to [0, 1]."""
-        scanner, sinogram = self.measurement.scanner, self.measurement.sinogram
+    def step(self, prior: Prior, outlier_variance: Tensor | float, iterations: int) -> Tensor:
+        """Return the estimate after a data-consistency step, clipped to [0, 1]."""
         updated = data_consistency_step(
-            scanner, sinogram, estimate[:, 0], variance[:, 0], iterations, outlier_variance=outlier_variance
+            self.measurement.scanner,
+            self.measurement.sinogram,
+            prior.estimate[:, 0],
+            prior.variance[:, 0],
+            iterations,
+            outlier_variance=outlier_variance,
+            projections=(prior.rays, prior.ray_variance),
         )
-        return updated[:, None].clamp(0, 1)
+        return updated[:, None].clamp_(0, 1)
 
 
 @torch.no_grad()
@@ -104,6 +127,14 @@ def _student_t_variance(residual: Tensor, variance: Tensor) -> Tensor:
     The threshold of 6 rises with a slice's median residual. If all its residuals are large, it has no
     outliers: its estimate is poor, and needs every ray.
     """
-    typical = (residual.abs() * variance.rsqrt()).flatten(1).median(1).values[:, None, None] / _NORMAL_MEDIAN
+    typical = _medians((residual.abs() * variance.rsqrt()).flatten(1))[:, None, None] / _NORMAL_MEDIAN
     allowed = _OUTLIER_THRESHOLD**2 * typical.clamp_min(1).square() * variance
     return (residual.square() - allowed).clamp_min(0)
+
+
+def _medians(rows: Tensor) -> Tensor:
+    """Return torch's medians, the lower of two middle values. On a CPU, numpy takes a tenth of its time."""
+    if not rows.is_cpu:
+        return rows.median(1).values
+    middle = (rows.shape[1] - 1) // 2
+    return torch.from_numpy(np.partition(rows.numpy(force=True), middle)[:, middle])

@@ -47,10 +47,11 @@ def lesion_correction(
     missing, and a second has more variance there. Elsewhere a step would only add the sinogram's noise.
     """
     near = _box_sums(cavities(estimate).float(), _RIM) > 0
-    outlier_variance, _ = consistency.find_outliers(estimate, variance)
-    blobs = near * blur(consistency.step(estimate, variance, outlier_variance, iterations) - estimate)
-    widened = variance + (_BLOB_SPREAD * blobs).square()
-    return near * (consistency.step(estimate, widened, outlier_variance, iterations) - estimate)
+    prior = consistency.prior(estimate, variance)
+    outlier_variance, _ = consistency.find_outliers(prior)
+    blobs = near * blur(consistency.step(prior, outlier_variance, iterations) - estimate)
+    widened = consistency.prior(estimate, variance + (_BLOB_SPREAD * blobs).square(), prior.rays)
+    return near * (consistency.step(widened, outlier_variance, iterations) - estimate)
 
 
 def _box_sums(images: Tensor, reach: int) -> Tensor:

@@ -5,7 +5,7 @@ same to the last bit in any batch, and with any number of threads.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -24,8 +24,7 @@ _LANES = 16
 
 def gather(parts: Sequence[Curves], arrays: Tensor, length: int) -> Tensor:
     """Return the (n, length) sums of (n, rows, columns) `arrays`."""
-    count, groups = len(arrays), list(_groups(len(arrays)))
-    padded = _padded(arrays, (groups[-1].stop, *map(_whole_strips, arrays.shape[1:])))
+    padded, groups = _in_whole_strips(arrays.numpy(force=True)), _groups(len(arrays))
     sums, threads = aligned((len(padded), length), padded.dtype), _threads(parts, padded, groups)
 
     def work(group: slice, part: Curves) -> None:
@@ -34,19 +33,19 @@ def gather(parts: Sequence[Curves], arrays: Tensor, length: int) -> Tensor:
     share = len(groups) * sum(map(len, parts)) / threads
     pieces = [piece for part in parts for piece in part.split(max(round(len(part) / share), 1))]
     run_all([partial(work, group, piece) for group in groups for piece in pieces], threads)
-    return torch.from_numpy(sums[:count])
+    return torch.from_numpy(sums)
 
 
 def scatter(parts: Sequence[Curves], sums: Tensor, shape: tuple[int, int]) -> Tensor:
     """Apply the adjoint of `gather`, which gives (n, *shape)."""
-    count, groups = len(sums), list(_groups(len(sums)))
-    padded = _padded(sums, (groups[-1].stop, sums.shape[1]))
-    arrays = aligned((len(padded), *map(_whole_strips, shape)), padded.dtype, np.empty if parts else np.zeros)
+    values, groups = np.ascontiguousarray(sums.numpy(force=True)), _groups(len(sums))
+    sides = (side + -side % ROWS for side in shape)
+    arrays = aligned((len(values), *sides), values.dtype, np.empty if parts else np.zeros)
     threads = _threads(parts, arrays, groups)
 
     def work(group: slice, own: list[Curves], start: int, stop: int) -> None:
         for part in own:
-            _call(loops.scatter, part, arrays[group], padded[group], start, stop, part is not parts[0])
+            _call(loops.scatter, part, arrays[group], values[group], start, stop, part is not parts[0])
 
     # Threads share out the rows, and then the columns.
     for transposed in dict.fromkeys(part.transposed for part in parts):
@@ -55,34 +54,24 @@ def scatter(parts: Sequence[Curves], sums: Tensor, shape: tuple[int, int]) -> Te
         bands = min(threads // math.gcd(threads, len(groups)), strips)
         edges = [ROWS * (strips * band // bands) for band in range(bands + 1)]
         run_all([partial(work, group, own, *band) for group in groups for band in pairwise(edges)], threads)
-    return torch.from_numpy(arrays[:count, : shape[0], : shape[1]]).contiguous()
+    return torch.from_numpy(arrays[:, : shape[0], : shape[1]]).contiguous()
 
 
-def _groups(count: int) -> Iterator[slice]:
-    """Share out a batch among vectors of 16, 8 or 1 lanes. The last may reach beyond it."""
-    for start in range(0, count, _LANES):
-        rest = count - start
-        yield slice(start, start + (1 if rest == 1 else ROWS if rest <= ROWS else _LANES))
+def _groups(count: int) -> list[slice]:
+    return [slice(start, start + _LANES) for start in range(0, count, _LANES)]
 
 
-def _whole_strips(side: int) -> int:
-    return side + -side % ROWS
-
-
-def _padded(values: Tensor, shape: tuple[int, ...]) -> np.ndarray:
-    array = values.numpy(force=True)
-    if array.shape == shape:
-        return np.ascontiguousarray(array)
-    padded = np.zeros(shape, array.dtype)
-    padded[*map(slice, array.shape)] = array
-    return padded
+def _in_whole_strips(arrays: np.ndarray) -> np.ndarray:
+    margins = [(0, -side % ROWS) for side in arrays.shape[1:]]
+    return np.ascontiguousarray(np.pad(arrays, [(0, 0), *margins]) if np.any(margins) else arrays)
 
 
 def _call(loop: Callable[..., None], part: Curves, arrays: np.ndarray, sums: np.ndarray, *first: int) -> None:
-    (lanes, height, width), dtype = arrays.shape, arrays.dtype
+    (slices, height, width), dtype = arrays.shape, arrays.dtype
+    lanes = next(lanes for lanes in (1, ROWS, _LANES) if lanes >= slices)
     cells = aligned((ROWS, max(height, width) + 2 * MARGIN + 1, lanes), dtype)
     running = aligned((len(part), lanes), dtype)
-    work: list[np.ndarray | int] = [arrays, height, width, sums, sums.shape[1], cells, running]
+    work: list[np.ndarray | int] = [slices, arrays, height, width, sums, sums.shape[1], cells, running]
     work += [len(part), part.transposed, part.targets, part.scales.astype(dtype, copy=False)]
     call(loop, (type(part), lanes), *first, *work, *part.tables(dtype))
 

@@ -118,8 +118,7 @@ class Lines(Curves):
         start, slope = tables[0][curve * 2], tables[0][curve * 2 + 1]
         first = start + slope * strip.top
         last = first + slope * (ROWS - 1)
-        low, high = (slope > 0).where(first, last), (slope > 0).where(last, first)
-        with code.when((high > -(2**_BITS)) & (low < strip.width * 2**_BITS)):
+        with code.when((first.maximum(last) > -(2**_BITS)) & (first.minimum(last) < strip.width * 2**_BITS)):
             # The processor's integer units find the cells, while its vector units find the weights.
             step, bits = slope + strip.pitch * 2**_BITS, 24 if strip.dtype == "float32" else 31
             fractions = first.to("int32") + slope.to("int32") * code.constant(range(ROWS), "int32")
@@ -160,8 +159,7 @@ class Traces(Curves):
         nearness = ones / p.times_plus(x, q.times_plus(y, r))
         # Counted from the last zero on the left, so that cutting off the fraction rounds down.
         places = a.times_plus(x, b.times_plus(y, c)).times_plus(nearness, ones)
-        places, last = (places > 0).where(places, 0), (strip.width + 1).to(strip.dtype)
-        places = (places < last).where(places, last)
+        places = places.maximum(0).minimum((strip.width + 1).to(strip.dtype))
         columns, weights = places.to("int32"), nearness * nearness
         rights = (places - columns.to(strip.dtype)) * weights
         cells = [columns[row].to("int64") + (strip.pitch * row - 1) for row in range(ROWS)]

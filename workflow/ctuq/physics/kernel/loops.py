@@ -17,8 +17,9 @@ class _Work:
     """The arguments of both loops.
 
     Args:
-        arrays: (lanes, height, width), whose sides are multiples of ROWS.
-        sums: (lanes, length).
+        slices: Their number. Further lanes repeat the last slice.
+        arrays: (slices, height, width), whose sides are multiples of ROWS.
+        sums: (slices, length).
         cells: Zeros, to hold a strip as (ROWS, its columns + 2 × MARGIN + 1, lanes).
         running: Zeros, to hold the sums as (count, lanes).
         count: The number of curves. They have the remaining arguments.
@@ -29,6 +30,7 @@ class _Work:
         code: Code,
         kind: type[Curves],
         lanes: int,
+        slices: Value,
         arrays: Array,
         height: Value,
         width: Value,
@@ -46,7 +48,7 @@ class _Work:
         self._arrays, self._height, self._width, self._transposed = arrays, height, width, transposed > 0
         self._sums, self._length, self._targets, self._scales = sums, length, targets, scales
         self._cells, self._running, self._count = cells + MARGIN * lanes, running, count
-        self._columns = self._transposed.where(height, width)
+        self._last_slice, self._columns = slices - 1, self._transposed.where(height, width)
         # An odd number of cells, so that the rows do not compete for the same part of the cache.
         self._pitch = self._columns + 2 * MARGIN + 1
 
@@ -55,7 +57,7 @@ class _Work:
         """Yield its running sum, its place in each lane's sums, and its scale."""
         with self._code.loop(0, self._count) as curve:
             target = self._sums + self._targets[curve].to("int64")
-            places = [target + self._length * lane for lane in range(self._lanes)]
+            places = [target + self._length * self._last_slice.minimum(lane) for lane in range(self._lanes)]
             yield self._running + curve * self._lanes, places, self._scales[curve]
 
     @contextmanager
@@ -75,28 +77,18 @@ class _Work:
     @contextmanager
     def each_run(self, top: Value) -> Iterator[tuple[list[Array], list[Array]]]:
         """Yield ROWS neighbouring values of the strip: where they start in some slices, and their cells."""
-        code, swapped, slices = self._code, self._transposed, min(self._lanes, ROWS)
-        down, across, size = (
-            swapped.where(1, self._pitch),
-            swapped.where(self._pitch, 1),
-            self._height * self._width,
-        )
+        code, swapped, lanes, some = self._code, self._transposed, self._lanes, min(self._lanes, ROWS)
+        down, across = swapped.where(1, self._pitch), swapped.where(self._pitch, 1)
         with (
-            code.loop(0, self._lanes, slices) as lane,
+            code.loop(0, lanes, some) as lane,
             code.loop(0, self._columns, ROWS) as left,
             code.loop(0, ROWS) as run,
         ):
-            start = (
-                self._arrays
-                + size * lane
-                + (swapped.where(left, top) + run) * self._width
-                + swapped.where(top, left)
-            )
-            cell = self._cells + (left + down * run) * self._lanes + lane
-            yield (
-                [start + size * k for k in range(slices)],
-                [cell + across * (k * self._lanes) for k in range(ROWS)],
-            )
+            row, column = swapped.where(left, top) + run, swapped.where(top, left)
+            slices = [self._last_slice.minimum(lane + k) for k in range(some)]
+            starts = [self._arrays + (self._height * k + row) * self._width + column for k in slices]
+            cell = self._cells + (left + down * run) * lanes + lane
+            yield starts, [cell + across * (k * lanes) for k in range(ROWS)]
 
 
 def gather(code: Code, kind: type[Curves], lanes: int, rows: Value, *arguments: Any) -> None:
@@ -135,8 +127,9 @@ def scatter(
             for cell in cells:
                 cell[0] = code.constant([0] * len(starts), cell.dtype)
             with code.when(add > 0):
-                for place, run in runs:
-                    place[0] = place.vector(0, ROWS) + run
+                # All are read before any is written, since lanes may share a slice.
+                for place, total in [(place, place.vector(0, ROWS) + run) for place, run in runs]:
+                    place[0] = total
             with code.when(add < 1):
                 for place, run in runs:
                     place[0] = run

@@ -1,12 +1,12 @@
 """Write slices as NIfTI volumes, without ever holding a volume in memory."""
 
-import gzip
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 from ctuq.data.scans.frames import Plane
 from ctuq.io.storage import atomic
@@ -54,7 +54,8 @@ def write_stack(path: Path, stack: Sequence[Plane], description: str) -> None:
     with (
         atomic(path) as partial,
         partial.open("wb") as file,
-        gzip.GzipFile("", "wb", 1, file, mtime=0) if path.suffix == ".gz" else file as stream,
+        # Eight times as fast as the standard library, and as small.
+        igzip.IGzipFile("", "wb", 1, file, mtime=0) if path.suffix == ".gz" else file as stream,
     ):
         _header(stack, description).write_to(stream)
         for plane in stack:
