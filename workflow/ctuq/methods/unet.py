@@ -33,21 +33,27 @@ class FastConv(nn.Conv2d):
         self.slope = slope
 
     def forward(self, input: Tensor, add: Tensor | None = None) -> Tensor:
-        if self._suits_winograd(input):
+        if self._suits_winograd(input, add):
             from ctuq.methods.winograd import convolve
 
             return convolve(input, self.weight, self.bias, self.slope, add)
         output = super().forward(input if self.slope == 1 else F.leaky_relu(input, self.slope))
         return output if add is None else add + output
 
-    def _suits_winograd(self, input: Tensor) -> bool:
+    def _suits_winograd(self, input: Tensor, add: Tensor | None) -> bool:
         if torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
             return False
-        channels, rows, columns = input.shape[-3:]
+        *leading, channels, rows, columns = input.shape
+        results = [(count, self.out_channels, rows, columns) for count in (1, *leading)]
         return (
             native.HAS_COMPILER
-            and all(one.is_cpu and one.dtype == torch.float32 for one in (input, self.weight))
-            and (input.ndim, channels, rows % 4, columns % 4) == (4, self.in_channels, 0, 0)
+            and all(
+                one.is_cpu and one.dtype == torch.float32
+                for one in (input, self.weight, add)
+                if one is not None
+            )
+            and (len(leading), channels, rows % 4, columns % 4) == (1, self.in_channels, 0, 0)
+            and (add is None or add.shape in results)
             and rows * columns >= _WINOGRAD_PIXELS
             and max(channels, self.out_channels) <= _WINOGRAD_CHANNELS
         )
@@ -57,10 +63,8 @@ class FastPixelUnshuffle(nn.PixelUnshuffle):
     """Gives torch's result with the channels last. On a CPU, a factor of 2 is four times as fast."""
 
     def forward(self, input: Tensor) -> Tensor:
-        plain = input.is_cpu and input.dtype == torch.float32 and not input.requires_grad
-        if not plain or self.downscale_factor != 2 or torch.compiler.is_compiling():
+        if not _moves_in_pairs(input, self.downscale_factor):
             return super().forward(input.contiguous(memory_format=torch.channels_last))
-        # Two neighbours in a row move as one number of twice the size.
         n, channels, height, _ = input.shape
         pairs = input.contiguous().view(-1).view(torch.int64).view(n, channels, height // 2, 2, -1)
         cells = pairs.transpose(2, 3).flatten(1, 2).permute(0, 2, 3, 1).contiguous()
@@ -68,12 +72,33 @@ class FastPixelUnshuffle(nn.PixelUnshuffle):
 
 
 class FastPixelShuffle(nn.PixelShuffle):
-    """Gives torch's result three times as fast on a CPU, for an input with the channels last."""
+    """Gives torch's result several times as fast on a CPU, for an input with the channels last."""
 
     def forward(self, input: Tensor) -> Tensor:
         (n, _, rows, columns), patch = input.shape, self.upscale_factor
+        if _moves_in_pairs(input, patch):
+            cells = (
+                input.permute(0, 2, 3, 1)
+                .contiguous()
+                .view(-1)
+                .view(torch.int64)
+                .view(n, rows, columns, -1, 2)
+            )
+            return (
+                cells.permute(0, 3, 1, 4, 2)
+                .contiguous()
+                .view(-1)
+                .view(torch.float32)
+                .view(n, -1, 2 * rows, 2 * columns)
+            )
         cells = input.permute(0, 2, 3, 1).reshape(n, rows, columns, -1, patch, patch)
         return cells.permute(0, 3, 1, 4, 2, 5).reshape(n, -1, rows * patch, columns * patch)
+
+
+def _moves_in_pairs(input: Tensor, patch: int) -> bool:
+    """Say whether a shuffle can move two neighbours in a row as one number of twice the size."""
+    plain = input.is_cpu and input.dtype == torch.float32 and not input.requires_grad
+    return plain and patch == 2 and not torch.compiler.is_compiling()
 
 
 class Residual(nn.Module):

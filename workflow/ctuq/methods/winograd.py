@@ -24,47 +24,37 @@ _BLOCK = 8
 def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, slope: float, add: Tensor | None) -> Tensor:
     """Return conv2d(leaky_relu(`images`, `slope`), padding=1) + `add`, in float32 with the channels last.
 
-    The sides must be multiples of 4, and `slope` at most 1. `add` has one image, or one for each.
+    The sides must be multiples of 4, and `slope` at most 1. `add` has one image, or one for each. Nothing
+    checks the shapes.
     """
-    (count, inputs, height, width), outputs = images.shape, len(weight)
-    filters, constants = (
-        np.zeros((3, 3, inputs, _whole(outputs)), np.float32),
-        np.zeros(outputs + 1, np.float32),
+    # In numpy, since even torch's views make threads hand Python's lock to one another.
+    sources, outputs = _channels_last(images), len(weight)
+    count, height, width, inputs = sources.shape
+    results = aligned((count, height, width, outputs), np.float32, np.empty)
+    terms = results if add is None else _channels_last(add)
+    biases = np.zeros(outputs, np.float32) if bias is None else bias.numpy(force=True)
+    pitch, filters, slopes = (
+        width + -width % (_TILE * _BLOCK) + 2,
+        _channels_last(weight),
+        np.float32([slope]),
     )
-    filters[..., :outputs] = weight.numpy(force=True).transpose(2, 3, 1, 0)
-    constants[0], constants[1:] = slope, 0 if bias is None else bias.numpy(force=True)
-    result = torch.empty((count, height, width, outputs), dtype=torch.float32, device="cpu")
-    sources, results = _channels_last(images), result.numpy()
-    terms = sources if add is None else np.broadcast_to(_channels_last(add), results.shape)
-    blocks = -(-width // (_TILE * _BLOCK))
 
     def work(image: int, start: int, stop: int) -> None:
-        scratch = [
-            aligned((_SIDE, blocks * _BLOCK * _TILE + 2, _whole(inputs)), np.float32),
-            aligned((_SIDE**2, inputs, _whole(outputs)), np.float32, np.empty),
-        ]
-        arrays = sources[image], filters, constants, terms[image], results[image], *scratch
-        call(
-            _write,
-            (inputs, outputs),
-            height,
-            width,
-            len(scratch[0][0]),
-            start,
-            stop,
-            add is not None,
-            *arrays,
-        )
+        rows = aligned((_SIDE, pitch, _whole(inputs)), np.float32)
+        weights = aligned((_SIDE**2, inputs, _whole(outputs)), np.float32, np.empty)
+        numbers = height, width, pitch, start, stop, add is not None
+        arrays = sources[image], filters, biases, slopes, terms[image % len(terms)], results[image]
+        call(_write, (inputs, outputs), *numbers, *arrays, rows, weights)
 
-    threads = threads_for(result.numel() * inputs // _TILE)
+    threads = threads_for(results.size * inputs // _TILE)
     bands = threads // math.gcd(threads, count)
     edges = [_TILE * (height // _TILE * band // bands) for band in range(bands + 1)]
     run_all([partial(work, image, *band) for image in range(count) for band in pairwise(edges)], threads)
-    return result.permute(0, 3, 1, 2)
+    return torch.from_numpy(results.transpose(0, 3, 1, 2))
 
 
 def _channels_last(images: Tensor) -> np.ndarray:
-    return images.detach().permute(0, 2, 3, 1).contiguous().numpy()
+    return np.ascontiguousarray(images.numpy(force=True).transpose(0, 2, 3, 1))
 
 
 def _whole(channels: int) -> int:
@@ -89,7 +79,8 @@ def _write(
     adds: Value,
     image: Array,
     filters: Array,
-    constants: Array,
+    biases: Array,
+    slope: Array,
     term: Array,
     result: Array,
     rows: Array,
@@ -98,10 +89,12 @@ def _write(
     """Write the loop for the rows from `start` to `stop`. `rows` and `weights` are its scratch memory."""
     wide_in, wide_out = _whole(inputs), _whole(outputs)
     tiles, sums = (code.array(_SIDE**2 * _BLOCK * wide, "float32") for wide in (wide_in, wide_out))
-    with code.loop(0, inputs * wide_out, _LANES) as at:
-        taps = [filters.vector(at + k * inputs * wide_out, _LANES) for k in range(9)]
+    with code.loop(0, inputs) as channel, code.loop(0, wide_out, _LANES) as first:
+        # Lanes beyond the last filter repeat it.
+        own = [filters + (first + lane).minimum(outputs - 1) * 9 * inputs + channel for lane in range(_LANES)]
+        taps = [code.vector([one[k * inputs] for one in own]) for k in range(9)]
         for k, value in enumerate(_both_ways(_of_filter, taps, 3)):
-            weights[at + k * inputs * wide_out] = value
+            weights[(channel + k * inputs) * wide_out + first] = value
 
     with code.loop(start, stop, _TILE) as top:
         # The activated rows, between columns of zeros. Those beyond the image are zeros too.
@@ -112,7 +105,7 @@ def _write(
             with code.loop(0, width) as column:
                 for first, lanes in _runs(inputs):
                     value = source.vector(column * inputs + first, lanes)
-                    target[column * wide_in + first] = inside.where(value.maximum(value * constants[0]), 0)
+                    target[column * wide_in + first] = inside.where(value.maximum(value * slope[0]), 0)
 
         with code.loop(0, width, _TILE * _BLOCK) as left:
             with code.loop(0, _BLOCK) as tile, code.loop(0, wide_in, _LANES) as channel:
@@ -144,7 +137,7 @@ def _write(
                     sums.vector((tile + k * _BLOCK) * wide_out + channel, lanes) for k in range(_SIDE**2)
                 ]
                 # This one of the 36 numbers goes to each of the outputs once.
-                square[_SIDE + 1] += constants.vector(channel + 1, lanes)
+                square[_SIDE + 1] += biases.vector(channel, lanes)
                 corner = (top * width + left + tile * _TILE) * outputs + channel
                 places = [corner + (width * i + j) * outputs for i, j in product(range(_TILE), repeat=2)]
                 values = list(zip(places, _both_ways(_to_output, square, _SIDE), strict=True))

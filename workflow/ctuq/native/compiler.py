@@ -150,6 +150,12 @@ class Code:
     def constant(self, values: Sequence[float], dtype: str) -> Value:
         return Value(self._builder, ir.Constant(ir.VectorType(_TYPES[dtype], len(values)), list(values)))
 
+    def vector(self, numbers: Sequence[Value]) -> Value:
+        raw = ir.Constant(ir.VectorType(numbers[0].element, len(numbers)), None)
+        for lane, number in enumerate(numbers):
+            raw = self._builder.insert_element(raw, number.raw, _LANE(lane))
+        return Value(self._builder, raw)
+
     def array(self, length: int, dtype: str) -> Array:
         """Reserve memory on the stack, or in registers if all its indices are Python's."""
         with self._builder.goto_entry_block():
@@ -191,10 +197,10 @@ def call(writer: Callable[..., None], constants: tuple[Any, ...], *arguments: np
 
     The `constants` are compiled in. Arrays must be contiguous, and none that is written may overlap another.
     """
-    dtypes = tuple(one.dtype.char if isinstance(one, np.ndarray) else None for one in arguments)
+    dtypes = tuple([one.dtype.char if type(one) is np.ndarray else None for one in arguments])
     with _COMPILING:
         function, _ = _compiled(writer, constants, dtypes)
-    function(*(one.ctypes.data if isinstance(one, np.ndarray) else one for one in arguments))
+    function(*[one.ctypes.data if type(one) is np.ndarray else one for one in arguments])
 
 
 @cache

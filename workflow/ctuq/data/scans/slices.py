@@ -75,6 +75,8 @@ def resample(image: np.ndarray, first: np.ndarray, scale: np.ndarray, size: int)
     On a square this is scikit-image's anti-aliased `resize`. That rounds the shorter side of any other
     shape to whole pixels, which would leave them not quite square.
     """
+    if image.shape == (size, size) and (scale == 1).all() and not first.any():
+        return np.clip(image, 0, 1)
     smooth = ndimage.gaussian_filter(image, np.maximum(scale - 1, 0) / 2, mode="mirror")
     resized = ndimage.affine_transform(smooth, np.diag(scale), first, (size, size), order=1, mode="mirror")
     from_centre = np.abs(np.arange(size) - (size - 1) / 2)

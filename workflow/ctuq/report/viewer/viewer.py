@@ -3,7 +3,6 @@
 import base64
 import json
 import math
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +10,7 @@ from typing import IO, Any
 import jinja2
 import numpy as np
 import pandas as pd
+from isal import isal_zlib
 
 from ctuq.data.masks.regions import Part
 from ctuq.domains.domain import Domain
@@ -92,7 +92,7 @@ class Viewer:
         # Steps between neighbours are small, and their high bytes, kept together, compress to little.
         steps = np.diff(codes, prepend=0).astype(np.int16)
         folded = ((steps << 1) ^ (steps >> 15)).astype("<i2")
-        packed = zlib.compress(folded.view(np.uint8).reshape(-1, 2).T.tobytes(), 1)
+        packed = isal_zlib.compress(folded.view(np.uint8).reshape(-1, 2).T.tobytes(), 1)
         self._spool.write(f"{','.join(shown)} {base64.b64encode(packed).decode()} {json.dumps(outlines)}\n")
 
     def write(
