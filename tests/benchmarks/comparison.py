@@ -50,7 +50,7 @@ class Comparison:
 def markdown(rows: list[Comparison]) -> str:
     lines = [["work", "peer", "ours", "peer's", "speed", "target", "difference", "met"], ["---"] * 8]
     for row in rows:
-        times = [f"{seconds:.3g} {row.unit}" for seconds in (row.seconds, row.peer_seconds)]
+        times = [f"{float(f'{seconds:.3g}'):g} {row.unit}" for seconds in (row.seconds, row.peer_seconds)]
         difference = "" if row.difference is None else f"{row.difference:.1e}"
         speeds = [f"{row.speedup:.3g}×", f"{row.target:g}×"]
         lines.append([row.work, row.peer, *times, *speeds, difference, "yes" if row.met else "no"])

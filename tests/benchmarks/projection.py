@@ -1,6 +1,7 @@
 """The projector beside the last release's stored matrix, ASTRA, and whichever other libraries are installed.
 
-Parallel views span 180°, so none repeats another's rays. Each side has a process of its own, and all cores.
+Each side has a process of its own, and all cores. Only ctuq sees that opposite parallel views repeat their
+rays, so beside other libraries the views span 180°.
 """
 
 import json
@@ -28,9 +29,9 @@ SAME_MODEL, OTHER_MODEL = 1e-3, 1e-2
 class Task:
     """Projects `count` generated chests, and backprojects or reconstructs them."""
 
-    def __init__(self, folder: Path, count: int, size: int, views: int, repeats=0, fbp=False, fan=False):
+    def __init__(self, folder, count, size, views, arc=180, repeats=0, fbp=False, fan=False):
         distances = {"source_mm": 1.5 * size, "detector_mm": 0.0} if fan else {}
-        degrees = even_angles(views, 360 if fan else 180)
+        degrees = even_angles(views, 360 if fan else arc)
         task = {"size": size, "degrees": degrees, "bins": Geometry(size, 1.0, degrees, **distances).bins}
         task |= {"fan": distances, "fbp": fbp, "repeats": repeats, "folder": str(folder)}
         np.save(folder / "images.npy", np.stack([phantom(seed, size)[0] for seed in range(count)]))
@@ -51,9 +52,9 @@ class Task:
             work, peer, float(ours["seconds"]), float(theirs["seconds"]), gap, target, tolerance
         )
 
-    def memory(self, limit: float) -> Comparison:
-        megabytes = float(self.ours["megabytes"])
-        return Comparison("the memory of that process", "a limit", megabytes, limit, None, 1, unit="MB")
+
+def memory(run: dict, limit: float, work: str = "the memory of that process") -> Comparison:
+    return Comparison(work, "a limit", float(run["megabytes"]), limit, None, 1, unit="MB")
 
 
 def comparisons() -> list[Comparison]:
@@ -63,20 +64,22 @@ def comparisons() -> list[Comparison]:
     rows = []
     with tempfile.TemporaryDirectory() as name, last_release() as release:
         folder = Path(name)
-        for size, views in [(256, 72), (512, 90)]:
-            task = Task(folder, 16, size, views, repeats=10)
-            work = f"projection and adjoint of 16 images of {size} px, {views} views"
+        for size, views, arc in [(256, 72, 360), (256, 72, 180), (512, 90, 180)]:
+            task = Task(folder, 16, size, views, arc, repeats=200)
+            work = f"projection and adjoint of 16 images of {size} px, {views} views over {arc}°"
             rows.append(
-                task.beside(work, "the stored matrix of 0.2.0", task.run("release", release), 2, SAME_MODEL)
+                task.beside(work, "0.2.0's stored matrix", task.run("release", release), 2, SAME_MODEL)
             )
-            rows += [task.beside("the same", peer, task.run(peer), 5, OTHER_MODEL) for peer in installed]
+            for peer in installed if arc == 180 else ():
+                rows.append(task.beside("the same", peer, task.run(peer), 5, OTHER_MODEL))
 
-        for fan, tolerance in [(False, SAME_MODEL), (True, OTHER_MODEL)]:
-            task = Task(folder, 16, 512, 360, fan=fan)
-            work = "building a projector of 512 px and 360 views, with projection and adjoint of 16 images"
-            work = "the same for a fan" if fan else work
-            rows += [task.beside(work, "ASTRA", task.run("ASTRA"), 50, tolerance), task.memory(1000)]
+        task = Task(folder, 16, 512, 360)
+        work = "building a projector of 512 px and 360 views, with projection and adjoint of 16 images"
+        rows += [task.beside(work, "ASTRA", task.run("ASTRA"), 50, SAME_MODEL), memory(task.ours, 1000)]
+        rows.append(memory(task.run("torch"), 1000, "the same in torch alone, as on a GPU"))
+        task = Task(folder, 16, 512, 360, fan=True)
+        rows.append(task.beside("that work with a fan", "ASTRA", task.run("ASTRA"), 50, OTHER_MODEL))
 
         task = Task(folder, 1, 2048, 1500, fbp=True)
         work = "building, projection and FBP of one image of 2,048 px, 1,500 views"
-        return [*rows, task.beside(work, "ASTRA", task.run("ASTRA"), 5, SAME_MODEL), task.memory(2000)]
+        return [*rows, task.beside(work, "ASTRA", task.run("ASTRA"), 5, SAME_MODEL), memory(task.ours, 2000)]

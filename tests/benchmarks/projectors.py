@@ -31,6 +31,16 @@ class Ours:
         return np.asarray(sinograms), np.asarray(images)
 
 
+class TorchAlone(Ours):
+    """As on a GPU."""
+
+    def __init__(self, task, count):
+        from ctuq import native
+
+        native.HAS_COMPILER = False
+        super().__init__(task, count)
+
+
 class StoredMatrix(Ours):
     """Of the last release, which must be first on the path."""
 
@@ -122,6 +132,7 @@ class Leap(Svmbir):
 
 PROJECTORS = {
     "ours": Ours,
+    "torch": TorchAlone,
     "release": StoredMatrix,
     "ASTRA": Astra,
     "svmbir": Svmbir,
@@ -131,13 +142,13 @@ PROJECTORS = {
 
 
 def main(name: str, task: dict) -> None:
-    """With `repeats`, the time is their least, after a first use. Without, it is of building and that use."""
+    """With `repeats`, the time is the least of those that fit 5 s. Without, it is of building and one use."""
     images, kind = np.load(Path(task["folder"], "images.npy")), PROJECTORS[name]
     __import__(kind.library)
     start = time.perf_counter()
     projector = kind(task, len(images))
     images, seconds = projector.arrange(images), []
-    for _ in range(1 + task["repeats"]):
+    while len(seconds) <= task["repeats"] and (len(seconds) < 4 or sum(seconds[1:]) < 5):
         back = projector.back(sinograms := projector.project(images))
         seconds.append(time.perf_counter() - start)
         start = time.perf_counter()

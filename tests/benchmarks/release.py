@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import pandas as pd
 
 from ctuq.data.phantoms import write_phantoms
 from ctuq.domains.chest.chest import CHEST
@@ -18,41 +19,40 @@ from tests.benchmarks.comparison import Comparison, last_release, run_python, ti
 SLICES = 100
 
 
+class Run:
+    def __init__(self, checkout: Path, scans: Path) -> None:
+        out = Path(tempfile.mkdtemp(dir=scans.parent))
+        words = "-m", "ctuq", "reconstruct", "chest", scans, "--out", out
+        self.seconds, _ = timed(lambda: run_python(checkout, *words), 1)
+        self.figures = pd.read_csv(out / "summary.csv")[["rmse_hu", "mean_width_hu", "miss_rate"]].mean()
+        self.maps = {file.name: nibabel.load(file).get_fdata() for file in out.rglob("*.nii.gz")}
+
+    def gaps_hu(self, other: "Run") -> dict[str, float]:
+        return {name: np.sqrt(np.square(own - other.maps[name]).mean()) for name, own in self.maps.items()}
+
+
 def comparisons() -> list[Comparison]:
-    """The difference is the RMS in HU, of the map that differs most."""
+    """The first row's difference is the largest relative one of the mean RMSE, width and miss rate."""
     with tempfile.TemporaryDirectory() as folder, last_release() as release:
-        write_phantoms(
-            scans := Path(folder, "scans"), CHEST, patients=1, slices=lambda _: SLICES, size=512, seed=1
-        )
-
-        def reconstruct(checkout: Path) -> tuple[float, dict[Path, np.ndarray]]:
-            out = Path(tempfile.mkdtemp(dir=folder))
-            seconds, _ = timed(
-                lambda: run_python(checkout, "-m", "ctuq", "reconstruct", "chest", scans, "--out", out), 1
-            )
-            return seconds, {
-                file.relative_to(out): nibabel.load(file).get_fdata() for file in out.rglob("*.nii.gz")
-            }
-
-        (peer_seconds, theirs), (seconds, idle) = reconstruct(release), reconstruct(ROOT)
+        write_phantoms(scans := Path(folder, "scans"), CHEST, 1, lambda _: SLICES, size=512, seed=1)
+        # In turns, since a shared machine's speed drifts.
+        runs = [Run(checkout, scans) for checkout in (ROOT, release) * 2]
         with _a_core_held():
-            busy_seconds, busy = reconstruct(ROOT)
-    work = f"`ctuq reconstruct chest` of {SLICES} slices"
+            busy = Run(ROOT, scans)
+    ours, theirs = (min(own, key=lambda run: run.seconds) for own in (runs[::2], runs[1::2]))
+    work, gaps = f"`ctuq reconstruct chest` of {SLICES} slices", ours.gaps_hu(theirs)
+    gap, held = (
+        (ours.figures / theirs.figures - 1).abs().max(),
+        "the command while another process holds a core",
+    )
     return [
-        Comparison(work, "0.2.0", seconds, peer_seconds, _gap(idle, theirs), 1.5, 1),
+        Comparison(work, "0.2.0", ours.seconds, theirs.seconds, gap, 1.5, 0.005),
         Comparison(
-            "the same while another process holds a core",
-            "itself, idle",
-            busy_seconds,
-            seconds,
-            _gap(busy, idle),
-            0.4,
+            "the RMS difference of their means", "a limit", gaps["mean.nii.gz"], 1, None, 1, unit="HU"
         ),
+        Comparison("that of the maps that differ most", "a limit", max(gaps.values()), 1, None, 1, unit="HU"),
+        Comparison(held, "itself, idle", busy.seconds, ours.seconds, max(busy.gaps_hu(ours).values()), 0.4),
     ]
-
-
-def _gap(ours: dict[Path, np.ndarray], theirs: dict[Path, np.ndarray]) -> float:
-    return max(np.sqrt(np.square(ours[name] - theirs[name]).mean()) for name in theirs)
 
 
 @contextmanager

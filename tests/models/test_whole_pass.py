@@ -1,6 +1,7 @@
-"""The `crps` ensemble's samples of one slice with their statistics, beside a whole forward pass a sample."""
+"""The `crps` ensemble's statistics, reduced as the samples come, against a whole forward pass a sample."""
 
 import numpy as np
+import pytest
 import torch
 
 from ctuq.methods.sampler import Latents
@@ -8,15 +9,14 @@ from ctuq.methods.training.batches import collate
 from ctuq.models.predictor import Predictor
 from ctuq.seeds import derive_seed
 from ctuq.uq.quantiles import order_statistics
-from tests.benchmarks.comparison import Comparison, timed
 from tests.methods.small import model_of, slices
 from tests.physics.scenes import scanner
 
-SIZE, ALPHA = 256, 0.1
+SIZE, ALPHA = 64, 0.1
 
 
 def ensemble(members: int) -> list:
-    """The `cpu` preset's networks. Their speed does not depend on their weights, which are random."""
+    """The `cpu` preset's networks. Their weights are random."""
     models = [model_of("crps", seed, "cpu").eval().requires_grad_(False) for seed in range(members)]
     for model in models:
         for stage in model.stages:
@@ -29,13 +29,12 @@ def reduced(models: list, draws: int) -> dict[str, np.ndarray]:
     return one.to_record()
 
 
-def comparisons(members: int = 5, draws: int = 128) -> list[Comparison]:
-    models = ensemble(members)
-    seconds, ours = timed(lambda: reduced(models, draws))
-    peer_seconds, theirs = timed(lambda: _a_pass_a_sample(models, draws), 1)
-    gap = max(float(np.abs(_as_image(ours, name) - _as_image(theirs, name)).max()) for name in theirs)
-    work = f"{members} × {draws} `crps` samples with their statistics"
-    return [Comparison(work, "one whole forward pass a sample", seconds, peer_seconds, gap, target=3)]
+@pytest.mark.slow
+def test_reducing_samples_as_they_come_equals_a_whole_pass_for_each():
+    models = ensemble(2)
+    ours, theirs = reduced(models, 10), _a_pass_a_sample(models, 10)
+    for name in theirs:
+        assert np.abs(_as_image(ours, name) - _as_image(theirs, name)).max() < 1e-5, name
 
 
 def _as_image(record: dict[str, np.ndarray], name: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Every kind of CT scan against ASTRA and against closed forms, on each device that the machine has."""
+"""Every kind of CT scan against ASTRA and against closed forms, on each path that the machine has."""
 
 import json
 import math
@@ -14,11 +14,10 @@ from ctuq.physics.consistency import data_consistency_step
 from ctuq.physics.geometry import even_angles, from_stored, to_stored
 from ctuq.physics.noise import PoissonNoise
 from ctuq.physics.scanner import Scanner
+from tests.physics.paths import PATHS, needs_gpu, on_path
 from tests.physics.peers import astra_sinogram
 from tests.physics.scenes import phantom, study_scanner
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 SIZE = 48
 FAN = {"source_mm": 70.0, "detector_mm": 35.0}
 UNEVEN = [3, 200, 11.5, -47, 90, 135, 404, 45, 271]
@@ -67,10 +66,19 @@ def distance(ours, theirs):
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+def answers(A, dtype=torch.float32):
+    """To white noise, in which every weight shows: the projection, the adjoint, the FBP and its gradient."""
+    images, sinograms = (random(3, *shape).to(A.device, dtype) - 0.5 for shape in ((A.size, A.size), A.shape))
+    fbp = A.fbp(sinograms.requires_grad_())
+    results = A(images), A.adjoint(sinograms), fbp, *torch.autograd.grad(fbp, sinograms, images)
+    return [result.detach().cpu().numpy() for result in results]
+
+
+@pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("name", GEOMETRIES)
-def test_every_geometry_agrees_with_astra_and_with_its_adjoint(name, device):
+def test_every_path_agrees_with_astra_with_its_adjoint_and_with_the_others(name, path, monkeypatch):
     geometry, rays = GEOMETRIES[name]
+    compiled, device = answers(Projector(geometry)), on_path(path, monkeypatch)
     A, size = Projector(geometry).to(device), geometry.size
     ours = A(blobs(size).astype(np.float32))
     # For a fan ASTRA does not interpolate between pixels. So it gets the same blobs on a finer grid.
@@ -87,6 +95,9 @@ def test_every_geometry_agrees_with_astra_and_with_its_adjoint(name, device):
     products = forward.flatten(1) @ sinograms.flatten(1).T, images.flatten(1) @ backward.flatten(1).T
     assert distance(*(product.detach().cpu().numpy() for product in products)) < 1e-5
     torch.testing.assert_close(torch.autograd.grad(forward, images, sinograms)[0], backward)
+
+    for found, expected in zip(answers(A), compiled, strict=True):
+        assert distance(found, expected) < 3e-5
 
 
 DISC = 6.0, -4.0, 14.0  # right of the axis, above it, and the radius
@@ -121,7 +132,7 @@ COMPLETE = {
 }
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("name", COMPLETE)
 def test_the_fbp_of_a_discs_chords_is_the_disc(name, device):
     scan, (down, right) = COMPLETE[name], np.indices((SIZE, SIZE)) - (SIZE - 1) / 2

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, reduce, wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,16 @@ from ctuq.physics.precision import at_least_float32
 Array = TypeVar("Array", np.ndarray, Tensor)
 # Beyond this size² × views, an FBP interpolates, which ripples less than the adjoint.
 _MOST_FOR_FBP = 2**25
+
+
+def _untraced(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Keep torch.compile out of numpy and the kernel. Its own decorator takes a second to import."""
+
+    @wraps(method)
+    def call(*arguments: Any) -> Tensor:
+        return (torch.compiler.disable(method) if torch.compiler.is_compiling() else method)(*arguments)
+
+    return call
 
 
 class Operator(nn.Module, ABC):
@@ -144,10 +154,12 @@ class Projector(Operator):
     def extra_repr(self) -> str:
         return repr(self.geometry)
 
+    @_untraced
     def project_distinct(self, images: Tensor) -> Tensor:
         shares = self._ray_sums(images).view(len(images), -1, self.shape[1], self.geometry.rays_a_bin)
         return reduce(torch.add, [shares[..., ray] for ray in range(shares.shape[-1])])
 
+    @_untraced
     def backproject_distinct(self, rays: Tensor) -> Tensor:
         return self._ray_sums.adjoint(rays[..., None].expand(-1, -1, -1, self.geometry.rays_a_bin).flatten(1))
 
@@ -172,6 +184,7 @@ class Projector(Operator):
         """
         return self._batched(self._fbp_of_measured_views, y, self.shape, "sinograms", 1 / self._unit)
 
+    @_untraced
     def invert(self, sinograms: Tensor) -> Tensor:
         if not self.even_arc_degrees:
             return filtered_backprojection(self.geometry, sinograms)
@@ -182,6 +195,7 @@ class Projector(Operator):
     def _ray_sums(self) -> CurveSums:
         return ray_sums(self.geometry)
 
+    @_untraced
     def _fbp_of_measured_views(self, sinograms: Tensor) -> Tensor:
         """Weight a scan with blank views anew. `invert` does not, since methods apply it to residuals."""
         images, measured = self.invert(sinograms), measured_views(sinograms)

@@ -23,7 +23,8 @@ class Block(NamedTuple):
     targets: Tensor
 
     def times(self, columns: Tensor) -> Tensor:
-        # torch's embedding kernel adds up each row in its order, whatever the number of columns.
+        # torch's embedding kernel adds up each row alike for any number of columns, if their stride is 1.
+        columns = columns.flatten().view(columns.shape)
         return F.embedding_bag(
             self.indices, columns, self.starts, mode="sum", per_sample_weights=self.weights
         )
@@ -62,7 +63,7 @@ def scatter(adjoint: Iterable[Block], sums: Tensor, shape: tuple[int, int]) -> T
     """Apply the adjoint of `gather`, which gives (n, *shape)."""
     columns = sums.new_zeros(math.prod(shape), len(sums))
     for block in adjoint:
-        columns += block.times(sums.T[block.targets].contiguous())
+        columns += block.times(sums.T[block.targets])
     return columns.T.unflatten(1, shape).clone(memory_format=torch.contiguous_format)
 
 
