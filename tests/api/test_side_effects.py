@@ -16,7 +16,7 @@ import yaml
 
 import ctuq
 from ctuq.methods.sampler import Sampler
-from ctuq.physics.projector import Operator
+from ctuq.physics.projector import Projector
 from tests.api.scenes import measured
 
 BACKENDS = torch.backends
@@ -133,7 +133,7 @@ def test_another_thread_sees_no_change_while_networks_are_built_probed_and_sampl
 
         monkeypatch.setattr(owner, name, watched)
 
-    for place in [(Sampler, "load_state_dict"), (Sampler, "sample"), (Operator, "backproject_distinct")]:
+    for place in [(Sampler, "load_state_dict"), (Sampler, "sample"), (Projector, "backproject_distinct")]:
         watch(*place)
     with HABITS["three threads"](), medium_precision():
         before = in_a_new_thread(process_state)

@@ -149,7 +149,7 @@ ALIASES = ", ".join(f"&a{k} [{','.join([f'*a{k - 1}' if k else 'x'] * 9)}]" for 
         (f"ensemble: {{seeds: {[*range(501)]}}}", "The length of ensemble.seeds is 501"),
         ("compute: {inference_jobs: 1000000}", "compute.inference_jobs is 1,000,000, and the limit is 500"),
         ("compute: {inference_jobs: 200, data_jobs: 200}", "is 40,000, and the limit is 10,000"),
-        ("data: {size: 1024}\nscan: {views: 2048}", "data.size² × .* scan.views .* is 1,073,741,824"),
+        ("scan: {views: 2048, arc_degrees: 180, bins: 8192, oversample: 8}", "follow 134,217,728 rays"),
         ("data: {phantoms: {patients: 1000000}}", "is 27,000,000, and the limit is 1,000,000"),
         ("methods: {dps: {critic_widths: [8, 100000]}}", "methods.dps.critic_widths is 100,000"),
     ],

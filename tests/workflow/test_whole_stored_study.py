@@ -102,7 +102,9 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
     then = then[~then["method"].isin(left_out)].reset_index(drop=True)
     now = rows_of_the_release(now, then)
     columns = then.columns if folder == "study" else then.columns.drop("risk_of_old_rule")
-    pd.testing.assert_frame_equal(now[columns], then[columns], rtol=2e-3, atol=1e-3)
+    in_hu = columns.str.endswith("_hu")
+    for part, rounding in [(columns[in_hu], 0.01), (columns[~in_hu], 1e-3)]:
+        pd.testing.assert_frame_equal(now[part], then[part], rtol=2e-3, atol=rounding)
     check_maps(stored, "new", "calibrated", left_out)
 
 
@@ -136,6 +138,18 @@ def test_its_command_redoes_every_step_but_trains_only_what_has_changed(stored):
         None,
         None,
     )
+
+
+@earlier_formats
+def test_its_models_outlast_the_rounding_of_todays_projector_but_no_other_noise(stored):
+    models, path = contents(stored.study / "models/dps"), stored.study / "measurements" / "train-0.npy"
+    other_preset = {job for job, cause in stored.due("train").items() if cause == "settings"}
+    before = np.load(path)["sinogram"]
+    assert {job for job in stored.run("train").jobs if job.startswith("train")} <= other_preset
+    assert 0 < np.abs(np.load(path)["sinogram"] - before).max() < 1e-4
+    assert contents(stored.study / "models/dps") == models
+    stored.run("data", "--set=scan.snr_db=50.01")
+    assert stored.due("train", "--set=scan.snr_db=50.01")["train/dps-0"] == "inputs"
 
 
 @earlier_formats

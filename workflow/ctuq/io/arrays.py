@@ -35,7 +35,7 @@ STATED_RANGE = "ctuq_range"
 # The files that ctuq writes itself are known by their arrays' names, wherever they lie.
 _OWN_KINDS = {
     "maps from `ctuq score`": {"mean", "raw_lower", "raw_upper", "predictive"},
-    "a study's projector": {"forward_rows", "transpose_rows"},
+    "a study's scanner": {"size", "views", "arc_degrees", "snr_db"},
     "a study's measured discs": {"readings", "beam", "identity"},
     "a study's slices": {"truth", "pixel_mm", "identity"},
     "a study's predictions": {"mean", "aleatoric", "epistemic", "lower", "upper"},

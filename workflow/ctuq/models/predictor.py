@@ -26,7 +26,7 @@ from ctuq.physics.scanner import Scanner
 from ctuq.seeds import derive_seed
 
 _MEASUREMENT = ("sinogram", "fbp", "identity")
-# Each worker holds a batch, which takes about 150 MB for the preset cpu.
+# Each worker holds a batch in memory.
 _MOST_WORKERS = 8
 # The limits of a worker's batch: its models' images, its pixels, and the values of samples that are kept.
 _MOST_IMAGES, _MOST_PIXELS, _MOST_SAMPLES = 16, 2**19, 2**26

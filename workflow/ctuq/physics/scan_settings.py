@@ -71,7 +71,7 @@ class Scan(Section):
     def spec(self, size: int, attenuation_per_mm: float) -> dict[str, Any]:
         """Return the plain values of the scanner's file. A pixel of value 1 has `attenuation_per_mm`.
 
-        Their order is fixed and defaults are left out, since a study retrains if the file's bytes change.
+        Defaults are left out, so that a new setting does not change the scanner of a stored study.
         """
         spec: dict[str, Any] = {"size": size, "views": self.views, "arc_degrees": self.arc_degrees}
         spec["snr_db"] = self.snr_db

@@ -4,7 +4,6 @@ import hashlib
 import json
 from pathlib import Path
 
-from ctuq.io.records import records_digest
 from ctuq.methods.training.checkpoints import Checkpoint
 from ctuq.study.receipts import (
     BEGUN,
@@ -15,13 +14,12 @@ from ctuq.study.receipts import (
     read_receipts,
     write_receipt,
 )
+from ctuq.study.training_slices import slice_digests
 
 
 def begin_training(job: JobSpec, receipt: Receipt, study: Path) -> None:
     """Give `receipt` the key of the checkpoint that fits it, or a new key, and record that."""
-    receipt.slices = records_digest(
-        study / path for path in (*job.inputs["train"], *job.inputs["validation"])
-    )
+    receipt.slices, receipt.simulation = slice_digests(study, job.input_files)
     terms = json.dumps([receipt.settings, receipt.code, receipt.content, receipt.slices], sort_keys=True)
     receipt.checkpoint = hashlib.sha256(terms.encode()).hexdigest()
     present = read_receipt(study, job.name) or read_receipt(study, BEGUN + job.name)
@@ -31,7 +29,7 @@ def begin_training(job: JobSpec, receipt: Receipt, study: Path) -> None:
         for one in earlier
         if one.settings == receipt.settings
         and one.content == receipt.content
-        and (one.slices == receipt.slices or one.inputs == receipt.inputs)
+        and (one.trained_on(receipt.slices, receipt.simulation) or one.inputs == receipt.inputs)
         and (one.code == receipt.code or job.accept_models)
         and Checkpoint(study / str(job.checkpoint), one.checkpoint).exists()
     ]

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from ctuq.io.storage import is_unchanged
 from ctuq.pipeline.listing import Listing
 from ctuq.study.receipts import BEGUN, JobSpec, Receipt, differing, read_receipt
+from ctuq.study.training_slices import slice_digests
 
 # The steps that make the training slices.
 _SLICE_STEPS = {"index", "split", "extract", "simulate"}
@@ -80,14 +81,15 @@ def review(
 
     # A training whose input files have changed is kept if they hold the same slices, however these are cut.
     pending = {path for name in due() for path in jobs[name].output_files}
-    slices_digest = cache(partial(_slices_digest, study))
+    digests = cache(partial(slice_digests, study))
     for name, receipt in receipts.items():
         job = jobs[name]
         if job.step != "train" or pending & {*job.input_files}:
             continue
         if not (reason := _changed_inputs(job, receipt, made)):
             continue
-        if receipt.slices != slices_digest(*job.inputs["train"], *job.inputs["validation"]):
+        present = all((study / path).exists() for path in job.input_files)
+        if not (present and receipt.trained_on(*digests(tuple(job.input_files)))):
             stale[name] = stale.get(name) or reason
         elif name in finished:
             amended[name] = replace(receipt, inputs={path: made[path] for path in job.input_files})
@@ -101,13 +103,6 @@ def is_trained(job: JobSpec, study: Path) -> bool:
 
 def has_checkpoint(job: JobSpec, study: Path) -> bool:
     return job.checkpoint is not None and (study / job.checkpoint).exists()
-
-
-def _slices_digest(study: Path, *files: str) -> str | None:
-    from ctuq.io.records import records_digest  # numpy, which most runs do without
-
-    paths = [study / name for name in files]
-    return records_digest(paths) if all(path.exists() for path in paths) else None
 
 
 def _with_consequences(

@@ -25,6 +25,7 @@ class Receipt:
         outputs: The digest of each file that it wrote.
         accepted: The parts of `code` that changed afterwards, and that --accept-models has waived.
         slices: For a training, a digest of its slices, however they were cut into files.
+        simulation: For a training, a digest of what those slices were simulated from.
         checkpoint: For a training, the key that its checkpoint carries.
     """
 
@@ -35,7 +36,12 @@ class Receipt:
     outputs: dict[str, str]
     accepted: list[str] = field(default_factory=list)
     slices: str = ""
+    simulation: str = ""
     checkpoint: str = ""
+
+    def trained_on(self, slices: str, simulation: str) -> bool:
+        """Tell whether the slices with these digests are this training's, to within rounding."""
+        return slices == self.slices or simulation == self.simulation != ""
 
     def accept(self, code: Mapping[str, str]) -> None:
         """Let the results count as made by `code`, and note what had changed."""

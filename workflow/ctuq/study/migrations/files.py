@@ -13,6 +13,7 @@ from ctuq.io.storage import file_digest, read_json, write_json
 from ctuq.methods.registry import METHODS
 from ctuq.study.settings.departures import epoch_reading
 from ctuq.study.settings.layers import merge, nest
+from ctuq.study.training_slices import slice_digests
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,25 +115,23 @@ def _receipt_of_format_1(stored: dict[str, Any], trained_method: str | None) -> 
         terms = json.dumps([stored[key] for key in ("reads", "code", "content", "inputs")], sort_keys=True)
         receipt["checkpoint"] = stored.get("first_key") or hashlib.sha256(terms.encode()).hexdigest()
         receipt["code"] = stored["code"] | {f"the method {trained_method}": "version 1"}
-        receipt["slices"] = stored.get("slices", "")
+        receipt |= {key: stored.get(key, "") for key in ("slices", "simulation")}
     return receipt
 
 
 def record_training_slices(study: Path) -> None:
-    """Add the digest of its slices to each training's receipt of format 1, before those are made again."""
+    """Add the digests of its slices to each earlier training's receipt, before those are made again."""
 
     @cache
-    def slices_digest(*files: tuple[str, str]) -> str:
-        from ctuq.io.records import records_digest  # numpy, which most runs do without
+    def digests(*files: tuple[str, str]) -> dict[str, str]:
+        if any(file_digest(study / name) != digest for name, digest in files):
+            return {"simulation": ""}
+        return dict(zip(("slices", "simulation"), slice_digests(study, dict(files)), strict=True))
 
-        unchanged = all(file_digest(study / name) == digest for name, digest in files)
-        return records_digest(study / name for name, _ in files) if unchanged else ""
-
-    for path in (study / "receipts").glob("**/train/*.json"):
+    for path in (study / "receipts").glob("**/train/**/*.json"):
         with suppress(OSError, ValueError, KeyError, AttributeError):  # then it is trained again
-            if not (stored := read_json(path)).get("slices"):
-                files = [(name, digest) for name, digest in stored["inputs"].items() if name.endswith(".npy")]
-                write_json(path, stored | {"slices": slices_digest(*files)})
+            if "simulation" not in (stored := read_json(path)):
+                write_json(path, stored | digests(*stored["inputs"].items()))
 
 
 def migrate_facts(folder: Path, stored: dict[str, Any], last_method: str) -> dict[str, Any]:
