@@ -34,7 +34,8 @@ class Run:
 def comparisons() -> list[Comparison]:
     """The first row's difference is the largest relative one of the mean RMSE, width and miss rate."""
     with tempfile.TemporaryDirectory() as folder, last_release() as release:
-        write_phantoms(scans := Path(folder, "scans"), CHEST, 1, lambda _: SLICES, size=512, seed=1)
+        scans = Path(folder, "scans")
+        write_phantoms(scans, CHEST, patients=1, slices=lambda _: SLICES, size=512, seed=1)
         # In turns, since a shared machine's speed drifts.
         runs = [Run(checkout, scans) for checkout in (ROOT, release) * 2]
         with _a_core_held():
