@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctuq.native.compiler import Array, Code, Value, aligned, call
+from ctuq.native.compiler import Array, Code, Value, aligned, call, vector_lanes
 from ctuq.native.threads import run_all, threads_for
 
-_TILE, _SIDE, _LANES = 4, 6, 8
+_TILE, _SIDE, _LANES = 4, 6, vector_lanes()
 # The tiles that are multiplied at once.
 _BLOCK = 8
 
@@ -36,7 +36,7 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, slope: float, 
     pitch, filters, slopes = (
         width + -width % (_TILE * _BLOCK) + 2,
         _channels_last(weight),
-        np.float32([slope]),
+        np.array([slope], np.float32),
     )
 
     def work(image: int, start: int, stop: int) -> None:
@@ -98,14 +98,17 @@ def _write(
 
     with code.loop(start, stop, _TILE) as top:
         # The activated rows, between columns of zeros. Those beyond the image are zeros too.
-        with code.loop(0, _SIDE) as k:
-            row = top + k - 1
+        with code.loop(0, _SIDE) as down:
+            row = top + down - 1
             inside = (row > -1) & (row < height)
-            source, target = image + inside.where(row, 0) * width * inputs, rows + (k * pitch + 1) * wide_in
+            source, target = (
+                image + inside.where(row, 0) * width * inputs,
+                rows + (down * pitch + 1) * wide_in,
+            )
             with code.loop(0, width) as column:
-                for first, lanes in _runs(inputs):
-                    value = source.vector(column * inputs + first, lanes)
-                    target[column * wide_in + first] = inside.where(value.maximum(value * slope[0]), 0)
+                for offset, lanes in _runs(inputs):
+                    value = source.vector(column * inputs + offset, lanes)
+                    target[column * wide_in + offset] = inside.where(value.maximum(value * slope[0]), 0)
 
         with code.loop(0, width, _TILE * _BLOCK) as left:
             with code.loop(0, _BLOCK) as tile, code.loop(0, wide_in, _LANES) as channel:
@@ -117,12 +120,12 @@ def _write(
                 for k, value in enumerate(_both_ways(_of_input, square, _SIDE)):
                     tiles[(tile + k * _BLOCK) * wide_in + channel] = value
 
-            with code.loop(0, _SIDE**2) as k:
+            with code.loop(0, _SIDE**2) as point:
                 _multiply(
                     code,
-                    tiles + k * _BLOCK * wide_in,
-                    weights + k * inputs * wide_out,
-                    sums + k * _BLOCK * wide_out,
+                    tiles + point * _BLOCK * wide_in,
+                    weights + point * inputs * wide_out,
+                    sums + point * _BLOCK * wide_out,
                     inputs,
                     wide_out,
                 )
@@ -138,8 +141,8 @@ def _write(
                 ]
                 # This one of the 36 numbers goes to each of the outputs once.
                 square[_SIDE + 1] += biases.vector(channel, lanes)
-                corner = (top * width + left + tile * _TILE) * outputs + channel
-                places = [corner + (width * i + j) * outputs for i, j in product(range(_TILE), repeat=2)]
+                origin = (top * width + left + tile * _TILE) * outputs + channel
+                places = [origin + (width * i + j) * outputs for i, j in product(range(_TILE), repeat=2)]
                 values = list(zip(places, _both_ways(_to_output, square, _SIDE), strict=True))
                 with code.when(adds > 0):
                     for place, value in values:
@@ -151,9 +154,9 @@ def _write(
 
 def _multiply(code: Code, tiles: Array, weights: Array, sums: Array, inputs: int, outputs: int) -> None:
     """Write the product of (_BLOCK, `inputs`) `tiles` and (`inputs`, `outputs`) `weights`."""
-    # As many sums at once as AVX2's 16 registers hold beside their factors.
+    # As many sums at once as the registers hold beside their factors.
     vectors = next(count for count in (3, 2, 1) if outputs // _LANES % count == 0)
-    count = _BLOCK if vectors == 1 else _BLOCK // 2
+    count = _BLOCK if vectors == 1 or _LANES == 16 else _BLOCK // 2
     own, held = list(product(range(count), range(vectors))), code.array(count * vectors * _LANES, "float32")
     with code.loop(0, outputs, vectors * _LANES) as output, code.loop(0, _BLOCK, count) as first:
         for k in range(len(own)):

@@ -247,6 +247,11 @@ def _machine_code(assembly: str) -> bytes:
     return code
 
 
+def vector_lanes() -> int:
+    """Return how many float32 values a loop should take at once. With 16 there are 32 registers too."""
+    return 16 if "+avx512f" in _processor()["features"].split(",") else 8
+
+
 def _processor() -> dict[str, str]:
     return {"cpu": binding.get_host_cpu_name(), "features": binding.get_host_cpu_features().flatten()}
 
