@@ -105,10 +105,11 @@ methods:
     muon: 0  # above 0, kernels train with Muon in place of AdamW, at this multiple of the learning rate
     region_weight: 1  # of the score of region means
     varied_texture: 0.5  # the share of training slices that are made softer, sharper or grainier
-    lesions: 24  # at most, added to the lungs of a training slice
+    varied_acquisition: 0  # the share that is measured with other views, noise, beam and grid, drawn at random
     gradient_input: true  # a stage also sees the last move over its variance, which shows what it erased
     robust: true  # trust no ray that an image within the range cannot explain, as behind metal
     last_move: 1.15  # scales a last data-consistency step in the lungs, which restores faint lesions
+    draw_move: 0  # the share of a short data-consistency step that each draw takes
     temperature: 1  # scales the latents when sampling; below 1, an ensemble is less over-dispersed
     pool_slices: 1024  # training slices held with their state,
     pool_steps: 1000  # and the steps after which the next ones take their place

@@ -188,6 +188,7 @@ def test_a_study_of_an_earlier_format_gets_the_same_record_from_its_files(
     without_record(copied)
     ctuq_command("pack", copied, "--out", tmp_path / "old.ctuq", "--method=dps")
     recorded = json.loads((study.path / "scores/dps/rules.json").read_text())["scope"]
+    recorded["simulation"] = [1, None]  # the study's own
     for path in (copied, tmp_path / "old.ctuq"):
         result = ctuq.load_study(path).reconstruct(chest_slice, tmp_path / "out", method="dps")
         facts = json.loads((tmp_path / "out/reconstruct.json").read_text())
@@ -203,5 +204,5 @@ def test_chest_covers_real_chests_and_neither_a_pelvis_nor_a_limb(test_data):
     limb = min(path for path in (other / "limbs").rglob("*") if path.is_file())
     chest = load_model(StoredStudy.read(Path("chest")), "crps")
     slices = (next(from_paths([file], chest.target).slices()) for file in (slab[0], pelvis, limb))
-    reasons = map(chest.model.why_no_guarantee, slices)
+    reasons = (chest.model.why_no_guarantee(one.conditions()) for one in slices)
     assert [reason and reason.code for reason in reasons] == [None, "anatomy", "field"]

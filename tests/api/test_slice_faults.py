@@ -89,7 +89,7 @@ def test_an_arc_that_the_study_simulates_reaches_the_method_as_in_training(tmp_p
     )
     for inputs in (from_array(own["sinogram"], discs, ArrayFacts()), from_paths([path], discs)):
         ((_, _, measured, scanner),) = next(iter(inputs.sinograms.values())).read("a", {0: "a"})
-        assert scanner is discs.scanner
+        assert scanner.operator is discs.scanner.operator
         np.testing.assert_allclose(measured["sinogram"], own["sinogram"], rtol=1e-6)
 
 

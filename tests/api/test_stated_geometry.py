@@ -214,8 +214,14 @@ def test_pairs_set_a_lambda_that_holds_for_their_measurement_and_no_other(study,
     rows = result.summary.set_index("file").loc[used]
     assert len(rows) == 6
     assert not rows["other_measurement"].any()
-    # Conformal risk control leaves the largest mean loss with (6 × loss + 1) / 7 ≤ 0.2.
-    assert 0.062 < rows["miss_rate"].mean() <= 0.4 / 6
+    # Conformal risk control leaves the largest mean loss with (6 × loss + 1) / 7 ≤ 0.2, but for nodules.
+    with pytest.warns(UserWarning, match="eft out"):
+        tight = study.calibrate(
+            pairs, method="crps", bound="crc", epsilon=0.2, procedure="scaled", within="image"
+        )
+    loss = tight.tables["rcps"].query("chosen")["calibration_risk"].item()
+    assert rows["miss_rate"].mean() <= loss == pytest.approx(0.4 / 6, abs=1e-3)
+    assert rows["miss_rate"].mean() == pytest.approx(site.tables["rcps"]["calibration_risk"].max())
     own = site.reconstruct(measured(study.path)["sinogram"][0])
     assert rows["guaranteed"].all()
     assert own.summary["no_guarantee_reason"].item().startswith("rays")

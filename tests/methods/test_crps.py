@@ -8,7 +8,7 @@ import torch
 
 from ctuq.domains.chest.shifted_scans import shift
 from ctuq.methods.crps.data_consistency import DataConsistency
-from ctuq.methods.crps.lesions import add_lesions, lesion_correction
+from ctuq.methods.crps.last_move import lesion_correction
 from ctuq.methods.crps.texture import roughness, vary_texture
 from ctuq.methods.sampler import Batch, Latents, Measurement
 from ctuq.methods.training.batches import Batches, collate
@@ -73,16 +73,16 @@ def test_the_temperature_scales_the_spread():
     assert float(spreads[1] / spreads[0]) == pytest.approx(0.5, abs=0.03)
 
 
-def test_training_lesions_lie_in_the_lungs_and_in_the_sinogram():
-    ct, batch = scanner(), collate(slices(), scanner())
-    changed, cover = add_lesions(batch, 4, seed=0)
-    added = changed.truth - batch.truth
-    assert (added >= 0).all()
-    assert not added[cover == 0].any()
-    assert (batch.truth[cover > 0.9] < 0.125).float().mean() > 0.6
-    assert (added.flatten(1).amax(1) > 0.02).sum() >= 4
-    before, after = (one.sinogram - ct.project(one.truth[:, 0]) for one in (batch, changed))
-    torch.testing.assert_close(after, before, atol=1e-4, rtol=0)
+def test_draws_that_move_toward_the_sinogram_fit_it_better_and_do_not_depend_on_one_another():
+    ct, batch, misfits = scanner(), collate(slices(2), scanner()), []
+    for share in (0, 0.5):
+        model = model_of("crps", draw_move=share).requires_grad_(False)
+        model.load_state_dict(trained("crps").state_dict())
+        condition = model.condition(batch.measurement())
+        samples = model.sample(condition, 1, Latents(range(8)))
+        misfits.append((ct.project(samples[:, 0]) - batch.sinogram[1]).square().mean().sqrt())
+        torch.testing.assert_close(model.sample(condition, 1, Latents([5])), samples[5:6], atol=1e-5, rtol=0)
+    assert misfits[1] < 0.75 * misfits[0]
 
 
 def test_the_last_data_consistency_step_restores_a_lesion_that_the_estimate_is_sure_is_absent():

@@ -39,6 +39,8 @@ CASES = {
     "crps": {
         "one pool": _CRPS | {"heads": 1, "pool_slices": 64, "pool_steps": 100},
         "changing pools": _CRPS | {"heads": 1, "pool_slices": 4, "pool_steps": 3, "patch": 1, "crop": None},
+        "any acquisition": _CRPS
+        | {"heads": 1, "pool_slices": 32, "pool_steps": 6, "varied_acquisition": 0.9},
     },
     "crps_shared": {"two heads": _CRPS | {"heads": 2, "pool_slices": 4, "pool_steps": 5}},
     "binary": {"small": _NETWORK | {"material": 0.5, "rounds": 2, "iterations": 3, "steps": 12}},
@@ -112,6 +114,13 @@ FIGURES = {
             "crps to step 14": 0.0099477,
             "stages moved": 7.8285,
             "heads moved": 0.16463,
+        },
+        "any acquisition": {
+            "absolute_error to step 7": 0.036596,
+            "absolute_error to step 14": 0.013805,
+            "crps to step 14": 0.0084945,
+            "stages moved": 7.9946,
+            "heads moved": 0.16844,
         },
     },
     ("crps_shared", 1): {

@@ -70,10 +70,10 @@ settings:
     critic_learning_rate weight_decay critic_steps gradient_penalty drift_penalty warm_steps
     warm_learning_rate averaging anchor centre_critic enabled
   methods.crps: widths patch latents heads stage_steps iterations batch_size crop learning_rate weight_decay
-    region_weight varied_texture temperature pool_slices pool_steps lesions gradient_input robust last_move
+    region_weight varied_texture temperature pool_slices pool_steps gradient_input robust last_move
     muon enabled
   methods.crps_shared: widths patch latents heads stage_steps iterations batch_size crop learning_rate
-    weight_decay region_weight varied_texture temperature pool_slices pool_steps lesions gradient_input robust
+    weight_decay region_weight varied_texture temperature pool_slices pool_steps gradient_input robust
     last_move muon enabled
   methods.binary: widths patch material rounds iterations systematic_errors steps batch_size learning_rate
     weight_decay coherence_pixels enabled

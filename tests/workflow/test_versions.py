@@ -24,6 +24,7 @@ from ctuq.pipeline.steps import train
 from ctuq.pipeline.versions import STEP_VERSIONS
 from ctuq.study.receipts import read_receipts
 from ctuq.study.settings.layers import merge
+from ctuq.study.stored import StoredStudy
 from tests.workflow.bench import Bench
 from tests.workflow.discs import TINY_HTC, write_discs
 from tests.workflow.store_study import STORED
@@ -40,7 +41,7 @@ UNTRAINED = {"enabled": True, "widths": [4, 4], "steps": 1, "batch_size": 2, "le
 def with_stored_networks(folder, monkeypatch, changes):
     """A study with the settings of a stored one and these `changes`, whose trainings copy its weights."""
     shutil.unpack_archive(STORED / "format-2.tar.xz", stored := folder / "stored")
-    settings = json.loads((stored / "study/study.json").read_text())["settings"]
+    settings = StoredStudy.read(stored / "study").description["settings"]
     settings["methods"]["diffusion"] = UNTRAINED | {"crop": 16, "sampling_steps": 2, "draws": 20}
     larger = {"data": {"size": 32, "phantoms": {"size": 32, "texture": 1}}, "scan": {"views": 12}}
     (folder / "settings.yaml").write_text(json.dumps(merge(merge(settings, larger), changes)))

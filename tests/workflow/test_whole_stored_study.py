@@ -143,9 +143,9 @@ def test_its_command_redoes_every_step_but_trains_only_what_has_changed(stored):
 @earlier_formats
 def test_its_models_outlast_the_rounding_of_todays_projector_but_no_other_noise(stored):
     models, path = contents(stored.study / "models/dps"), stored.study / "measurements" / "train-0.npy"
-    other_preset = {job for job, cause in stored.due("train").items() if cause == "settings"}
+    trained_otherwise = {job for job, cause in stored.due("train").items() if cause and "crps" in job}
     before = np.load(path)["sinogram"]
-    assert {job for job in stored.run("train").jobs if job.startswith("train")} <= other_preset
+    assert {job for job in stored.run("train").jobs if job.startswith("train")} <= trained_otherwise
     assert 0 < np.abs(np.load(path)["sinogram"] - before).max() < 1e-4
     assert contents(stored.study / "models/dps") == models
     stored.run("data", "--set=scan.snr_db=50.01")

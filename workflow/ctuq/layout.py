@@ -25,5 +25,10 @@ def probe_file(method: str) -> str:
     return f"scores/{method}/probe.npz"
 
 
+def acquisitions_file(method: str) -> str:
+    """Return the file of the calibrations for other acquisitions than the study's own."""
+    return f"scores/{method}/acquisitions.json"
+
+
 def model_folder(method: str, seed: int | str) -> str:
     return f"models/{method}/seed-{seed}"

@@ -15,6 +15,7 @@ use rule job as train_model with:
             train=plan.measurements("train"),
             validation=plan.measurements("validation"),
             scanner=SCANNER,
+            images=lambda wildcards: plan.training_images(wildcards.method),
         ),
     output:
         weights="models/{method}/seed-{seed}/weights.pt",

@@ -20,7 +20,7 @@ _PAPER = {"patch": 1, "steps": None, "batch_size": 16, "crop": None, "weight_dec
 _CRPS = (
     {"widths": [64, 96, 128, 192], "patch": 1, "latents": 4, "heads": 1, "iterations": 16, "batch_size": 15}
     | {"stage_steps": [20000, 10000, 10000, 10000, 30000], "crop": 128, "learning_rate": 1e-3}
-    | {"weight_decay": 0.01, "region_weight": 1, "varied_texture": 0.5, "lesions": 24, "gradient_input": True}
+    | {"weight_decay": 0.01, "region_weight": 1, "varied_texture": 0.5, "gradient_input": True}
     | {"robust": True, "last_move": 1.15, "temperature": 1, "pool_slices": 1024, "pool_steps": 1000}
     | {"muon": 0}
 )

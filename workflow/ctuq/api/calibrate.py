@@ -2,27 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ctuq.api.calibration_set import only
-from ctuq.data.inputs import Inputs, MeasuredSlice
-from ctuq.data.nodule_slices import with_nodules
+from ctuq.api.calibration_set import nodule_inserter, only
+from ctuq.data.inputs import Inputs
 from ctuq.data.output_unit import output_domain
-from ctuq.domains.domain import Domain, Lesions
+from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
 from ctuq.evaluation.coverage.tally import assess
-from ctuq.io.records import Record
 from ctuq.io.tables import stack
-from ctuq.models.calibrated import CalibrationSet
+from ctuq.models.calibrated import Calibrated, CalibrationSet
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.calibration.fitting import RiskControl
 from ctuq.models.calibration.procedures import LESION
+from ctuq.study.acquisitions import Acquisition, distinct_settings
 from ctuq.study.loading import StoredModel, usable_review
 from ctuq.study.recalibrated import ChosenSlices, NewCalibration, Recalibration
 from ctuq.study.settings.resolve import preset_layer, validate
@@ -65,37 +63,51 @@ def recalibrate(
     found: Inputs,
     chosen: ChosenSlices,
     settings: Settings,
+    acquisitions: Sequence[Acquisition],
     progress: Callable[[int, int], None],
     cache: Path | None,
 ) -> Recalibration:
-    """Predict the `chosen` slices with each of `models`, and set its λ. The predictions go to any `cache`."""
+    """Predict the `chosen` slices with each of `models` under each acquisition, and set its λ for that.
+
+    The first acquisition becomes the new study's own. The predictions go to any `cache`.
+    """
     domain, shown, done = found.target.domain, output_domain(found), count(1)
-    risk, total = RiskControl(**settings.rcps.model_dump()), len(chosen.rows)
+    each = distinct_settings(acquisitions, settings, found)
+    if found.sinograms and each[1:]:
+        raise InputError("Measured sinograms have one acquisition, so there is none to vary. Give scans.")
+    risk, slices = RiskControl(**settings.rcps.model_dump()), len(chosen.rows)
+    varied = Acquisition({key: None for one in acquisitions for key in one.changes})
     methods: dict[str, NewCalibration] = {}
-    tables = {}
-    for loaded in models:
-        inputs, insert = only(found, chosen.rows, loaded.target.fbp_only), None
-        if settings.has_nodules and domain.lesions and (loaded.predictor.samples or risk.procedure == LESION):
-            insert = partial(_with_nodules, domain.lesions, inputs, settings)
+    tables = []
+    for own, loaded in product(each, models):
+        target = replace(found.target, fbp_only=loaded.target.fbp_only)
+        if own is not each[0]:
+            target = loaded.target.under(own.scan, own.data.size)
+        inputs, name = only(found, chosen.rows, target), loaded.model.name
         data = loaded.model.calibration_set(
             inputs.slices(),
-            total,
+            slices,
             found.grouped,
-            insert,
+            nodule_inserter(inputs, own) if loaded.predictor.samples or risk.procedure == LESION else None,
             cache,
-            lambda: progress(next(done), total * len(models)),
+            lambda: progress(next(done), slices * len(models) * len(each)),
         )
         model = loaded.model.calibrate(data, _possible(risk, data), settings.shift.false_alarm, settings.seed)
         assert model.calibration
         if not methods:  # the study has one procedure, which is the first method's
             risk = _possible(risk, data)
-        review = usable_review(model.review, model.name, loaded.predictor)
-        identity = replace(loaded, model=model).identity()
-        methods[model.name] = NewCalibration(model.calibration, review, identity, loaded.files)
-        tables[model.name] = calibration_table(model.calibration, data, domain, loaded.model.calibration)
-    table = stack(tables)
+        review = usable_review(model.review, name, loaded.predictor)
+        if first := methods.get(name):
+            methods[name] = first._replace(others=(*first.others, Calibrated(model.calibration, review)))
+        else:
+            identity = replace(loaded.under(own), model=model).identity()
+            methods[name] = NewCalibration(model.calibration, review, identity, loaded.files)
+        old = loaded.model.suited_to(data.conditions[0]).calibration
+        table = stack({name: calibration_table(model.calibration, data, domain, old)})
+        tables.append(table.assign(**varied.cells(own)))
+    table = pd.concat(tables, ignore_index=True)
     table[[name for name in table if name.endswith("_hu")]] *= shown.span / domain.span
-    used = settings.model_dump(mode="json")
+    used = each[0].model_dump(mode="json")
     used["rcps"] |= {"procedure": risk.procedure, "procedures": list(risk.procedures)}
     return Recalibration(used, methods, table, shown.unit, shown.vocabulary, chosen)
 
@@ -112,13 +124,6 @@ def calibration_table(
     # These patients had no part in the old λ, so they do test that one.
     old_risk = assessed(replace(old, fits=[old.chosen]))["test_risk"].iloc[0] if old else np.nan
     return figures.assign(**dict.fromkeys(TEST_COLUMNS, np.nan), risk_of_old_rule=old_risk).filter(_COLUMNS)
-
-
-def _with_nodules(lesions: Lesions, inputs: Inputs, settings: Settings, one: MeasuredSlice) -> Record:
-    pixel_mm = inputs.pixel_mm(one.place) or inputs.target.nominal_pixel_mm
-    return with_nodules(
-        lesions, one.scanner, one.measured, pixel_mm, settings.nodules.diameters_mm, settings.seed
-    )
 
 
 def _possible(risk: RiskControl, data: CalibrationSet) -> RiskControl:

@@ -1,16 +1,20 @@
 """Which of a user's slices calibrate a study."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
 import pandas as pd
 
 from ctuq.data.index.indexing import describe_notices
-from ctuq.data.inputs import Inputs, nothing_usable
+from ctuq.data.inputs import Inputs, MeasuredSlice, nothing_usable
+from ctuq.data.nodule_slices import with_nodules
 from ctuq.data.patients.of_scans import describe_patients
 from ctuq.data.patients.of_sinograms import describe_sinogram_patients
 from ctuq.data.patients.splits import spread_slices
+from ctuq.data.target import Target
 from ctuq.errors import InputError
+from ctuq.io.records import Record
 from ctuq.io.text import as_text
 from ctuq.study.recalibrated import ChosenSlices
 from ctuq.study.seen import describe_namesakes, leaked_patients
@@ -23,7 +27,9 @@ _NO_REFERENCE = (
 )
 
 
-def choose_slices(given: Inputs, settings: Settings, seen: frozenset[str]) -> tuple[Inputs, ChosenSlices]:
+def choose_slices(
+    given: Inputs, settings: Settings, seen: frozenset[str], to_calibrate: bool = True
+) -> tuple[Inputs, ChosenSlices]:
     """Keep the scans or pairs of patients whom the networks have not `seen`, and refuse too few of them."""
     found, rows = _scans(given) if len(given.scans) else _pairs(given)
     subject = given.target.domain.subject if given.grouped else "image"
@@ -34,7 +40,10 @@ def choose_slices(given: Inputs, settings: Settings, seen: frozenset[str]) -> tu
         describe_sinogram_patients(rows, subject) if found.sinograms else describe_patients(rows, subject)
     )
     option = "" if given.in_memory else "--"
-    if need := explain_too_few(len(patients), settings.rcps.model_dump(), option, subject):
+    need: str | None = explain_too_few(len(patients), settings.rcps.model_dump(), option, subject)
+    if not to_calibrate:
+        need = None if patients else "a score needs one."
+    if need:
         others = f", besides {len(leaked)} that the networks have seen or that are copies" if leaked else ""
         cause = f"Too few {subject}s: {given.name} holds {len(patients)}{others}, and {need}"
         raise InputError(
@@ -45,13 +54,25 @@ def choose_slices(given: Inputs, settings: Settings, seen: frozenset[str]) -> tu
     if given.grouped:
         notices += describe_namesakes(rows, seen, subject)
     left_out = {as_text(patient): as_text(reason) for patient, reason in leaked.items()}
-    chosen = chosen.assign(split="calibration")
+    chosen = chosen.assign(split="calibration" if to_calibrate else "test")
     return found, ChosenSlices(chosen, left_out, found.skipped_table(), told_apart, notices)
 
 
-def only(found: Inputs, rows: pd.DataFrame, fbp_only: bool) -> Inputs:
-    """Return the chosen `rows` of `found`, prepared for the FBP or for another method."""
-    target = replace(found.target, fbp_only=fbp_only)
+def nodule_inserter(inputs: Inputs, settings: Settings) -> Callable[[MeasuredSlice], Record] | None:
+    """Return what puts the study's nodules into a slice, if it has any."""
+    if not (settings.has_nodules and (lesions := inputs.target.domain.lesions)):
+        return None
+
+    def insert(one: MeasuredSlice) -> Record:
+        pixel_mm = inputs.pixel_mm(one.place) or inputs.target.nominal_pixel_mm
+        diameters_mm = settings.nodules.diameters_mm
+        return with_nodules(lesions, one.scanner, one.measured, pixel_mm, diameters_mm, settings.seed)
+
+    return insert
+
+
+def only(found: Inputs, rows: pd.DataFrame, target: Target) -> Inputs:
+    """Return the chosen `rows` of `found` for another method's `target`. That of scans may be any."""
     if not found.sinograms:
         return replace(found, target=target, scans=rows)
     frames = rows.groupby("file")["frame"].agg(set)

@@ -79,7 +79,7 @@ class ConformalModel:
         if not same:  # a study's methods allow for small differences, but this one may have its rays built in
             other = Reason("rays", "its geometry is not the one that lambda was set on")
             results = [one._replace(no_guarantee=one.no_guarantee or other) for one in results]
-        summary = summary_table([summary_row(model, one, domain) for one in results], domain)
+        summary = summary_table([summary_row(one, domain) for one in results], domain)
         notes = statement(model, [one.no_guarantee for one in results], "call ctuq.conformalize")
         skipped, maps = (
             pd.DataFrame(columns=["file", "frame", "reason"]),

@@ -17,6 +17,13 @@ _CALIBRATE = "run `ctuq calibrate STUDY --data YOURS --out NEW`"
 Reasons = Sequence[Reason | None]
 
 
+def how_to_calibrate(loaded: StoredModel, options: str) -> str:
+    """Give the command that calibrates the acquisition with these `options`. It names no user's folder."""
+    path = loaded.study.path
+    study = path.stem if path.parent == SHIPPED.resolve() and options else "STUDY"
+    return f"run `ctuq calibrate {study} --data YOURS{options} --out NEW`"
+
+
 def sum_up(reasons: Reasons) -> str | None:
     """Give one reason of each kind. Return None if all slices have the guarantee."""
     if not (counts := Counter(reason.code for reason in reasons if reason)):

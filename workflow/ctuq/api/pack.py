@@ -1,6 +1,7 @@
 """`ctuq pack`: a study's networks and calibration, without its images, patient ids and paths."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from ctuq.io.storage import atomic, temporary_folder, write_json
 from ctuq.io.tables import write_csv
 from ctuq.layout import SCANNER
 from ctuq.methods.registry import FBP
+from ctuq.models.calibrated import Calibrated
 from ctuq.physics.scanner_file import read_spec, write_spec
-from ctuq.study.loading import load_model
+from ctuq.study.loading import StoredModel, load_model
 from ctuq.study.migrations.files import FORMAT
 from ctuq.study.packed import is_pack, write_pack
 from ctuq.study.recalibrated import write_model
@@ -39,14 +41,21 @@ _PLACES = {
 _LONGEST_TEXT = 300
 
 
-def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str = "") -> list[str]:
-    """Pack `methods`, by default all that are built in, and return them. `calibrated_on` names the data."""
+def pack(
+    path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str = "", also: Sequence[Path] = ()
+) -> list[str]:
+    """Pack `methods`, by default all that are built in, and return them. `calibrated_on` names the data.
+
+    The studies in `also` have the same networks, and add their calibrations.
+    """
     study = StoredStudy.read(path)
     if out.exists() and (not is_pack(out) or out.resolve() == study.path):
         raise InputError(f"{out} is in the way, and is not an earlier pack to replace. Give another --out.")
     if len(calibrated_on := " ".join(calibrated_on.split())) > _LONGEST_TEXT:
         raise InputError(f"--calibrated-on takes at most {_LONGEST_TEXT} letters.")
     loaded = [load_model(study, name) for name in _chosen(study, methods)]
+    for other in map(StoredStudy.read, also):
+        loaded = _with_calibrations(loaded, other)
     names = [one.model.name for one in loaded]
     with temporary_folder() as folder:
         description = _description(study, names, calibrated_on)
@@ -68,6 +77,33 @@ def pack(path: Path, out: Path, methods: Sequence[str] = (), calibrated_on: str 
                     f"Once packed, {unlike[0]} would give other results. Share the folder instead."
                 )
     return names
+
+
+def _with_calibrations(loaded: Sequence[StoredModel], other: StoredStudy) -> list[StoredModel]:
+    """Add the calibrations of `other` to those methods that both have calibrated."""
+
+    def sampler(one: StoredModel) -> list[Any]:
+        name, settings = one.model.name, one.study.settings
+        weights = [one.files[path] for path in one.study.weights(name)]
+        drawing = settings.model_dump(
+            include={"seed": True, "ensemble": True, "compute": {"mixed_precision"}}
+        )
+        return [weights, settings.options(name), drawing, one.model.changed]
+
+    joined = list(loaded)
+    for place, one in enumerate(loaded):
+        if not (one.model.calibration and (name := one.model.name) in other.methods):
+            continue
+        if calibration := (theirs := load_model(other, name)).model.calibration:
+            if sampler(theirs) != sampler(one):
+                raise InputError(
+                    f"{other.path} has another {name}, so its calibrations do not hold for this one."
+                )
+            others = [*one.model.others, Calibrated(calibration, theirs.model.review), *theirs.model.others]
+            joined[place] = replace(one, model=replace(one.model, others=others))
+    if joined == loaded:
+        raise InputError(f"{other.path} has no calibration of a method that is packed. Leave it out.")
+    return joined
 
 
 def _chosen(study: StoredStudy, methods: Sequence[str]) -> list[str]:

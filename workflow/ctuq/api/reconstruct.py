@@ -25,7 +25,7 @@ from ctuq.io.output_folder import OutputFolder
 from ctuq.io.tables import write_csv
 from ctuq.io.text import as_text
 from ctuq.layout import SHIPPED
-from ctuq.models.calibrated import Result
+from ctuq.models.calibrated import CalibratedModel, Result
 from ctuq.models.calibration.scope import Reason
 from ctuq.report.viewer.labels import SERIES, with_labels
 from ctuq.report.viewer.viewer import Viewer
@@ -38,19 +38,24 @@ Progress = Callable[[int, int], None]
 
 
 class Run:
-    """One method on one input. With a `mask`, its regions are measured."""
+    """One method on one input. With a `mask`, its regions are measured. `options` ask for its acquisition."""
 
-    def __init__(self, loaded: StoredModel, inputs: Inputs, mask: Mask | None, progress: Progress) -> None:
+    def __init__(
+        self, loaded: StoredModel, inputs: Inputs, mask: Mask | None, progress: Progress, options: str = ""
+    ) -> None:
+        self._calibrate = notes.how_to_calibrate(loaded, options)
         self._loaded, self._inputs, self._mask, self._progress = loaded, inputs, mask, progress
         self._model, self._domain = loaded.model, output_domain(inputs)
         scope, per_pixel = self._model.scope, self._domain is not inputs.target.domain
         if inputs.target.fbp_only and (inputs.native_size or (per_pixel and scope and scope.pixel_mm)):
             # A width from the study's grid and scale means nothing at a scanner's own.
-            self._model = replace(self._model, calibration=None)
+            self._model = replace(self._model, calibration=None, others=())
         inserted = Inserted(loaded.study.settings.nodules.diameters_mm, inputs.target.nominal_pixel_mm)
-        self._regions = mask and RegionTable(self._model, self._domain, inserted, mask.too_small)
+        self._regions = mask and RegionTable(self._domain, inserted, mask.too_small)
         self._rows: list[dict[str, Any]] = []
         self._reasons: list[Reason | None] = []
+        # For each slice, the method with the calibration that suits it.
+        self._suited: list[CalibratedModel] = []
 
     def into_memory(self, keep_maps: bool = True) -> Reconstruction:
         maps = []
@@ -75,7 +80,8 @@ class Run:
             for name, table in {SUMMARY: done.summary, SKIPPED: done.skipped, REGIONS: done.regions}.items():
                 if table is not None:
                     write_csv(table, out.stage / name)
-            warnings = [*notes.withdrawal(model, self._reasons), *notes.cautions(model)]
+            model = self._used()[0]
+            warnings = [*notes.withdrawal(model, self._reasons, self._calibrate), *notes.cautions(model)]
             tables, aliases = (done.summary, done.skipped, done.regions), self._aliases(done.summary)
             viewer.write(out.stage / VIEWER, *tables, done.notes, warnings, aliases)
             out.publish(self._facts() | {"unit": done.unit, "notes": done.notes}, marker=SUMMARY)
@@ -93,9 +99,15 @@ class Run:
             self._regions.add(
                 result, self._inputs.pixel_mm(result.slice.place), self._mask.parts[len(self._rows)]
             )
-        self._rows.append(summary_row(self._model, result, self._domain, folder))
+        self._rows.append(summary_row(result, self._domain, folder))
         self._reasons.append(result.no_guarantee)
+        self._suited.append(result.model)
         self._progress(len(self._rows), len(self._inputs))
+
+    def _used(self, first: int = 0) -> list[CalibratedModel]:
+        """Return the calibrations that cover slices from `first` on, or the nearest if none is covered."""
+        slices = zip(self._suited[first:], self._reasons[first:], strict=True)
+        return [*dict.fromkeys(model for model, reason in slices if not reason)] or [self._suited[first]]
 
     def _write_maps(
         self, results: Iterator[Result], stage: Path, formats: Collection[str], viewer: Viewer
@@ -111,15 +123,14 @@ class Run:
                     if result.prediction.samples is not None:
                         draws.write_draws(stage, row, domain, result)
                     self._add(result, folder)
-                    files.add(
-                        result.slice.place, maps, " ".join(notes.statement(model, [result.no_guarantee]))
-                    )
+                    statement = notes.statement(result.model, [result.no_guarantee], self._calibrate)
+                    files.add(result.slice.place, maps, " ".join(statement))
                     if "truth" in measured:
                         maps["truth"] = domain.to_unit(measured["truth"])
                     parts = self._mask.parts[row] if self._mask else {}
                     viewer.add(maps, measured.get("labels"), parts, result.prediction.samples)
                     resumed += result.resumed
-                files.label(notes.label(model, self._reasons[first:]))
+                files.label(notes.label(self._used(first)[0], self._reasons[first:]))
         return resumed
 
     def _reconstruction(self, maps: dict[str, np.ndarray], resumed: int = 0) -> Reconstruction:
@@ -130,8 +141,10 @@ class Run:
         )
 
     def _notes(self) -> Iterator[str]:
-        model, inputs = self._model, self._inputs
-        yield from notes.statement(model, self._reasons)
+        (model, *others), inputs = self._used(), self._inputs
+        yield from notes.statement(model, self._reasons, self._calibrate)
+        for other in others:
+            yield f"Other slices have another calibration. {notes.statement(other, [None])[0]}"
         yield from notes.cautions(model)
         if len(inputs.scans):
             low, high = model.domain.low, f"{model.domain.high:g} {model.domain.unit}"
@@ -147,7 +160,7 @@ class Run:
         yield from inputs.notes()
         yield from self._mask.notes if self._mask else ()
         if model.fit:
-            yield notes.whose_calibration(self._loaded)
+            yield notes.whose_calibration(replace(self._loaded, model=model))
         yield notes.RESEARCH_ONLY
 
     def _aliases(self, summary: pd.DataFrame) -> dict[str, str]:
@@ -163,7 +176,7 @@ class Run:
 
     def _facts(self) -> dict[str, Any]:
         """Return the content of reconstruct.json."""
-        model = self._model
+        (model, *others), target = self._used(), self._inputs.target
         guarantee = model.calibration and model.calibration.guarantee
         return {
             "study": as_text(self._loaded.study.path.name),
@@ -176,4 +189,9 @@ class Run:
             "scope": model.scope and asdict(model.scope),
             "rule": model.fit and model.fit.to_json(),
             "review": asdict(model.review) if model.review else {},
+            "other_calibrations": [
+                {"scope": one.scope and asdict(one.scope), "rule": one.fit and one.fit.to_json()}
+                for one in others
+            ],
+            "scan": target.scan.model_dump(mode="json"),
         }

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,22 +18,33 @@ from ctuq.io.storage import user_path
 from ctuq.io.tables import as_stored, read_stored
 from ctuq.methods.registry import FBP
 from ctuq.physics.geometry import Geometry
+from ctuq.study.acquisitions import Acquisition, Changes, several
 from ctuq.study.result_files import FACTS, check_results
 from ctuq.study.settings.read_only import read_only, refuse_change
 from ctuq.study.stored import StoredStudy
 
 # These need torch, and reading tables does not. So the methods import them.
 if TYPE_CHECKING:
+    from ctuq.api.evaluate import Evaluation
     from ctuq.api.summary import Reconstruction
     from ctuq.data.in_memory import ArrayFacts
     from ctuq.data.inputs import Inputs
     from ctuq.data.masks.regions import Mask
     from ctuq.study.loading import StoredModel
-    from ctuq.study.recalibrated import Recalibration
+    from ctuq.study.recalibrated import ChosenSlices, Recalibration
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Sequence[PathLike] | ArrayLike
 Progress = Callable[[int, int], None]
+# The settings of an acquisition that a geometry leaves open.
+_NOISE = {
+    "scan.noise",
+    "scan.snr_db",
+    "scan.photons",
+    "scan.field_mm",
+    "scan.oversample",
+    "scan.linearisation",
+}
 
 
 class Study:
@@ -99,6 +111,8 @@ class Study:
         centre_bin: float | None = None,
         mask: PathLike | ArrayLike | None = None,
         save_samples: bool = False,
+        scan: Changes | None = None,
+        size: int | str | None = None,
     ) -> "Reconstruction":
         """Apply one of the study's methods to new scans or sinograms.
 
@@ -119,6 +133,8 @@ class Study:
             centre_bin: The bin of the centre of rotation, from 0, in place of what is stated or found.
             mask: The regions to measure, as for `measure`.
             save_samples: Whether `out` also gets each slice's draws.
+            scan: Another acquisition, by the settings under `scan`, such as {"views": 36, "beam": "fan"}.
+            size: The results' pixels a side, or "native" for the scans' own.
 
         >>> import ctuq
         >>> geometry = ctuq.Geometry(size=64, pixel_mm=5.0, angles_degrees=range(0, 180, 4))
@@ -149,9 +165,11 @@ class Study:
             if save_samples:
                 check_sampler(loaded)
             facts = ArrayFacts(geometry, pixel_mm, truth, groups)
-            inputs = _open(source, loaded, facts, centre_bin, folder, mask)
+            inputs, options = _open(
+                source, loaded, facts, Acquisition.of(scan, size), centre_bin, folder, mask
+            )
             report = defaults.outside(progress) if progress else _silent
-            run = Run(loaded, inputs, None if mask is None else _regions(mask, inputs), report)
+            run = Run(loaded, inputs, None if mask is None else _regions(mask, inputs), report, options)
             return run.into_folder(folder, kinds, save_samples) if folder else run.into_memory()
 
     def sample(
@@ -163,6 +181,8 @@ class Study:
         pixel_mm: float | None = None,
         draws: int | None = None,
         seed: int | None = None,
+        scan: Changes | None = None,
+        size: int | str | None = None,
     ) -> np.ndarray:
         """Return the draws behind `reconstruct`, as (slices, members, draws, H, W) in the study's unit.
 
@@ -173,6 +193,8 @@ class Study:
             pixel_mm: As for `reconstruct`.
             draws: How many each member gives, in place of the study's ensemble.samples.
             seed: Another seed than the study's, for other draws of the same measurement.
+            scan: As for `reconstruct`.
+            size: As for `reconstruct`.
         """
         from ctuq.api.draws import draw_samples
         from ctuq.data.in_memory import ArrayFacts
@@ -180,7 +202,8 @@ class Study:
 
         with TorchDefaults():
             loaded = self._model(method)
-            return draw_samples(loaded, _open(source, loaded, ArrayFacts(geometry, pixel_mm)), draws, seed)
+            inputs, _ = _open(source, loaded, ArrayFacts(geometry, pixel_mm), Acquisition.of(scan, size))
+            return draw_samples(loaded, inputs, draws, seed)
 
     def measure(
         self,
@@ -190,6 +213,8 @@ class Study:
         *,
         geometry: Geometry | None = None,
         pixel_mm: float | None = None,
+        scan: Changes | None = None,
+        size: int | str | None = None,
     ) -> pd.DataFrame:
         """Return each region's mean, area and diameter, and the lungs' dark share, as in regions.csv.
 
@@ -199,6 +224,8 @@ class Study:
             method: One of `methods`. The default is that of `ctuq reconstruct`.
             geometry: As for `reconstruct`.
             pixel_mm: As for `reconstruct`.
+            scan: As for `reconstruct`.
+            size: As for `reconstruct`.
         """
         from ctuq.api.reconstruct import Run
         from ctuq.data.in_memory import ArrayFacts
@@ -206,7 +233,9 @@ class Study:
 
         with TorchDefaults():
             loaded = self._model(method)
-            inputs = _open(source, loaded, ArrayFacts(geometry, pixel_mm), mask=mask)
+            inputs, _ = _open(
+                source, loaded, ArrayFacts(geometry, pixel_mm), Acquisition.of(scan, size), mask=mask
+            )
             regions = _regions(mask, inputs)
             inputs.warn_of_skipped()
             for note in regions.notes:
@@ -232,6 +261,8 @@ class Study:
         centre_bin: float | None = None,
         out: PathLike | None = None,
         progress: Progress | None = None,
+        scan: Changes | Sequence[Changes] | None = None,
+        size: int | str | None = None,
     ) -> "RecalibratedStudy":
         """Set λ and the review thresholds on your own patients, and return that as a new study.
 
@@ -252,6 +283,9 @@ class Study:
             centre_bin: As for `reconstruct`.
             out: A folder in which the new study is saved as well. An interrupted call then carries on.
             progress: Called as `progress(done, total)` after each slice of each method.
+            scan: As for `reconstruct`, or a list of such, which may each have a "size". Each gets its own λ,
+                and the first is the new study's own acquisition.
+            size: As for `reconstruct`.
 
         >>> import ctuq
         >>> geometry = ctuq.Geometry(size=32, pixel_mm=10.0, angles_degrees=range(0, 180, 6))
@@ -267,29 +301,90 @@ class Study:
         from ctuq.methods.isolation import TorchDefaults
 
         self._refresh()
-        wanted = [method] if isinstance(method, str) else method or self.methods
-        # The input is read for the first method. That is the FBP only if it is alone, since it checks least.
-        names = sorted(dict.fromkeys(map(self._stored.choose, wanted)), key=lambda name: name == FBP)
+        names, acquisitions = self._names(method), several(scan, size)
+        if geometry is not None and acquisitions[1:]:
+            raise InputError("A geometry is one acquisition. Give one `scan` beside it, or leave it out.")
         rcps = {"epsilon": epsilon, "delta": delta, "bound": bound, "procedure": procedure, "within": within}
-        changes: dict[str, Any] = {key: value for key, value in rcps.items() if value is not None}
-        if slices_per_patient is not None or _as_paths(source) is None:
-            changes["slices_per_patient"] = None if slices_per_patient == "all" else slices_per_patient
-        settings = new_settings(self._stored, names, changes)
+        changes = {key: value for key, value in rcps.items() if value is not None}
+        settings = new_settings(self._stored, names, changes | _slice_count(source, slices_per_patient))
         folder = None if out is None else self._new_folder(out)
         facts = ArrayFacts(geometry, pixel_mm, truth, groups, independent=True)
         with TorchDefaults() as defaults:
             models, report = [*map(self._model, names)], defaults.outside(progress) if progress else _silent
-            given = _open(source, models[0], facts, centre_bin, folder)
+            given, _ = _open(source, models[0], facts, acquisitions[0], centre_bin, folder)
             found, chosen = choose_slices(given, settings, self._seen())
+            work = partial(recalibrate, models, found, chosen, settings, acquisitions, report)
             if folder is None:
-                found.warn_of_skipped()
-                if left_out := [f"{name} ({reason})" for name, reason in chosen.left_out.items()]:
-                    warnings.warn(f"Left out: {len(left_out):,}, such as {left_out[0]}.", stacklevel=2)
-                return RecalibratedStudy(self, recalibrate(models, found, chosen, settings, report, None))
+                _warn_of_left_out(found, chosen)
+                return RecalibratedStudy(self, work(None))
             with folder.staging(resumable=True):
-                done = recalibrate(models, found, chosen, settings, report, folder.scratch)
-                (study := RecalibratedStudy(self, done))._write(folder)
+                (study := RecalibratedStudy(self, work(folder.scratch)))._write(folder)
             return study
+
+    def evaluate(
+        self,
+        source: Source,
+        *,
+        scan: Changes | Sequence[Changes] | None = None,
+        size: int | str | None = None,
+        method: str | Sequence[str] | None = None,
+        pixel_mm: float | None = None,
+        groups: ArrayLike | None = None,
+        slices_per_patient: int | str | None = None,
+        out: PathLike | None = None,
+        progress: Progress | None = None,
+    ) -> "Evaluation":
+        """Score the trained methods on your own scans, under each acquisition and with inserted nodules.
+
+        Args:
+            source: Scans or images, as for `reconstruct`. Training patients are left out.
+            scan: As for `calibrate`.
+            size: As for `reconstruct`.
+            method: One or several of `methods`. The default is all.
+            pixel_mm: As for `reconstruct`.
+            groups: As for `calibrate`.
+            slices_per_patient: As for `calibrate`.
+            out: A folder for the tables and the figure. An interrupted call then carries on.
+            progress: As for `calibrate`.
+
+        >>> import ctuq
+        >>> radii = np.linspace(20, 28, 3)[:, None, None]
+        >>> hu = np.where(np.hypot(*np.indices((64, 64)) - 31.5) < radii, 0, -1000)
+        >>> views = [{"views": 18}, {"views": 144}]
+        >>> few, many = ctuq.load_study("chest").evaluate(hu, scan=views, size=32, method="fbp").sweep["psnr"]
+        >>> print(few < many)
+        True
+        """
+        from ctuq.api import evaluate
+        from ctuq.api.calibrate import new_settings
+        from ctuq.api.calibration_set import choose_slices
+        from ctuq.data.in_memory import ArrayFacts
+        from ctuq.methods.isolation import TorchDefaults
+
+        self._refresh()
+        names, acquisitions = self._names(method), several(scan, size)
+        settings = new_settings(self._stored, self.methods, _slice_count(source, slices_per_patient))
+        folder = None if out is None else self._new_folder(out, "evaluate", evaluate.FILES)
+        facts = ArrayFacts(None, pixel_mm, None, groups, independent=True)
+        with TorchDefaults() as defaults:
+            models, report = [*map(self._model, names)], defaults.outside(progress) if progress else _silent
+            given, _ = _open(source, models[0], facts, acquisitions[0], None, folder)
+            if not len(given.scans):
+                raise InputError(f"{given.name} holds sinograms, whose acquisition cannot vary. Give scans.")
+            found, chosen = choose_slices(given, settings, self._seen(), to_calibrate=False)
+            work = partial(evaluate.evaluate, models, found, chosen, acquisitions, report)
+            if folder is None:
+                _warn_of_left_out(found, chosen)
+                return work()
+            with folder.staging(resumable=True):
+                done = work(folder.scratch, folder.stage)
+                folder.publish({}, marker=evaluate.FILES[0])
+            return done
+
+    def _names(self, method: str | Sequence[str] | None) -> list[str]:
+        """Return the methods. The input is read for the first, so the FBP, which checks least, is last."""
+        wanted = [method] if isinstance(method, str) else method or self.methods
+        return sorted(dict.fromkeys(map(self._stored.choose, wanted)), key=lambda name: name == FBP)
 
     def _refresh(self) -> None:
         """Read the study again if it has been rerun since it was loaded."""
@@ -314,15 +409,17 @@ class Study:
 
         return read_seen(self._stored)
 
-    def _new_folder(self, out: PathLike) -> OutputFolder:
+    def _new_folder(
+        self, out: PathLike, command: str = "calibrate", files: Sequence[str] = ()
+    ) -> OutputFolder:
         from ctuq.study.recalibrated import PARTS
 
-        folder = OutputFolder(user_path(out), "calibrate")
+        folder = OutputFolder(user_path(out), command)
         if folder.path.is_relative_to(self._stored.folder):
             raise InputError(
                 f"{out} is the study or lies inside it, which stays untouched. Give another --out."
             )
-        folder.check(PARTS)
+        folder.check(files or PARTS)
         return folder
 
 
@@ -389,20 +486,48 @@ def _open(
     source: Source,
     loaded: "StoredModel",
     facts: "ArrayFacts",
+    acquisition: Acquisition,
     centre_bin: float | None = None,
     out: OutputFolder | None = None,
     mask: Any = None,
-) -> "Inputs":
-    """Open an array, or the files at `source` but for the `mask` and the earlier results in `out`."""
+) -> tuple["Inputs", str]:
+    """Open an array, or the files at `source` but for the `mask` and the earlier results in `out`.
+
+    Also return the options that ask a command for the `acquisition`.
+    """
     from ctuq.data.in_memory import from_array
     from ctuq.data.inputs import from_paths
 
+    if facts.geometry is not None and (rays := acquisition.changes.keys() - _NOISE):
+        raise InputError(f"The geometry states the rays and the grid already. Leave out {min(rays)}.")
+    settings = acquisition.settings(loaded.study.settings)
+    target = loaded.target.under(settings.scan, settings.data.size)
     if (paths := _as_paths(source)) is None:
-        return from_array(source, loaded.target, facts, centre_bin)
-    for name in ("geometry", "pixel_mm", "truth", "groups"):
-        if getattr(facts, name) is not None:
-            raise InputError(f"{name} describes an array. A file states its own, as docs/sinograms.md says.")
-    return from_paths(paths, loaded.target, out.earlier() if out else (), centre_bin, _as_paths(mask) or ())
+        inputs = from_array(source, target, facts, centre_bin)
+    else:
+        for name in ("geometry", "pixel_mm", "truth", "groups"):
+            if getattr(facts, name) is not None:
+                raise InputError(
+                    f"{name} describes an array. A file states its own, as docs/sinograms.md says."
+                )
+        inputs = from_paths(paths, target, out.earlier() if out else (), centre_bin, _as_paths(mask) or ())
+    if acquisition.is_native:
+        settings = acquisition.settings(loaded.study.settings, inputs)
+        inputs = replace(inputs, target=loaded.target.under(settings.scan, settings.data.size))
+    return inputs, acquisition.options(settings)
+
+
+def _slice_count(source: Source, slices_per_patient: int | str | None) -> dict[str, Any]:
+    """Return the change to the study's data.slices_per_patient, if any. By default an array is used whole."""
+    if slices_per_patient is None and _as_paths(source) is not None:
+        return {}
+    return {"slices_per_patient": None if slices_per_patient == "all" else slices_per_patient}
+
+
+def _warn_of_left_out(found: "Inputs", chosen: "ChosenSlices") -> None:
+    found.warn_of_skipped()
+    if left_out := [f"{name} ({reason})" for name, reason in chosen.left_out.items()]:
+        warnings.warn(f"Left out: {len(left_out):,}, such as {left_out[0]}.", stacklevel=3)
 
 
 def _regions(mask: Any, inputs: "Inputs") -> "Mask":

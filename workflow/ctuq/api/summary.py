@@ -56,9 +56,10 @@ def stack_maps(slices: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarr
     return {name: np.stack([maps[name] for maps in slices]) for name in slices[0]} if slices else {}
 
 
-def summary_row(model: CalibratedModel, result: Result, domain: Domain, folder: str = "") -> dict[str, Any]:
+def summary_row(result: Result, domain: Domain, folder: str = "") -> dict[str, Any]:
     """Return the slice's row. What cannot be known is NaN or None."""
-    one, peak, threshold, figures = result.slice, result.peak, model.threshold, _figures(result, domain)
+    one, peak, model, figures = result.slice, result.peak, result.model, _figures(result, domain)
+    threshold = model.threshold
     at_peak: list[Any] = [None, None, np.nan, np.nan]
     if peak:
         x, y, _ = (

@@ -1,6 +1,7 @@
 """The arguments of every command. This imports nothing heavy, so that --help is instant."""
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,7 @@ def parse(words: list[str]) -> tuple[str, Namespace]:
         ("inspect", _inspect, "show which scans and sinograms would be used, and why the rest are skipped"),
         ("reconstruct", _reconstruct, "apply a study to new scans or sinograms"),
         ("calibrate", _calibrate, "set a study's intervals on your patients"),
+        ("evaluate", _evaluate, "score a trained study on your scans, under any acquisitions"),
         ("pack", _pack, "make one file of a study, to share"),
         ("score", _score, "score and calibrate the samples of any method"),
     ):
@@ -66,6 +68,21 @@ def _centre(parser: ArgumentParser) -> None:
     parser.add_argument("--centre", "--center", type=float, metavar="BIN", help=about)
 
 
+def _acquisition(parser: ArgumentParser, several: bool = False) -> None:
+    add = parser.add_argument_group("another acquisition than the study's").add_argument
+    about = "change a setting under scan, such as scan.views=36"
+    add("--set", dest="pairs", action="append", default=[], metavar="KEY=VALUE", help=about)
+    add(
+        "--size",
+        type=_count_or("native"),
+        metavar="N",
+        help="the pixels a side, or native for the scans' own",
+    )
+    if several:
+        about = "one acquisition for each value; repeat it for a grid"
+        add("--over", action="append", default=[], metavar="KEY=[A,B]", help=about)
+
+
 def _reconstruct(parser: ArgumentParser) -> None:
     add, choose = parser.add_argument, partial(parser.add_argument, type=str.lower, default="nifti")
     add("study", type=Path, metavar="STUDY", help=_STUDY)
@@ -84,6 +101,7 @@ def _reconstruct(parser: ArgumentParser) -> None:
     add("--mask", type=Path, metavar="FILE", help="regions to measure: labels as NIfTI, NRRD or .npy")
     add("--save-samples", action="store_true", help="also write each slice's draws, to DIR/samples")
     _centre(parser)
+    _acquisition(parser)
 
 
 def _calibrate(parser: ArgumentParser) -> None:
@@ -100,6 +118,7 @@ def _calibrate(parser: ArgumentParser) -> None:
     add("--out", type=Path, metavar="NEW", required=True, help="the folder for the new study")
     add("--method", action="append", default=[], metavar="NAME", help="a method to calibrate (default all)")
     _centre(parser)
+    _acquisition(parser, several=True)
     group = parser.add_argument_group("in place of the study's settings")
     change = partial(group.add_argument, default=SUPPRESS)
     change("--epsilon", type=float, help="the share of pixels that intervals may miss")
@@ -111,7 +130,22 @@ def _calibrate(parser: ArgumentParser) -> None:
         choices=("body", "image"),
         help="hold the risk within the body as well, or only over the image (default body, but for paper)",
     )
-    change("--slices-per-patient", type=_slice_count, metavar="N", help="a count, or all")
+    change("--slices-per-patient", type=_count_or("all"), metavar="N", help="a count, or all")
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("study", type=Path, metavar="STUDY", help=f"{_STUDY}; it is left untouched")
+    add("--data", type=Path, metavar="DIR", required=True, help="your patients' scans")
+    add("--out", type=Path, metavar="DIR", required=True, help="the folder for the tables and the figure")
+    add("--method", action="append", default=[], metavar="NAME", help="a method to score (default all)")
+    add(
+        "--slices-per-patient",
+        type=_count_or("all"),
+        metavar="N",
+        help="a count, or all (default the study's)",
+    )
+    _acquisition(parser, several=True)
 
 
 def _pack(parser: ArgumentParser) -> None:
@@ -120,14 +154,19 @@ def _pack(parser: ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE", required=True, help="the file to write, such as mine.ctuq")
     add("--method", action="append", default=[], metavar="NAME", help="one to keep (default all built in)")
     add("--calibrated-on", default="", metavar="TEXT", help="who its calibration patients are, for its users")
+    about = "a folder from ctuq calibrate, whose calibrations are added; repeat it for several"
+    add("--also", action="append", type=Path, default=[], metavar="STUDY", help=about)
 
 
-def _slice_count(text: str) -> int | None:
-    if text.lower() == "all":
-        return None
-    if not (text.isdecimal() and int(text) > 0):
-        raise ArgumentTypeError(f"{text!r} is neither a count of 1 or more nor 'all'")
-    return int(text)
+def _count_or(word: str) -> Callable[[str], int | str]:
+    def count(text: str) -> int | str:
+        if text.lower() == word:
+            return word
+        if not (text.isdecimal() and int(text) > 0):
+            raise ArgumentTypeError(f"{text!r} is neither a count of 1 or more nor {word!r}")
+        return int(text)
+
+    return count
 
 
 def _score(parser: ArgumentParser) -> None:

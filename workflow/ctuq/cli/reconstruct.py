@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.api.study import load_study
+from ctuq.cli import acquisition
 from ctuq.cli.progress import Progress, say
 from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory
@@ -14,11 +15,18 @@ _EXAMPLES = 5
 
 
 def reconstruct(
-    study: Path, inputs: list[Path], out: Path, kind: str, centre: float | None, **options: Any
+    study: Path,
+    inputs: list[Path],
+    out: Path,
+    kind: str,
+    centre: float | None,
+    pairs: list[str],
+    **options: Any,
 ) -> None:
     reuse_freed_memory()
     tune_convolutions()
     loaded, formats = load_study(study), ["nifti", "dicom"] if kind == "both" else [kind]
+    options["scan"] = acquisition.changes(pairs)
     done = loaded.reconstruct(inputs, out, formats=formats, progress=Progress(), centre_bin=centre, **options)
     summary, domain = as_in_code(done.summary), domain_of(loaded.settings)
     say(f"Method: {summary['method'][0]}. Slices: {len(summary):,}. Series: {summary['folder'].nunique():,}.")

@@ -145,6 +145,7 @@ class Inputs:
             shows_organ=self._series_shows_organ(place),
             generated=is_phantom(place.patient, place.series),
             enlarged=enlarged,
+            simulation=self.target.scan.simulation,
         )
 
     def _measured_conditions(

@@ -50,9 +50,21 @@ class Target:
         return self.geometry.describe() if self.geometry else "noisy images"
 
     @cached_property
+    def users_scanner(self) -> Scanner:
+        """The scanner of a user's sinograms in the study's geometry, whose noise nobody has stated."""
+        return replace(self.scanner, knows_noise=False)
+
+    @cached_property
     def scanner_for(self) -> Callable[[Geometry], Scanner]:
-        """Return the scanner of another geometry. Only the last is kept."""
-        return lru_cache(maxsize=1)(self.scanner.with_geometry)
+        """Return the scanner of a user's sinograms in another geometry. Only the last is kept."""
+        return lru_cache(maxsize=1)(self.users_scanner.with_geometry)
+
+    def under(self, scan: Scan, size: int) -> "Target":
+        """Return the target of another acquisition."""
+        if (scan, size) == (self.scan, self.size):
+            return self
+        scanner = make_scanner(scan.spec(size, self.domain.attenuation()), self.scanner.device)
+        return replace(self, scanner=scanner, scan=scan)
 
     def with_size(self, size: int) -> "Target":
         """Return the target for another grid, with the study's views and bins that are a pixel wide."""

@@ -92,6 +92,7 @@ class Domain:
         typical_density: The range of how dense most of an object comes out in an FBP, as a share of `bulk`.
         orientation: A sentence that tells the viewer's user which way an image lies, if that matters.
         lesions: What a study inserts to test the intervals where people look, if anything.
+        foreign_matter: From an (H, W) image to how far each pixel lies above all that belongs in its place.
     """
 
     name: str
@@ -123,6 +124,7 @@ class Domain:
     typical_density: tuple[float, float] = (0.7, 1.3)
     orientation: str = ""
     lesions: Lesions | None = None
+    foreign_matter: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property
     def span(self) -> float:

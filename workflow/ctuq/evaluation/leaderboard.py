@@ -7,7 +7,7 @@ import pandas as pd
 
 from ctuq.domains.domain import Domain
 from ctuq.evaluation.coverage.shifts import auroc_by_patient, squared_error_away
-from ctuq.evaluation.nodules.tables import nodule_rows
+from ctuq.evaluation.nodules.tables import DIAMETER_ERROR, nodule_rows
 from ctuq.evaluation.quality.differences import mean_interval, metric_interval, metric_replicates
 from ctuq.io.tables import select, whole_methods
 from ctuq.models.calibration.calibration import Calibration
@@ -48,9 +48,16 @@ def risk(losses: pd.DataFrame, calibration: Calibration) -> Estimates:
 
 
 def in_nodules(
-    inserted: Predictions, patients: Sequence[str], calibration: Calibration, domain: Domain
+    inserted: Predictions,
+    patients: Sequence[str],
+    calibration: Calibration | None,
+    domain: Domain,
+    sizes: bool = False,
 ) -> Estimates:
-    """Yield the means over the nodules. Each one's bias is set against the contrast of its kind and size."""
+    """Yield the means over the nodules. Each one's bias is set against the contrast of its kind and size.
+
+    `sizes` adds the error of their diameters.
+    """
     owned = zip(inserted, patients, strict=True)
     rows = pd.DataFrame(
         row | {"patient": who} for one, who in owned for row in nodule_rows(one, calibration, domain)
@@ -58,6 +65,8 @@ def in_nodules(
     if len(rows):
         contrast = rows.groupby(["kind", "diameter_mm"])["contrast"].transform("mean")
         yield "nodule_contrast_kept", mean_interval(rows.assign(kept=1 + rows["bias_hu"] / contrast), "kept")
+    if len(rows) and sizes:
+        yield DIAMETER_ERROR, mean_interval(rows, DIAMETER_ERROR).within(0)
     if "miss_rate" in rows:
         yield "nodule_miss_rate", mean_interval(rows, "miss_rate").within(0, 1)
 

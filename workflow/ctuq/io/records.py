@@ -61,6 +61,19 @@ class Records(Sequence[Record]):
         return {name: record[name][0] for name in dtype.names}
 
 
+class Joined(Sequence[Record]):
+    """Two sequences of records of the same slices, as one with the fields of both."""
+
+    def __init__(self, first: Sequence[Record], second: Sequence[Record]) -> None:
+        self._first, self._second = first, second
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+    def __getitem__(self, index: Any) -> Any:
+        return {**self._second[index], **self._first[index]}
+
+
 def records_digest(paths: Iterable[Path]) -> str:
     """Hash the records of these files in their order, however they are divided among the files."""
     digest = hashlib.sha1()

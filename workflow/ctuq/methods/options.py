@@ -88,16 +88,19 @@ class CRPSOptions:
     pool_slices: int
     pool_steps: int
     # These default to what a study without them had.
-    lesions: int = 0
     gradient_input: bool = False
     robust: bool = False
     last_move: float = 0.0
     muon: float = 0.0
+    varied_acquisition: float = 0.0
+    draw_move: float = 0.0
 
     def __post_init__(self) -> None:
-        _check(self, {"weight_decay", "region_weight", "varied_texture", "lesions", "last_move", "muon"})
-        if self.varied_texture > 1:
-            raise ValueError(f"varied_texture is a share, so at most 1, not {self.varied_texture}")
+        shares = ("varied_texture", "varied_acquisition", "draw_move")
+        _check(self, {"weight_decay", "region_weight", "last_move", "muon", *shares})
+        for name in shares:
+            if getattr(self, name) > 1:
+                raise ValueError(f"{name} is a share, so at most 1, not {getattr(self, name)}")
         if self.batch_size < self.heads:
             raise ValueError(f"batch_size must be at least heads, {self.heads}, not {self.batch_size}")
 

@@ -37,9 +37,11 @@ class Batch(Measurement):
 
     Attributes:
         truth: (n, 1, H, W) true images, on the [0, 1] scale.
+        fine: The same on the simulation's finer grid, for a built-in method that measures them anew.
     """
 
     truth: Tensor
+    fine: Tensor | None = None
 
     def measurement(self) -> Measurement:
         return Measurement(self.sinogram, self.fbp, self.scanner)

@@ -3,12 +3,13 @@
 import hashlib
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class Result(NamedTuple):
     """One slice's prediction, on the [0, 1] scale.
 
     Attributes:
+        model: The method with the calibration that suits this slice.
         interval: The calibrated ends, if there is a calibration.
         no_guarantee: Why the guarantee does not apply to them. None if it does.
         peak: Its out-of-distribution score, if the method has an uncertainty.
@@ -64,6 +66,7 @@ class Result(NamedTuple):
 
     slice: MeasuredSlice
     prediction: Prediction
+    model: "CalibratedModel"
     interval: tuple[np.ndarray, np.ndarray] | None
     no_guarantee: Reason | None
     peak: Peak | None
@@ -77,6 +80,24 @@ class CalibrationSet(NamedTuple):
     with_nodules: Predictions | None
     patients: list[str]
     scope: Scope
+    conditions: list[Conditions]
+
+
+class Calibrated(NamedTuple):
+    """A method's λ and review threshold for one acquisition."""
+
+    calibration: Calibration
+    review: ReviewFlag | None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Calibrated":
+        review = stored["review"] and ReviewFlag(**stored["review"])
+        return cls(Calibration.from_json(stored["rules"], stored["procedure"]), review)
+
+    def to_json(self) -> dict[str, Any]:
+        rules = replace(self.calibration, curves={}).to_json()
+        review = self.review and asdict(self.review)
+        return {"procedure": self.calibration.procedure, "rules": rules, "review": review}
 
 
 class _Predicted(NamedTuple):
@@ -93,6 +114,7 @@ class CalibratedModel:
     Attributes:
         changed: Why it is no longer the method that was calibrated, if it is not.
         fingerprint: Stands for all that a prediction depends on besides its slice.
+        others: Its calibrations for other acquisitions.
     """
 
     name: str
@@ -102,6 +124,7 @@ class CalibratedModel:
     review: ReviewFlag | None = None
     changed: str | None = None
     fingerprint: bytes = b""
+    others: Sequence[Calibrated] = ()
 
     @property
     def fit(self) -> IntervalFit | None:
@@ -142,21 +165,42 @@ class CalibratedModel:
         Where a slice has `labels`, its prediction has the measures of those regions and of the organ.
         """
         for one, prediction, _, resumed in self._predict(slices, total, keep_samples, cache):
-            interval = self.fit.interval(prediction, self.domain) if self.fit else None
-            peak = self.review.peak(prediction, self.domain) if self.review else None
-            yield Result(one, prediction, interval, self.why_no_guarantee(one), peak, resumed)
+            model, reason = self, self._uncalibrated
+            if self.calibration:  # the conditions may take a whole series to find
+                model = self.suited_to(conditions := one.conditions())
+                reason = model.why_no_guarantee(conditions)
+            interval = model.fit.interval(prediction, self.domain) if model.fit else None
+            peak = model.review.peak(prediction, self.domain) if model.review else None
+            yield Result(one, prediction, model, interval, reason, peak, resumed)
 
-    def why_no_guarantee(self, one: MeasuredSlice) -> Reason | None:
+    def suited_to(self, conditions: Conditions) -> "CalibratedModel":
+        """Return it with the first calibration that covers a slice, or else with the nearest."""
+
+        def distance(model: CalibratedModel) -> float:
+            if not model.why_no_guarantee(conditions):
+                return -1
+            return model.scope.distance(conditions) if model.scope else math.inf
+
+        return min(self._for_each_acquisition, key=distance) if self.others else self
+
+    @cached_property
+    def _for_each_acquisition(self) -> list["CalibratedModel"]:
+        each = [(self.calibration, self.review), *self.others]
+        return [replace(self, calibration=one, review=review, others=()) for one, review in each]
+
+    def why_no_guarantee(self, conditions: Conditions) -> Reason | None:
         """Say why a slice has no guarantee, or return None. Every output takes its answer from here."""
         if self.calibration is None:
-            return Reason(
-                "no intervals", f"{self.name} gives one image, and has no calibration for this input"
-            )
+            return self._uncalibrated
         if self.changed and self.fit:
             return Reason(
                 "changed", f"{self.name} is not the method that was calibrated, since {self.changed}"
             )
-        return self.calibration.why_not_covered(one.conditions(), self.domain)
+        return self.calibration.why_not_covered(conditions, self.domain)
+
+    @property
+    def _uncalibrated(self) -> Reason | None:
+        return Reason("no intervals", f"{self.name} gives one image, and has no calibration for this input")
 
     def calibration_set(
         self,
@@ -188,7 +232,7 @@ class CalibratedModel:
         clean, *inserted = (LazyPredictions(kept[first::copies], _loaded) for first in range(copies))
         scope = Scope.of(conditions, patients, self.domain, arcs)
         scope = replace(scope, grouped=grouped, patients=len(set(patients)))
-        return CalibrationSet(clean, inserted[0] if inserted else None, patients, scope)
+        return CalibrationSet(clean, inserted[0] if inserted else None, patients, scope, conditions)
 
     def calibrate(
         self, data: CalibrationSet, risk: RiskControl, false_alarm: float | None = None, seed: int = 0
@@ -212,9 +256,9 @@ class CalibratedModel:
             )
         review = None
         if false_alarm and data.predictions[0].uncertainties:
-            scores = [shift_peak(prediction, self.domain).score for prediction in data.predictions]
+            scores = [shift_peak(one, self.domain, foreign=True).score for one in data.predictions]
             review = ReviewFlag.fit(scores, data.patients, false_alarm, subject)
-        return replace(self, calibration=calibration, review=review, changed=None)
+        return replace(self, calibration=calibration, review=review, changed=None, others=())
 
     def _versions(
         self, one: MeasuredSlice, insert_nodules: Callable[[MeasuredSlice], Record] | None
@@ -268,8 +312,10 @@ class CalibratedModel:
         predictions = []
         for one in self.predictor.predict_batch(scanner, slices, keep_samples or has_labels):
             if has_labels:
+                # An inserted nodule keeps its row even if it found no room.
+                labels = range(1, len(one.extras["kinds"]) + 1) if "kinds" in one.extras else labels_in(one)
                 one = one.with_extras(
-                    measure_regions(one, labels_in(one), alpha) | measure_organ(one, self.domain, alpha)
+                    measure_regions(one, labels, alpha) | measure_organ(one, self.domain, alpha)
                 )
             predictions.append(one if keep_samples else one.without_samples())
         return predictions
@@ -277,7 +323,8 @@ class CalibratedModel:
     def _file_name(self, one: MeasuredSlice, keep_samples: bool) -> str:
         """Digest all that the slice's prediction depends on, so that a stale file is never found."""
         geometry = one.scanner.geometry and to_stored(one.scanner.geometry)
-        digest = hashlib.sha256(self.fingerprint + repr((geometry, keep_samples)).encode())
+        noise = one.scanner.noise, one.scanner.knows_noise
+        digest = hashlib.sha256(self.fingerprint + repr((geometry, noise, keep_samples)).encode())
         for name in sorted(one.measured):
             digest.update(np.ascontiguousarray(one.measured[name]).tobytes())
         return f"{digest.hexdigest()[:32]}.npy"

@@ -121,13 +121,18 @@ class Predictor:
     ) -> list[Prediction]:
         """Predict inside a caller's process, and on a grid of any size."""
         with self.isolated():
-            if not (margin := -scanner.size % self._stride) or not scanner.geometry:
-                return list(self.predict(scanner, slices, keep_samples=keep_samples))
-            # The networks halve the image several times, so they get a grid with more air around it.
-            wider = _padded(scanner, margin)
-            padded = [{**one, "fbp": with_fbp(wider, one["fbp"], one["sinogram"])["fbp"]} for one in slices]
-            inner = slice(margin // 2, margin // 2 + scanner.size)
-            return [one.cropped(inner) for one in self.predict(wider, padded, keep_samples=keep_samples)]
+            return self._on_any_grid(scanner, slices, keep_samples)
+
+    def _on_any_grid(
+        self, scanner: Scanner, slices: Sequence[Record], keep_samples: bool
+    ) -> list[Prediction]:
+        if not (margin := -scanner.size % self._stride) or not scanner.geometry:
+            return list(self.predict(scanner, slices, keep_samples=keep_samples))
+        # The networks halve the image several times, so they get a grid with more air around it.
+        wider = _padded(scanner, margin)
+        padded = [{**one, "fbp": with_fbp(wider, one["fbp"], one["sinogram"])["fbp"]} for one in slices]
+        inner = slice(margin // 2, margin // 2 + scanner.size)
+        return [one.cropped(inner) for one in self.predict(wider, padded, keep_samples=keep_samples)]
 
     def predict(
         self, scanner: Scanner, records: Iterable[Record], scored: bool = False, keep_samples: bool = False
@@ -158,7 +163,7 @@ class Predictor:
         alone = single_threaded() if self.threaded else nullcontext()
         # A GPU's TF32 rounds far more than a CPU does.
         with seeded, alone, exact_products(scanner.device, convolutions=True):
-            (prediction,) = few.predict(scanner, [measured | {"identity": np.asarray(0)}])
+            (prediction,) = few._on_any_grid(scanner, [measured | {"identity": np.asarray(0)}], False)
         return prediction
 
     @property

@@ -26,18 +26,28 @@ class Peak(NamedTuple):
     column: int
 
 
-def smoothed_std(prediction: Prediction, uncertainty: str | None = None) -> np.ndarray:
-    """Return the smoothed (H, W) standard deviation of an uncertainty, by default the prediction's first."""
+def smoothed_std(
+    prediction: Prediction, uncertainty: str | None = None, foreign_in: Domain | None = None
+) -> np.ndarray:
+    """Return the smoothed (H, W) standard deviation of an uncertainty, by default the prediction's first.
+
+    What is foreign to the domain `foreign_in` is added, since members agree on metal that a scan has cut off.
+    """
     std = prediction.std(uncertainty or prediction.uncertainties[0])
+    if foreign_in and foreign_in.foreign_matter:
+        std = std + foreign_in.foreign_matter(prediction.mean)
     return ndimage.gaussian_filter(std, max(1.0, max(std.shape) / _SIDES_PER_SIGMA))
 
 
-def shift_peak(prediction: Prediction, domain: Domain | None, uncertainty: str | None = None) -> Peak:
+def shift_peak(
+    prediction: Prediction, domain: Domain | None, uncertainty: str | None = None, foreign: bool = False
+) -> Peak:
     """Find the peak of `smoothed_std`, on the [0, 1] scale. It needs no truth.
 
     With a `domain` it is sought in the object alone, since a couch or a cable is no reason for review.
+    With `foreign`, the domain's foreign matter counts too.
     """
-    smooth = smoothed_std(prediction, uncertainty)
+    smooth = smoothed_std(prediction, uncertainty, domain if foreign else None)
     if domain and (body := domain.foreground(prediction.mean)).any():
         smooth = np.where(body, smooth, -1)
     (row, column), peak = np.unravel_index(smooth.argmax(), smooth.shape), float(smooth.max())
@@ -49,7 +59,7 @@ def shift_peak(prediction: Prediction, domain: Domain | None, uncertainty: str |
 class ReviewFlag:
     """The content of review.json. Without a `threshold`, `reason` says why none could be set.
 
-    `n_units` patients set it, on peaks `within` the body or the whole image.
+    `n_units` patients set it, on peaks `within` the body or the whole image. `foreign` matter may count.
     """
 
     threshold: float | None
@@ -57,6 +67,7 @@ class ReviewFlag:
     false_alarm: float
     n_units: int
     within: str = "body"
+    foreign: bool = True
 
     @classmethod
     def fit(
@@ -90,4 +101,4 @@ class ReviewFlag:
 
     def peak(self, prediction: Prediction, domain: Domain) -> Peak:
         """Find a slice's score where the calibration found those that set the threshold."""
-        return shift_peak(prediction, domain if self.within == "body" else None)
+        return shift_peak(prediction, domain if self.within == "body" else None, foreign=self.foreign)

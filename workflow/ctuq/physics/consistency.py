@@ -27,6 +27,7 @@ def data_consistency_step(
     correlated: Callable[[Tensor], Tensor] | None = None,
     outlier_variance: Tensor | float = 0.0,
     projections: tuple[Tensor, Tensor] | None = None,
+    noise_variance: Tensor | None = None,
 ) -> Tensor:
     """Return E[x | y] = mean + ΣAᵀ(AΣAᵀ + N)⁻¹(y − A mean), for independent pixels x ~ N(mean, Σ).
 
@@ -41,6 +42,7 @@ def data_consistency_step(
         correlated: Multiplies distinct rays by the covariance of further errors, which is added to N.
         outlier_variance: A further variance of each ray, in the sinogram's shape, which is added to N.
         projections: The distinct rays of `mean` and of `variance`, if they are at hand.
+        noise_variance: Each ray's variance, in place of the noise model's.
     """
     A, tiny = scanner.operator, torch.finfo(torch.float32).tiny
     variance = at_least_float32(variance)
@@ -49,7 +51,8 @@ def data_consistency_step(
         # The share of each distinct ray's repeats that were measured.
         share = A.distinct(measured.float())
         seen, share = share > 0, share.clamp_min(1 / A.repeats)
-        noise = A.distinct((scanner.noise.variance(sinogram) + outlier_variance).where(measured, 0))
+        noise = scanner.noise.variance(sinogram) if noise_variance is None else noise_variance
+        noise = A.distinct((noise + outlier_variance).where(measured, 0))
         noise = noise / (A.repeats * share.square()) + 1e-12
         of_mean, of_variance = projections or (A.project_distinct(mean), A.project_distinct(variance))
         residual = A.distinct(sinogram) / share - of_mean

@@ -12,6 +12,12 @@ from ctuq.physics.precision import at_least_float32
 
 # The variance of a ray that was not measured: too large for its reading to count, but finite.
 UNMEASURED_VARIANCE = 1e12
+# To estimate the noise, rays are put in this many groups by their reading, for differences of this order.
+_GROUPS, _ORDER = 16, 12
+# The variance that a scan's own grain adds to a ray, for each unit of its reading.
+_GRAIN = 1e-4
+# No noise is estimated below this share of the readings: 70 dB.
+_LEAST_SHARE = 10**-3.5
 
 
 def measured_views(sinograms: Tensor) -> Tensor:
@@ -111,6 +117,29 @@ class PoissonNoise:
 
     def _readings(self, counts: np.ndarray) -> np.ndarray:
         return np.log(self.photons / np.maximum(counts, 1)) / self.attenuation_per_pixel
+
+
+def estimated_variance(sinograms: Tensor) -> Tensor:
+    """Return the variance of each ray, from the sinograms alone. It suits Gaussian noise and counted photons.
+
+    High differences along the detector leave the noise. Their median is taken among rays of about the same
+    reading. Edges only add to it, so it is held to that of the rays that read more, which have no less noise.
+    """
+    variances = np.full(sinograms.shape, UNMEASURED_VARIANCE, np.float32)
+    for variance, sinogram in zip(variances, at_least_float32(sinograms).numpy(force=True), strict=True):
+        if not (measured := sinogram.any(1)).any():
+            continue
+        views = np.pad(sinogram[measured], [(0, 0), (_ORDER // 2, _ORDER // 2)], "reflect")
+        # These means and differences are independent under white noise.
+        levels = np.lib.stride_tricks.sliding_window_view(views, _ORDER + 1, axis=1).mean(2)
+        sigmas = np.abs(np.diff(views, _ORDER)).ravel() / (0.6745 * math.comb(2 * _ORDER, _ORDER) ** 0.5)
+        groups = np.array_split(levels.ravel().argsort(kind="stable"), min(_GROUPS, levels.size))
+        readings = np.array([np.median(levels.ravel()[group]) for group in groups])
+        found = np.array([np.median(sigmas[group]) ** 2 for group in groups])
+        least = max(found.min(), _LEAST_SHARE**2 * np.square(views, dtype=float).mean(), 1e-12)
+        rising = np.minimum.accumulate(np.maximum(found - _GRAIN * readings, least)[::-1])[::-1]
+        variance[measured] = np.exp(np.interp(levels, readings, np.log(rising)))
+    return torch.from_numpy(variances).to(sinograms.device)
 
 
 def _air_variance(sinograms: Tensor) -> Tensor:

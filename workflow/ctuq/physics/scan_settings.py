@@ -48,6 +48,11 @@ class Scan(Section):
         """The SNR in dB of Gaussian noise and the photons a ray of Poisson noise, of which one is None."""
         return (None, self.photons or _PHOTONS) if self.noise == "poisson" else (self.snr_db, None)
 
+    @property
+    def simulation(self) -> list[float | None]:
+        """What else shapes a simulated sinogram: the finer grid, and the field that photons must cross."""
+        return [self.oversample, self.field_mm if self.noise == "poisson" else None]
+
     def fan_distances_mm(self, field_mm: float) -> tuple[float, float]:
         """Return the distances from the axis to the source and the detector, by default a clinical CT's."""
         detector_mm = 1.25 * field_mm if self.detector_mm is None else self.detector_mm

@@ -20,12 +20,14 @@ class Scanner:
     Attributes:
         oversample: A simulation's rays pass through a grid this many times as fine.
         arcs_degrees: A simulation keeps only the middle views, over an arc that it draws from these.
+        knows_noise: False for a user's sinograms, of which `noise` is only the study's guess.
     """
 
     operator: Operator
     noise: NoiseModel
     oversample: int = 1
     arcs_degrees: tuple[float, ...] = ()
+    knows_noise: bool = True
 
     @property
     def geometry(self) -> Geometry | None:
@@ -49,7 +51,7 @@ class Scanner:
         noise = self.noise
         if isinstance(noise, PoissonNoise):  # as many photons, through the same field
             noise = PoissonNoise(noise.photons, noise.attenuation_per_pixel * (self.size / geometry.size))
-        return Scanner(Projector(geometry.in_pixels()).to(self.device), noise)
+        return Scanner(Projector(geometry.in_pixels()).to(self.device), noise, knows_noise=self.knows_noise)
 
     def project(self, images: Tensor) -> Tensor:
         """Return Ax, with gradients."""

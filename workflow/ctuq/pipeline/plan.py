@@ -87,6 +87,12 @@ class Plan:
             return [f"measurements/{name}.npy"]
         return [f"measurements/{name}-{part}.npy" for part in self.data_parts]
 
+    def training_images(self, method: str) -> list[str]:
+        """Return the slices with their finer grid, if `method` measures them anew as it trains."""
+        options = self.settings.options(method)
+        wanted = options.get("varied_acquisition") and "sampler" not in options
+        return [f"data/images/train-{part}.npy" for part in self.data_parts if wanted]
+
     def predictions(self, methods: Iterable[str], name: str) -> list[str]:
         return [f"predictions/{one}/{name}-{part}.npy" for one in methods for part in self.inference_parts]
 

@@ -7,7 +7,8 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 
-from ctuq.io.compact_table import CompactTable
+from ctuq.domains.domain import Domain
+from ctuq.io.compact_table import Column, CompactTable
 from ctuq.io.storage import write_text
 from ctuq.io.tables import ENSEMBLE, as_stored, rounded, select, write_table
 from ctuq.report.figures.drawing import save
@@ -28,21 +29,30 @@ def write_results(name: str, values: Sequence[Mapping[str, Any]], studies: Seque
     """Write the FILES, and return the main columns as text. `values` say what each study stands for."""
     each, keys = [*map(Results, studies)], list(values[0])
     parts = [_rows(one).assign(**own) for one, own in zip(each, values, strict=True)]
-    table = pd.concat(parts, ignore_index=True)
-    table = table[[*keys, "method", *_MAIN, *table.columns.drop([*keys, "method", *_MAIN])]]
     owners = {method: one for one in each for method in one.methods}
-    domain, columns = each[0].domain, ranked_columns(each[0].domain)
+    table = write_sweep(name, pd.concat(parts, ignore_index=True), keys, owners, out)
+    return as_text(table, keys, _MAIN, each[0].domain)
+
+
+def write_sweep(
+    name: str, table: pd.DataFrame, keys: Sequence[str], owners: Mapping[str, Results], out: Path
+) -> pd.DataFrame:
+    """Write the FILES of a `table` whose `keys` vary, and return it. `owners` has each method's study."""
+    table = table[[*keys, "method", *_MAIN, *table.columns.drop([*keys, "method", *_MAIN])]]
+    domain = next(iter(owners.values())).domain
+    columns = ranked_columns(domain)
     if name == "ablation":
         table = select(table, method="crps")
         names, heading = table["variant"].str.capitalize(), "Variant"
         caption = f"One member of crps, without each of its parts. {INTERVALS} {BOLD}"
     else:
         titles = table["method"].map(lambda method: owners[method].title(method))
-        names = pd.concat([table[keys].astype(str), titles], axis=1).agg(", ".join, axis=1)
+        names = pd.concat([table[[*keys]].astype(str), titles], axis=1).agg(", ".join, axis=1)
         heading = ", ".join([*keys, "method"])
         caption = f"Each method under each condition. {INTERVALS}"
         # Values under different conditions are not rivals.
         columns = [one._replace(best="") for one in columns if one.name in _COMPACT]
+        columns.append(Column("diameter_error_mm", "Diameter error (mm)", 2))
         with mpl.rc_context(STYLE):
             save(sweep_curves(table, keys, owners), out / "figures" / name)
     caption = caption.format(subject=domain.subject)
@@ -50,8 +60,13 @@ def write_results(name: str, values: Sequence[Mapping[str, Any]], studies: Seque
     write_text(out / "paper" / f"{name}.tex", compact.latex())
     write_text(out / "paper" / f"{name}.md", compact.markdown())
     write_table(table, out / "tables" / name, domain.vocabulary)
-    shown = as_stored(table[[*keys, "method", *_MAIN]], domain.vocabulary)
-    cells = {column: shown[column].map(rounded, column=column) for column in shown.columns[-len(_MAIN) :]}
+    return table
+
+
+def as_text(table: pd.DataFrame, keys: Sequence[str], columns: Sequence[str], domain: Domain) -> str:
+    """Lay out the `keys`, the method and the rounded `columns` for a terminal."""
+    shown = as_stored(table[[*keys, "method", *columns]], domain.vocabulary)
+    cells = {column: shown[column].map(rounded, column=column) for column in shown.columns[-len(columns) :]}
     return shown.assign(**cells).to_string(index=False)
 
 

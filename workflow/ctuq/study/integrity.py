@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from ctuq.errors import InputError
 from ctuq.io.storage import file_digest
-from ctuq.layout import SCANNER, probe_file
+from ctuq.layout import SCANNER, acquisitions_file, probe_file
 from ctuq.study.receipts import Receipt, read_receipt
 from ctuq.study.settings.layers import flatten
 from ctuq.study.stored import StoredStudy
@@ -37,7 +37,7 @@ def verify(study: StoredStudy, method: str) -> Verified:
     used = [SCANNER, *study.weights(method), *study.calibration_files(method)]
     _require(study, used)
     receipts = _receipts(study, method)
-    used += [path for path in receipts[-1].outputs if path == probe_file(method)]
+    used += [path for path in receipts[-1].outputs if path in (probe_file(method), acquisitions_file(method))]
     _require(study, used)
     files = {path: file_digest(study.folder / path) for path in used}
     recorded: dict[str, str] = {}

@@ -13,12 +13,12 @@ import torch
 from ctuq.data.target import Target
 from ctuq.domains.choice import domain_of
 from ctuq.io.storage import read_json
-from ctuq.layout import SCANNER, probe_file
+from ctuq.layout import SCANNER, acquisitions_file, probe_file
 from ctuq.methods.building import load_models
 from ctuq.methods.devices import available_device
 from ctuq.methods.isolation import PrivateGenerator
 from ctuq.methods.registry import FBP
-from ctuq.models.calibrated import CalibratedModel
+from ctuq.models.calibrated import Calibrated, CalibratedModel
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.prediction import Prediction
 from ctuq.models.predictor import Predictor
@@ -29,6 +29,7 @@ from ctuq.study.code import plugin_code, tracked_digest
 from ctuq.study.integrity import verify
 from ctuq.study.migrations.calibrations import migrate_review, migrate_rules
 from ctuq.study.receipts import differing
+from ctuq.study.settings.schema import Settings
 from ctuq.study.stored import StoredStudy
 
 
@@ -79,6 +80,14 @@ class StoredModel:
         model = replace(self.model, changed=changed, fingerprint=hashlib.sha256(terms + code).digest())
         return replace(self, model=model)
 
+    def under(self, settings: Settings) -> "StoredModel":
+        """Return it uncalibrated, with the scanner of these `settings` as its own, and probed with that."""
+        model, probe = replace(self.model, calibration=None, review=None, others=()), self.probe
+        if (target := self.target.under(settings.scan, settings.data.size)) is not self.target:
+            with self.predictor.isolated():
+                probe = self.predictor.probe(target.scanner)
+        return replace(self, model=model, target=target, probe=probe)
+
     def probed_again(self) -> "StoredModel":
         """Check it anew, as a plug-in needs, whose files can change while it is loaded."""
         with self.predictor.isolated():
@@ -109,7 +118,9 @@ def load_model(study: StoredStudy, name: str) -> StoredModel:
     target = Target(scanner, domain_of(plain), settings.scan, settings.seed, fbp_only=name == FBP)
     calibration, review = _read_calibration(study, name)
     review = usable_review(review, name, predictor)
-    model = CalibratedModel(name, predictor, target.domain, calibration, review)
+    stored = read_json(study.folder / path) if (path := acquisitions_file(name)) in verified.files else []
+    others = [*map(Calibrated.from_json, stored)]
+    model = CalibratedModel(name, predictor, target.domain, calibration, review, others=others)
     then = Identity(verified.sampling.content, verified.sampling.code, stored_probe.get("probe_maps"))
     return StoredModel(study, model, predictor, target, verified.files, probe, then).checked()
 
@@ -126,7 +137,10 @@ def _read_calibration(study: StoredStudy, name: str) -> tuple[Calibration | None
         return None, None
     rules, *reviews = files
     review = ReviewFlag(**migrate_review(reviews[0])) if reviews else None
-    return Calibration.from_json(migrate_rules(study, rules, review), study.settings.rcps.procedure), review
+    calibration = Calibration.from_json(migrate_rules(study, rules, review), study.settings.rcps.procedure)
+    if (scope := calibration.scope) and not (scope.measured or scope.simulation):
+        calibration = replace(calibration, scope=replace(scope, simulation=study.settings.scan.simulation))
+    return calibration, review
 
 
 def _difference(then: Identity, now: Identity) -> str | None:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
@@ -14,10 +14,12 @@ from ctuq.io.storage import file_digest, write_json
 from ctuq.io.tables import write_csv, write_table
 from ctuq.io.text import as_text
 from ctuq.io.vocabulary import Vocabulary
-from ctuq.layout import SCANNER, probe_file
+from ctuq.layout import SCANNER, acquisitions_file, probe_file
+from ctuq.models.calibrated import Calibrated
 from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.probe import write_probe
 from ctuq.models.review import ReviewFlag
+from ctuq.physics.scanner_file import write_spec
 from ctuq.study.integrity import site_receipt
 from ctuq.study.loading import Identity, StoredModel
 from ctuq.study.provenance import describe
@@ -32,8 +34,9 @@ PARTS = ["study.json", "report.html", "data", "figures", "measurements"]
 PARTS += ["models", "receipts", "scores", "tables"]
 
 
-class ChosenSlices(NamedTuple):
-    """The slices that set a new λ, as the `rows` of an index.
+@dataclass(frozen=True)
+class ChosenSlices:
+    """The slices that set a new λ or are scored, as the `rows` of an index.
 
     Attributes:
         left_out: The patients who would have made the guarantee false, each with the reason.
@@ -48,6 +51,14 @@ class ChosenSlices(NamedTuple):
     patient_notes: list[str]
     notices: list[str]
 
+    FILES: ClassVar = [SLICES, "data/left_out.json", "data/skipped.csv"]
+
+    def write(self, folder: Path, vocabulary: Vocabulary) -> None:
+        rows, left_out, skipped = (folder / name for name in self.FILES)
+        write_csv(self.rows, rows, vocabulary)
+        write_json(left_out, self.left_out)
+        write_csv(self.skipped, skipped)
+
 
 class NewCalibration(NamedTuple):
     """A method's new λ and review threshold, with the `identity` and `files` that it had at the time."""
@@ -56,6 +67,7 @@ class NewCalibration(NamedTuple):
     review: ReviewFlag | None
     identity: Identity
     files: dict[str, str]
+    others: tuple[Calibrated, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -98,27 +110,28 @@ class Recalibration:
 
     def apply(self, loaded: StoredModel, study: StoredStudy) -> StoredModel:
         """Make a model of the first study one of the new `study`, with its new calibration or none."""
-        uncalibrated = None, None, loaded.calibrated_as, loaded.files
-        calibration, review, identity, files = self.methods.get(loaded.model.name, uncalibrated)
+        uncalibrated = None, None, loaded.calibrated_as, loaded.files, ()
+        calibration, review, identity, files, others = self.methods.get(loaded.model.name, uncalibrated)
         if files != loaded.files:
             raise InputError(
                 f"{study.path} has been run again, so this calibration is of another {loaded.model.name}. "
                 "Load that study, and calibrate it again."
             )
-        model = replace(loaded.model, calibration=calibration, review=review)
+        loaded = loaded.under(study.settings)
+        model = replace(loaded.model, calibration=calibration, review=review, others=others)
         return replace(loaded, study=study, model=model, calibrated_as=identity).checked()
 
     def write(
         self, study: StoredStudy, models: Iterable[StoredModel], seen: Collection[str], folder: Path
     ) -> None:
         """Write the new `study`, whose `models` are from `apply`. `seen` is from `read_seen`."""
+        scan, size = study.settings.scan, study.settings.data.size
+        write_spec(scan.spec(size, domain_of(self.settings).attenuation()), folder / SCANNER)
         for loaded in models:
             write_model(loaded, study.description["settings"], folder)
         write_table(self.rcps, folder / "tables" / "rcps", self.vocabulary)
-        write_csv(self.slices.rows, folder / SLICES, self.vocabulary)
+        self.slices.write(folder, self.vocabulary)
         write_seen(seen, folder)
-        write_json(folder / "data" / "left_out.json", self.slices.left_out)
-        write_csv(self.slices.skipped, folder / "data" / "skipped.csv")
         write_json(folder / "study.json", study.description)
 
 
@@ -127,7 +140,7 @@ def write_model(
 ) -> None:
     """Write a method's networks and calibration into `folder`, with a receipt that ties them together.
 
-    A pack has its own scanner file there already, and holds no image, not even the probe's.
+    The scanner file is there already. A pack holds no image, not even the probe's.
     """
     model, networks, written = loaded.model, [SCANNER, *loaded.study.weights(loaded.model.name)], []
     if model.changed:
@@ -146,6 +159,9 @@ def write_model(
     if model.review:
         written.append(f"scores/{model.name}/review.json")
         write_json(folder / written[-1], asdict(model.review))
+    if model.others:
+        written.append(acquisitions_file(model.name))
+        write_json(folder / written[-1], [one.to_json() for one in model.others])
     sections = ("seed", "ensemble.", "rcps.", "compute.mixed_precision", f"methods.{model.name}.")
     used = {
         key: value

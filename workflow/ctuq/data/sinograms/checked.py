@@ -142,8 +142,9 @@ class Sinograms:
         Only an arc that the study simulates keeps them, as in its training.
         """
         target, own, measured = self._target, self._target.geometry, np.asarray(stored.any(1))
+        scanner = target.scanner if self.found.identity else target.users_scanner
         if not own or (not self.scan and target.simulates(measured)):
-            return target.scanner, np.ascontiguousarray(stored, np.float32)
+            return scanner, np.ascontiguousarray(stored, np.float32)
         geometry = self.scan.geometry if self.scan else own
         if self._is_given and target.fbp_only:  # the same image as from `Projector.fbp`
             averaging = Averaging.keeping_all(geometry, measured)
@@ -154,7 +155,7 @@ class Sinograms:
             return target.scanner_for(averaging.geometry), sinogram.astype(np.float32)
         filled = np.zeros(own.shape, np.float32)
         filled[views] = sinogram
-        return target.scanner, filled
+        return scanner, filled
 
     def _check_objects(self) -> None:
         """Find the slices that overhang, and add those whose truth or density is wrong to `faults`."""

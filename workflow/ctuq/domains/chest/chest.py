@@ -16,6 +16,8 @@ from ctuq.domains.domain import Domain, Window
 _TISSUES = {"lung": "Lung", "soft_tissue": "Soft tissue", "bone": "Bone"}
 _SOLID = from_hu(-500)
 _BONE = from_hu(200)
+# No tissue is denser than this. Contrast agent is, but in veins that lie above this share of the depth.
+_METAL, _BACK = from_hu(2000), 0.55
 
 
 def body_mask(image: np.ndarray) -> np.ndarray:
@@ -38,6 +40,14 @@ def tissue_labels(image: np.ndarray) -> np.ndarray:
     """Label the body's pixels: lung up to −500 HU, soft tissue up to 200 HU, and bone above that."""
     tissue = (image > _SOLID).astype(np.intp) + (image > _BONE)
     return np.where(body_mask(image), tissue, len(_TISSUES))
+
+
+def metal_at_the_back(image: np.ndarray) -> np.ndarray:
+    """Return by how much each pixel at the patient's back is denser than bone, as a spinal implant is."""
+    widths = body_mask(image).sum(1)
+    rows = np.flatnonzero(widths >= widths.max() / 8)
+    behind = np.arange(len(image)) > rows[0] + _BACK * (rows[-1] - rows[0])
+    return (image - _METAL).clip(0) * behind[:, None]
 
 
 def _shift(*arguments: Any) -> Any:
@@ -85,4 +95,5 @@ CHEST = Domain(
     in_sources=True,
     orientation="The patient's back is at the bottom, and their left is on the right.",
     lesions=NODULES,
+    foreign_matter=metal_at_the_back,
 )

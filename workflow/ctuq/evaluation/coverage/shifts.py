@@ -62,12 +62,13 @@ def assess_shifts(
             changes = _changes(test[index], prediction, fit, domain) if name in shifted else {}
             for kind in kinds:
                 values = (name, index, patient, kind, shift_peak(prediction, domain, kind).score)
-                rows.append(dict(zip(_SCORE_COLUMNS, values, strict=True)) | changes.get(kind, {}))
+                row = dict(zip(_SCORE_COLUMNS, values, strict=True)) | changes.get(kind, {})
+                rows.append(row | {"review": shift_peak(prediction, domain, kind, foreign=True).score})
     slices = pd.DataFrame(rows)
     sets = dict(iter(slices.groupby(["set", "uncertainty"])))
     reviews = {
         kind: ReviewFlag.fit(
-            sets["calibration", kind]["score"], calibration_patients, false_alarm, domain.subject
+            sets["calibration", kind]["review"], calibration_patients, false_alarm, domain.subject
         )
         for kind in kinds
     }
@@ -126,6 +127,6 @@ def _summary(
         "rmse_away_hu": np.sqrt(shifted["squared_error"].mean()) * domain.span,
     }
     if review.threshold is not None:
-        row["flagged"] = (shifted["score"] > review.threshold).mean()
-        row["flagged_clean"] = (clean["score"] > review.threshold).mean()
+        row["flagged"] = (shifted["review"] > review.threshold).mean()
+        row["flagged_clean"] = (clean["review"] > review.threshold).mean()
     return row

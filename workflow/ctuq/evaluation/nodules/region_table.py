@@ -11,7 +11,8 @@ import pandas as pd
 from ctuq.data.masks.regions import Part
 from ctuq.domains.domain import Domain
 from ctuq.io.text import as_text
-from ctuq.models.calibrated import CalibratedModel, Result
+from ctuq.models.calibrated import Result
+from ctuq.models.calibration.calibration import Calibration
 from ctuq.models.calibration.procedures import lesion_zone
 from ctuq.models.calibration.quantities import QuantityFit, interval
 from ctuq.models.region_measures import DARK_SHARE, DIAMETER, MEAN, Region, labels_in
@@ -30,6 +31,7 @@ class _Section(NamedTuple):
     """A region in one slice.
 
     Attributes:
+        calibration: The one that suits the slice.
         no_guarantee: Why the slice has no guarantee, or "".
         flagged: Whether the slice's score is above the review threshold at this region.
         contrast: Against its surroundings in the mean. `true_contrast` is NaN if there is no truth.
@@ -38,11 +40,15 @@ class _Section(NamedTuple):
     pixels: int
     pixel_mm: float | None
     measures: Mapping[str, np.ndarray]
+    calibration: Calibration | None
     no_guarantee: str
     flagged: bool
     contrast: float = 0.0
     true_contrast: float = np.nan
     where_lesions_grow: bool = False
+
+    def fit(self, quantity: str) -> QuantityFit | None:
+        return self.calibration.quantities.get(quantity) if self.calibration else None
 
     @property
     def detected(self) -> bool:
@@ -69,22 +75,22 @@ class RegionTable:
     The regions that are `too_small` for the grid get rows without values, in the one series that there is.
     """
 
-    def __init__(
-        self, model: CalibratedModel, domain: Domain, inserted: Inserted, too_small: Sequence[Part] = ()
-    ) -> None:
-        self._model, self._domain, self._inserted, self._too_small = model, domain, inserted, too_small
+    def __init__(self, domain: Domain, inserted: Inserted, too_small: Sequence[Part] = ()) -> None:
+        self._domain, self._inserted, self._too_small = domain, inserted, too_small
         self._regions: dict[tuple[str, str, Part], list[_Section]] = defaultdict(list)
         self._organs: dict[tuple[str, str], list[_Section]] = defaultdict(list)
 
     def add(self, result: Result, pixel_mm: float | None, parts: Mapping[int, Part]) -> None:
         """Take the result of a slice whose `labels` stand for `parts`."""
-        prediction, place, threshold = result.prediction, result.slice.place, self._model.threshold
+        prediction, place, threshold = result.prediction, result.slice.place, result.model.threshold
         series, mean = (as_text(place.patient), as_text(place.series)), prediction.mean
         no_guarantee = result.no_guarantee.detail if result.no_guarantee else ""
         if prediction.kind != "samples":
-            no_guarantee = f"{self._model.name} gives no samples, and so no interval for a region"
+            no_guarantee = f"{result.model.name} gives no samples, and so no interval for a region"
+        of_slice = result.model.calibration, no_guarantee
         self._regions |= {(*series, part): [] for part in self._too_small}
-        spread = None if threshold is None else smoothed_std(prediction)
+        foreign_in = result.model.domain if result.model.review and result.model.review.foreign else None
+        spread = None if threshold is None else smoothed_std(prediction, None, foreign_in)
 
         def flagged(region: Region) -> bool:
             if spread is None or threshold is None or not result.peak or result.peak.score <= threshold:
@@ -94,7 +100,7 @@ class RegionTable:
         if (pixels := int(prediction.extras["organ_pixels"])) and (lesions := self._domain.lesions):
             measures = {DARK_SHARE: prediction.extras[f"measured_{DARK_SHARE}"][0]}
             at_organ = flagged(Region(lesions.organ(mean)))
-            self._organs[series].append(_Section(pixels, pixel_mm, measures, no_guarantee, at_organ))
+            self._organs[series].append(_Section(pixels, pixel_mm, measures, *of_slice, at_organ))
         if not (labels := labels_in(prediction)):
             return
         zone = lesion_zone(mean, self._domain)
@@ -105,7 +111,7 @@ class RegionTable:
             contrast, true_contrast = region.contrast(images)
             facts = flagged(region), contrast, true_contrast, bool(zone[mask].mean() > 0.5)
             self._regions[*series, parts[label]].append(
-                _Section(int(mask.sum()), pixel_mm, measures, no_guarantee, *facts)
+                _Section(int(mask.sum()), pixel_mm, measures, *of_slice, *facts)
             )
 
     def table(self) -> pd.DataFrame:
@@ -155,7 +161,7 @@ class RegionTable:
 
         Slices are sampled apart although their errors go together, so pooling their draws would be too sure.
         """
-        measures, fit = np.stack([one.measures[name] for one in sections]), self._quantity_fit(name)
+        measures, fit = np.stack([one.measures[name] for one in sections]), sections[0].fit(name)
         values = [measures[:, 0], *interval(name, measures, fit.lam if fit else None), measures[:, -1]]
         return np.average(values, axis=1, weights=[one.pixels for one in sections])
 
@@ -169,7 +175,7 @@ class RegionTable:
         return self._statement(name, sections, like, unlike)
 
     def _statement(self, name: str, sections: Sequence[_Section], among: str, unlike: str = "") -> _Statement:
-        reason, calibration = next(self._objections(name, sections), unlike), self._model.calibration
+        reason, calibration = next(self._objections(name, sections), unlike), sections[0].calibration
         if reason or not calibration:
             return _withheld(reason)
         whose = "generated phantoms" if calibration.scope and calibration.scope.generated else "patients"
@@ -183,15 +189,12 @@ class RegionTable:
         yield from (one.no_guarantee for one in sections if one.no_guarantee)
         if any(one.flagged for one in sections):
             yield "a slice is flagged for review at this region"
-        if not (fit := self._quantity_fit(name)):
+        if not (fit := sections[0].fit(name)):
             yield "the interval is the samples' own, since the study inserted no nodules to calibrate it on"
         elif fit.status != "ok":
             yield f"the interval is the samples' own, since its calibration is {fit.status}"
         if len(sections) > 1:
             yield "the region spans several slices, and the interval was calibrated on single ones"
-
-    def _quantity_fit(self, name: str) -> QuantityFit | None:
-        return self._model.calibration.quantities.get(name) if self._model.calibration else None
 
 
 def _withheld(reason: str) -> _Statement:

@@ -20,6 +20,8 @@ from ctuq.uq.stretch import missed
 
 # Real nodules are grouped by size between these diameters.
 _SIZE_CLASSES_MM = (6, 10)
+# The mean's diameter less the truth's, without its sign.
+DIAMETER_ERROR = "diameter_error_mm"
 _AVERAGED = {"bias_hu": "mean", "miss_rate": "mean", "mean_hu_coverage": "mean", "mean_hu_width": "median"}
 _AVERAGED |= {"diameter_coverage": "mean", "diameter_width_mm": "median"}
 _AVERAGED |= {"raw_miss_rate": "mean", "raw_mean_hu_coverage": "mean", "raw_mean_hu_width": "median"}
@@ -49,22 +51,26 @@ def nodule_rows(
             "raw_mean_hu_width": np.ptp(interval(MEAN, mean, None)) * domain.span,
             "diameter_coverage": holds(DIAMETER, diameter, lams[DIAMETER]),
             "diameter_width_mm": np.ptp(interval(DIAMETER, diameter, lams[DIAMETER])) * extras["pixel_mm"],
+            DIAMETER_ERROR: abs(diameter[0] - diameter[-1]) * extras["pixel_mm"],
             **{name: where[mask].mean() for name, where in misses.items()},
         }
 
 
 def nodule_table(
-    predictions: Iterable[Prediction], calibration: Calibration | None, domain: Domain
+    predictions: Iterable[Prediction],
+    calibration: Calibration | None,
+    domain: Domain,
+    also: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Return a row for each kind and size of nodule."""
+    """Return a row for each kind and size of nodule. `also` names further columns of `nodule_rows`."""
     rows = [row for prediction in predictions for row in nodule_rows(prediction, calibration, domain)]
-    numbers = ["diameter_mm", "contrast", *_AVERAGED]
+    numbers = ["diameter_mm", "contrast", *_AVERAGED, *also]
     each = pd.DataFrame(rows, columns=["kind", *numbers]).astype(dict.fromkeys(numbers, float))
     size_class = np.digitize(each["diameter_mm"], _SIZE_CLASSES_MM)
     size = each["diameter_mm"].where(each["kind"] != ANNOTATED, size_class)
     order = each["kind"].map([*(domain.lesions.kinds if domain.lesions else ()), ANNOTATED].index)
     groups = each.groupby([order.rename("order"), size.rename("size")])
-    table = groups.agg({"kind": "first", "diameter_mm": "median", **_AVERAGED})
+    table = groups.agg({"kind": "first", "diameter_mm": "median", **_AVERAGED, **dict.fromkeys(also, "mean")})
     table.insert(2, "n", groups.size())
     table.insert(3, "contrast_kept", 1 + table["bias_hu"] / groups["contrast"].mean())
     return table.reset_index(drop=True)

@@ -66,8 +66,9 @@ def _pairs(entries: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
 
 def metric_replicates(rows: pd.DataFrame, domain: Domain) -> dict[str, np.ndarray]:
     """Return each metric of one entry, or its curve: on all patients, and then without each in turn."""
-    *means, mse = replicate_means(rows[[*_MEANS, "mse"]].to_numpy(float), rows["patient"]).T
-    metrics = dict(zip(_MEANS, means, strict=True)) | {"rmse_hu": np.sqrt(mse) * domain.span}
+    names = [name for name in _MEANS if name in rows]
+    *means, mse = replicate_means(rows[[*names, "mse"]].to_numpy(float), rows["patient"]).T
+    metrics = dict(zip(names, means, strict=True)) | {"rmse_hu": np.sqrt(mse) * domain.span}
     if "pixels" in rows and rows["pixels"].notna().all():
         sums = replicate_means(rows[list(SUMS)].to_numpy(float), rows["patient"])
         metrics |= metrics_from_sums(sums)

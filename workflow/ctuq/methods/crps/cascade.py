@@ -23,7 +23,7 @@ from ctuq.methods.unet import (
 
 # Latents come at these multiples of the cell size, so that errors can be shared by whole regions.
 LATENT_SCALES = (1, 1, 1, 2, 4)
-# The channels that one stage hands to the next.
+# The channels that one stage hands to the next. Any that describe the acquisition follow them.
 STATE = 5
 # A large value of the likelihood's gradient, which scales that input.
 _GRADIENT = 400.0
@@ -40,10 +40,12 @@ def initial_state(measurement: Measurement) -> Tensor:
 class Stage(nn.Module):
     """A residual U-Net that refines the estimate in a state."""
 
-    def __init__(self, widths: Sequence[int], patch: int, gradient_input: bool = False) -> None:
+    def __init__(
+        self, widths: Sequence[int], patch: int, gradient_input: bool = False, described: int = 0
+    ) -> None:
         super().__init__()
         self.gradient_input = gradient_input
-        self.encoder = Encoder(STATE + 1 if gradient_input else STATE, widths, patch)
+        self.encoder = Encoder(STATE + gradient_input + described, widths, patch)
         self.decoder = Decoder(widths)
         last = FastConv(widths[0], 2 * patch**2, slope=0.2)
         nn.init.zeros_(last.weight)
@@ -51,9 +53,9 @@ class Stage(nn.Module):
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return a better estimate, log(its expected absolute error / ERROR), and the last features."""
-        rough, fbp, estimate, update, log_error = state.split(1, dim=1)
+        rough, fbp, estimate, update, log_error = state[:, :STATE].split(1, dim=1)
         inputs = [rough, (fbp - estimate) * GAIN, (estimate - CENTRE) * GAIN]
-        inputs += [update * 4 * GAIN, log_error / 2]
+        inputs += [update * 4 * GAIN, log_error / 2, state[:, STATE:]]
         if self.gradient_input:
             # The update over the variance is the likelihood's gradient. It shows a misfit even where the
             # last stage was sure, and so was hardly updated, as where it erased a faint lesion.

@@ -12,10 +12,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from ctuq.methods.crps.acquisitions import DESCRIPTION, describe, measure_anew
 from ctuq.methods.crps.cascade import STATE, Head, Stage, initial_state
 from ctuq.methods.crps.data_consistency import DataConsistency
-from ctuq.methods.crps.lesions import add_lesions, around_lesion, lesion_correction
-from ctuq.methods.crps.proper_scores import crps, region_crps, spot_crps
+from ctuq.methods.crps.last_move import lesion_correction
+from ctuq.methods.crps.proper_scores import crps, region_crps
 from ctuq.methods.crps.texture import vary_texture
 from ctuq.methods.kinds import BatchedEnsemble
 from ctuq.methods.muon import make_optimizer
@@ -26,18 +27,25 @@ from ctuq.methods.unet import ERROR, fresh_noise, scaled_error
 
 # The images in one data-consistency step. They fill the projector's vectors, and stay in a CPU's cache.
 _CHUNK, _SAMPLING_CHUNK_ON_A_GPU = 16, 40
-# With lesions: the share of the crops that are sure to hold one, and the weight of their means' score.
-_LESION_CROPS, _SPOT_WEIGHT = 0.25, 2.0
+# The conjugate-gradient steps that each draw gets.
+_DRAW_ITERATIONS = 2
+# A slice whose mean error is below this gains no more weight for being easy.
+_LEAST_ERROR = ERROR / 10
 
 
 @dataclass
-class _Pool:
-    """Holds training slices with their state before `stage`. It can be recomputed, so it is not saved."""
+class _Chunk:
+    """Training slices with their state before `stage`. They can be recomputed, so they are not saved."""
 
-    first: int  # the place of its first slice in the run of shuffled epochs
-    stage: int
-    consistency: list[DataConsistency]
-    images: list[Tensor]  # the state, then the truth, and the share of each pixel that a lesion covers
+    consistency: DataConsistency
+    images: Tensor  # the state, and then the truth
+    stage: int = 0
+
+
+class _Condition(list[Tensor]):
+    """The heads' inputs, with each slice's data-consistency step and the variance of its estimate."""
+
+    slices: list[tuple[DataConsistency, Tensor]]
 
 
 class CRPS(BatchedEnsemble):
@@ -47,10 +55,14 @@ class CRPS(BatchedEnsemble):
         super().__init__()
         self.options = o = CRPSOptions(**options)
         self.members = o.heads
-        self.stages = nn.ModuleList(Stage(o.widths, o.patch, o.gradient_input) for _ in o.stage_steps)
+        described = DESCRIPTION if o.varied_acquisition else 0
+        self.stages = nn.ModuleList(
+            Stage(o.widths, o.patch, o.gradient_input, described) for _ in o.stage_steps
+        )
         heads = (Head(o.widths[0], o.patch, o.latents, o.heads > 1) for _ in range(o.heads))
         self.heads: Any = nn.ModuleList(heads)
-        self._pool: _Pool | None = None
+        # By the place of each chunk's first slice in the run of shuffled epochs.
+        self._pool: dict[int, _Chunk] = {}
 
     def compilable(self) -> list[nn.Module]:
         return list(self.stages)
@@ -70,19 +82,17 @@ class CRPS(BatchedEnsemble):
             stage, number = stage + 1, number - self.options.stage_steps[stage]
         if stage and not number:
             self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
-        state, truth, cover = self._crops(step, stage).split([STATE, 1, 1], dim=1)
-        weight = 1 + cover
+        crops, ease = self._crops(step, stage)
+        state, truth = crops.tensor_split([-1], dim=1)
         estimate, log_error, features = self.stages[stage](state)
         error = scaled_error(estimate, truth).abs()
         laplace = error.detach() * torch.exp(-log_error) + log_error
         losses = {"absolute_error": error.mean() * ERROR}
-        loss = (weight * (error + 0.1 * laplace)).mean()
+        loss = (ease * error + 0.1 * laplace).mean()
         if stage == len(self.stages) - 1:
             first, second = self._two_samples(estimate, log_error, features)
-            losses["crps"] = crps(first, second, truth, weight)
-            regions = self.options.region_weight * region_crps(first, second, truth)
-            if self.options.lesions:
-                regions = regions + _SPOT_WEIGHT * spot_crps(first, second, truth, cover)
+            losses["crps"] = crps(first, second, truth, ease)
+            regions = self.options.region_weight * region_crps(first, second, truth, ease)
             loss = loss + (losses["crps"] + regions) / ERROR
         rate = self.options.learning_rate * one_cycle(number, self.options.stage_steps[stage])
         step.descend(f"stage {stage}", loss, rate, clip=1.0)
@@ -97,35 +107,45 @@ class CRPS(BatchedEnsemble):
             pairs.append([head.draw(prepared, head.latent(prepared, noise)) for _ in range(2)])
         return [torch.cat(samples) for samples in zip(*pairs, strict=True)]
 
-    def _crops(self, step: Step, stage: int) -> Tensor:
-        size = min(self.options.pool_slices, len(step.slices))
-        first = 0 if size == len(step.slices) else step.number // self.options.pool_steps * size
-        if self._pool is None or self._pool.first != first:
-            self._pool = pool = _Pool(first, 0, [], [])
-            for start in range(first, first + size, _CHUNK):
-                batch = step.slices.at(range(start, min(start + _CHUNK, first + size)))
-                self._add(pool, batch, seed=start)
-        pool = self._pool
-        while pool.stage < stage:
-            for consistency, images in zip(pool.consistency, pool.images, strict=True):
-                stages = [self.stages[pool.stage]] * len(images)
-                images[:, :STATE] = _advance(stages, consistency, images[:, :STATE], self.options.iterations)
-            pool.stage += 1
-        places = torch.randint(size, (self.options.batch_size,)).tolist()
-        slices = [pool.images[k // _CHUNK][k % _CHUNK] for k in places]
-        if self.options.lesions and (side := self.options.crop):
-            for k in range(round(_LESION_CROPS * len(slices))):
-                slices[k] = around_lesion(slices[k], slices[k][-1], side)
-        return random_crops(slices, self.options.crop)
+    def _crops(self, step: Step, stage: int) -> tuple[Tensor, Tensor | float]:
+        """Return crops, and their weights, by which an easy acquisition counts as much as a hard one."""
+        o, places = self.options, self._pool_places(step)
+        kept, self._pool = self._pool, {}
+        kept = {start: chunk for start, chunk in kept.items() if start in places}  # frees the others first
+        for start in places[::_CHUNK]:
+            own = range(start, min(start + _CHUNK, places.stop))
+            self._pool[start] = chunk = kept.get(start) or self._chunk(step.slices.at(own), seed=start)
+            while chunk.stage < stage:
+                stages, state = [self.stages[chunk.stage]] * len(own), chunk.images[:, :-1]
+                state[:] = _advance(stages, chunk.consistency, state, o.iterations)
+                chunk.stage += 1
+        picks = [divmod(k, _CHUNK) for k in torch.randint(len(places), (o.batch_size,)).tolist()]
+        slices = [self._pool[places[number * _CHUNK]].images[k] for number, k in picks]
+        ease: Tensor | float = 1.0
+        if o.varied_acquisition:
+            errors = torch.stack([(one[2, ::4, ::4] - one[-1, ::4, ::4]).abs().mean() for one in slices])
+            ease = (ERROR / (errors + _LEAST_ERROR))[:, None, None, None]
+            ease = ease / ease.mean()
+        return random_crops(slices, o.crop), ease
 
-    def _add(self, pool: _Pool, batch: Batch, seed: int) -> None:
-        o, cover = self.options, torch.zeros_like(batch.truth)
-        if o.lesions:
-            batch, cover = add_lesions(batch, o.lesions, seed)
+    def _pool_places(self, step: Step) -> range:
+        """Return the places of the pool's slices. With varied acquisitions they move on by chunks."""
+        o = self.options
+        if o.varied_acquisition:
+            size = -(-o.pool_slices // _CHUNK) * _CHUNK
+            first = step.number * size // o.pool_steps // _CHUNK * _CHUNK
+        else:
+            size = min(o.pool_slices, len(step.slices))
+            first = 0 if size == len(step.slices) else step.number // o.pool_steps * size
+        return range(first, first + size)
+
+    def _chunk(self, batch: Batch, seed: int) -> _Chunk:
+        o = self.options
+        if o.varied_acquisition:
+            batch = measure_anew(batch, o.varied_acquisition, o.stride, o.crop or batch.scanner.size, seed)
         batch = vary_texture(batch, o.varied_texture, seed)
-        consistency = DataConsistency(batch.measurement(), o.robust)
-        pool.consistency.append(consistency)
-        pool.images.append(torch.cat([initial_state(consistency.measurement), batch.truth, cover], dim=1))
+        consistency, state = _start(batch.measurement(), o)
+        return _Chunk(consistency, torch.cat([state, batch.truth], dim=1))
 
     @classmethod
     def conditions(cls, models: Sequence[Self], measurement: Measurement) -> list[Sequence[Tensor]]:
@@ -133,9 +153,22 @@ class CRPS(BatchedEnsemble):
         count = max((_CHUNK if measurement.fbp.is_cpu else _SAMPLING_CHUNK_ON_A_GPU) // len(models), 1)
         batches = zip(measurement.sinogram.split(count), measurement.fbp.split(count), strict=True)
         each = [_prepare(models, Measurement(*batch, measurement.scanner)) for batch in batches]
-        return [
-            [torch.cat(part) for part in zip(*chain(*own), strict=True)] for own in zip(*each, strict=True)
-        ]
+        conditions: list[Sequence[Tensor]] = []
+        for own in zip(*each, strict=True):
+            inputs, *facts = zip(*chain(*own), strict=True)
+            conditions.append(condition := _Condition(map(torch.cat, zip(*inputs, strict=True))))
+            condition.slices = list(zip(*facts, strict=True))
+        return conditions
+
+    def sample(self, condition: Sequence[Tensor], index: int, latents: Latents) -> Tensor:
+        """Draw, and move each draw toward the sinogram. The head cannot see which rays it changes."""
+        samples, share = super().sample(condition, index, latents), self.options.draw_move
+        if share and isinstance(condition, _Condition):
+            consistency, variance = condition.slices[index]
+            draws = samples.flatten(0, 1)[:, None]
+            moved = consistency.step_each(draws, variance, _DRAW_ITERATIONS)
+            samples = draws.lerp(moved, share).view(samples.shape)
+        return samples
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         parts, temperature = len(condition) // len(self.heads), self.options.temperature
@@ -146,12 +179,23 @@ class CRPS(BatchedEnsemble):
         return torch.cat(samples, dim=1)
 
 
-def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list[Tensor]]]:
-    """Run the cascades, and return the heads' inputs for each model and slice."""
+def _start(measurement: Measurement, o: CRPSOptions) -> tuple[DataConsistency, Tensor]:
+    """Return the data-consistency step of a batch, and the state that its first stage gets."""
+    consistency = DataConsistency(measurement, o.robust, estimate_noise=o.varied_acquisition > 0)
+    state = initial_state(consistency.measurement)
+    if o.varied_acquisition:
+        state = torch.cat([state, describe(consistency.measurement, consistency.noise_variance)], dim=1)
+    return consistency, state
+
+
+def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[tuple[Any, ...]]]:
+    """Run the cascades, and return the parts of a `_Condition` for each model and slice."""
     o, slices = models[0].options, len(measurement.fbp)
-    consistency = DataConsistency(measurement, o.robust)
-    state = initial_state(consistency.measurement).repeat(len(models), 1, 1, 1)
-    consistency = consistency.repeated(len(models))
+    consistency, state = _start(measurement, o)
+    consistency, state = (
+        consistency.of_slices([*range(slices)] * len(models)),
+        state.repeat(len(models), 1, 1, 1),
+    )
     owners = [model for model in models for _ in range(slices)]
     for stage in range(len(o.stage_steps) - 1):
         state = _advance([owner.stages[stage] for owner in owners], consistency, state, o.iterations)
@@ -162,8 +206,14 @@ def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list
         correction = lesion_correction(consistency, estimate.clamp(0, 1), variance, o.iterations)
         estimates = (estimate + o.last_move * correction).split(1)
     prepared = [
-        [part for head in owner.heads for part in head.prepare(*outputs)]
-        for owner, *outputs in zip(owners, estimates, log_errors, features, strict=True)
+        (
+            [part for head in owner.heads for part in head.prepare(estimate, log_error, own_features)],
+            consistency.of_slices([number]),
+            _variance(log_error),
+        )
+        for number, (owner, estimate, log_error, own_features) in enumerate(
+            zip(owners, estimates, log_errors, features, strict=True)
+        )
     ]
     return [prepared[start : start + slices] for start in range(0, len(prepared), slices)]
 
@@ -181,7 +231,7 @@ def _advance(
     outlier_variance, rejected_residual = consistency.find_outliers(prior)
     updated = consistency.step(prior, outlier_variance, iterations)
     fbp = consistency.fbp_without(rejected_residual)
-    return torch.cat([state[:, :1], fbp, updated, updated - estimate, log_error], dim=1)
+    return torch.cat([state[:, :1], fbp, updated, updated - estimate, log_error, state[:, STATE:]], dim=1)
 
 
 def _variance(log_error: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from ctuq.methods.sampler import Measurement
 from ctuq.physics.consistency import data_consistency_step
+from ctuq.physics.noise import estimated_variance
 from ctuq.physics.precision import full_float32
 from ctuq.physics.scanner import Scanner
 
@@ -43,9 +44,10 @@ class DataConsistency:
     """Holds a batch's `measurement` as the stages use it. Images are (n, 1, H, W).
 
     With `robust`, the excess over the [0, 1] scale is taken out of the sinogram, and outliers count less.
+    With `estimate_noise`, the noise of a user's sinograms is taken from those, and not from the study.
     """
 
-    def __init__(self, measurement: Measurement, robust: bool) -> None:
+    def __init__(self, measurement: Measurement, robust: bool, estimate_noise: bool = False) -> None:
         self.measurement, self._excess_variance = measurement, None
         if robust:
             scanner, sinogram, fbp = measurement.scanner, measurement.sinogram, measurement.fbp
@@ -54,19 +56,18 @@ class DataConsistency:
             rays = scanner.project(excess) * self._measured
             shown = fbp + (_EXCESS_SHOWN * excess - scanner.fbp(rays))[:, None]
             self.measurement = Measurement(sinogram - rays, shown, scanner)
-            self._noise_variance = scanner.noise.variance(self.measurement.sinogram) + 1e-12
             self._excess_variance = (_EXCESS_ERROR * F.max_pool1d(rays, 3, stride=1, padding=1)).square()
+        unknown = estimate_noise and not measurement.scanner.knows_noise
+        variance = estimated_variance if unknown else measurement.scanner.noise.variance
+        self.noise_variance = variance(self.measurement.sinogram)
 
-    def repeated(self, count: int) -> "DataConsistency":
-        """Return the same for `count` copies of the batch, one after another."""
+    def of_slices(self, numbers: list[int]) -> "DataConsistency":
+        """Return the same for these slices of the batch, which may repeat."""
         twin, own = copy.copy(self), self.measurement
-        twin.measurement = Measurement(
-            own.sinogram.repeat(count, 1, 1), own.fbp.repeat(count, 1, 1, 1), own.scanner
-        )
+        twin.measurement = Measurement(own.sinogram[numbers], own.fbp[numbers], own.scanner)
+        twin.noise_variance = self.noise_variance[numbers]
         if self._excess_variance is not None:
-            twin._measured = self._measured.repeat(count, 1, 1)
-            twin._noise_variance = self._noise_variance.repeat(count, 1, 1)
-            twin._excess_variance = self._excess_variance.repeat(count, 1, 1)
+            twin._measured, twin._excess_variance = self._measured[numbers], self._excess_variance[numbers]
         return twin
 
     def prior(self, estimate: Tensor, variance: Tensor, rays: Tensor | None = None) -> Prior:
@@ -85,7 +86,7 @@ class DataConsistency:
         if (of_excess := self._excess_variance) is None:
             return 0.0, None
         residual = (sinogram - A.repeated(prior.rays)) * self._measured
-        expected = A.repeated(prior.ray_variance) + self._noise_variance
+        expected = A.repeated(prior.ray_variance) + (self.noise_variance + 1e-12)
         outlier_variance = of_excess + _student_t_variance(residual, expected + of_excess)
         if not outlier_variance.any():
             return outlier_variance, None
@@ -106,8 +107,15 @@ class DataConsistency:
             iterations,
             outlier_variance=outlier_variance,
             projections=(prior.rays, prior.ray_variance),
+            noise_variance=self.noise_variance,
         )
         return updated[:, None].clamp_(0, 1)
+
+    def step_each(self, draws: Tensor, variance: Tensor, iterations: int) -> Tensor:
+        """Take a step from each of the `draws` of a batch of one slice, whose errors have this `variance`."""
+        project = self.measurement.scanner.operator.project_distinct
+        prior = Prior(draws, variance.expand_as(draws), project(draws[:, 0]), project(variance[:, 0]))
+        return self.step(prior, self.find_outliers(prior)[0], iterations)
 
 
 @torch.no_grad()

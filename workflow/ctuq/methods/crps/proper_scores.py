@@ -4,13 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ctuq.physics.precision import full_float32
-
 # 1/2 would be the fair score, which lets one sample stray at no cost while the other is right.
 ALMOST_FAIR = 0.4875
 # Regions have 2, 4 and 8 pixels a side.
 _HALVINGS = 3
-SPOT_SIDES = (3, 5)
 
 
 def crps(first: Tensor, second: Tensor, truth: Tensor | float, weight: Tensor | float = 1.0) -> Tensor:
@@ -19,23 +16,10 @@ def crps(first: Tensor, second: Tensor, truth: Tensor | float, weight: Tensor | 
     return (weight * (error - ALMOST_FAIR * (first - second).abs())).mean()
 
 
-def spot_crps(first: Tensor, second: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
-    """Return the CRPS of the mean of a lesion-sized square around every pixel of (n, 1, H, W) images."""
-    errors, scores = torch.stack([first - truth, second - truth]), []
-    places = torch.arange(truth.shape[-1], device=truth.device)
-    for side in SPOT_SIDES:
-        # As matrix products, these means and their gradients take a fifth of the time of pooling.
-        band = ((places[:, None] - places).abs() <= side // 2) / side
-        with full_float32(truth.device):
-            one, other = band @ errors @ band
-        scores.append(crps(one, other, 0.0, weight))
-    return torch.stack(scores).mean()
-
-
-def region_crps(first: Tensor, second: Tensor, truth: Tensor) -> Tensor:
+def region_crps(first: Tensor, second: Tensor, truth: Tensor, weight: Tensor | float = 1.0) -> Tensor:
     """Return the CRPS of the means of square regions of (n, 1, H, W) images. It penalises pixel noise."""
     errors, scores = torch.cat([first - truth, second - truth], dim=1), []
     for _ in range(_HALVINGS):
         errors = F.avg_pool2d(errors, 2)
-        scores.append(crps(errors[:, :1], errors[:, 1:], 0.0))
+        scores.append(crps(errors[:, :1], errors[:, 1:], 0.0, weight))
     return torch.stack(scores).mean()

@@ -15,14 +15,15 @@ from ctuq.seeds import derive_seed
 
 
 def _stack(records: Iterable[Record], pinned: bool = False) -> list[Tensor]:
-    parts = zip(*((record["sinogram"], record["fbp"], record["truth"]) for record in records), strict=True)
-    tensors = [torch.from_numpy(np.stack(part)) for part in parts]
+    records = list(records)
+    names = [name for name in ("sinogram", "fbp", "truth", "fine") if name in records[0]]
+    tensors = [torch.from_numpy(np.stack([record[name] for record in records])) for name in names]
     return [tensor.pin_memory() for tensor in tensors] if pinned else tensors
 
 
 def _send(tensors: Sequence[Tensor], scanner: Scanner) -> Batch:
-    sinogram, fbp, truth = (tensor.to(scanner.device, non_blocking=True) for tensor in tensors)
-    return Batch(sinogram, fbp[:, None], scanner, truth[:, None])
+    sinogram, fbp, *images = (tensor.to(scanner.device, non_blocking=True) for tensor in tensors)
+    return Batch(sinogram, fbp[:, None], scanner, *(image[:, None] for image in images))
 
 
 def collate(records: Iterable[Record], scanner: Scanner) -> Batch:

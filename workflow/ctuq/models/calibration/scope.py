@@ -4,6 +4,7 @@ Risk control assumes that new slices are exchangeable with the calibration set's
 another acquisition or anatomy rules it out. A method's rules.json holds its `Scope` under `scope`.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -41,7 +42,8 @@ class Scope:
 
     `rays` is from `record_geometries`. `snr_db` and `photons` are both None if the noise was not recorded.
     `grouped` is False if each image counted as independent, since nobody named their patients. `patients`
-    is their number, where it was recorded. `enlarged` is True if any slice was.
+    is their number, where it was recorded. `enlarged` is True if any slice was. `simulation` is None if
+    that was the study's own.
     """
 
     measured: bool
@@ -57,6 +59,7 @@ class Scope:
     grouped: bool = True
     patients: int | None = None
     enlarged: bool = False
+    simulation: Sequence[float | None] | None = None
 
     @classmethod
     def of(
@@ -82,6 +85,7 @@ class Scope:
             shows_organ=bool(showing.mean() >= WITH_ORGAN),
             generated=all(one.generated for one in slices),
             enlarged=any(one.enlarged for one in slices),
+            simulation=slices[0].simulation,
         )
 
     @classmethod
@@ -135,6 +139,8 @@ class Scope:
             )
         if reason := self._other_field(one) or self._other_pitch(one) or self._other_noise(one):
             return reason
+        if one.simulation and self.simulation and [*one.simulation] != [*self.simulation]:
+            return Reason("simulation", "lambda was set with another scan.oversample or scan.field_mm")
         if one.enlarged and not self.enlarged:
             return Reason(
                 "coarse", "its scan has too few pixels for the simulation, and lambda was set on finer ones"
@@ -146,6 +152,21 @@ class Scope:
             shows = f"its series shows {own}the {domain.lesions.organ_name}"
             return Reason("anatomy", f"{shows}, and lambda was set on scans {theirs} them")
         return None
+
+    def distance(self, one: Conditions) -> float:
+        """Say how unlike a slice's acquisition is. Twice the views or pixels, or 10 dB, count as about 1."""
+        gaps = [10.0 * (one.measured != self.measured), abs(math.log2(one.size / self.size))]
+        if one.geometry and self.rays:
+            own = one.geometry
+            gaps.append(
+                min(
+                    abs(math.log2(own.distinct_views / other.distinct_views))
+                    + ((own.source_mm is None) != (other.source_mm is None)) / 4
+                    for other in recorded_geometries(self.rays)
+                )
+            )
+        in_db = [abs(own - np.mean(ends)) for own, ends in self._noise_levels_db(one) if own is not None]
+        return float(sum(gaps) + min(in_db, default=10) / 10)
 
     def describe(self) -> str:
         """Name the acquisition, as in "simulated scans (72 views ...; ...)"."""
@@ -174,15 +195,20 @@ class Scope:
         theirs = _between(ends, ".3g")
         return Reason("rays", f"its rays are {own:.3g} pixels apart, and lambda was set on {theirs}")
 
-    def _other_noise(self, one: Conditions) -> Reason | None:
+    def _noise_levels_db(self, one: Conditions) -> list[tuple[float | None, Sequence[float]]]:
+        """Return each measure of the noise that was recorded: the slice's, and the calibration's range."""
         photons_db = (
             one.photons and 10 * np.log10(one.photons),
             self.photons and [*10 * np.log10(self.photons)],
         )
+        pairs = [(one.snr_db, self.snr_db), (one.air_snr_db, self.air_snr_db), photons_db]
+        return [(own, ends) for own, ends in pairs if ends]
+
+    def _other_noise(self, one: Conditions) -> Reason | None:
+        margin = _NOISE_MARGIN_DB if one.measured else 1e-6  # a simulation's noise is known
         outside = [
-            own is None or not ends[0] - _NOISE_MARGIN_DB <= own <= ends[1] + _NOISE_MARGIN_DB
-            for own, ends in [(one.snr_db, self.snr_db), (one.air_snr_db, self.air_snr_db), photons_db]
-            if ends
+            own is None or not ends[0] - margin <= own <= ends[1] + margin
+            for own, ends in self._noise_levels_db(one)
         ]
         if outside and not any(outside):
             return None
@@ -219,11 +245,15 @@ def _field(pixel_mm: Sequence[float] | None, size: int) -> str:
 def _noise(
     snr_db: Sequence[float] | None, air_snr_db: Sequence[float] | None, photons: Sequence[float] | None
 ) -> str:
-    parts = [f"an SNR of {_between(snr_db, '.0f')} dB"] if snr_db else []
+    parts = [f"an SNR of {_between(snr_db, '.0f' if air_snr_db else '.4g')} dB"] if snr_db else []
     if snr_db and air_snr_db:
         behind, beside = (_between(ends, ".0f") for ends in (snr_db, air_snr_db))
         parts = [f"an apparent SNR of {behind} dB behind the object and {beside} dB beside it"]
-    parts += [f"the noise of {_between(photons, '.2g')} photons a ray"] if photons else []
+    parts += (
+        [f"the noise of {_between(photons, '.2g' if air_snr_db else ',.0f')} photons a ray"]
+        if photons
+        else []
+    )
     return ", ".join(parts) or "a noise level that was not recorded"
 
 

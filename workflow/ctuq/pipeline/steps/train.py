@@ -3,7 +3,7 @@
 import csv
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -11,7 +11,7 @@ import torch._dynamo  # an optimiser would import it later, when that takes half
 
 from ctuq.domains.choice import domain_of
 from ctuq.io.allocator import reuse_freed_memory
-from ctuq.io.records import Records
+from ctuq.io.records import Joined, Record, Records
 from ctuq.io.storage import atomic, write_json
 from ctuq.layout import CHECKPOINT
 from ctuq.methods.building import build, save
@@ -56,9 +56,12 @@ def _train(job: Job, device: torch.device) -> None:
     if isinstance(model, Tuned):
         progress = _tune(model, check, job.say)
     else:
+        slices: Sequence[Record] = Records(job.inputs["train"])
+        if images := job.inputs.get("images"):
+            slices = Joined(slices, Records(images))
         progress = Training(
             model,
-            Batches(Records(job.inputs["train"]), scanner, seed, prefetch=device.type == "cuda"),
+            Batches(slices, scanner, seed, prefetch=device.type == "cuda"),
             Checkpoint(job.output("weights").with_name(CHECKPOINT), job.checkpoint_key),
             validate=check,
             validations=compute["validations"],

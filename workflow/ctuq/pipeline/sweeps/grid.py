@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.errors import InputError
-from ctuq.study.settings.layers import flatten, from_mapping
+from ctuq.study.settings.layers import as_typed, flatten, from_mapping
 from ctuq.study.settings.yaml_text import parse
 
 MOST_CONDITIONS = 64
@@ -39,10 +39,6 @@ def read_grid(options: Sequence[str]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
-def as_typed(value: Any) -> str:
-    return value if isinstance(value, str) else f"{value:g}" if _is_short(value) else json.dumps(value)
-
-
 def folder_name(values: Mapping[str, Any]) -> str:
     """Return the name of a condition's folder, which does not depend on the rest of the grid."""
     name = "_".join(f"{key}-{as_typed(values[key])}" for key in sorted(values))
@@ -50,7 +46,3 @@ def folder_name(values: Mapping[str, Any]) -> str:
         return name
     plain = re.sub(r"[^a-z0-9._-]+", "-", name.lower())[:_LONGEST_NAME]
     return f"{plain}-{hashlib.sha1(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]}"
-
-
-def _is_short(value: Any) -> bool:
-    return isinstance(value, float) and float(f"{value:g}") == value

@@ -9,8 +9,8 @@ from ctuq.errors import InputError
 from ctuq.io.output_folder import OutputFolder
 from ctuq.pipeline.request import Request
 from ctuq.pipeline.sweeps.conditions import announce, run_conditions
-from ctuq.pipeline.sweeps.grid import as_typed, folder_name
-from ctuq.study.settings.layers import flatten
+from ctuq.pipeline.sweeps.grid import folder_name
+from ctuq.study.settings.layers import as_cell, as_typed, flatten
 from ctuq.study.settings.schema import Settings
 from ctuq.uq.quantiles import order_statistics
 
@@ -50,7 +50,7 @@ def ablate(command: Command, settings: Settings) -> None:
     parts: dict[str, dict[str, Any]] = {
         "all parts": {},
         "no sinogram": {"stage_steps": [sum(settings.options("crps")["stage_steps"])], "last_move": 0},
-        "no lesions": {"lesions": 0, "gradient_input": False},
+        "no gradient input": {"gradient_input": False},
         "no last move": {"last_move": 0},
         "no robust move": {"robust": False},
         "no varied texture": {"varied_texture": 0},
@@ -92,7 +92,10 @@ def _run(
     with folder.staging(resumable=False):
         studies = [request.study for request in conditions.values()]
         shown = write_results(
-            name, [{key: _cell(value) for key, value in own.items()} for own in values], studies, folder.stage
+            name,
+            [{key: as_cell(value) for key, value in own.items()} for own in values],
+            studies,
+            folder.stage,
         )
         folder.publish({}, marker=FILES[name][0])
     print(f"\n{shown}\n\nTable: {folder.path / FILES[name][0]}")
@@ -112,7 +115,3 @@ def _enough_samples(settings: Settings) -> int:
 
 def _title(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={as_typed(value)}" for key, value in values.items())
-
-
-def _cell(value: Any) -> Any:
-    return as_typed(value) if isinstance(value, list) or value is None else value

@@ -16,6 +16,7 @@ _HISTORY = {"validation_ssim": "Validation SSIM", "validation_rmse_hu": "Validat
 _HISTORY |= {"validation_spread_hu": "Spread of samples"}
 _VARIED = {"members": "Members of the ensemble", "draws": "Samples from each member"}
 _IN_A_SWEEP = {"ssim_pred": "SSIM", "mean_width_hu": "Guaranteed width"}
+_IN_A_SWEEP |= {"diameter_error_mm": "Diameter error (mm)"}
 _MARKERS = "osD^vPX<>h"
 
 
@@ -125,10 +126,15 @@ def sweep_curves(table: pd.DataFrame, keys: Sequence[str], owners: Mapping[str, 
     scale = "log" if numeric and min(steps) > 0 and max(steps) >= 4 * min(steps) else "linear"
     groups = [rows for _, rows in table.groupby(others, sort=False)] if others else [table]
     margins = (0.7, 0.3, 0.2, 0.6 + 0.18 * -(-len(owners) // 4))
-    sheet = Sheet(len(groups), 2, panel=(2.6, 1.7), gap=(0.8, 0.75), margins=margins, legend_columns=4)
+    panels = {name: label for name, label in _IN_A_SWEEP.items() if name in table}
+    if "guaranteed" in table and (table["guaranteed"] < 1).any():
+        panels["mean_width_hu"] = "Interval width"
+    sheet = Sheet(
+        len(groups), len(panels), panel=(2.6, 1.7), gap=(0.8, 0.75), margins=margins, legend_columns=4
+    )
     for row, rows in enumerate(groups):
         title = ", ".join(f"{key} = {rows[key].iloc[0]}" for key in others)
-        for column, (name, label) in enumerate(_IN_A_SWEEP.items()):
+        for column, (name, label) in enumerate(panels.items()):
             shared = sheet.figure.axes[column] if row else None
             axes = sheet.axes(row, column, title, xlabel=along, ylabel=label, sharey=shared)
             for method, own in rows.loc[places[rows.index].sort_values().index].groupby("method", sort=False):

@@ -21,8 +21,8 @@ _FIELD_FACTOR = 1.3
 
 
 def migrate_review(stored: dict[str, Any]) -> dict[str, Any]:
-    """A threshold that does not say otherwise is for peaks in the whole image."""
-    return {"within": "image"} | stored
+    """A threshold that does not say otherwise is for peaks of the spread alone, in the whole image."""
+    return {"within": "image", "foreign": False} | stored
 
 
 def migrate_rules(study: StoredStudy, stored: dict[str, Any], review: ReviewFlag | None) -> dict[str, Any]:

@@ -48,12 +48,15 @@ EARLIER_VALUES: dict[str, Any] = {
     "comparison.ablation": False,
 }
 # The same for the options of built-in methods.
-_CRPS = {"lesions": 0, "gradient_input": False, "robust": False, "last_move": 0.0, "muon": 0.0}
+_CRPS = {"gradient_input": False, "robust": False, "last_move": 0.0, "muon": 0.0}
+_CRPS |= {"varied_acquisition": 0.0, "draw_move": 0.0}
 EARLIER_OPTIONS: dict[str, dict[str, Any]] = {
     "crps": _CRPS,
     "crps_shared": _CRPS,
     **{name: {"muon": 0.0} for name in ("mc_dropout", "deep_ensemble", "quantile", "diffusion")},
 }
+# In format 2, crps added so many lesions to a training slice. Such a training counts as an earlier version.
+_LESIONS = "lesions"
 # Which of EARLIER_VALUES the data steps read. Every step reads data.domain.
 _READ_BY = {"generate": ("data.phantoms.",), "extract": ("scan.oversample",), "export": ("scan.",)}
 # The tables of format 1 that have rows of every method, in the order of the methods.
@@ -74,7 +77,9 @@ def migrate_description(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _with_earlier_values(settings: dict[str, Any]) -> dict[str, Any]:
     methods = {
-        name: options if "sampler" in options else EARLIER_OPTIONS.get(name, {}) | options
+        name: options
+        if "sampler" in options
+        else EARLIER_OPTIONS.get(name, {}) | {key: own for key, own in options.items() if key != _LESIONS}
         for name, options in settings["methods"].items()
     }
     return merge(nest(EARLIER_VALUES), settings | {"methods": methods})
@@ -99,6 +104,8 @@ def migrate_receipt(name: str, stored: dict[str, Any]) -> dict[str, Any]:
             settings.setdefault(f"methods.{method}.{option}", old)
         for option in METHODS[method].sampling_options if step == "train" else ():
             settings.pop(f"methods.{method}.{option}", None)
+        if settings.pop(f"methods.{method}.{_LESIONS}", 0) and step == "train":
+            stored = stored | {"code": stored["code"] | {f"the method {method}": "version 0"}}
     # Keep the versions and a plug-in's files, and drop the digests of ctuq's own.
     code = {
         part: digest

@@ -1,5 +1,6 @@
 """Turn settings files and KEY=VALUE pairs into layers: nested mappings that override the preset."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,18 @@ def from_pair(pair: str) -> Layer:
     if not equals or not key.strip():
         raise InputError(f"--set takes KEY=VALUE, such as scan.views=36, not {pair!r}.")
     return from_mapping({key: parse(value, f"The value of --set {key}")}, Path())
+
+
+def as_typed(value: Any) -> str:
+    """Write a value as --set takes it."""
+    if isinstance(value, float) and float(f"{value:g}") == value:
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def as_cell(value: Any) -> Any:
+    """Return a value for a table: a number or a word as it is, and anything else as it is typed."""
+    return as_typed(value) if isinstance(value, list) or value is None else value
 
 
 def from_mapping(content: Mapping[Any, Any], folder: Path) -> Layer:

@@ -24,7 +24,6 @@ LARGEST = {
     "methods.*.latents": 1024,
     "methods.*.draws": 100_000,
     "methods.*.heads": 1024,
-    "methods.*.lesions": 1024,
     "methods.*.batch_size": 65_536,
     "methods.*.epochs": 10**6,
     "methods.*steps": 10**9,
@@ -73,6 +72,8 @@ def _check_methods(settings: Settings) -> None:
             for key, side in {"data.size": size, f"methods.{name}.crop": getattr(options, "crop", 0)}.items():
                 if side and side % stride:
                     raise _conflict(f"{key} is {side}, but the levels of {name} need a multiple of {stride}")
+            if getattr(options, "varied_acquisition", 0) and settings.scan.kind != "ct":
+                raise _conflict(f"methods.{name}.varied_acquisition draws rays, so it needs scan.kind=ct")
         if name in settings.samplers:
             draws = draws_per_member(settings.options(name), dict(settings.ensemble))
             key = f"methods.{name}.draws" if draws != settings.ensemble.samples else "ensemble.samples"

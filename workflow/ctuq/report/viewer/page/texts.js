@@ -64,7 +64,7 @@ function describeSlice(index) {
     "Width, all pixels": amount(slice.mean_width, FINE),
     SSIM: known(slice.ssim, (ssim) => fixed(ssim, 4)),
     RMSE: amount(slice.rmse, FINE),
-    "Smoothed peak spread": spread(slice.shift_score),
+    "Review score": spread(slice.shift_score),
     "Flagged above": spread(slice.threshold),
   });
   byId("position").textContent = `Slice ${index + 1} of ${SLICES.length}`;
@@ -73,11 +73,12 @@ function describeSlice(index) {
   byId("flag").classList.toggle("raised", Boolean(slice.flagged || slice.void));
   document.body.classList.toggle("is-flagged", slice.flagged === true);
   byId("why").hidden = !slice.flagged;
-  const doubt = DATA.maps.includes("epistemic") ? "the networks disagree by" : "the method is unsure by";
+  const doubt = DATA.maps.includes("epistemic") ? "The networks disagree there" : "The method is unsure there";
   byId("why").firstChild.textContent =
-    `In the orange ring, around row ${slice.row} and column ${slice.column}, ${doubt} ${spread(slice.shift_score)} on average. ` +
+    `In the orange ring, around row ${slice.row} and column ${slice.column}, the review score is ${spread(slice.shift_score)}. ` +
     `On the calibration ${DATA.subject.toLowerCase()}s that rarely passes ${spread(slice.threshold)}. ` +
-    "Something there may be unlike the training data, such as metal. Do not rely on the intervals of this slice's pixels, or of a region near it.";
+    `${doubt}, or the image shows metal. ` +
+    "It may be unlike the training data. Do not rely on the intervals of this slice's pixels, or of a region near it.";
 }
 
 // A card for each region of the series `key`. `visit` gets the slice where a region is largest, and its box.
