@@ -33,7 +33,8 @@ def several(smoke_study, few_patients, tmp_path_factory):
         ({"scan": {"beam": "fan"}}, "rays"),
         ({"scan": {"angles_degrees": range(0, 120, 5)}}, "rays"),
         ({"scan": {"snr_db": 49}}, "noise"),
-        ({"scan": {"oversample": 2}}, "simulation"),
+        ({"scan": {"oversample": 2}}, "settings"),
+        ({"scan": {"bins": 91}}, "settings"),
         ({"size": 50}, "grid"),
     ],
     ids=str,
@@ -91,16 +92,16 @@ def test_another_acquisition_borrows_the_nearest_lambda(several, chest_slice, tm
 
 
 def test_a_pack_holds_the_calibrations_of_several_studies(smoke_study, several, chest_slice, tmp_path):
-    ctuq_command("pack", smoke_study, "--also", several.path, "--method=crps", "--out", tmp_path / "all")
+    also = "--also", several.path, "--calibrated-on=phantoms"
+    assert "who the patients" in refusal("pack", smoke_study, *also[:2], "--out", tmp_path / "no")
+    ctuq_command("pack", smoke_study, *also, "--method=crps", "--out", tmp_path / "all")
     packed, scan = ctuq.load_study(tmp_path / "all"), {"views": 36, "snr_db": 40}
     assert codes(packed.reconstruct(chest_slice)) == [""]
     ours, theirs = (one.reconstruct(chest_slice, scan=scan) for one in (packed, several))
     assert codes(ours) == [""]
     np.testing.assert_array_equal(ours.maps["lower"], theirs.maps["lower"])
-    assert "has another crps" in refusal("pack", "chest", "--also", several.path, "--out", tmp_path / "no")
-    assert "no calibration" in refusal(
-        "pack", smoke_study, "--also", several.path, "--method=dps", "--out", tmp_path / "no"
-    )
+    assert "has another crps" in refusal("pack", "chest", *also, "--out", tmp_path / "no")
+    assert "no calibration" in refusal("pack", smoke_study, *also, "--method=dps", "--out", tmp_path / "no")
 
 
 def test_photons_through_another_field_are_another_acquisition(study, few_patients, chest_slice):
@@ -108,9 +109,31 @@ def test_photons_through_another_field_are_another_acquisition(study, few_patien
     changes = [{}, {"field_mm": 500}, {"photons": 9000}]
     assert [codes(mine.reconstruct(chest_slice, scan=one)) for one in changes] == [
         [""],
-        ["simulation"],
+        ["settings"],
         ["noise"],
     ]
+
+
+def test_a_calibration_on_sinograms_does_not_cover_another_assumed_noise_or_correction(study):
+    geometry = ctuq.Geometry(32, 11, range(0, 180, 10))
+    y, hu = pairs(geometry, range(4))
+    mine = study.calibrate(
+        y, hu, geometry=geometry, method="fbp", bound="crc", epsilon=0.3, procedure="additive"
+    )
+    changes = [{}, {"snr_db": 20}, {"linearisation": [0, 1.01]}]
+    found = [codes(mine.reconstruct(y[0], geometry=geometry, scan=one)) for one in changes]
+    assert found == [[""], ["settings"], ["settings"]]
+
+
+def test_each_size_keeps_the_finer_grid_of_the_training(tmp_path):
+    hu = pairs(ctuq.Geometry(512, 0.7, [0]), range(3))[1]
+    options = {"method": "fbp", "bound": "crc", "epsilon": 0.3, "procedure": "additive", "pixel_mm": 0.7}
+    mine = (
+        ctuq.load_study("chest").calibrate(hu, scan=[{"size": 300}, {"size": 128}], **options).save(tmp_path)
+    )
+    assert mine.settings["scan"]["oversample"] == 1
+    assert codes(mine.reconstruct(hu[0], pixel_mm=0.7, size=128)) == [""]
+    assert mine.evaluate(hu[0], pixel_mm=0.7, size=128, method="fbp").sweep["scan.oversample"].item() == 4
 
 
 def test_evaluating_the_test_patients_gives_the_studys_own_tables(study, scans_of):
@@ -145,6 +168,7 @@ def test_evaluate_writes_the_sweeps_files_and_leaves_out_training_patients(sever
         (["--set=scan.veiws=9"], "Did you mean scan.views"),
         (["--set=scan.views=yes"], "not a switch"),
         (["--set=scan.photons=1e4"], "Set scan.noise=poisson"),
+        (["--set=scan.noise=poisson", "--over=scan.snr_db=[40,50]"], "scan.snr_db has no effect"),
         (["--size=100000"], "data.size is 100000"),
         (["--size=32", "--set=data.size=48"], "data.size is given twice"),
         (["--over=scan.views=[18,18.0]"], "scan.views=18 is given twice"),

@@ -188,7 +188,7 @@ def test_a_study_of_an_earlier_format_gets_the_same_record_from_its_files(
     without_record(copied)
     ctuq_command("pack", copied, "--out", tmp_path / "old.ctuq", "--method=dps")
     recorded = json.loads((study.path / "scores/dps/rules.json").read_text())["scope"]
-    recorded["simulation"] = [1, None]  # the study's own
+    recorded["settings"] = [1, None, False]  # the study's own
     for path in (copied, tmp_path / "old.ctuq"):
         result = ctuq.load_study(path).reconstruct(chest_slice, tmp_path / "out", method="dps")
         facts = json.loads((tmp_path / "out/reconstruct.json").read_text())

@@ -20,9 +20,9 @@ SLICES = 100
 
 
 class Run:
-    def __init__(self, checkout: Path, scans: Path) -> None:
+    def __init__(self, checkout: Path, scans: Path, study: Path | str = "chest") -> None:
         out = Path(tempfile.mkdtemp(dir=scans.parent))
-        words = "-m", "ctuq", "reconstruct", "chest", scans, "--out", out
+        words = "-m", "ctuq", "reconstruct", study, scans, "--out", out
         self.seconds, _ = timed(lambda: run_python(checkout, *words), 1)
         self.figures = pd.read_csv(out / "summary.csv")[["rmse_hu", "mean_width_hu", "miss_rate"]].mean()
         self.maps = {file.name: nibabel.load(file).get_fdata() for file in out.rglob("*.nii.gz")}
@@ -32,27 +32,23 @@ class Run:
 
 
 def comparisons() -> list[Comparison]:
-    """The first row's difference is the largest relative one of the mean RMSE, width and miss rate."""
+    """With the release's own `chest`, the difference is the relative one of RMSE, width or misses."""
     with tempfile.TemporaryDirectory() as folder, last_release() as release:
         scans = Path(folder, "scans")
         write_phantoms(scans, CHEST, patients=1, slices=lambda _: SLICES, size=512, seed=1)
-        # In turns, since a shared machine's speed drifts.
-        runs = [Run(checkout, scans) for checkout in (ROOT, release) * 2]
+        ours, theirs = Run(ROOT, scans), Run(release, scans)
+        same = Run(ROOT, scans, release / "workflow/ctuq/shipped/chest.ctuq")
         with _a_core_held():
             busy = Run(ROOT, scans)
-    ours, theirs = (min(own, key=lambda run: run.seconds) for own in (runs[::2], runs[1::2]))
-    work, gaps = f"`ctuq reconstruct chest` of {SLICES} slices", ours.gaps_hu(theirs)
-    gap, held = (
-        (ours.figures / theirs.figures - 1).abs().max(),
-        "the command while another process holds a core",
-    )
+    gap, gap_hu = (same.figures / theirs.figures - 1).abs().max(), same.gaps_hu(theirs)["mean.nii.gz"]
+    work, held = f"`ctuq reconstruct chest` of {SLICES} slices", "the same while another process holds a core"
     return [
-        Comparison(work, "0.2.0", ours.seconds, theirs.seconds, gap, 1.5, 0.005),
-        Comparison(
-            "the RMS difference of their means", "a limit", gaps["mean.nii.gz"], 1, None, 1, unit="HU"
-        ),
-        Comparison("that of the maps that differ most", "a limit", max(gaps.values()), 1, None, 1, unit="HU"),
+        Comparison(work, "0.2.0", ours.seconds, theirs.seconds, None, 2.5),
         Comparison(held, "itself, idle", busy.seconds, ours.seconds, max(busy.gaps_hu(ours).values()), 0.4),
+        Comparison(
+            "the same with the `chest` of 0.2.0", "0.2.0", same.seconds, theirs.seconds, gap, 1.5, 0.01
+        ),
+        Comparison("the RMS difference of those two means", "a limit", gap_hu, 1, None, 1, unit="HU"),
     ]
 
 

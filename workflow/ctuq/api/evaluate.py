@@ -14,7 +14,7 @@ from ctuq.evaluation.acquisition import score_acquisition
 from ctuq.io.tables import as_stored, write_table
 from ctuq.report import sweep_results
 from ctuq.report.results import Results
-from ctuq.study.acquisitions import Acquisition, distinct_settings
+from ctuq.study.acquisitions import SIZE, Acquisition, distinct_settings
 from ctuq.study.loading import StoredModel
 from ctuq.study.recalibrated import ChosenSlices
 
@@ -50,7 +50,10 @@ def evaluate(
     """Predict the `chosen` slices, without nodules and with. The FILES go to any `out`."""
     study, domain, done = models[0].study, found.target.domain, count(1)
     each, slices = distinct_settings(acquisitions, study.settings, found), len(chosen.rows)
-    varied = Acquisition({key: None for one in acquisitions for key in one.changes} or {"scan.views": None})
+    keys = [key for one in acquisitions for key in one.changes] or [SIZE]
+    if any(one.scan.oversample != study.settings.scan.oversample for one in each):
+        keys.append("scan.oversample")
+    varied = Acquisition(dict.fromkeys(keys))
     rows: list[dict[str, Any]] = []
     nodules = []
     for settings in each:

@@ -53,6 +53,8 @@ def pack(
         raise InputError(f"{out} is in the way, and is not an earlier pack to replace. Give another --out.")
     if len(calibrated_on := " ".join(calibrated_on.split())) > _LONGEST_TEXT:
         raise InputError(f"--calibrated-on takes at most {_LONGEST_TEXT} letters.")
+    if also and not calibrated_on:
+        raise InputError("With --also, say in --calibrated-on who the patients of all the calibrations are.")
     loaded = [load_model(study, name) for name in _chosen(study, methods)]
     for other in map(StoredStudy.read, also):
         loaded = _with_calibrations(loaded, other)
@@ -135,6 +137,7 @@ def _description(study: StoredStudy, methods: Sequence[str], calibrated_on: str)
     return {key: study.description[key] for key in ("preset", "commit", "packages", "hardware")} | {
         "format": FORMAT,
         "packed": packed | {"phantoms": study.calibrated_on_phantoms},
+        "simulation_side": study.simulation_side,
         "departures": [],
         "accepted_models": {},
         "accepted_data": [],

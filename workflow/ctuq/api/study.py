@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,6 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ctuq.api.opening import (
+    PathLike,
+    Source,
+    as_paths,
+    open_input,
+    open_regions,
+    slice_count,
+    warn_of_left_out,
+)
 from ctuq.errors import InputError
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.storage import user_path
@@ -27,24 +35,10 @@ from ctuq.study.stored import StoredStudy
 if TYPE_CHECKING:
     from ctuq.api.evaluate import Evaluation
     from ctuq.api.summary import Reconstruction
-    from ctuq.data.in_memory import ArrayFacts
-    from ctuq.data.inputs import Inputs
-    from ctuq.data.masks.regions import Mask
     from ctuq.study.loading import StoredModel
-    from ctuq.study.recalibrated import ChosenSlices, Recalibration
+    from ctuq.study.recalibrated import Recalibration
 
-PathLike = str | os.PathLike[str]
-Source = PathLike | Sequence[PathLike] | ArrayLike
 Progress = Callable[[int, int], None]
-# The settings of an acquisition that a geometry leaves open.
-_NOISE = {
-    "scan.noise",
-    "scan.snr_db",
-    "scan.photons",
-    "scan.field_mm",
-    "scan.oversample",
-    "scan.linearisation",
-}
 
 
 class Study:
@@ -158,18 +152,18 @@ class Study:
             )
         if save_samples and out is None:
             raise InputError("save_samples needs the folder `out`. For an array, call study.sample.")
-        files = [path for path in _as_paths(source) or () if path.is_file()] + (_as_paths(mask) or [])
+        files = [path for path in as_paths(source) or () if path.is_file()] + (as_paths(mask) or [])
         folder = None if out is None else OutputFolder(user_path(out), "reconstruct", files)
         with TorchDefaults() as defaults:
             loaded = self._model(method)
             if save_samples:
                 check_sampler(loaded)
             facts = ArrayFacts(geometry, pixel_mm, truth, groups)
-            inputs, options = _open(
-                source, loaded, facts, Acquisition.of(scan, size), centre_bin, folder, mask
+            inputs, options = open_input(
+                source, loaded, facts, Acquisition.of(self._stored, scan, size), centre_bin, folder, mask
             )
             report = defaults.outside(progress) if progress else _silent
-            run = Run(loaded, inputs, None if mask is None else _regions(mask, inputs), report, options)
+            run = Run(loaded, inputs, None if mask is None else open_regions(mask, inputs), report, options)
             return run.into_folder(folder, kinds, save_samples) if folder else run.into_memory()
 
     def sample(
@@ -202,7 +196,9 @@ class Study:
 
         with TorchDefaults():
             loaded = self._model(method)
-            inputs, _ = _open(source, loaded, ArrayFacts(geometry, pixel_mm), Acquisition.of(scan, size))
+            inputs, _ = open_input(
+                source, loaded, ArrayFacts(geometry, pixel_mm), Acquisition.of(self._stored, scan, size)
+            )
             return draw_samples(loaded, inputs, draws, seed)
 
     def measure(
@@ -233,10 +229,14 @@ class Study:
 
         with TorchDefaults():
             loaded = self._model(method)
-            inputs, _ = _open(
-                source, loaded, ArrayFacts(geometry, pixel_mm), Acquisition.of(scan, size), mask=mask
+            inputs, _ = open_input(
+                source,
+                loaded,
+                ArrayFacts(geometry, pixel_mm),
+                Acquisition.of(self._stored, scan, size),
+                mask=mask,
             )
-            regions = _regions(mask, inputs)
+            regions = open_regions(mask, inputs)
             inputs.warn_of_skipped()
             for note in regions.notes:
                 warnings.warn(note, stacklevel=2)
@@ -301,21 +301,21 @@ class Study:
         from ctuq.methods.isolation import TorchDefaults
 
         self._refresh()
-        names, acquisitions = self._names(method), several(scan, size)
+        names, acquisitions = self._names(method), several(self._stored, scan, size)
         if geometry is not None and acquisitions[1:]:
             raise InputError("A geometry is one acquisition. Give one `scan` beside it, or leave it out.")
         rcps = {"epsilon": epsilon, "delta": delta, "bound": bound, "procedure": procedure, "within": within}
         changes = {key: value for key, value in rcps.items() if value is not None}
-        settings = new_settings(self._stored, names, changes | _slice_count(source, slices_per_patient))
+        settings = new_settings(self._stored, names, changes | slice_count(source, slices_per_patient))
         folder = None if out is None else self._new_folder(out)
         facts = ArrayFacts(geometry, pixel_mm, truth, groups, independent=True)
         with TorchDefaults() as defaults:
             models, report = [*map(self._model, names)], defaults.outside(progress) if progress else _silent
-            given, _ = _open(source, models[0], facts, acquisitions[0], centre_bin, folder)
+            given, _ = open_input(source, models[0], facts, acquisitions[0], centre_bin, folder)
             found, chosen = choose_slices(given, settings, self._seen())
             work = partial(recalibrate, models, found, chosen, settings, acquisitions, report)
             if folder is None:
-                _warn_of_left_out(found, chosen)
+                warn_of_left_out(found, chosen)
                 return RecalibratedStudy(self, work(None))
             with folder.staging(resumable=True):
                 (study := RecalibratedStudy(self, work(folder.scratch)))._write(folder)
@@ -362,19 +362,19 @@ class Study:
         from ctuq.methods.isolation import TorchDefaults
 
         self._refresh()
-        names, acquisitions = self._names(method), several(scan, size)
-        settings = new_settings(self._stored, self.methods, _slice_count(source, slices_per_patient))
+        names, acquisitions = self._names(method), several(self._stored, scan, size)
+        settings = new_settings(self._stored, self.methods, slice_count(source, slices_per_patient))
         folder = None if out is None else self._new_folder(out, "evaluate", evaluate.FILES)
         facts = ArrayFacts(None, pixel_mm, None, groups, independent=True)
         with TorchDefaults() as defaults:
             models, report = [*map(self._model, names)], defaults.outside(progress) if progress else _silent
-            given, _ = _open(source, models[0], facts, acquisitions[0], None, folder)
+            given, _ = open_input(source, models[0], facts, acquisitions[0], None, folder)
             if not len(given.scans):
                 raise InputError(f"{given.name} holds sinograms, whose acquisition cannot vary. Give scans.")
             found, chosen = choose_slices(given, settings, self._seen(), to_calibrate=False)
             work = partial(evaluate.evaluate, models, found, chosen, acquisitions, report)
             if folder is None:
-                _warn_of_left_out(found, chosen)
+                warn_of_left_out(found, chosen)
                 return work()
             with folder.staging(resumable=True):
                 done = work(folder.scratch, folder.stage)
@@ -480,70 +480,6 @@ def load_study(path: PathLike) -> Study:
     ['fbp', 'crps']
     """
     return Study(path)
-
-
-def _open(
-    source: Source,
-    loaded: "StoredModel",
-    facts: "ArrayFacts",
-    acquisition: Acquisition,
-    centre_bin: float | None = None,
-    out: OutputFolder | None = None,
-    mask: Any = None,
-) -> tuple["Inputs", str]:
-    """Open an array, or the files at `source` but for the `mask` and the earlier results in `out`.
-
-    Also return the options that ask a command for the `acquisition`.
-    """
-    from ctuq.data.in_memory import from_array
-    from ctuq.data.inputs import from_paths
-
-    if facts.geometry is not None and (rays := acquisition.changes.keys() - _NOISE):
-        raise InputError(f"The geometry states the rays and the grid already. Leave out {min(rays)}.")
-    settings = acquisition.settings(loaded.study.settings)
-    target = loaded.target.under(settings.scan, settings.data.size)
-    if (paths := _as_paths(source)) is None:
-        inputs = from_array(source, target, facts, centre_bin)
-    else:
-        for name in ("geometry", "pixel_mm", "truth", "groups"):
-            if getattr(facts, name) is not None:
-                raise InputError(
-                    f"{name} describes an array. A file states its own, as docs/sinograms.md says."
-                )
-        inputs = from_paths(paths, target, out.earlier() if out else (), centre_bin, _as_paths(mask) or ())
-    if acquisition.is_native:
-        settings = acquisition.settings(loaded.study.settings, inputs)
-        inputs = replace(inputs, target=loaded.target.under(settings.scan, settings.data.size))
-    return inputs, acquisition.options(settings)
-
-
-def _slice_count(source: Source, slices_per_patient: int | str | None) -> dict[str, Any]:
-    """Return the change to the study's data.slices_per_patient, if any. By default an array is used whole."""
-    if slices_per_patient is None and _as_paths(source) is not None:
-        return {}
-    return {"slices_per_patient": None if slices_per_patient == "all" else slices_per_patient}
-
-
-def _warn_of_left_out(found: "Inputs", chosen: "ChosenSlices") -> None:
-    found.warn_of_skipped()
-    if left_out := [f"{name} ({reason})" for name, reason in chosen.left_out.items()]:
-        warnings.warn(f"Left out: {len(left_out):,}, such as {left_out[0]}.", stacklevel=3)
-
-
-def _regions(mask: Any, inputs: "Inputs") -> "Mask":
-    from ctuq.data.in_memory import to_numpy
-    from ctuq.data.masks.regions import resample_mask
-
-    return resample_mask(
-        user_path(mask) if isinstance(mask, str | os.PathLike) else to_numpy(mask, "mask"), inputs
-    )
-
-
-def _as_paths(source: Any) -> list[Path] | None:
-    names = source if isinstance(source, list | tuple) else [source]
-    if all(isinstance(name, str | os.PathLike) for name in names):
-        return [user_path(name) for name in names]
-    return None
 
 
 def _silent(done: int, total: int) -> None:

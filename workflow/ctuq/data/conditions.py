@@ -24,7 +24,7 @@ class Conditions:
         generated: Whether it is one of ctuq's phantoms.
         overhangs: Whether the object is wider than the detector.
         enlarged: Whether its rays were simulated through an enlarged, and so blurred, copy of a coarse scan.
-        simulation: `Scan.simulation`, if it was simulated.
+        settings: `Scan.unseen_in_rays`, if a study read it.
     """
 
     measured: bool
@@ -38,7 +38,7 @@ class Conditions:
     overhangs: bool = False
     air_snr_db: float | None = None
     enlarged: bool = False
-    simulation: list[float | None] | None = None
+    settings: list[float | None] | None = None
 
     @classmethod
     def of_sinogram(

@@ -71,6 +71,8 @@ class Inputs:
     name: str = "the array"
     in_memory: bool = True
     grouped: bool = True
+    # Whether the user has asked for the target's size.
+    sized: bool = False
     # For each patient and series that was searched, whether a slice shows the domain's organ.
     _organs: dict[tuple[str, str], bool] = field(default_factory=dict)
 
@@ -87,7 +89,7 @@ class Inputs:
     def native_size(self) -> int | None:
         """The side of an FBP that is as fine as a scanner's bins. None if it must match other images."""
         files = self.sinograms.values()
-        if len(self.scans) or not self.target.fbp_only or any(one.truth for one in files):
+        if len(self.scans) or self.sized or not self.target.fbp_only or any(one.truth for one in files):
             return None
         sizes = [one.scan.native_size if one.scan and one.found.native_size else 0 for one in files]
         return max(sizes) if all(sizes) else None
@@ -145,7 +147,7 @@ class Inputs:
             shows_organ=self._series_shows_organ(place),
             generated=is_phantom(place.patient, place.series),
             enlarged=enlarged,
-            simulation=self.target.scan.simulation,
+            settings=self.target.scan.unseen_in_rays(measured=False),
         )
 
     def _measured_conditions(
@@ -156,7 +158,8 @@ class Inputs:
         pixel_mm = place.pixel_mm if found.pixel_mm or found.bin_mm or found.field_mm else None
         shows_organ = self._series_shows_organ(place)
         conditions = Conditions.of_sinogram(sinogram, scanner.geometry, pixel_mm, domain, shows_organ)
-        return replace(conditions, overhangs=frame in sinograms.overhanging)
+        settings = self.target.scan.unseen_in_rays(measured=True)
+        return replace(conditions, overhangs=frame in sinograms.overhanging, settings=settings)
 
     def _series_shows_organ(self, place: Slice) -> bool:
         key, domain = (place.patient, place.series), self.target.domain

@@ -48,10 +48,25 @@ class Scan(Section):
         """The SNR in dB of Gaussian noise and the photons a ray of Poisson noise, of which one is None."""
         return (None, self.photons or _PHOTONS) if self.noise == "poisson" else (self.snr_db, None)
 
-    @property
-    def simulation(self) -> list[float | None]:
-        """What else shapes a simulated sinogram: the finer grid, and the field that photons must cross."""
-        return [self.oversample, self.field_mm if self.noise == "poisson" else None]
+    def unseen_in_rays(self, measured: bool) -> list[float | None]:
+        """Return the settings that shape a slice's result, though its rays and its noise do not show them.
+
+        For a simulation they are its finer grid, the field that photons cross, and the kind of FBP. For a
+        `measured` sinogram they are the noise that methods assume, and the correction of its readings.
+        """
+        field_mm = self.field_mm if self.noise == "poisson" else None
+        if measured:
+            return [*self.stated_noise, field_mm, *(self.linearisation or ())]
+        return [self.oversample, field_mm, any(map(self._is_set, _OWN_RAYS))]
+
+    def without_effect(self) -> dict[str, str]:
+        """Return the settings that are always there, but that another one overrules, with that one."""
+        overruled = {"snr_db": "noise"} if self.noise == "poisson" else {}
+        if self.angles_degrees or self.kind == "denoising":
+            overruled |= dict.fromkeys(
+                ("views", "arc_degrees"), "angles_degrees" if self.angles_degrees else "kind"
+            )
+        return overruled
 
     def fan_distances_mm(self, field_mm: float) -> tuple[float, float]:
         """Return the distances from the axis to the source and the detector, by default a clinical CT's."""

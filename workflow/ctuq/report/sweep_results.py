@@ -52,6 +52,9 @@ def write_sweep(
         caption = f"Each method under each condition. {INTERVALS}"
         # Values under different conditions are not rivals.
         columns = [one._replace(best="") for one in columns if one.name in _COMPACT]
+        if "guaranteed" in table:
+            columns = [one._replace(heading=one.heading.replace("Guaranteed w", "W")) for one in columns]
+            columns.append(Column("guaranteed", "Slices with the guarantee (%)", 0, "", 100))
         columns.append(Column("diameter_error_mm", "Diameter error (mm)", 2))
         with mpl.rc_context(STYLE):
             save(sweep_curves(table, keys, owners), out / "figures" / name)

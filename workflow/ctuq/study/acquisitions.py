@@ -12,6 +12,7 @@ from ctuq.io.array_like import without_torch
 from ctuq.study.settings.layers import as_cell, as_typed, flatten, nest
 from ctuq.study.settings.resolve import overlay
 from ctuq.study.settings.schema import Settings
+from ctuq.study.stored import StoredStudy
 
 if TYPE_CHECKING:  # it needs torch
     from ctuq.data.inputs import Inputs
@@ -25,12 +26,16 @@ Changes = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Acquisition:
-    """The `changes` to a study's settings, by dotted key. The size may still be NATIVE."""
+    """The `changes` to a study's settings, by dotted key. The size may still be NATIVE.
+
+    At another size the simulation's grid stays near `simulation_side`, so that no scan is enlarged.
+    """
 
     changes: dict[str, Any]
+    simulation_side: int | None = None
 
     @classmethod
-    def of(cls, scan: Changes | None, size: int | str | None = None) -> "Acquisition":
+    def of(cls, study: StoredStudy, scan: Changes | None, size: int | str | None) -> "Acquisition":
         if not isinstance(scan, Mapping | None):
             raise InputError(f"scan must be a dict of settings, such as {{'views': 36}}, not {scan!r:.80}.")
         changes = {} if size is None else {SIZE: _plain(size)}
@@ -45,24 +50,24 @@ class Acquisition:
             if key in changes:
                 raise InputError(f"{key} is given twice. Remove one.")
             changes[key] = _plain(value)
-        return cls(changes)
+        return cls(changes, study.simulation_side)
 
     def settings(self, own: Settings, inputs: "Inputs | None" = None) -> Settings:
-        """Return the study's `own` settings with these changes. The scans of `inputs` have the native size.
-
-        The simulation's grid stays about as fine as it was, so on 512 pixels a scan of 512 is not enlarged.
-        """
+        """Return the study's `own` settings with these changes. `inputs` have the native size."""
         if not self.changes:
             return own
-        changes, (size, oversample) = dict(self.changes), (own.data.size, own.scan.oversample)
+        changes, size = dict(self.changes), own.data.size
         if self.is_native:
             changes[SIZE] = _native_size(inputs) if inputs else size
         new = overlay(own.model_dump(mode="json"), [nest(changes)])
         if new.data.size != size and new.scan.kind == "denoising":
             raise InputError("This study denoises images, and so takes no other size.")
-        if oversample > 1 and "scan.oversample" not in changes:
-            finer = min(max(size * oversample // new.data.size, 1), 8)
+        if new.data.size != size and self.simulation_side and "scan.oversample" not in changes:
+            finer = min(max(self.simulation_side // new.data.size, 1), 8)
             new.scan = new.scan.model_copy(update={"oversample": finer})
+        for key, other in new.scan.without_effect().items():
+            if f"scan.{key}" in changes:
+                raise InputError(f"scan.{key} has no effect, since scan.{other} overrules it. Leave one out.")
         if cause := new.scan.conflict(new.data.size):
             raise InputError(f"The settings do not fit together: {cause}.")
         return new
@@ -85,12 +90,14 @@ class Acquisition:
         return "".join(f" {shlex.join(pair)}" for pair in words)
 
 
-def several(scan: Changes | Sequence[Changes] | None, size: int | str | None) -> list[Acquisition]:
+def several(
+    study: StoredStudy, scan: Changes | Sequence[Changes] | None, size: int | str | None
+) -> list[Acquisition]:
     """Return an acquisition for each entry of `scan`, or one for a single dict."""
     listed = scan if isinstance(scan, list | tuple) else [scan]
     if not 0 < len(listed) <= MOST_ACQUISITIONS:
         raise InputError(f"scan lists {len(listed):,} acquisitions. Give 1 to {MOST_ACQUISITIONS}.")
-    return [Acquisition.of(one, size) for one in listed]  # type: ignore[arg-type]
+    return [Acquisition.of(study, one, size) for one in listed]  # type: ignore[arg-type]
 
 
 def distinct_settings(acquisitions: Sequence[Acquisition], own: Settings, inputs: "Inputs") -> list[Settings]:

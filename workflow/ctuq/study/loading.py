@@ -138,8 +138,9 @@ def _read_calibration(study: StoredStudy, name: str) -> tuple[Calibration | None
     rules, *reviews = files
     review = ReviewFlag(**migrate_review(reviews[0])) if reviews else None
     calibration = Calibration.from_json(migrate_rules(study, rules, review), study.settings.rcps.procedure)
-    if (scope := calibration.scope) and not (scope.measured or scope.simulation):
-        calibration = replace(calibration, scope=replace(scope, simulation=study.settings.scan.simulation))
+    if (scope := calibration.scope) and not scope.settings:
+        own = study.settings.scan.unseen_in_rays(scope.measured)
+        calibration = replace(calibration, scope=replace(scope, settings=own))
     return calibration, review
 
 

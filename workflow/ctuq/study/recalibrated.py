@@ -104,6 +104,7 @@ class Recalibration:
             "format": now["format"],
             "departures": [*now["departures"], untested],
             "recalibrated": facts,
+            "simulation_side": origin.simulation_side,
             "settings": settings,
         }
         return replace(origin, description=description, settings=validate(settings), in_memory=True)

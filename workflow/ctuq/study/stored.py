@@ -86,6 +86,12 @@ class StoredStudy:
             return self.description["packed"]["phantoms"]
         return not self.derived and self.settings.data.source == "phantoms" and not self.settings.data.path
 
+    @property
+    def simulation_side(self) -> int | None:
+        """The pixels a side of the finer grid that its training simulated on, if it had one."""
+        size, oversample = self.settings.data.size, self.settings.scan.oversample
+        return self.description.get("simulation_side", size * oversample if oversample > 1 else None)
+
     def choose(self, method: str | None) -> str:
         """Return the study's own spelling of `method`, or its default."""
         if method is None:

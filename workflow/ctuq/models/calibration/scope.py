@@ -42,8 +42,8 @@ class Scope:
 
     `rays` is from `record_geometries`. `snr_db` and `photons` are both None if the noise was not recorded.
     `grouped` is False if each image counted as independent, since nobody named their patients. `patients`
-    is their number, where it was recorded. `enlarged` is True if any slice was. `simulation` is None if
-    that was the study's own.
+    is their number, where it was recorded. `enlarged` is True if any slice was. `settings` is None if
+    those were the study's own.
     """
 
     measured: bool
@@ -59,7 +59,7 @@ class Scope:
     grouped: bool = True
     patients: int | None = None
     enlarged: bool = False
-    simulation: Sequence[float | None] | None = None
+    settings: Sequence[float | None] | None = None
 
     @classmethod
     def of(
@@ -85,7 +85,7 @@ class Scope:
             shows_organ=bool(showing.mean() >= WITH_ORGAN),
             generated=all(one.generated for one in slices),
             enlarged=any(one.enlarged for one in slices),
-            simulation=slices[0].simulation,
+            settings=slices[0].settings,
         )
 
     @classmethod
@@ -139,8 +139,8 @@ class Scope:
             )
         if reason := self._other_field(one) or self._other_pitch(one) or self._other_noise(one):
             return reason
-        if one.simulation and self.simulation and [*one.simulation] != [*self.simulation]:
-            return Reason("simulation", "lambda was set with another scan.oversample or scan.field_mm")
+        if one.settings and self.settings and [*one.settings] != [*self.settings]:
+            return Reason("settings", "lambda was set with other settings under scan")
         if one.enlarged and not self.enlarged:
             return Reason(
                 "coarse", "its scan has too few pixels for the simulation, and lambda was set on finer ones"

@@ -47,7 +47,8 @@ KINDS = {
     "shifts": (
         "Scores for review, clean and shifted",
         "A dot is one slice's peak of the smoothed epistemic map, on a log scale. The threshold, where there "
-        "are enough calibration {subject}s to set one, flags the slices to its right.",
+        "are enough calibration {subject}s to set one, flags the slices to its right. "
+        "Metal at a patient's back also counts toward it, and so can flag a slice to its left.",
     ),
     "risk": (
         "Risk and its upper bounds against λ",
