@@ -119,3 +119,12 @@ def test_the_peak_is_sought_in_the_body():
     record = with_epistemic(gaussian_record(anatomy(), 0.01, None), epistemic)
     assert shift_peak(record, None).row == 0
     assert shift_peak(record, CHEST)[1:] == (21, 10)
+
+
+@pytest.mark.parametrize(("row", "expected"), [(48, True), (20, False)], ids=["a rod", "a vein of contrast"])
+def test_what_is_denser_than_bone_is_flagged_at_the_back_though_the_members_agree(row, expected):
+    image = np.where(np.hypot(ROWS - row, COLUMNS - 32) < 2.5, 1, IMAGE).astype(IMAGE.dtype)
+    record, flag = gaussian_record(image, 0.01, image), ReviewFlag(0.05, None, 0.05, 19)
+    peak = flag.peak(record, CHEST)
+    assert (peak.score > flag.threshold and peak[1:] == (row, 32)) == expected
+    assert replace(flag, foreign=False).peak(record, CHEST).score < flag.threshold

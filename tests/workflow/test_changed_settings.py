@@ -134,3 +134,11 @@ def test_slices_that_an_earlier_run_changed_retrain_while_other_data_jobs_are_du
     finished.run("data", "--set", "scan.views=12")
     due = finished.due("--set", "scan.views=12", "--set", "shift.kinds=[views]")
     assert {due[job] for job in TRAININGS} == {"inputs"}
+
+
+def test_a_training_across_acquisitions_reads_the_finer_slices_and_needs_rays(finished):
+    crps = "--set", "methods.crps={enabled: true, varied_acquisition: 0.8, pool_slices: 16, crop: 16}"
+    assert finished.run("train", *crps).jobs == {"train/crps-0"}
+    receipt = json.loads((finished.study / "receipts/train/crps-0.json").read_text())
+    assert "data/images/train-0.npy" in receipt["inputs"]
+    assert "needs scan.kind=ct" in finished.refusal("train", *crps, "--set", "scan.kind=denoising")
