@@ -109,7 +109,6 @@ methods:
     gradient_input: true  # a stage also sees the last move over its variance, which shows what it erased
     robust: true  # trust no ray that an image within the range cannot explain, as behind metal
     last_move: 1.15  # scales a last data-consistency step in the lungs, which restores faint lesions
-    draw_move: 0  # the share of a short data-consistency step that each draw takes
     temperature: 1  # scales the latents when sampling; below 1, an ensemble is less over-dispersed
     pool_slices: 1024  # training slices held with their state,
     pool_steps: 1000  # and the steps after which the next ones take their place

@@ -73,18 +73,6 @@ def test_the_temperature_scales_the_spread():
     assert float(spreads[1] / spreads[0]) == pytest.approx(0.5, abs=0.03)
 
 
-def test_draws_that_move_toward_the_sinogram_fit_it_better_and_do_not_depend_on_one_another():
-    ct, batch, misfits = scanner(), collate(slices(2), scanner()), []
-    for share in (0, 0.5):
-        model = model_of("crps", draw_move=share).requires_grad_(False)
-        model.load_state_dict(trained("crps").state_dict())
-        condition = model.condition(batch.measurement())
-        samples = model.sample(condition, 1, Latents(range(8)))
-        misfits.append((ct.project(samples[:, 0]) - batch.sinogram[1]).square().mean().sqrt())
-        torch.testing.assert_close(model.sample(condition, 1, Latents([5])), samples[5:6], atol=1e-5, rtol=0)
-    assert misfits[1] < 0.75 * misfits[0]
-
-
 def test_the_last_data_consistency_step_restores_a_lesion_that_the_estimate_is_sure_is_absent():
     ct, estimate = scanner(), torch.from_numpy(anatomy(64)).float()[None, None]
     truth = estimate.clone()

@@ -93,10 +93,9 @@ class CRPSOptions:
     last_move: float = 0.0
     muon: float = 0.0
     varied_acquisition: float = 0.0
-    draw_move: float = 0.0
 
     def __post_init__(self) -> None:
-        shares = ("varied_texture", "varied_acquisition", "draw_move")
+        shares = ("varied_texture", "varied_acquisition")
         _check(self, {"weight_decay", "region_weight", "last_move", "muon", *shares})
         for name in shares:
             if getattr(self, name) > 1:

@@ -125,7 +125,7 @@ METHODS = {
         "ctuq.methods.crps.crps:CRPS",
         CRPSOptions,
         batched=True,
-        sampling_options=("temperature", "last_move", "draw_move"),
+        sampling_options=("temperature", "last_move"),
         caveat=_CLIPPED,
     ),
     "crps_shared": MethodSpec(
@@ -135,7 +135,7 @@ METHODS = {
         CRPSOptions,
         seeded=False,
         batched=True,
-        sampling_options=("temperature", "last_move", "draw_move"),
+        sampling_options=("temperature", "last_move"),
         caveat=_CLIPPED,
     ),
     "binary": MethodSpec(

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ctuq.methods.crps.acquisitions import DESCRIPTION, describe, measure_anew
 from ctuq.methods.crps.cascade import STATE, Head, Stage, initial_state
 from ctuq.methods.crps.data_consistency import DataConsistency
-from ctuq.methods.crps.last_move import lesion_correction
+from ctuq.methods.crps.last_move import lesion_correction, trusted_variance
 from ctuq.methods.crps.proper_scores import crps, region_crps
 from ctuq.methods.crps.texture import vary_texture
 from ctuq.methods.kinds import BatchedEnsemble
@@ -27,8 +27,6 @@ from ctuq.methods.unet import ERROR, fresh_noise, scaled_error
 
 # The images in one data-consistency step. They fill the projector's vectors, and stay in a CPU's cache.
 _CHUNK, _SAMPLING_CHUNK_ON_A_GPU = 16, 40
-# The conjugate-gradient steps that each draw gets.
-_DRAW_ITERATIONS = 2
 # A slice whose mean error is below this gains no more weight for being easy.
 _LEAST_ERROR = ERROR / 10
 
@@ -40,12 +38,6 @@ class _Chunk:
     consistency: DataConsistency
     images: Tensor  # the state, and then the truth
     stage: int = 0
-
-
-class _Condition(list[Tensor]):
-    """The heads' inputs, with each slice's data-consistency step and the variance of its estimate."""
-
-    slices: list[tuple[DataConsistency, Tensor]]
 
 
 class CRPS(BatchedEnsemble):
@@ -153,22 +145,9 @@ class CRPS(BatchedEnsemble):
         count = max((_CHUNK if measurement.fbp.is_cpu else _SAMPLING_CHUNK_ON_A_GPU) // len(models), 1)
         batches = zip(measurement.sinogram.split(count), measurement.fbp.split(count), strict=True)
         each = [_prepare(models, Measurement(*batch, measurement.scanner)) for batch in batches]
-        conditions: list[Sequence[Tensor]] = []
-        for own in zip(*each, strict=True):
-            inputs, *facts = zip(*chain(*own), strict=True)
-            conditions.append(condition := _Condition(map(torch.cat, zip(*inputs, strict=True))))
-            condition.slices = list(zip(*facts, strict=True))
-        return conditions
-
-    def sample(self, condition: Sequence[Tensor], index: int, latents: Latents) -> Tensor:
-        """Draw, and move each draw toward the sinogram. The head cannot see which rays it changes."""
-        samples, share = super().sample(condition, index, latents), self.options.draw_move
-        if share and isinstance(condition, _Condition):
-            consistency, variance = condition.slices[index]
-            draws = samples.flatten(0, 1)[:, None]
-            moved = consistency.step_each(draws, variance, _DRAW_ITERATIONS)
-            samples = draws.lerp(moved, share).view(samples.shape)
-        return samples
+        return [
+            [torch.cat(part) for part in zip(*chain(*own), strict=True)] for own in zip(*each, strict=True)
+        ]
 
     def draw(self, condition: Sequence[Tensor], latents: Latents) -> Tensor:
         parts, temperature = len(condition) // len(self.heads), self.options.temperature
@@ -188,8 +167,8 @@ def _start(measurement: Measurement, o: CRPSOptions) -> tuple[DataConsistency, T
     return consistency, state
 
 
-def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[tuple[Any, ...]]]:
-    """Run the cascades, and return the parts of a `_Condition` for each model and slice."""
+def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[list[Tensor]]]:
+    """Run the cascades, and return the heads' inputs for each model and slice."""
     o, slices = models[0].options, len(measurement.fbp)
     consistency, state = _start(measurement, o)
     consistency, state = (
@@ -203,17 +182,13 @@ def _prepare(models: Sequence[CRPS], measurement: Measurement) -> list[list[tupl
     estimates, log_errors, features = zip(*last, strict=True)
     if o.last_move:
         estimate, variance = torch.cat(estimates), _variance(torch.cat(log_errors))
+        if o.varied_acquisition:
+            consistency.noise_variance = trusted_variance(consistency)
         correction = lesion_correction(consistency, estimate.clamp(0, 1), variance, o.iterations)
         estimates = (estimate + o.last_move * correction).split(1)
     prepared = [
-        (
-            [part for head in owner.heads for part in head.prepare(estimate, log_error, own_features)],
-            consistency.of_slices([number]),
-            _variance(log_error),
-        )
-        for number, (owner, estimate, log_error, own_features) in enumerate(
-            zip(owners, estimates, log_errors, features, strict=True)
-        )
+        [part for head in owner.heads for part in head.prepare(*outputs)]
+        for owner, *outputs in zip(owners, estimates, log_errors, features, strict=True)
     ]
     return [prepared[start : start + slices] for start in range(0, len(prepared), slices)]
 

@@ -111,12 +111,6 @@ class DataConsistency:
         )
         return updated[:, None].clamp_(0, 1)
 
-    def step_each(self, draws: Tensor, variance: Tensor, iterations: int) -> Tensor:
-        """Take a step from each of the `draws` of a batch of one slice, whose errors have this `variance`."""
-        project = self.measurement.scanner.operator.project_distinct
-        prior = Prior(draws, variance.expand_as(draws), project(draws[:, 0]), project(variance[:, 0]))
-        return self.step(prior, self.find_outliers(prior)[0], iterations)
-
 
 @torch.no_grad()
 def _find_excess(scanner: Scanner, fbp: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from ctuq.methods.crps.data_consistency import DataConsistency
 from ctuq.methods.crps.texture import blur
+from ctuq.physics.noise import GaussianNoise
 
 # On the [0, 1] scale: a cavity is darker than this, and its wall is brighter.
 _DARK, _WALL = 0.1, 0.18
@@ -15,6 +16,8 @@ _DARK, _WALL = 0.1, 0.18
 _BLOB_SPREAD = 4.0
 # A lesion is no part of the cavity that it lies in, so the correction reaches this many pixels past that.
 _RIM = 4
+# Rays are trusted up to this signal-to-noise ratio, at this many distinct views to a pixel of the side.
+_TRUSTED_DB, _VIEWS_A_PIXEL = 44, 36 / 256
 
 
 def cavities(images: Tensor) -> Tensor:
@@ -25,6 +28,16 @@ def cavities(images: Tensor) -> Tensor:
         walls = wall.cumsum(axis, dtype=torch.int16)
         inside = inside & (walls > 0) & (walls < walls.narrow(axis, -1, 1))
     return inside
+
+
+def trusted_variance(consistency: DataConsistency) -> Tensor:
+    """Return the rays' variance with a floor that rises with their number.
+
+    No image on the grid fits finer rays exactly, and with many clean ones the step would draw that misfit.
+    """
+    A, sinogram = consistency.measurement.scanner.operator, consistency.measurement.sinogram
+    density = A.measured_views(sinogram).sum(1)[:, None, None] / (A.repeats * A.size * _VIEWS_A_PIXEL)
+    return consistency.noise_variance.maximum(density * GaussianNoise(_TRUSTED_DB).level(sinogram).square())
 
 
 def lesion_correction(
