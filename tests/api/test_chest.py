@@ -3,13 +3,16 @@
 import re
 import shutil
 import zipfile
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 import yaml
 
 import ctuq
+from ctuq.data.conditions import Conditions
 from ctuq.errors import InputError
+from ctuq.study.acquisitions import Acquisition
 from ctuq.study.settings.layers import flatten
 from tests.api.scenes import codes, python
 from tests.api.shapes import pairs, write_chest
@@ -63,7 +66,7 @@ def test_a_folder_of_its_name_takes_precedence(chest, smoke_study, tmp_path, mon
 
 def test_it_is_small_and_names_no_patient_or_place(chest):
     assert chest.path.stat().st_size < 15e6
-    slices = pd.read_csv(REFERENCE / "slices.csv")
+    slices = pd.read_csv(REFERENCE / "chest" / "slices.csv")
     private = {*slices["patient"], *slices["series"], "/tmp/", "/home/", "/work/"}
     with zipfile.ZipFile(chest.path) as archive:
         texts = [archive.read(name).decode() for name in archive.namelist() if name.endswith(("json", "csv"))]
@@ -72,7 +75,7 @@ def test_it_is_small_and_names_no_patient_or_place(chest):
 
 
 def test_it_has_the_settings_of_its_recipe(chest):
-    recipe = flatten(yaml.safe_load((REFERENCE / "chest.yaml").read_text()))
+    recipe = flatten(yaml.safe_load((REFERENCE / "chest" / "settings.yaml").read_text()))
     settings = flatten(chest.settings)
     assert {key: settings[key] for key in recipe} == recipe
 
@@ -92,6 +95,32 @@ def test_the_model_card_gives_its_figures(chest, row, column, form):
     own = chest.tables["leaderboard"].set_index("method").loc["crps"]
     value, low, high = (form.format(own[column + end]) for end in ("", "_low", "_high"))
     assert f"| {row} | {value} | {low} to {high} |" in (DOCS / "chest.md").read_text("utf-8")
+
+
+def test_each_acquisition_of_its_model_card_is_calibrated_and_has_its_tables_figures(chest):
+    loaded, card = chest._model("crps"), (DOCS / "chest.md").read_text("utf-8")
+    tables = [pd.read_csv(REFERENCE / "chest" / f"{name}.csv") for name in ("parallel", "fan", "native")]
+    rows = [row for table in tables for row in table.to_dict("records")]
+    assert len(rows) == 16
+    for row in rows:
+        changes = {key: value for key, value in row.items() if "." in key}
+        settings = Acquisition.of(loaded.study, changes, None).settings(loaded.study.settings)
+        scan, size = settings.scan, settings.data.size
+        conditions = Conditions(False, scan.geometry(size), *scan.stated_noise, size, 360 / size, True)
+        conditions = replace(conditions, settings=scan.unseen_in_rays(measured=False))
+        assert loaded.model.suited_to(conditions).why_no_guarantee(conditions) is None
+        assert (
+            "| {ssim_pred:.3f} | {rmse_hu:.0f} | {body_width_hu:.0f} | {body_risk:.1%} |".format(**row)
+            in card
+        )
+
+
+@pytest.mark.slow
+def test_it_flags_real_spinal_rods_where_they_are(chest, test_data):
+    result = chest.reconstruct(sorted((test_data / "other-anatomy/spinal-rods").rglob("*.dcm"))[::3])
+    peaks = result.summary[["peak_row", "peak_column"]].to_numpy(int).T
+    assert result.summary["flagged"].tolist() == [True, True]
+    assert (result.maps["mean"][[0, 1], *peaks] > 2000).all()
 
 
 @pytest.mark.slow
