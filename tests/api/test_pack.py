@@ -134,9 +134,10 @@ def test_a_pack_runs_no_code_and_writes_nowhere_else(pack, smoke_study, tmp_path
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_pack_of_no_method_with_intervals_is_refused(tmp_path):
+def test_a_pack_of_no_method_with_intervals_is_refused(study, few_patients, tmp_path, tmp_path_factory):
+    study.calibrate(few_patients, method="crps", bound="crc", out=(new := tmp_path_factory.mktemp("new")))
     assert "needs a built-in method with intervals" in refusal(
-        "pack", "chest", "--out", tmp_path / "x", "--method=fbp"
+        "pack", new, "--out", tmp_path / "x", "--method=fbp"
     )
     assert not any(tmp_path.iterdir())
 
