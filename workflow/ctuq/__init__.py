@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ctuq.uq.similarity import ssim
     from ctuq.uq.variance import decompose
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Batch",
