@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import json
 import re
 from contextlib import redirect_stdout, suppress
 from operator import attrgetter
@@ -17,6 +18,7 @@ import ctuq
 from ctuq.cli.main import main
 from ctuq.layout import PRESETS, TARGETS
 from ctuq.methods.training.batches import Batches
+from tests.api.shapes import WATER_PER_MM, pairs
 from tests.methods.small import slices
 from tests.physics.scenes import scanner
 
@@ -49,13 +51,28 @@ def today(smoke_study, tmp_path_factory):
     samples = truth[:, None, None] + 0.01 * random.normal(size=(70, 2, 10, 16, 16))
     np.savez(folder / "samples.npz", samples=samples, truth=truth)
     printed("score", folder / "samples.npz", "--out", folder / "score", "--no-figures")
+    geometry, few = ctuq.Geometry(32, 11, range(0, 180, 10)), {"bound": "crc", "epsilon": 0.3}
+    y, hu = pairs(geometry, range(4))
+    attenuation = WATER_PER_MM * (1 + hu / 1000)
+    recalibrated = study.calibrate(y, hu, geometry=geometry, method="fbp", procedure="additive", **few)
+    recalibrated.save(folder / "calibrate")
+    files = pd.read_csv(smoke_study / "data/slices.csv").query("split == 'test'")["file"]
+    unseen, views = [smoke_study / "data/phantoms" / file for file in files], [{"views": 36}, {"views": 72}]
     step = ctuq.Step(0, 1, Batches(slices(), scanner(), seed=0), {})
     return SimpleNamespace(
         **{name: getattr(ctuq, name) for name in ctuq.__all__},
         ctuq=ctuq,
         folder=folder,
         study=study,
+        chest=ctuq.load_study("chest"),
+        general=ctuq.load_study("general"),
         result=study.reconstruct(scan),
+        reconstruct_json=json.loads((folder / "reconstruct/reconstruct.json").read_bytes()),
+        recalibrated=recalibrated,
+        evaluation=study.evaluate(unseen, scan=views, method="crps", out=folder / "evaluate"),
+        geometry=geometry,
+        A=ctuq.Projector(geometry),
+        conformal=ctuq.conformalize(lambda y, A: A.fbp(y), y, attenuation, geometry=geometry, **few),
         parts=ctuq.decompose(samples[0]),
         scores=ctuq.calibration_metrics(truth[0], truth[1] + 0.1, truth[2]),
         fit=ctuq.calibrate_rcps(truth - 0.1, truth + 0.1, truth),
@@ -108,5 +125,5 @@ def test_columns_stay(today, file):
 
 
 def test_presets_and_targets_stay():
-    assert set(PRESETS) >= {"smoke", "demo", "cpu", "paper", "htc", "compare"}
+    assert set(PRESETS) >= {"smoke", "demo", "cpu", "paper", "htc", "compare", "general"}
     assert set(TARGETS) >= {"all", "data", "train", "scores", "tables", "figures", "report"}
