@@ -17,6 +17,7 @@ from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import PrimalDualOptions
 from ctuq.methods.sampler import Batch, Measurement, Step, one_cycle
 from ctuq.methods.training.batches import random_crops
+from ctuq.methods.training.stagewise import enter_stage, pool_places
 from ctuq.methods.unet import CENTRE, ERROR, GAIN, soft_clip
 from ctuq.physics.consistency import dot
 from ctuq.physics.precision import full_float32
@@ -104,20 +105,13 @@ class PrimalDual(IntervalMethod):
         }
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        o, number = self.options, step.number
-        for stage, steps in enumerate(o.stage_steps):
-            if number < steps:
-                if stage and not number:
-                    self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
-                name, rate, loss = f"stage {stage}", one_cycle(number, steps), self._on_crops(step, stage)
-                break
-            number -= steps
+        o = self.options
+        if (joint := step.number - sum(o.stage_steps)) < 0:
+            stage, rate = enter_stage(self.stages, o.stage_steps, step.number)
+            name, loss = f"stage {stage}", self._on_crops(step, stage)
         else:
             self._pool, batch = [], step.slices.take(o.joint_batch_size)
-            name, rate = (
-                "joint",
-                one_cycle(number, o.joint_steps) * (_JOINT_RATE if any(o.stage_steps) else 1),
-            )
+            name, rate = "joint", one_cycle(joint, o.joint_steps) * (_JOINT_RATE if any(o.stage_steps) else 1)
             loss = quantile_loss(self._unrolled(batch), batch.truth, o.alpha, o.power)
         step.descend(name, loss, o.learning_rate * rate, clip=1.0)
         return {"loss": loss}
@@ -148,12 +142,11 @@ class PrimalDual(IntervalMethod):
 
     @torch.no_grad()
     def _fill_pool(self, step: Step, stage: int) -> None:
-        size = min(self.options.pool_slices, len(step.slices))
-        first = 0 if size == len(step.slices) else step.number // self.options.pool_steps * size
-        if first != self._pool_first:
-            self._pool, self._pool_first, self._pool_stage = [], first, 0
-            for start in range(first, first + size, _CHUNK):
-                batch = step.slices.at(range(start, min(start + _CHUNK, first + size)))
+        places = pool_places(step, self.options.pool_slices, self.options.pool_steps)
+        if places.start != self._pool_first:
+            self._pool, self._pool_first, self._pool_stage = [], places.start, 0
+            for start in places[::_CHUNK]:
+                batch = step.slices.at(range(start, min(start + _CHUNK, places.stop)))
                 self._pool.append((batch, _start(batch)))
         if stages := self.stages[self._pool_stage : stage]:
             for number, (batch, state) in enumerate(self._pool):

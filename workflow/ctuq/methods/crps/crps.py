@@ -21,9 +21,10 @@ from ctuq.methods.crps.texture import vary_texture
 from ctuq.methods.kinds import BatchedEnsemble
 from ctuq.methods.muon import make_optimizer
 from ctuq.methods.options import CRPSOptions, TVOptions
-from ctuq.methods.sampler import Batch, Latents, Measurement, Step, draw_once, one_cycle
+from ctuq.methods.sampler import Batch, Latents, Measurement, Step, draw_once
 from ctuq.methods.total_variation import minimise
 from ctuq.methods.training.batches import random_crops
+from ctuq.methods.training.stagewise import enter_stage, pool_places
 from ctuq.methods.unet import ERROR, fresh_noise, scaled_error
 from ctuq.physics.own_scale import HIGHEST
 from ctuq.physics.precision import full_float32
@@ -76,11 +77,7 @@ class CRPS(BatchedEnsemble):
         return {f"stage {k}": make_optimizer(group, o.weight_decay, o.muon) for k, group in enumerate(groups)}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
-        stage, number = 0, step.number
-        while number >= self.options.stage_steps[stage]:
-            stage, number = stage + 1, number - self.options.stage_steps[stage]
-        if stage and not number:
-            self.stages[stage].load_state_dict(self.stages[stage - 1].state_dict())
+        stage, rate = enter_stage(self.stages, self.options.stage_steps, step.number)
         crops, ease = self._crops(step, stage)
         state, truth = crops.tensor_split([-1], dim=1)
         estimate, log_error, features = self.stages[stage](state)
@@ -93,8 +90,7 @@ class CRPS(BatchedEnsemble):
             losses["crps"] = crps(first, second, truth, ease)
             regions = self.options.region_weight * region_crps(first, second, truth, ease)
             loss = loss + (losses["crps"] + regions) / ERROR
-        rate = self.options.learning_rate * one_cycle(number, self.options.stage_steps[stage])
-        step.descend(f"stage {stage}", loss, rate, clip=1.0)
+        step.descend(f"stage {stage}", loss, self.options.learning_rate * rate, clip=1.0)
         return losses
 
     def _two_samples(self, *outputs: Tensor) -> list[Tensor]:
@@ -132,12 +128,10 @@ class CRPS(BatchedEnsemble):
     def _pool_places(self, step: Step) -> range:
         """Return the places of the pool's slices. With varied acquisitions they move on by chunks."""
         o = self.options
-        if o.varied_acquisition:
-            size = -(-o.pool_slices // _CHUNK) * _CHUNK
-            first = step.number * size // o.pool_steps // _CHUNK * _CHUNK
-        else:
-            size = min(o.pool_slices, len(step.slices))
-            first = 0 if size == len(step.slices) else step.number // o.pool_steps * size
+        if not o.varied_acquisition:
+            return pool_places(step, o.pool_slices, o.pool_steps)
+        size = -(-o.pool_slices // _CHUNK) * _CHUNK
+        first = step.number * size // o.pool_steps // _CHUNK * _CHUNK
         return range(first, first + size)
 
     def _chunk(self, batch: Batch, seed: int) -> _Chunk:
