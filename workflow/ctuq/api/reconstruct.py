@@ -20,6 +20,7 @@ from ctuq.data.index.indexing import describe_notices
 from ctuq.data.inputs import Inputs, MeasuredSlice
 from ctuq.data.masks.regions import Mask
 from ctuq.data.output_unit import output_domain
+from ctuq.domains.domain import Domain
 from ctuq.evaluation.nodules.region_table import Inserted, RegionTable
 from ctuq.io.output_folder import OutputFolder
 from ctuq.io.records import NEAR
@@ -54,12 +55,7 @@ class Run:
         self._calibrate = notes.how_to_calibrate(loaded, options)
         self._loaded, self._inputs, self._mask, self._progress = loaded, inputs, mask, progress
         self._model, self._domain = loaded.model, output_domain(inputs)
-        scope, per_pixel = self._model.scope, self._domain.unit != inputs.target.domain.unit
-        at_this_size = scope and scope.measured and scope.size == inputs.size
-        own_scale = (inputs.native_size and not at_this_size) or (per_pixel and scope and scope.pixel_mm)
-        any_density = not self._domain.bounded and inputs.sinograms and scope and not scope.measured
-        if (inputs.target.fbp_only and own_scale) or (any_density and loaded.probe.kind == "image"):
-            # A constant width from the study's grid and scale means nothing at a scanner's own.
+        if _width_means_nothing(loaded, inputs, self._domain):
             self._model = replace(self._model, calibration=None, others=())
         # An FBP that is finer than the rays which methods get has nothing to be checked with.
         self._check_views = check_views if inputs.size == inputs.target.size else False
@@ -232,3 +228,12 @@ class Run:
             ],
             "scan": target.scan.model_dump(mode="json"),
         }
+
+
+def _width_means_nothing(loaded: StoredModel, inputs: Inputs, shown: Domain) -> bool:
+    """Tell whether the method has one constant width, set on another grid or scale than the input's own."""
+    scope, per_pixel = loaded.model.scope, shown.unit != inputs.target.domain.unit
+    at_this_size = scope and scope.measured and scope.size == inputs.size
+    own_scale = (inputs.native_size and not at_this_size) or (per_pixel and scope and scope.pixel_mm)
+    any_density = not shown.bounded and inputs.sinograms and scope and not scope.measured
+    return bool((inputs.target.fbp_only and own_scale) or (any_density and loaded.probe.kind == "image"))

@@ -18,7 +18,8 @@ if TYPE_CHECKING:  # it needs torch
     from ctuq.data.inputs import Inputs
 
 SIZE, NATIVE = "data.size", "native"
-MOST_ACQUISITIONS = 64
+# In one sweep, calibration or evaluation.
+MOST_CONDITIONS = 64
 
 # Settings by their names under `scan`, such as {"views": 36}, and perhaps a `size`.
 Changes = Mapping[str, Any]
@@ -95,8 +96,8 @@ def several(
 ) -> list[Acquisition]:
     """Return an acquisition for each entry of `scan`, or one for a single dict."""
     listed = scan if isinstance(scan, list | tuple) else [scan]
-    if not 0 < len(listed) <= MOST_ACQUISITIONS:
-        raise InputError(f"scan lists {len(listed):,} acquisitions. Give 1 to {MOST_ACQUISITIONS}.")
+    if not 0 < len(listed) <= MOST_CONDITIONS:
+        raise InputError(f"scan lists {len(listed):,} acquisitions. Give 1 to {MOST_CONDITIONS}.")
     return [Acquisition.of(study, one, size) for one in listed]  # type: ignore[arg-type]
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ctuq.errors import InputError
+from ctuq.study.acquisitions import MOST_CONDITIONS
 from ctuq.study.settings.layers import as_typed, flatten, from_mapping
 from ctuq.study.settings.yaml_text import parse
 
-MOST_CONDITIONS = 64
 _LONGEST_NAME = 80
 
 
