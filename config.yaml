@@ -99,7 +99,7 @@ methods:
     latents: 4  # noise channels at each scale of the head
     heads: 1
     stage_steps: [20000, 10000, 10000, 10000, 30000]  # a number for each stage
-    iterations: 16  # of each data-consistency step
+    iterations: 16  # of each data-consistency step; 0 for none
     batch_size: 15
     crop: 128
     learning_rate: 1.0e-3

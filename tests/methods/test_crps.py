@@ -28,6 +28,20 @@ def test_varied_slices_keep_their_noise_and_agree_with_their_sinograms():
     torch.testing.assert_close(varied.fbp[:, 0], ct.fbp(varied.sinogram), atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("iterations", [0, 4])
+def test_without_iterations_the_stages_ignore_the_sinogram(iterations):
+    """The ablation's "no sinogram". Mirroring the sinogram keeps its roughness, and the FBP is left alone."""
+    model = model_of("crps", iterations=iterations, robust=False, last_move=0)
+    model.load_state_dict(trained("crps").state_dict())
+    batch = collate(slices()[:1], scanner())
+    with torch.no_grad():
+        first, other = (
+            model.condition(Measurement(sinogram, batch.fbp, scanner()))[0]
+            for sinogram in (batch.sinogram, batch.sinogram.flip(2))
+        )
+    assert torch.allclose(first, other, atol=1e-5) == (iterations == 0)
+
+
 def test_a_share_of_0_varies_nothing():
     batch = collate(slices(), scanner())
     varied = vary_texture(batch, share=0, seed=0)

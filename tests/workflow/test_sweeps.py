@@ -115,8 +115,7 @@ def test_the_ablation_changes_one_part_of_the_studys_first_member_at_a_time(tmp_
         for one in others
     ]
     assert changed == [
-        {"stage_steps", "last_move"},
+        {"iterations", "robust", "last_move"},
         {"gradient_input"},
         *({key} for key in ("last_move", "robust", "varied_texture", "region_weight")),
     ]
-    assert sum(others[0].options("crps")["stage_steps"]) == sum(whole.options("crps")["stage_steps"])

@@ -113,7 +113,7 @@ class CRPSOptions:
 
     def __post_init__(self) -> None:
         shares = ("varied_texture", "varied_acquisition")
-        _check(self, {"weight_decay", "region_weight", "last_move", "muon", *shares})
+        _check(self, {"iterations", "weight_decay", "region_weight", "last_move", "muon", *shares})
         for name in shares:
             if getattr(self, name) > 1:
                 raise ValueError(f"{name} is a share, so at most 1, not {getattr(self, name)}")

@@ -49,7 +49,7 @@ def ablate(command: Command, settings: Settings) -> None:
     """Train one member of `crps` as it is, and without each of its parts."""
     parts: dict[str, dict[str, Any]] = {
         "all parts": {},
-        "no sinogram": {"stage_steps": [sum(settings.options("crps")["stage_steps"])], "last_move": 0},
+        "no sinogram": {"iterations": 0, "robust": False, "last_move": 0},
         "no gradient input": {"gradient_input": False},
         "no last move": {"last_move": 0},
         "no robust move": {"robust": False},
