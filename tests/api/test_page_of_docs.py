@@ -52,5 +52,5 @@ def test_the_page_on_regions_runs(smoke_study, tmp_path, monkeypatch):
 def test_the_commands_and_examples_run(smoke_study, tmp_path, monkeypatch):
     names = run_page("how-to/reconstruct.md", smoke_study, tmp_path, monkeypatch)
     assert (tmp_path / "results" / "scan" / "series-001" / "mean" / "00001.dcm").is_file()
-    assert (tmp_path / "results" / "site" / "study.json").is_file()
+    assert (tmp_path / "results" / "mine" / "study.json").is_file()
     assert names["result"].maps["upper"].shape == (6, 64, 64)

@@ -5,6 +5,8 @@ import shlex
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+README, REFERENCE = DOCS.parent / "README.md", DOCS.parent / "results" / "reference"
+PAGES = [README, DOCS.parent / "CHANGELOG.md", REFERENCE / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def blocks(page: str, language: str) -> list[str]:

@@ -5,11 +5,7 @@ import pandas as pd
 import pytest
 
 import ctuq
-from tests.docs.pages import DOCS
-
-README = DOCS.parent / "README.md"
-REFERENCE = DOCS.parent / "results" / "reference"
-PAGES = [README, DOCS.parent / "CHANGELOG.md", REFERENCE / "README.md", *sorted(DOCS.rglob("*.md"))]
+from tests.docs.pages import DOCS, PAGES, README, REFERENCE
 
 
 def as_shown(value, cell):
