@@ -10,7 +10,9 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphin
 html_theme, html_copy_source, html_show_copyright = "furo", False, False
 myst_heading_anchors = 3
 default_role, highlight_language = "literal", "text"
-autodoc_default_options = {"members": True, "member-order": "bysource"}
+# These serve ctuq's own code. What the reference shows is a promise.
+_INTERNAL = "again, hurried, in_pixels, mirrored, on_own_scale, padded, rays_a_bin, shadow_bins"
+autodoc_default_options = {"members": True, "member-order": "bysource", "exclude-members": _INTERNAL}
 autodoc_inherit_docstrings, autodoc_typehints = False, "none"
 napoleon_use_ivar = True
 

@@ -33,23 +33,18 @@ arguments:
   Geometry.from_astra: proj_geom, vol_geom
   Geometry.from_deepinv: physics, pixel_mm=None
   Geometry.describe: self
-  Geometry.in_pixels: self
-  Geometry.padded: self, pixels
   Geometry.turned: self, degrees
   Geometry.with_size: self, size
   Geometry.with_views: self, views
   Projector: geometry
-  Batch.on_own_scale: self
   ImageMethod.reconstruct: self, measurement
   IntervalMethod.intervals: self, measurement
   Latents: seeds, device="cpu", z_mm=None
-  Latents.again: self
   Latents.normal: self, *shape
   Sampler.compilable: self
   Sampler.condition: self, measurement
   Sampler.count_steps: self, slices
   Sampler.draw: self, condition, latents
-  Sampler.hurried: self
   Sampler.make_optimizers: self
   Sampler.sample: self, condition, index, latents
   Sampler.train_step: self, step
@@ -58,7 +53,7 @@ arguments:
 attributes:
   ctuq: Batch Geometry ImageMethod IntervalMethod Latents Measurement Projector Sampler Step Untrained
   geometry: size pixel_mm angles_degrees bins bin_mm centre_bin source_mm detector_mm offset_mm shape field_mm
-    axis_bin_mm radius_mm shadow_bins arc_degrees mirrored rays_a_bin
+    axis_bin_mm radius_mm arc_degrees
   A: __call__ to
   conformal: geometry tables
   study: methods settings tables
