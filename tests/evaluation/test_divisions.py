@@ -1,5 +1,7 @@
 """The test risk over many divisions of the held-out patients."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,17 @@ def test_the_studys_own_division_gives_the_studys_risks(procedure, within):
     (row,) = table.query("chosen and procedure == @procedure").itertuples()
     found = HeldOut(CALIBRATION, TEST, risk, CHEST, 0).test_risks(CALIBRATION.patients)
     assert found == pytest.approx({"image": row.test_risk, "body": row.body_risk, "nodules": row.nodules})
+
+
+def test_every_division_falls_back_inside_nodules_if_the_study_did():
+    """The study has 31 patients with nodules, where WSR needs 32. Most divisions have more."""
+    held_out = split("calibration", 40, 31), split("test", 24, 24)
+    risk = RiskControl(procedure="lesion", fallback_bound="crc")
+    fallen, crc = (
+        HeldOut(*held_out, one, CHEST, 0).tables(20)["division_risks"].query("region == 'nodules'")
+        for one in (risk, replace(risk, bound="crc"))
+    )
+    assert fallen["test_risk"].tolist() == crc["test_risk"].tolist()
 
 
 def test_conformal_risk_control_averages_just_under_epsilon():

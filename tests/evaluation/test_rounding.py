@@ -138,5 +138,5 @@ def test_members_that_differ_only_by_rounding_detect_nothing():
     )
     row = tables["shift"].set_index("uncertainty").loc["epistemic"]
     assert np.isnan(row["ratio"])
-    assert row["auroc"] == 0.5
+    assert np.isnan(row["auroc"])
     assert auroc(np.array([0.1 + 0.2, 0.4]), np.array([0.3])) == 0.75

@@ -5,6 +5,7 @@ from ctuq.domains.chest.chest import CHEST
 from ctuq.errors import InputError
 from ctuq.evaluation.quality.scores import score
 from ctuq.models.prediction import Prediction
+from ctuq.models.reduce import SliceReducer
 from ctuq.uq.calibration import calibration_metrics
 from tests.evaluation.simulation import AIR, EPS, anatomy, draw_slice, reduced
 from tests.uq.peers import skimage_ssim
@@ -53,6 +54,18 @@ def test_a_posterior_sampler_has_the_ideal_ratio(drawn):
     assert table["collapse_ratio"].tolist() == pytest.approx([16 / 9, 16 / 9, 32 / 17], rel=0.05)
     assert table["spread_skill"].tolist() == pytest.approx([1, 1, 1], abs=0.05)
     assert not table["collapsed"].any()
+
+
+def test_a_posterior_sampler_whose_mean_is_exact_has_a_ratio_of_2(drawn):
+    exact, predictions = (np.stack([anatomy()] * 2), np.full((2, 32, 32), 0.01**2)), []
+    for samples, truth in zip(*drawn, strict=True):
+        reducer = SliceReducer(2, 8, eps=EPS, alpha=0.2, truth=truth)
+        for member, draws in enumerate(samples):
+            reducer.add(member, draws)
+        predictions.append(reducer.result(exact).with_extras({"truth": truth}))
+    table = score(predictions, PATIENTS, ["3", "7"], domain=CHEST, eps=EPS, exact_mean=True)["ssim"]
+    assert table["collapse_ratio_ideal"].tolist() == [2, 2, 2]
+    assert table["spread_skill"].tolist() == pytest.approx([1, 1, 1], abs=0.03)
 
 
 @pytest.mark.parametrize(("deaf", "collapsed"), [([1], [False, True, False]), ([0, 1], [True, True, True])])

@@ -75,6 +75,16 @@ def test_what_cannot_be_measured_is_left_empty():
     assert (review.threshold, review.reason) == (None, "needs at least 99 calibration patients, has 19")
 
 
+def test_one_member_has_no_epistemic_auroc():
+    one = with_epistemic(clean(), 0 * IMAGE)
+    shifted = {"metal": [one.with_extras({"region": DISTANCE == 0})]}
+    tables, _ = assess_shifts([one], ["a"], [one], ["b"], shifted, domain=CHEST, fit=RULE, false_alarm=0.1)
+    assert tables["shift"].set_index("uncertainty")["auroc"].dropna().index.tolist() == [
+        "aleatoric",
+        "predictive",
+    ]
+
+
 def test_without_shifts_there_is_still_a_threshold():
     tables, review = assessed({})
     assert tables["shift"].empty

@@ -89,7 +89,7 @@ def test_values_per_mm_keep_three_figures_wherever_they_are_quoted(discs, page):
     gap = gaps.query("metric == 'rmse_per_mm' and first == 'mine' and second == 'fbp'")["difference"].item()
     for where, lead, value in [
         (text, r"RMSE over all test slices.*? mine", rmse),
-        (printed, r"mine +[\d.]+ +", rmse),
+        (printed, r"mine(?: +[\d.]+){4} +", rmse),
         (text, "at a mean width of", rule["mean_width_per_mm"]),
         (text, "Mean width in the disc .*? mine", rule["body_width_per_mm"]),
         (text, "The additive λ .*? mine", rule["lambda_per_mm"]),

@@ -84,6 +84,8 @@ def test_only_feasible_bounds_get_a_dot_at_their_lambda(whole):
     rules = select(whole.table("rcps"), method="dps", procedure="additive", status="ok")
     assert list(rules["bound"]) == ["hb", "wsr", "crc"]
     assert [dot.get_xydata()[0].tolist() for dot in dots] == [[lam, 0.1] for lam in rules["lambda_hu"]]
+    sizes = [dot.get_markersize() for dot in sorted(dots, key=lambda dot: dot.get_zorder())]
+    assert (np.diff(sizes) < -1).all(), "a dot would hide one that coincides with it"
 
 
 def test_bars_and_blocks_hold_the_tables_miss_rates(whole):

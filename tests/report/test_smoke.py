@@ -7,8 +7,10 @@ import pytest
 
 from ctuq.io.storage import write_json
 from ctuq.io.tables import select, write_csv
+from ctuq.report.exhibits import exhibits
+from ctuq.report.figures.risk_plots import division_risks
 from ctuq.report.page import render
-from ctuq.report.paper_tables import ranked_columns
+from ctuq.report.paper_tables import paper_tables, ranked_columns
 from ctuq.report.results import Results
 from tests.report.test_page import small_copy, words
 
@@ -84,3 +86,31 @@ def test_the_claims_quote_the_tables(smoke_study):
             "rcps": rule.test_risk,
         }
         np.testing.assert_allclose([float(value[name][1]) for name in expected], [*expected.values()], 0.006)
+
+
+def test_the_figure_of_divisions_draws_each_risk_against_epsilon_and_delta(smoke_study):
+    results = Results(smoke_study)
+    axes = division_risks(results).axes[results.methods.index("crps")]
+    *curves, epsilon, delta = axes.lines
+    for curve, region in zip(curves, ("image", "body", "nodules"), strict=True):
+        risks = results.summary("division_risks", method="crps", region=region)["test_risk"]
+        for risk in risks:
+            share_above = curve.get_ydata()[curve.get_xdata() == risk].min()
+            assert share_above == pytest.approx((risks > risk).mean())
+    assert (epsilon.get_xdata()[0], *delta.get_xydata()[0]) == (0.1, 0.1, 0.05)
+
+
+def test_a_method_without_an_epistemic_map_shows_its_misses_under_a_shift(smoke_study, tmp_path):
+    results = small_copy(smoke_study, tmp_path)
+    shift = results.table("shift")
+    shift = shift[(shift["method"] != "dps") | (shift["uncertainty"] == "predictive")]
+    shift.loc[(shift["method"] == "crps") & (shift["uncertainty"] == "epistemic"), "auroc"] = np.nan
+    write_csv(shift, tmp_path / "tables/shift.csv")
+    shown = exhibits(Results(tmp_path))["shift"].query("Shift == 'Metal'")
+    assert shown["Uncertainty"].tolist() == ["predictive", "predictive", "epistemic"]
+
+
+def test_only_samplers_have_figures_of_single_samples(smoke_study):
+    rows = paper_tables(Results(smoke_study))["table1"].rows.set_index("method")
+    assert rows["ssim_avg"].dropna().index.tolist() == ["dps", "crps", "crps_shared"]
+    assert rows["ssim_pred"].notna().all()

@@ -12,7 +12,7 @@ from ctuq.evaluation.nodules.tables import DIAMETER_ERROR, nodule_table
 from ctuq.models.calibrated import CalibratedModel, CalibrationSet
 from ctuq.models.prediction import Prediction
 from ctuq.uq.calibration import SUMS, pixel_sums
-from ctuq.uq.similarity import Reference
+from ctuq.uq.similarity import Reference, psnr
 
 _ESTIMATED = ["ssim_pred", "psnr", "mace", "mean_width_hu", "test_risk", "rmse_hu", "body_mace"]
 _ESTIMATED += ["body_rmse_hu", "body_width_hu", "body_risk"]
@@ -51,7 +51,7 @@ def score_acquisition(model: CalibratedModel, data: CalibrationSet) -> tuple[dic
 def _slice_row(prediction: Prediction) -> dict[str, float]:
     """Return the columns of the table `slices` that need no single draws."""
     (ssim,), (mse,) = Reference(prediction.truth).compare(prediction.mean[None])
-    row = {"ssim_pred": ssim, "psnr": -10 * np.log10(mse) if mse > 0 else np.inf, "mse": mse}
+    row = {"ssim_pred": ssim, "psnr": psnr(mse), "mse": mse}
     if prediction.kind == "samples":
         row |= dict(zip(SUMS, pixel_sums(prediction.mean, prediction.std(), prediction.truth), strict=True))
     return row

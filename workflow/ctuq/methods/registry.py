@@ -50,6 +50,7 @@ class MethodSpec:
         learns: False if it has a model but no training.
         tuned: The option that, where it is null, is chosen on the validation patients in place of a training.
         batched: Whether slices are faster together. Its result for each must not depend on the others.
+        exact_mean: Whether its mean is known in closed form, and so is not that of its draws.
     """
 
     title: str
@@ -64,6 +65,7 @@ class MethodSpec:
     learns: bool = True
     tuned: str = ""
     batched: bool = False
+    exact_mean: bool = False
 
     @property
     def samples(self) -> bool:
@@ -158,6 +160,7 @@ METHODS = {
         "U-Nets that each give a mean and a variance for each pixel",
         f"{_BASELINES}deep_ensemble:DeepEnsemble",
         DeepEnsembleOptions,
+        exact_mean=True,
     ),
     "quantile": MethodSpec(
         "Quantile regression",

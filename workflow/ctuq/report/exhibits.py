@@ -70,7 +70,7 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
     regions = {f"miss_{region}": title for region, title in results.domain.regions.items()}
     misses = {"body_risk": "{Body} risk"} | regions
     misses |= {"miss_worst_block": "Worst block", "miss_lesion": "Nodules"}
-    shift = _METHOD | {"shift": "Shift"}
+    shift = _METHOD | {"shift": "Shift", "uncertainty": "Uncertainty"}
     chosen = {
         "ssim": (whole_methods(table_1), source | _QUALITY),
         "ssim_members": (table_1, source | _MEMBER | _QUALITY),
@@ -80,8 +80,8 @@ def exhibits(results: Results) -> dict[str, pd.DataFrame]:
         "patches": (select(calibration, member=ENSEMBLE, region="patches"), _METHOD | _SCORES),
         "residuals": (whole_methods(ssim), _METHOD | _RESIDUALS),
         "spread": (ssim[ssim["member"] != ""], _METHOD | _MEMBER | _SPREAD),
-        "shift": (results.table("shift", uncertainty="epistemic"), shift | _DETECTION | _SHIFTED),
-        "shift_all": (results.table("shift"), shift | {"uncertainty": "Uncertainty"} | _DETECTION),
+        "shift": (_one_uncertainty(results.table("shift")), shift | _DETECTION | _SHIFTED),
+        "shift_all": (results.table("shift"), shift | _DETECTION),
         "rcps": (select(rcps, chosen=True), _METHOD | _RISK | misses),
         "rcps_all": (rcps, _METHOD | _FIT | _RISK),
         "cost": (results.summary("cost"), _METHOD | _COST),
@@ -120,6 +120,15 @@ def cell(results: Results, row: Mapping[Any, Any], *columns: str) -> str:
     """Format the row's values in these columns, or say "infeasible" for intervals that could not be set."""
     feasible = row.get("status", "ok") == "ok"
     return " → ".join(results.rounded(row[name], name) for name in columns) if feasible else "infeasible"
+
+
+def _one_uncertainty(shifts: pd.DataFrame) -> pd.DataFrame:
+    """Keep each method's epistemic rows, or its predictive ones if it has no members that differ."""
+    if shifts.empty:
+        return shifts
+    epistemic = shifts["uncertainty"] == "epistemic"
+    differ = shifts["method"].isin(shifts["method"][epistemic & shifts["auroc"].notna()])
+    return shifts[epistemic.where(differ, shifts["uncertainty"] == "predictive")]
 
 
 def _with_published(results: Results, ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:

@@ -76,7 +76,9 @@ _TERMS = {
     "Ratio": _RATIO.format("the change"),
     "Metal ratio": _RATIO.format("metal implants"),
     "AUROC": _AUROC.format("changed"),
-    **dict.fromkeys(["Metal AUROC", "AUROC for metal"], _AUROC.format("metal-bearing")),
+    "Metal AUROC": _AUROC.format("metal-bearing") + " It goes by the epistemic spread.",
+    "AUROC for metal": _AUROC.format("metal-bearing")
+    + " It goes by the epistemic spread, or by the predictive one of a method that has none.",
     "Flagged": "The share of the changed slices that are sent for review.",
     "Clean flagged": "The share of the unchanged ones that are: the false alarms.",
     "Missed nearby": "The same within 8 pixels of the change.",
@@ -132,7 +134,8 @@ _TERMS = {
     "Parameters": "The numbers that training sets.",
     "Steps": "Updates of those numbers.",
     **dict.fromkeys(["Seconds", "Training"], "Wall-clock time, summed over the jobs."),
-    "Time a slice": "To reconstruct one, with all its samples and their statistics.",
+    "Time a slice": "Rough wall-clock time to reconstruct one, with all its samples and their statistics, "
+    "and with the jobs' start-up. For the FBP it is only that.",
     "Step": "A stage of the workflow, which runs as one or more jobs.",
     "Longest job": "The time of its slowest job.",
     "Peak memory": "Of its largest job.",

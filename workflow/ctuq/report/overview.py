@@ -23,14 +23,14 @@ def overview(results: Results) -> pd.DataFrame:
     unit, body = results.domain.unit, results.domain.body.capitalize()
     metal = results.table("shift", shift="metal", uncertainty="epistemic")
     sources = [
-        (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": f"RMSE ({unit})"}),
+        (results.guaranteed, {"body_width_hu": f"{body} width ({unit})", "body_risk": f"{body} risk"}),
         (results.table("calibration", member=ENSEMBLE, region="body"), {"mace": f"{body} MACE"}),
-        (results.guaranteed, {"body_risk": f"{body} risk", "body_width_hu": f"{body} width ({unit})"}),
+        (results.answers.reset_index(), {"ssim_pred": "SSIM", "rmse_hu": f"RMSE ({unit})"}),
         (results.guaranteed, {"test_risk": "Test risk", "mean_width_hu": f"Width ({unit})"}),
         (metal, {"ratio": "Metal ratio", "auroc": "Metal AUROC"}),
     ]
     if results.settings.has_leaderboard:
-        sources.insert(1, (results.table("leaderboard"), {"body_rmse_hu": f"{body} RMSE ({unit})"}))
+        sources.insert(0, (results.table("leaderboard"), {"body_rmse_hu": f"{body} RMSE ({unit})"}))
     if results.settings.measured:
         means = results.table("htc").groupby("method", as_index=False)[["mcc", "auroc"]].mean()
         sources.insert(0, (means, {"mcc": "MCC", "auroc": "AUROC"}))

@@ -1,5 +1,6 @@
 """The compact tables of a study with a leaderboard: first the paper's Tables 1 and 2."""
 
+import numpy as np
 import pandas as pd
 
 from ctuq.io.compact_table import Column, CompactTable
@@ -9,6 +10,10 @@ from ctuq.report.results import Results
 
 BOLD = "The best value of a column is bold, which does not make its lead significant."
 INTERVALS = "Beside a value are the distances to the ends of its 95% interval over the test {subject}s."
+_CONTINUED = (
+    "The leaderboard, continued. The AUROC is by the epistemic spread, or else the predictive one. Times are "
+    "rough, and that of a slice includes the jobs' start-up."
+)
 # The leaderboard goes on in a second table after so many, since one would be higher than a page.
 _MAIN_COLUMNS = 8
 
@@ -43,6 +48,8 @@ def paper_tables(results: Results) -> dict[str, CompactTable]:
     estimates = results.summary("estimates")
     kinds = ("pred", "min", "max", "avg")
     ssims = [Column(f"ssim_{kind}", f"SSIM-{kind.title()}", 4, "max") for kind in kinds]
+    of_samples = estimates.columns.str.match("ssim_(min|max|avg)")
+    estimates = estimates.mask(np.outer(~estimates["method"].isin(results.samplers), of_samples))
     scores = [Column(name, name.upper(), 3, "min") for name in ("rmsce", "mace", "ma")]
     scores += [Column("sharpness", "Sharpness (×10⁻³)", 2, "", 1e3), Column("nll", "NLL", 2, "min")]
     rules = {"crps": "CRPS score", "cs": "CS", "is": "IS"}
@@ -53,7 +60,7 @@ def paper_tables(results: Results) -> dict[str, CompactTable]:
         "table1": (estimates, ssims, f"Image quality: of the mean, and over single samples. {INTERVALS}"),
         "table2": (estimates, scores, f"Uncertainty over all pixels, on the [0, 1] scale. {INTERVALS}"),
         "leaderboard": (ranked, every[:_MAIN_COLUMNS], f"All methods, by SSIM. {INTERVALS}"),
-        "leaderboard2": (ranked, every[_MAIN_COLUMNS:], f"The leaderboard, continued. {INTERVALS}"),
+        "leaderboard2": (ranked, every[_MAIN_COLUMNS:], f"{_CONTINUED} {INTERVALS}"),
         "risk": _risk(results),
         "nodules": _nodules(results),
         "shifts": _shifts(results),

@@ -56,6 +56,11 @@ def ssim(images: ArrayLike, truth: ArrayLike, data_range: float = 1.0) -> np.nda
     )
 
 
+def psnr(mse: float) -> float:
+    """Return the peak signal-to-noise ratio in dB, of a mean squared error on a range of 1."""
+    return -10 * np.log10(mse) if mse > 0 else np.inf
+
+
 class Reference:
     """One true image (H, W) with its local statistics, which every image compared with it shares.
 

@@ -1,6 +1,5 @@
 """Divide the held-out patients anew into calibration and test, many times. That needs no new samples."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,17 +7,16 @@ import numpy as np
 import pandas as pd
 
 from ctuq.domains.domain import Domain
-from ctuq.models.calibration.fitting import RiskControl, share_kept
-from ctuq.models.calibration.procedures import LESION, RawInterval
+from ctuq.models.calibration.fitting import RiskControl, patient_scores, share_kept
+from ctuq.models.calibration.procedures import BODY, IMAGE, LESION, NODULES, RawInterval
 from ctuq.models.prediction import Predictions
 from ctuq.uq.bounds import delta_of, shuffled
 from ctuq.uq.rcps import units_in_order
-from ctuq.uq.search import InfeasibleError, LossCurves, smallest_lambda
+from ctuq.uq.search import InfeasibleError, LossCurves
 from ctuq.uq.stretch import shifted
 
 # The procedures that have one λ.
 DIVISIBLE = ("additive", "scaled", LESION)
-IMAGE, BODY, NODULES = "image", "body", "nodules"
 
 
 class Split(NamedTuple):
@@ -44,15 +42,18 @@ class HeldOut:
                     if scores.size:
                         self._places[region][patient] = len(self._curves[region])
                         self._curves[region].add(scores)
-        self._held = [IMAGE, *[BODY] * (risk.within == "body"), *[NODULES] * (risk.procedure == LESION)]
+        self._bounds = dict.fromkeys(risk.regions, risk.bound)
+        if risk.procedure == LESION:
+            # If the study fell back, so does every division. A stricter bound would understate its risk.
+            with_nodules = self._places[NODULES].keys() & set(calibration.patients)
+            self._bounds[NODULES] = risk.bound_for(len(with_nodules), risk.bound)
 
     def test_risks(self, calibrating: Sequence[str]) -> dict[str, float]:
         """Set λ on these patients as the study does, and return the others' risk in each region."""
-        order, risk = shuffled(calibrating, self._seed), self._risk
-        held = {region: self._of(region, order) for region in self._held}
+        order = shuffled(calibrating, self._seed)
         lam = max(
-            smallest_lambda(curves, risk.epsilon, risk.delta, self._bound(region, len(curves)))
-            for region, curves in held.items()
+            self._risk.common_lambda({region: self._of(region, order)}, bound)
+            for region, bound in self._bounds.items()
         )
         others = sorted(self._places[IMAGE].keys() - set(calibrating))
         tested = {region: self._of(region, others) for region in self._curves}
@@ -60,7 +61,7 @@ class HeldOut:
 
     def tables(self, divisions: int) -> dict[str, pd.DataFrame]:
         """Return `division_risks`, with a row for each feasible division and region, and `divisions`."""
-        rows, weakest = [], dict.fromkeys(self._held, self._count)
+        rows, weakest = [], dict.fromkeys(self._bounds, self._count)
         for number in range(divisions):
             calibrating = shuffled(self._places[IMAGE], self._seed, f"division {number}")[: self._count]
             try:
@@ -72,7 +73,11 @@ class HeldOut:
         summary = []
         for region in dict.fromkeys(each["region"]):
             risks = each["test_risk"][each["region"] == region]
-            bound = self._bound(region, weakest[region]) if region in weakest else ""
+            bound = (
+                self._risk.bound_in(region, weakest[region], self._bounds[region])
+                if region in weakest
+                else ""
+            )
             levels = self._risk.procedure, bound, self._risk.epsilon, delta_of(bound, self._risk.delta)
             spread = risks.mean(), *risks.quantile([0.05, 0.95]), risks.max()
             summary.append((region, *levels, len(risks), *spread, (risks > self._risk.epsilon).mean()))
@@ -84,19 +89,12 @@ class HeldOut:
         places = self._places[region]
         return self._curves[region].of_units([places[name] for name in patients if name in places])
 
-    def _bound(self, region: str, patients: int) -> str:
-        return self._risk.bound_for(patients, self._risk.bound) if region == NODULES else self._risk.bound
-
 
 def _scores(split: Split, indices: Sequence[int], procedure: str, domain: Domain) -> dict[str, np.ndarray]:
     """Return the conformity scores of a patient's slices, by region."""
-    parts = defaultdict(list)
-    for index in indices:
-        raw = RawInterval(split.clean[index], domain)
-        scores = raw.scores(procedure, domain.limits)
-        parts[IMAGE].append(scores)
-        parts[BODY].append(scores[raw.body])
-        if split.with_nodules:
-            scores = RawInterval(one := split.with_nodules[index], domain).scores(procedure, domain.limits)
-            parts[NODULES].append(scores[one.extras["labels"] > 0])
-    return {region: np.concatenate(own, axis=None) for region, own in parts.items()}
+
+    def of(predictions: Predictions, *regions: str) -> dict[str, np.ndarray]:
+        slices = (RawInterval(predictions[index], domain) for index in indices)
+        return patient_scores(slices, lambda one: one.scores(procedure, domain.limits), regions)
+
+    return of(split.clean, IMAGE, BODY) | (of(split.with_nodules, NODULES) if split.with_nodules else {})

@@ -118,10 +118,12 @@ def _changes(
 def _summary(
     shifted: pd.DataFrame, clean: pd.DataFrame, review: ReviewFlag, domain: Domain
 ) -> dict[str, float]:
-    ratios = shifted["ratio"].dropna()
+    ratios, scores = shifted["ratio"].dropna(), [rows["score"].to_numpy() for rows in (shifted, clean)]
     row = {
         "ratio": ratios.median() if len(ratios) else np.nan,
-        "auroc": auroc(shifted["score"].to_numpy(), clean["score"].to_numpy()),
+        "auroc": auroc(*scores)
+        if np.concatenate(scores).any()
+        else np.nan,  # one member has no epistemic map
         **shifted.groupby("patient")[["miss_rate", "miss_rate_near"]].mean().mean(),
         "false_alarm": review.false_alarm,
         "rmse_away_hu": np.sqrt(shifted["squared_error"].mean()) * domain.span,

@@ -13,7 +13,7 @@ from ctuq.io.tables import ENSEMBLE
 from ctuq.models.prediction import Prediction, Predictions, check_patients
 from ctuq.models.reduce import draw_counts
 from ctuq.uq.calibration import LEVELS, METRICS, SUMS, calibration_curves, metrics_from_sums, pixel_sums
-from ctuq.uq.similarity import Reference
+from ctuq.uq.similarity import Reference, psnr
 from ctuq.uq.variance import PATCH, patch_means
 
 # A sampler whose spread is below this share of its error ignores its latent. A calibrated one has 1.
@@ -28,11 +28,18 @@ _EVERY_SIZE_UP_TO = 8
 
 
 def score(
-    test: Predictions, patients: Sequence[str], members: Sequence[str], *, domain: Domain, eps: float
+    test: Predictions,
+    patients: Sequence[str],
+    members: Sequence[str],
+    *,
+    domain: Domain,
+    eps: float,
+    exact_mean: bool = False,
 ) -> dict[str, pd.DataFrame]:
     """Return the tables `ssim`, `calibration`, `slices`, `curves` and `scaling`, in one pass over `test`.
 
     `members` names a sampler's members in order, and `eps` is the floor on its standard deviation.
+    An `exact_mean` is known in closed form, and is not that of the draws.
     A method with one answer gets the one member "", and no rows in `calibration`, `curves` and `scaling`.
     """
     check_patients(test, patients, "test")
@@ -58,7 +65,7 @@ def score(
         for point in zip(LEVELS, *calibration_curves(sums), strict=True)
     ]
     return {
-        "ssim": _ssim_table(slices, domain),
+        "ssim": _ssim_table(slices, domain, exact_mean),
         "calibration": pd.DataFrame(metrics, columns=["member", "region", *METRICS]),
         "slices": slices,
         "curves": pd.DataFrame(curves, columns=_CURVE),
@@ -90,7 +97,7 @@ def _quality(member: str, ssim: float, mse: float, ssims: np.ndarray, mses: np.n
         "ssim_min": float(ssims.min()),
         "ssim_max": float(ssims.max()),
         "ssim_avg": float(ssims.mean(dtype=np.float64)),
-        "psnr": -10 * np.log10(mse) if mse > 0 else np.inf,
+        "psnr": psnr(mse),
         "mse": mse,
         "sample_mse": float(mses.mean(dtype=np.float64)),
         **dict.fromkeys(_RESIDUALS, np.nan),
@@ -130,23 +137,23 @@ def _scaling_ssims(prediction: Prediction, reference: Reference) -> list[tuple[s
     return rows
 
 
-def _ssim_table(slices: pd.DataFrame, domain: Domain) -> pd.DataFrame:
+def _ssim_table(slices: pd.DataFrame, domain: Domain, exact_mean: bool) -> pd.DataFrame:
     columns = [*_SSIMS, "psnr", "mse", "sample_mse", "samples", *_RESIDUALS]
     means = slices.groupby("member", sort=False)[columns].mean()
     table = means[[*_SSIMS, "psnr"]].assign(rmse_hu=np.sqrt(means["mse"]) * domain.span)
-    return table.join(_collapse(means)).join(means[_RESIDUALS]).reset_index()
+    return table.join(_collapse(means, exact_mean)).join(means[_RESIDUALS]).reset_index()
 
 
-def _collapse(means: pd.DataFrame) -> pd.DataFrame:
+def _collapse(means: pd.DataFrame, exact_mean: bool) -> pd.DataFrame:
     """Return the columns that tell whether a sampler has collapsed.
 
-    For a posterior sampler, a sample's squared error is 2P/(P+1) times that of the mean of P samples. The
-    ratio's excess over 1 is the samples' variance over the mean's squared error. Its root, as a share of a
-    posterior sampler's, is `spread_skill`.
+    For a posterior sampler, a sample's squared error is 2P/(P+1) times that of the mean of P samples, and
+    twice that of the exact mean. The ratio's excess over 1 is the samples' variance over the mean's squared
+    error. Its root, as a share of a posterior sampler's, is `spread_skill`.
     """
     samples = means["samples"].where(means["samples"] > 1)
     ratio = (means["sample_mse"] / means["mse"]).where(samples.notna())
-    ideal = 2 * samples / (samples + 1)
+    ideal = 2 * samples / (samples if exact_mean else samples + 1)
     spread = np.sqrt((ratio - 1).clip(lower=0) / (ideal - 1))
     collapsed = spread < COLLAPSED_BELOW
     if ENSEMBLE in collapsed:

@@ -1,13 +1,21 @@
 """The λ of each procedure, under every bound, from the predictions for the calibration patients."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctuq.domains.domain import Domain
 from ctuq.errors import InputError
-from ctuq.models.calibration.procedures import LESION, PROCEDURES, IntervalFit, RawInterval
+from ctuq.models.calibration.procedures import (
+    BODY,
+    IMAGE,
+    LESION,
+    NODULES,
+    PROCEDURES,
+    IntervalFit,
+    RawInterval,
+)
 from ctuq.models.prediction import Predictions
 from ctuq.seeds import derive_seed
 from ctuq.uq.allocation import WidthTradeOff
@@ -29,6 +37,8 @@ _PIXELS_TO_ALLOCATE = 100_000
 _CURVE_POINTS = 81
 # 64 MB. A calibration set with more pixels than this has its lower scores thinned: see LossCurves.
 _SCORES_IN_MEMORY = 2**23
+
+Scores = Callable[[RawInterval], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,34 @@ class RiskControl:
         """Return `bound`, or the fallback if only that can do with so few patients."""
         return bound_for(patients, self.epsilon, self.delta, bound, self.fallback_bound)
 
+    @property
+    def regions(self) -> tuple[str, ...]:
+        """Where every procedure holds the risk. `lesion` holds it inside NODULES as well."""
+        return (IMAGE, BODY) if self.within == BODY else (IMAGE,)
+
+    def bound_in(self, region: str, patients: int, bound: str) -> str:
+        """Return the bound that holds in a region which so many patients have."""
+        return self.bound_for(patients, bound) if region == NODULES else bound
+
+    def common_lambda(self, risks: Mapping[str, LossCurves], bound: str) -> float:
+        """Return the λ that holds the risks of all regions at once. `Fitter._simultaneous` says why."""
+        return max(
+            smallest_lambda(curves, self.epsilon, self.delta, self.bound_in(region, len(curves), bound))
+            for region, curves in risks.items()
+        )
+
+
+def patient_scores(
+    slices: Iterable[RawInterval], scores: Scores, regions: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """Return the conformity scores of one patient's `slices` in each region."""
+    parts: dict[str, list[np.ndarray]] = {region: [] for region in regions}
+    for one in slices:
+        values = scores(one)
+        for region, own in parts.items():
+            own.append(one.inside(region, values))
+    return {region: np.concatenate(own) for region, own in parts.items()}
+
 
 def share_kept(pixels: int) -> float:
     """Return the `keep` of the `LossCurves` of so many pixels."""
@@ -88,8 +126,10 @@ class Fitter:
     def single(self, procedure: str) -> tuple[list[IntervalFit], dict[str, list[float]]]:
         """Fit `additive` or `scaled`, and tabulate the risk and its bounds against λ."""
         risks = self._risks(list(self.patients), lambda one: one.scores(procedure, self.limits))
-        fits = self._fits(IntervalFit(procedure), lambda bound: [shifted(self._largest(risks, bound))])
-        curves = risks[0]
+        fits = self._fits(
+            IntervalFit(procedure), lambda bound: [shifted(self.risk.common_lambda(risks, bound))]
+        )
+        curves = risks[IMAGE]
         lams = self._plotted_lambdas(curves, [lam for fit in fits for lam in fit.lambdas])
         losses = curves.losses(lams)
         bounds = {bound: upper_bounds(losses, self.risk.delta, bound).tolist() for bound in BOUNDS}
@@ -101,15 +141,14 @@ class Fitter:
         Both risks are then at most ε with probability 1 − δ, for the reason that `_simultaneous` gives.
         A fit's `lesion_bound` is the nodules': the fallback, if too few patients have any for its own.
         """
-        risks = self._risks(list(self.patients), lambda one: one.scores(LESION, self.limits))
-        inside = LossCurves()
+
+        def scores(one: RawInterval) -> np.ndarray:
+            return one.scores(LESION, self.limits)
+
+        risks, inside = self._risks(list(self.patients), scores), LossCurves()
         for indices in self.patients.values():
-            slices = (with_nodules[index] for index in indices)
-            scores = [
-                RawInterval(one, self.domain).scores(LESION, self.limits)[one.extras["labels"] > 0]
-                for one in slices
-            ]
-            inside.add(np.concatenate(scores))
+            slices = (RawInterval(with_nodules[index], self.domain) for index in indices)
+            inside.add(patient_scores(slices, scores, [NODULES])[NODULES])
         within = {bound: self.risk.bound_for(len(inside), bound) for bound in BOUNDS}
 
         def solve(bound: str) -> list[float]:
@@ -117,7 +156,7 @@ class Fitter:
                 raise InfeasibleError(
                     len(inside), needed, f"{self._plural} with lung in which to insert a nodule"
                 )
-            return max([shifted(self._largest(risks, bound))], self._one_lambda(inside, within[bound]))
+            return [shifted(self.risk.common_lambda(risks | {NODULES: inside}, bound))]
 
         fits = self._fits(IntervalFit(LESION), solve, len(inside))
         return [replace(fit, lesion_bound=within[fit.bound]) for fit in fits]
@@ -137,7 +176,7 @@ class Fitter:
             risks = self._risks(
                 others, lambda one: one.scores("krcps", self.limits) - offsets[one.groups(form)]
             )
-            shift = self._largest(risks, bound)
+            shift = self.risk.common_lambda(risks, bound)
             return [shifted(shift, offset) for offset in offsets]
 
         return self._fits(form, solve, len(others))
@@ -165,8 +204,9 @@ class Fitter:
         blocks = self.risk.blocks
         form = IntervalFit("entrywise", blocks=blocks)
         groups = self._group_curves(form, blocks**2)
-        if self._in_body:
-            groups.append(self._risks(list(self.patients), lambda one: one.scores("scaled", self.limits))[1])
+        if BODY in self.risk.regions:
+            risks = self._risks(list(self.patients), lambda one: one.scores("scaled", self.limits))
+            groups.append(risks[BODY])
 
         def solve(bound: str) -> list[float]:
             # The body is one more group. It overlaps the blocks, so its λ is a floor under theirs.
@@ -176,19 +216,11 @@ class Fitter:
         return self._fits(form, solve)
 
     @property
-    def _in_body(self) -> bool:
-        return self.risk.within == "body"
-
-    @property
     def _plural(self) -> str:
         return f"{self.domain.subject}s"
 
     def _one_lambda(self, curves: LossCurves, bound: str) -> list[float]:
         return [shifted(smallest_lambda(curves, self.risk.epsilon, self.risk.delta, bound))]
-
-    def _largest(self, risks: Sequence[LossCurves], bound: str) -> float:
-        """Return the λ that holds all the `risks` at once, for the reason that `_simultaneous` gives."""
-        return max(smallest_lambda(curves, self.risk.epsilon, self.risk.delta, bound) for curves in risks)
 
     def _simultaneous(self, groups: list[LossCurves], bound: str) -> list[float]:
         """Fit a λ for each of K groups, so that all their risks are at most ε with probability 1 − δ.
@@ -230,17 +262,13 @@ class Fitter:
     def _intervals(self, patient: str) -> Iterator[RawInterval]:
         return (RawInterval(self.predictions[index], self.domain) for index in self.patients[patient])
 
-    def _risks(
-        self, patients: Sequence[str], scores: Callable[[RawInterval], np.ndarray]
-    ) -> list[LossCurves]:
+    def _risks(self, patients: Sequence[str], scores: Scores) -> dict[str, LossCurves]:
         """Return the losses over the image and, if asked for, those within the body."""
-        image, body = (LossCurves(keep=self._share_kept()) for _ in range(2))
+        risks = {region: LossCurves(keep=self._share_kept()) for region in self.risk.regions}
         for name in patients:
-            slices = [(scores(one), one.body if self._in_body else None) for one in self._intervals(name)]
-            image.add(np.concatenate([values for values, _ in slices], axis=None))
-            if self._in_body:
-                body.add(np.concatenate([values[inside] for values, inside in slices]))
-        return [image, body] if self._in_body else [image]
+            for region, values in patient_scores(self._intervals(name), scores, self.risk.regions).items():
+                risks[region].add(values)
+        return risks
 
     def _share_kept(self) -> float:
         return share_kept(len(self.predictions) * self.predictions[0].truth.size)

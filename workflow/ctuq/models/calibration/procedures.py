@@ -27,6 +27,8 @@ from ctuq.uq.stretch import Limits, nonconformity, stretch
 PROCEDURES = ("additive", "scaled", "krcps", "tissue", "entrywise")
 # This one needs slices with nodules as well.
 LESION = "lesion"
+# The pixels over which a risk is taken.
+IMAGE, BODY, NODULES = "image", "body", "nodules"
 # These would be `additive` for a method that gives one image.
 NEED_SPREAD = ("scaled", "krcps")
 # A pixel without spread could never be stretched. This is far below any sensible eps.
@@ -108,6 +110,12 @@ class RawInterval:
     def body(self) -> np.ndarray:
         """The body in the truth, so that a part that the reconstruction has lost still counts."""
         return self._domain.foreground(self._prediction.truth)
+
+    def inside(self, region: str, values: np.ndarray) -> np.ndarray:
+        """Return the (H, W) `values` at the pixels of the IMAGE, the BODY or the inserted NODULES."""
+        if region == IMAGE:
+            return values.ravel()
+        return values[self.body if region == BODY else self._prediction.extras["labels"] > 0]
 
     def groups(self, fit: IntervalFit) -> np.ndarray | int:
         """Return each pixel's index into the fit's `lambdas`, or a plain 0 if there is one λ."""

@@ -11,12 +11,20 @@ from ctuq.pipeline.steps.job import Job
 
 def run(job: Job) -> None:
     method, ensemble, domain = job.wildcards["method"], job.settings["ensemble"], domain_of(job.settings)
-    test, members = read_predictions(job.inputs["predictions"]), []
+    test, members, exact_mean = read_predictions(job.inputs["predictions"]), [], False
     if test[0].kind == "samples":
-        seeds = ensemble["seeds"] if method_spec(method, job.settings["methods"][method]).seeded else [0]
+        spec = method_spec(method, job.settings["methods"][method])
+        seeds, exact_mean = ensemble["seeds"] if spec.seeded else [0], spec.exact_mean
         heads = len(test[0].extras["member_mean"]) // len(seeds)
         members = [f"{seed}-head-{k}" if heads > 1 else str(seed) for seed in seeds for k in range(heads)]
-    tables = score(test, step_files.patients(job), members, domain=domain, eps=ensemble["eps"])
+    tables = score(
+        test,
+        step_files.patients(job),
+        members,
+        domain=domain,
+        eps=ensemble["eps"],
+        exact_mean=exact_mean,
+    )
     for name, table in tables.items():
         write_csv(table, job.output(name), domain.vocabulary)
     for member in tables["ssim"].query("collapsed")["member"]:
