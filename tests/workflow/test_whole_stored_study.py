@@ -16,7 +16,7 @@ from ctuq.study.settings.layers import merge
 from ctuq.study.settings.resolve import preset_layer
 from tests.api.scenes import ctuq_command, with_most_lung
 from tests.workflow.bench import CHECKOUT, Bench, contents
-from tests.workflow.store_study import COMMAND, STORED
+from tests.workflow.store_study import COMMAND, OTHER_VIEWS, SCAN, STORED
 
 ARCHIVES = sorted(STORED.glob("*.tar.xz"))
 ONE_IMAGE = ("fbp", "tv", "fbpconvnet")
@@ -55,7 +55,7 @@ def rows_of_the_release(table, stored):
     return table[np.all(known, axis=0)].reset_index(drop=True)
 
 
-def check_maps(stored, folder, expected, left_out=()):
+def check_maps(stored, folder, expected, left_out=(), without_lambda=()):
     methods = {path.stem.partition("-")[2] for path in (stored.folder / "maps").glob(f"{expected}-*")}
     sinogram = np.load(stored.study / "measurements" / "test-0.npy")["sinogram"][0]
     study = ctuq.load_study(stored.folder / folder)
@@ -66,17 +66,34 @@ def check_maps(stored, folder, expected, left_out=()):
         scan = study.reconstruct(with_most_lung(stored.folder / "site"), method=method)
         # A method that gives one image has a λ only from a leaderboard or from `ctuq calibrate`.
         rules = stored.folder / (expected if folder == "pack" else folder) / "scores" / method / "rules.json"
-        assert scan.summary["guaranteed"].item() == (method not in ONE_IMAGE or rules.exists())
+        has_lambda = method not in ONE_IMAGE or (rules.exists() and method not in without_lambda)
+        assert scan.summary["guaranteed"].item() == has_lambda
         with np.load(stored.folder / "maps" / f"{expected}-{method}.npz") as maps:
-            assert done.maps.keys() >= maps.keys()
-            for name, values in maps.items():
-                np.testing.assert_allclose(done.maps[name], values, atol=0.1, err_msg=f"{method} {name}")
+            for name in ["mean"] if method in without_lambda else maps:
+                np.testing.assert_allclose(done.maps[name], maps[name], atol=0.1, err_msg=f"{method} {name}")
 
 
 @pytest.mark.parametrize("folder", ["study", "calibrated"])
 def test_its_pack_reconstructs_as_it_did(stored, folder):
     ctuq_command("pack", stored.folder / folder, "--out", stored.folder / "pack")
     check_maps(stored, "pack", folder, left_out=["diffusion"])  # the plug-in
+
+
+@pytest.mark.parametrize("stored", ARCHIVES[1:], ids=lambda path: path.name, indirect=True)
+def test_the_pack_that_its_release_made_opens_whole(stored):
+    """Packs came with format 2. Format 3 added other acquisitions, and the λ of methods with one image."""
+    version = json.loads((stored.study / "study.json").read_text())["format"]
+    pack = ctuq.load_study(shutil.copy(STORED / f"format-{version}.ctuq", stored.folder / "pack"))
+    check_maps(stored, "pack", "study", ["diffusion"], ONE_IMAGE if version == 2 else ())
+    assert pack.tables.keys() >= {"ssim", "calibration", "rcps"}
+    for name, table in pack.tables.items():
+        built_in = ctuq.load_study(stored.study).tables[name].query("method != 'diffusion'")
+        pd.testing.assert_frame_equal(table, built_in.reset_index(drop=True))
+    if version > 2:
+        done = pack.reconstruct(stored.folder / SCAN, scan={"views": OTHER_VIEWS})
+        assert done.summary["guaranteed"].item()
+        for name, values in np.load(stored.folder / "maps" / "other_views.npz").items():
+            np.testing.assert_allclose(done.maps[name], values, atol=0.1, err_msg=name)
 
 
 @pytest.mark.parametrize("folder", ["study", "calibrated"])
@@ -94,8 +111,9 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
     """A second calibration takes the same path for every method, so one stands for all."""
     site, new = stored.folder / "site", stored.folder / "new"
     methods = [] if folder == "study" else ["--method=dps"]
+    within = ctuq.load_study(stored.folder / "calibrated").settings["rcps"]["within"]
     ctuq_command(
-        "calibrate", stored.folder / folder, "--data", site, "--within=image", "--out", new, *methods
+        "calibrate", stored.folder / folder, "--data", site, "--within", within, "--out", new, *methods
     )
     now, then = (tables(one)["rcps.csv"] for one in (new, stored.folder / "calibrated"))
     left_out = set(then["method"]) - {"dps"} if methods else set()
@@ -105,7 +123,7 @@ def test_it_is_recalibrated_as_it_was(stored, folder):
     in_hu = columns.str.endswith("_hu")
     for part, rounding in [(columns[in_hu], 0.01), (columns[~in_hu], 1e-3)]:
         pd.testing.assert_frame_equal(now[part], then[part], rtol=2e-3, atol=rounding)
-    check_maps(stored, "new", "calibrated", left_out)
+    check_maps(stored, "new", "calibrated", left_out - {*ONE_IMAGE}, left_out)
 
 
 @earlier_formats
