@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ctuq
+from ctuq.study.settings.resolve import resolve
 from tests.docs.pages import DOCS, PAGES, README, REFERENCE
 
 
@@ -14,28 +15,14 @@ def as_shown(value, cell):
 
 
 def test_the_results_are_the_reference_runs():
-    ranked, fits, held = (
-        pd.read_csv(REFERENCE / f"{name}.csv", index_col="method")
-        for name in ("leaderboard", "rcps", "quantities")
-    )
-    ranked["body_width_hu"] = fits.query("chosen and procedure == 'lesion'")["body_width_hu"]
-    ranked["held"] = held.query("quantity == 'diameter_mm'")["coverage"]
-    columns = ["rmse_hu", "body_width_hu", "test_risk", "nodule_miss_rate", "held", "ssim_pred"]
-    assert len(ranked) == 10
-    for method, values in ranked[columns].iterrows():
+    ranked = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="method")
+    columns = ["body_rmse_hu", "body_width_hu", "body_risk", "ssim_pred", "nodule_contrast_kept"]
+    assert set(ranked.index) == set(resolve("compare").specs)
+    for method, values in ranked[[*columns, "diameter_coverage", "metal_rmse_hu"]].iterrows():
         (row,) = re.findall(rf"(?im)^\| `?{method}\b[^|]*\| (?:yes|no) (.*)", README.read_text("utf-8"))
         assert all(as_shown(*pair) for pair in zip(values, row.split("|")[1:-1], strict=True)), method
-
-
-def test_the_comparison_with_primal_dual_is_its_runs():
-    readme, ranked = README.read_text("utf-8"), pd.read_csv(REFERENCE / "primal_dual/leaderboard.csv")
-    columns = ["body_rmse_hu", "body_width_hu", "body_risk", "ssim_pred", "nodule_contrast_kept"]
-    for method in ("primal_dual", "crps"):
-        (row,) = re.findall(rf"(?m)^\| `{method}` (\| \d.*)", readme)
-        values = ranked.set_index("method").loc[method, [*columns, "metal_rmse_hu"]]
-        assert all(as_shown(*pair) for pair in zip(values, row.split("|")[1:-1], strict=True)), method
-    risks = pd.read_csv(REFERENCE / "primal_dual/divisions.csv").query("method != 'fbp'")
-    assert f"no test risk of either exceeds {math.ceil(1000 * risks['max_risk'].max()) / 10}%" in readme
+    assert ranked["body_rmse_hu"].idxmin() == "primal_dual"
+    assert ranked["diameter_coverage"].idxmin() == "crps"
 
 
 def test_the_figures_of_general_are_its_benchmarks():
@@ -59,6 +46,11 @@ def test_the_figures_under_the_table_are_the_reference_runs():
     readme = " ".join(README.read_text("utf-8").split())
     risks = pd.read_csv(REFERENCE / "rcps.csv").query("chosen and procedure == 'lesion'")["miss_lesion"]
     assert f"no method misses more than {risks.max():.1%} there" in readme
+    worst = pd.read_csv(REFERENCE / "divisions.csv").groupby("region")[["max_risk", "above_epsilon"]].max()
+    assert f"more than {math.ceil(1000 * worst['max_risk']['body']) / 10}% of the body" in readme
+    assert f"up to {worst['above_epsilon']['nodules']:.1%} of the other divisions" in readme
+    ssims = pd.read_csv(REFERENCE / "ablation.csv", index_col="variant")["ssim_pred"]
+    assert f"falls from {ssims['all parts']:.3f} to {ssims['no sinogram']:.3f}" in readme
     scores = pd.read_csv(REFERENCE / "calibration.csv")
     (own,) = scores.query("method == 'crps' and member == 'ensemble' and region == 'all'").itertuples()
     assert f"`crps` has {own.mace:.3f}, or {own.mace_interval:.3f} by" in readme
