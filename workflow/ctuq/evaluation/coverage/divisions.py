@@ -70,14 +70,11 @@ class HeldOut:
                 continue
             weakest = {name: min(n, len(self._of(name, calibrating))) for name, n in weakest.items()}
         each = pd.DataFrame(rows, columns=["division", "region", "test_risk"]).astype({"test_risk": float})
+        bounds = {name: self._risk.bound_in(name, n, self._bounds[name]) for name, n in weakest.items()}
         summary = []
         for region in dict.fromkeys(each["region"]):
             risks = each["test_risk"][each["region"] == region]
-            bound = (
-                self._risk.bound_in(region, weakest[region], self._bounds[region])
-                if region in weakest
-                else ""
-            )
+            bound = bounds.get(region, "")
             levels = self._risk.procedure, bound, self._risk.epsilon, delta_of(bound, self._risk.delta)
             spread = risks.mean(), *risks.quantile([0.05, 0.95]), risks.max()
             summary.append((region, *levels, len(risks), *spread, (risks > self._risk.epsilon).mean()))

@@ -119,11 +119,10 @@ def _summary(
     shifted: pd.DataFrame, clean: pd.DataFrame, review: ReviewFlag, domain: Domain
 ) -> dict[str, float]:
     ratios, scores = shifted["ratio"].dropna(), [rows["score"].to_numpy() for rows in (shifted, clean)]
+    has_map = np.concatenate(scores).any()  # one member has no epistemic one
     row = {
         "ratio": ratios.median() if len(ratios) else np.nan,
-        "auroc": auroc(*scores)
-        if np.concatenate(scores).any()
-        else np.nan,  # one member has no epistemic map
+        "auroc": auroc(*scores) if has_map else np.nan,
         **shifted.groupby("patient")[["miss_rate", "miss_rate_near"]].mean().mean(),
         "false_alarm": review.false_alarm,
         "rmse_away_hu": np.sqrt(shifted["squared_error"].mean()) * domain.span,
