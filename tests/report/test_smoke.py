@@ -95,8 +95,8 @@ def test_the_figure_of_divisions_draws_each_risk_against_epsilon_and_delta(smoke
     for curve, region in zip(curves, ("image", "body", "nodules"), strict=True):
         risks = results.summary("division_risks", method="crps", region=region)["test_risk"]
         for risk in risks:
-            share_above = curve.get_ydata()[curve.get_xdata() == risk].min()
-            assert share_above == pytest.approx((risks > risk).mean())
+            top_of_step = curve.get_ydata()[curve.get_xdata() == risk].max()
+            assert top_of_step == pytest.approx((risks >= risk).mean())
     assert (epsilon.get_xdata()[0], *delta.get_xydata()[0]) == (0.1, 0.1, 0.05)
 
 

@@ -189,6 +189,11 @@ def test_its_command_keeps_its_models_though_the_preset_and_all_versions_have_ch
     built_in = {f"models/{path.parent.name}/{path.name}" for path in stored.study.glob("models/*/seed-*")}
     assert description["accepted_models"].keys() == {name for name in built_in if "diffusion" not in name}
     assert description["accepted_data"] == ["export", "extract", "generate", "index", "simulate", "split"]
+    # Before format 3, the exact mean of deep_ensemble was taken for that of its draws.
+    ssim = before["ssim.csv"]
+    exact = ssim["method"] == "deep_ensemble"
+    ssim.loc[exact, "spread_skill"] *= np.sqrt(ssim["collapse_ratio_ideal"] - 1)
+    ssim.loc[exact, "collapse_ratio_ideal"] = 2
     for name in ("ssim.csv", "rcps.csv"):
         now = rows_of_the_release(tables(stored.study)[name], before[name])[before[name].columns]
         pd.testing.assert_frame_equal(now, before[name], rtol=2e-3, atol=5e-3)
