@@ -134,7 +134,7 @@ import ctuq
 study = ctuq.load_study(sys.argv[1])
 assert study.tables and "torch" not in sys.modules
 for folder in sys.argv[2:]:
-    print(len(study.reconstruct(folder, f"{folder}-out", method="fbp").summary))
+    print(len(study.reconstruct(folder, f"{folder}-out", method="fbp", size=128).summary))
     print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 assert not {"snakemake", "astra"} & {*sys.modules}
 """
@@ -142,8 +142,8 @@ assert not {"snakemake", "astra"} & {*sys.modules}
     assert run.returncode == 0, run.stderr
     few, few_kb, many, many_kb = map(int, run.stdout.split())
     assert (few, many) == (50, 500)
-    # Keeping one map of the 450 further slices would take 7,200 kB.
-    assert many_kb - few_kb < 6000
+    # Keeping one map of the 450 further slices would take 28,800 kB. Their rows and headers take about 7,000.
+    assert many_kb - few_kb < 28_800 / 2
 
 
 def test_a_result_that_the_user_edited_is_kept(study, tmp_path, capsys):
